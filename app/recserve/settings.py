@@ -48,6 +48,9 @@ class Settings(Limits):
     warm: bool = True
     fit_niceness: int = Field(10, ge=0, le=19)
 
+    dask_scheduler: str | None = None
+    data_locations: Words = ()
+
     api_keys: Words = Field((), repr=False)
     read_keys: Words = Field((), repr=False)
     event_keys: Words = Field((), repr=False)
