@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.servers import Server, needs
+from tests.services import S3, Postgres
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +21,18 @@ def http(server):
     logged = len(server.log)
     yield server.http
     print(server.log[logged:])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with S3() as running:
+        yield running
 
 
 @pytest.fixture

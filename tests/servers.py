@@ -20,14 +20,15 @@ PATIENCE = 900
 class Server:
     """`recserve serve` on a free port. Keyword arguments are settings; kernels compile on first use."""
 
-    def __init__(self, models, prefix=(), **settings):
-        self.models, self.prefix = Path(models), prefix
+    def __init__(self, models, prefix=(), environment=None, **settings):
+        self.models, self.prefix, self.environment = Path(models), prefix, environment or {}
         self.settings = {"port": 0, "warm": False, "fit_niceness": 0} | settings
         self.process = self.http = None
 
     def launch(self):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RECSERVE_")}
         environment |= {name: value for name, value in os.environ.items() if name == "RECSERVE_KERNEL_CACHE"}
+        environment |= self.environment
         environment |= {f"RECSERVE_{name.upper()}": str(value) for name, value in self.settings.items()}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  It outlives this method.
         command = [*self.prefix, sys.executable, "-m", "recserve", "serve", "--models", str(self.models)]
