@@ -1,7 +1,9 @@
 import csv
 import io
+import json
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score, silhouette_score
@@ -256,3 +258,24 @@ def test_ids_come_back_as_written_and_columns_are_matched_by_name(http, name, mo
     asked = model.cluster([{"y": 100 * (row % 2), "x": row, "id": id} for row, id in enumerate(ids)])
     assert fitted["ids"] == asked["ids"] == ids
     assert fitted["clusters"] == asked["clusters"]
+
+
+@pytest.mark.parametrize("scale", ["none", "standard"])
+@pytest.mark.parametrize("width", [2, 9])
+def test_a_file_of_float32_gives_the_model_and_answers_of_one_of_float64(http, name, model, scale, width):
+    points = (500 + make_blobs(300, width, random_state=0)[0]).astype(np.float32)
+    points[7, 1] = np.nan
+    fields, found = {"scale": scale, "init": json.dumps(points[:3].tolist())}, []
+    for kind in (np.float32, np.float64):
+        whole, filled = ({"data": ("rows.parquet", parquet(rows.astype(kind)))} for rows in (points, points[8:]))
+        ok(http.put(f"/v1/kmeans/{name}", files=whole, data=fields))
+        answers = [ok(http.post(f"/v1/kmeans/{name}/cluster", files=files)) for files in (whole, filled)]
+        assert answers[0]["clusters"] == model.get("assignments", limit=300)["clusters"]
+        found.append([model.get("centroids")["centroids"], *(answer["distances"] for answer in answers)])
+    for narrow, wide in zip(*found, strict=True):
+        np.testing.assert_allclose(narrow, wide, rtol=1e-9)
+
+
+def parquet(rows):
+    pl.DataFrame(rows, orient="row").write_parquet(file := io.BytesIO())
+    return file.getvalue()

@@ -42,7 +42,7 @@ def plain_lloyd(points, centroids, passes):
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(
     seed=st.integers(0, 1000),
-    width=st.sampled_from([1, 2, 7, 40]),
+    width=st.sampled_from([1, 2, 7, 19, 40]),
     k=st.integers(1, 12),
     passes=st.sampled_from([1, 3, 40]),
     unit=st.sampled_from([1e-25, 1, 1e19, 1e60]),
@@ -54,6 +54,15 @@ def test_bounds_change_nothing_from_plain_lloyd(seed, width, k, passes, unit):
     centroids, labels = plain_lloyd(points, start, passes)
     assert solution.labels.tolist() == labels.tolist()
     np.testing.assert_allclose(solution.centroids / unit, centroids / unit, atol=1e-9)
+
+
+@pytest.mark.parametrize("init", ["breathing", "k-means++", "random"])
+def test_float32_rows_give_what_the_same_numbers_give_in_float64(init):
+    points = (1000 + around(np.eye(11)[:4] * 3, 5000)).astype(np.float32)
+    narrow, wide = (solve(points.astype(kind), 5, init=init) for kind in (np.float32, np.float64))
+    assert narrow.labels.tolist() == wide.labels.tolist() == cdist(points, wide.centroids).argmin(axis=1).tolist()
+    np.testing.assert_allclose(narrow.centroids, wide.centroids, rtol=1e-12)
+    assert narrow.initial_centroids.tolist() == wide.initial_centroids.tolist()
 
 
 def test_agrees_with_scikit_learn_over_many_blocks():

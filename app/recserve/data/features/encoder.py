@@ -62,11 +62,18 @@ class Encoder:
         spread = np.sqrt(np.bincount(self.owners, spread**2, len(self.columns)))[self.owners]
         return np.where(self._is("category") | (spread < _SMALLEST_SPREAD), 1.0, spread)
 
-    def read(self, table: Table) -> np.ndarray:
-        """float64[rows, features] in the data's own units, with empty cells filled by the median."""
+    def read(self, table: Table, narrow: bool = False) -> np.ndarray:
+        """float64[rows, features] in the data's own units, with empty cells filled by the median.
+
+        With `narrow`, features that all came as float32 stay so if none is empty.
+        """
         if not table.named and self._is_one_vector and len(table.columns) == self.columns[0].width > 1:
-            return self.filled(table.matrix(table.columns), table)
-        return self.filled(gather(table, self.columns, self.sources(table, self._names)), table)
+            matrix = table.matrix(table.columns, narrow)
+        else:
+            matrix = gather(table, self.columns, self.sources(table, self._names), narrow)
+        if matrix.dtype == np.float32 and not np.isnan(matrix.min(initial=0)):
+            return matrix
+        return self.filled(matrix.astype(np.float64, copy=False), table)
 
     def read_text(self, table: Table) -> csr_array | None:
         """float32[rows, terms] of the text columns together, if there are any. A row has length 1, or is empty."""

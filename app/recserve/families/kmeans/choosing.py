@@ -41,7 +41,7 @@ def choose_k(points: Points, most: int, seed: int, progress: Progress) -> tuple[
     curve, centroids = _descend(sample, most, random, progress.part(0.2, 1))
     k, stands_out = read_curve(curve)
     if not stands_out:
-        values = points.values[some_rows(len(points), _SCORED_ROWS, random)]
+        values = points.take(some_rows(len(points), _SCORED_ROWS, random)).values
         verdict = judge(values, Centroids(centroids[k]).bounds(values)[0], k, seed)
         if verdict and not verdict.is_better:
             k = 2

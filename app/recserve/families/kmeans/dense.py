@@ -1,5 +1,6 @@
 """Rows of numbers, and the nearest centroid of each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,14 +17,19 @@ _MOST_BLOCKS = 32
 
 
 def as_rows(values: np.ndarray) -> np.ndarray:
-    """The one array type that the kernels are compiled for."""
+    """The array type of centroids and samples."""
     return np.require(values, np.float64, ["C", "W"])
+
+
+def as_points(values: np.ndarray) -> np.ndarray:
+    """Like `as_rows`, but float32 stays so, to halve what a pass reads. All arithmetic on it is as if it were wide."""
+    return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "W"])
 
 
 def middle(rows: np.ndarray) -> np.ndarray:
     """A point amid the rows that outliers do not move: the median of a few of them."""
     few = np.sort(rows[:: max(1, len(rows) // _ORIGIN_ROWS)], axis=0)
-    return few[len(few) // 2]
+    return as_rows(few[len(few) // 2])
 
 
 def block_rows(points: np.ndarray, k: int) -> int:
@@ -49,16 +55,19 @@ def errors_to(points: np.ndarray, centroids: np.ndarray, labels: np.ndarray) -> 
 @dataclass(frozen=True)
 class Points:
     values: np.ndarray
-    """float64 (rows, d)."""
+    """float32 or float64 (rows, d)."""
     weights: np.ndarray
     """How many rows each stands for. Whole numbers, so that their sums are exact."""
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Points":
-        return cls(as_rows(values), np.ones(len(values)))
+        return cls(as_points(values), np.ones(len(values)))
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def take(self, rows: np.ndarray) -> "Points":
+        return Points(as_rows(self.values[rows]), self.weights[rows])
 
     @cached_property
     def origin(self) -> np.ndarray:
@@ -114,8 +123,16 @@ class Centroids:
         )
         return labels, upper, lower
 
-    def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's nearest centroid, and its distance."""
-        points = as_rows(points)
-        labels = self.bounds(points)[0]
-        return labels, np.sqrt(errors_to(points, self.values, labels))
+    def nearest(
+        self, points: np.ndarray, prepare: Callable[[np.ndarray], np.ndarray] = as_points
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's nearest centroid, and its distance. `prepare` puts a block of rows in the centroids' space."""
+        labels, errors = np.empty(len(points), np.int32), np.empty(len(points))
+
+        def work(start: int, stop: int) -> None:
+            block, found, squared = prepare(points[start:stop]), labels[start:stop], errors[start:stop]
+            self.scan(block, np.arange(len(block)), found, squared, np.empty(len(block)))
+            kernels.errors_to(block, self.values, found, squared)
+
+        map_blocks(work, len(points), block_rows(points, 1))
+        return labels, np.sqrt(errors, out=errors)

@@ -15,6 +15,7 @@ from recserve.schemas.kmeans import KMeansFit
 def warm() -> None:
     rows = np.array([[0.0, 0], [0, 1], [9, 8], [9, 9]])
     fit(ArrayTable(rows, ("0", "1"), named=False), KMeansFit(data=[], k=2), SILENT)
+    fit(ArrayTable(rows.astype(np.float32), ("0", "1"), named=False), KMeansFit(data=[], k=2), SILENT)
     kernels.add_errors(np.zeros((2, 2)), np.zeros((2, 2)), np.zeros((2, 2)))
     warm_encoder()
 

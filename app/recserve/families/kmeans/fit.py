@@ -28,18 +28,19 @@ def fit(table: Table, request: KMeansFit, progress: Progress) -> Fitted:
     ids, id_column = row_ids(table, request)
     note_unused_fields(table, request, ("id", "target", "feature", "text"))
     encoded = _encode(table, request, id_column, progress.part(0, 0.15, "encoding"))
-    encoder, values, text = encoded.encoder, encoded.encoder.scaled(encoded.matrix), encoded.text
+    encoder, text = encoded.encoder, encoded.text
+    values, offset = _features(encoded)
     init = request.init if isinstance(request.init, str) else _given_centroids(request.init, encoder)
     tolerance = default_tolerance(table.rows) if request.tolerance is None else request.tolerance
     solving = progress.part(0.15, 0.95)
     one_cluster_inertia = table.rows * float(np.sum((encoder.statistics.deviation / encoder.spread) ** 2))
     if text is None:
-        start = init if isinstance(init, str) else encoder.scaled(init.copy())
+        start = init if isinstance(init, str) else encoder.scaled(init.copy()) + offset
         solution = solve(
             values, request.k, request.seed, solving, init=start, max_iter=request.max_iter, tolerance=tolerance
-        )
+        ).moved(-offset)
         topics, view = None, values
-        picture = take_picture(encoder, view, solution.labels, solution.initial_centroids, solution.centroids)
+        picture = take_picture(encoder, view, solution.labels, solution.initial_centroids, solution.centroids, offset)
     else:
         found = solve_text(values, text, request.k, request.seed, solving, str(init), request.max_iter, tolerance)
         solution, topics, view = found.solution, found.topics, found.sketch
@@ -87,7 +88,15 @@ def _encode(table: Table, request: KMeansFit, id_column: str | None, progress: P
     # Beside a date or a category, numbers without names are no coordinates of one space.
     are_points = not table.named and all(table.kind(name) in ("number", "vector", "empty") for name in table.columns)
     scale = request.scale or ("none" if are_points else "standard")
-    return fit_encoder(table, request, scale, [id_column, target], progress)
+    return fit_encoder(table, request, scale, [id_column, target], progress, narrow=scale == "none")
+
+
+def _features(encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
+    """The scaled features plus an offset, and that offset. Unscaled float32 is not centred, which would round it."""
+    encoder, matrix = encoded.encoder, encoded.matrix
+    if matrix.dtype == np.float32 and encoded.text is None:
+        return matrix, encoder.centre
+    return encoder.scaled(matrix.astype(np.float64, copy=False)), np.zeros_like(encoder.centre)
 
 
 def _given_centroids(init: list[list[float]], encoder: Encoder) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from recserve.evaluation.clusters import Silhouette
 from recserve.families.kmeans.axes import principal_axes
-from recserve.families.kmeans.dense import Points
+from recserve.families.kmeans.dense import Points, as_rows
 from recserve.families.kmeans.lloyd import refine
 from recserve.families.kmeans.starts import plus_plus, some_rows
 from recserve.kernels.progress import SILENT
@@ -36,9 +36,10 @@ def judge(values: np.ndarray, labels: np.ndarray, k: int, seed: int) -> Verdict 
         return None
     random = np.random.default_rng(seed)
     rows = some_rows(len(values), max(_FEWEST_ROWS, _ROWS_EACH * k), random)
-    cloud = Points.of(_shapeless_like(values[rows], random))
+    sample = as_rows(values[rows])
+    cloud = Points.of(_shapeless_like(sample, random))
     cut = refine(cloud, plus_plus(cloud, k, random, SILENT))
-    return Verdict(Silhouette(values[rows])(labels[rows]), Silhouette(cloud.values)(cut.labels), len(rows))
+    return Verdict(Silhouette(sample)(labels[rows]), Silhouette(cloud.values)(cut.labels), len(rows))
 
 
 def _shapeless_like(values: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -1,14 +1,12 @@
-"""The loops over rows. `points` is float64 (rows, d) and `centroids` float64 (k, d)."""
+"""The loops over rows. `points` is float32 or float64 (rows, d), and `centroids` float64 (k, d)."""
 
 import numpy as np
 
-from recserve.families.kmeans.tiles import LANES, prefetch, rank_panel
+from recserve.families.kmeans.tiles import LANES, SIDE, rank_panel, turn_square
 from recserve.kernels.jit import exact_kernel, inline_kernel, kernel
 from recserve.kernels.topk import clear, offer, settle
 
 _FEW_ROWS, _FEW_CENTROIDS = 2, 128
-# Rows in doubt are scattered, which the processor does not foresee.
-_ROWS_AHEAD, _CACHE_LINE = 16, 8
 _FLOAT32_ROUNDING = 2.0**-23
 _FLOAT32_SMALLEST, _FLOAT32_FARTHEST = 1e-30, 3e18
 # Keeps a bound on the safe side of float64 rounding.
@@ -36,6 +34,19 @@ def _nearest_exactly(points: np.ndarray, row: int, centroids: np.ndarray) -> tup
     return label, best, second
 
 
+@inline_kernel
+def _fill(panel: np.ndarray, points: np.ndarray, rows: np.ndarray, origin: np.ndarray) -> None:
+    """Write each of `rows`, less `origin`, down a lane of the panel."""
+    width = len(panel)
+    turned = width - width % SIDE if len(rows) == LANES else 0
+    for lane in range(0, LANES, SIDE):
+        for column in range(0, turned, SIDE):
+            turn_square(points, rows, origin, panel, lane, column)
+    for column in range(np.uintp(turned), np.uintp(width)):
+        for lane in range(len(rows)):
+            panel[column, lane] = points[np.uintp(rows[lane]), column] - origin[column]
+
+
 @exact_kernel
 def scan(
     points: np.ndarray,
@@ -60,13 +71,8 @@ def scan(
         count = min(LANES, len(rows) - start)
         # A query of a row or two would leave most lanes idle.
         if len(rows) > _FEW_ROWS:
-            for at in range(count):
-                row, later = np.uintp(rows[start + at]), rows[min(start + at + _ROWS_AHEAD, len(rows) - 1)]
-                for column in range(0, width, _CACHE_LINE):
-                    prefetch(points, later, column)
-                for column in range(width):
-                    panel[column, at] = points[row, column] - origin[column]
-            rank_panel(panel, packed, scores, found)
+            _fill(panel, points, rows[start : start + count], origin)
+            rank_panel(panel, packed, scores, found, points, rows[start + count : start + count + LANES])
             for at in range(len(found)):
                 length = np.float64(scores[0, at])
                 near, far = length + scores[1, at], length + scores[2, at]
@@ -100,10 +106,10 @@ def doubtful(
     """
     rows, count = np.empty(len(points), np.int64), 0
     for row in range(len(points)):
-        label = labels[row]
+        label = np.uint32(labels[row])
         near, far = upper[row] + shifts[label], lower[row] - rival_shifts[label]
         upper[row], lower[row] = near, far
-        rows[count] = row
+        rows[np.uintp(count)] = row
         count += near >= max(far, 0.5 * gaps[label])
     # The distance to a row's own centroid often settles it, but with few centroids a scan costs little more.
     if len(centroids) <= _FEW_CENTROIDS:

@@ -42,6 +42,10 @@ class Partition(ABC):
     @abstractmethod
     def _errors(self) -> np.ndarray: ...
 
+    def _most_inertia(self) -> float:
+        """A bound above the inertia that needs no pass over the rows."""
+        return np.inf
+
     @cached_property
     def errors(self) -> np.ndarray:
         """Each row's squared distance to its centroid."""
@@ -56,7 +60,7 @@ class Partition(ABC):
         if tolerance is None:
             tolerance = default_tolerance(len(self.labels))
         # Inertia only falls, so an old value rules most stops out without a pass over the rows.
-        ceiling = np.inf
+        ceiling = self._most_inertia() if tolerance else np.inf
         self.converged = False
         for done in range(max_iter):
             means = self.means()
@@ -96,6 +100,9 @@ class DensePartition(Partition):
 
     def _errors(self) -> np.ndarray:
         return errors_to(self.points.values, self.centroids, self.labels)
+
+    def _most_inertia(self) -> float:
+        return float(np.einsum("i,i,i", self._upper, self._upper, self.weights))
 
     def _forget_sums(self) -> None:
         self._counted = np.full(len(self.points), -1, np.int32)

@@ -10,7 +10,7 @@ from recserve.data.features.encoder import Encoder
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.families.kmeans.choosing import Curve
-from recserve.families.kmeans.dense import Centroids
+from recserve.families.kmeans.dense import Centroids, as_rows
 from recserve.families.kmeans.picture import Picture
 from recserve.families.kmeans.topics import Topics
 from recserve.families.panels import Bars, Lines, Panel
@@ -43,9 +43,10 @@ class KMeansModel:
 
     def cluster(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest centroid, and its distance on the scaled features."""
-        values, text = self.encoder.transform(table), self.encoder.read_text(table)
         if self.topics is None:
-            return self._centroids.nearest(values)
+            values = self.encoder.read(table, narrow=True)
+            return self._centroids.nearest(values, lambda block: self.encoder.scaled(as_rows(block)))
+        values, text = self.encoder.transform(table), self.encoder.read_text(table)
         return self.topics.nearest(values, text, self.scaled_centroids)
 
     def assignments(self, offset: int, limit: int) -> dict[str, Any]:

@@ -32,12 +32,17 @@ class Picture:
 
 
 def take_picture(
-    encoder: Encoder, values: np.ndarray, labels: np.ndarray, first: np.ndarray, last: np.ndarray | None
+    encoder: Encoder,
+    values: np.ndarray,
+    labels: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray | None,
+    offset: np.ndarray | float = 0.0,
 ) -> Picture:
-    """`first` and `last` are centroids in the space of `values`. Without `last`, the means of the sample stand in."""
+    """`first` and `last` are centroids in the space of `values - offset`. Without `last`, the sample's means do."""
     random = np.random.default_rng(0)
     rows = some_rows(len(values), _ROWS, random)
-    sample, labels = values[rows], labels[rows]
+    sample, labels = values[rows] - offset, labels[rows]
     if last is None:
         last = Points.of(sample).means(labels, first)[0]
     together = np.vstack([sample, first, last])

@@ -1,12 +1,12 @@
 """k-means on an array of numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from recserve.families.kmeans.breathing import breathe
 from recserve.families.kmeans.choosing import Curve, choose_k
-from recserve.families.kmeans.dense import Centroids, Points
+from recserve.families.kmeans.dense import Centroids, Points, as_rows
 from recserve.families.kmeans.lloyd import DensePartition, Partition, refine
 from recserve.families.kmeans.starts import distinct_rows, plus_plus, quick_plus_plus, require_distinct, stand_in
 from recserve.kernels.progress import SILENT, Progress
@@ -33,6 +33,9 @@ class Solution:
     def of(cls, last: Partition, first: np.ndarray, curve: Curve | None) -> "Solution":
         sizes = last.sizes.astype(np.int64)
         return cls(last.centroids, first, last.labels, last.errors, sizes, last.iterations, last.converged, curve)
+
+    def moved(self, offset: np.ndarray) -> "Solution":
+        return replace(self, centroids=self.centroids + offset, initial_centroids=self.initial_centroids + offset)
 
     @property
     def inertia(self) -> float:
@@ -75,7 +78,7 @@ def _place(
         return init, init
     random = np.random.default_rng(seed)
     if init == "random":
-        first = points.values[distinct_rows(points.values, random.permutation(len(points)), k, progress)]
+        first = as_rows(points.values[distinct_rows(points.values, random.permutation(len(points)), k, progress)])
         return first, first
     sample = stand_in(points, k, random, progress.part(0, 0.3))
     if init == "k-means++":

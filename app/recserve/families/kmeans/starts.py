@@ -6,7 +6,7 @@ import numpy as np
 
 from recserve.data.cells import counted
 from recserve.errors import Invalid
-from recserve.families.kmeans.dense import Centroids, Points, squared_lengths
+from recserve.families.kmeans.dense import Centroids, Points, as_rows, squared_lengths
 from recserve.kernels.progress import SILENT, Progress
 
 _SEEDING_ROWS, _SEEDING_ROWS_EACH = 2048, 8
@@ -61,7 +61,7 @@ def plus_plus(points: Points, k: int, random: np.random.Generator, progress: Pro
 def quick_plus_plus(points: Points, k: int, random: np.random.Generator, progress: Progress) -> np.ndarray:
     """k-means++ on a few rows for each centroid."""
     rows = some_rows(len(points), max(_SEEDING_ROWS, _SEEDING_ROWS_EACH * k), random)
-    return plus_plus(Points(points.values[rows], points.weights[rows]), k, random, progress)
+    return plus_plus(points.take(rows), k, random, progress)
 
 
 def _draw(odds: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
@@ -77,17 +77,17 @@ def stand_in(points: Points, k: int, random: np.random.Generator, progress: Prog
     """
     wanted = min(max(_SAMPLE_ROWS, _SAMPLE_ROWS_EACH * k), most)
     if len(points) <= min(2 * wanted, most):
-        return points
+        return Points(as_rows(points.values), points.weights)
     rough = quick_plus_plus(points, k, random, progress.part(0, 0.3))
-    labels, distances, _ = Centroids(rough).bounds(points.values, progress.part(0.3, 1))
+    labels, distances, spare = Centroids(rough).bounds(points.values, progress.part(0.3, 1))
     chances = np.square(distances, out=distances)
     chances *= wanted / 2 / (chances.sum() or 1)
-    chances += (wanted / 2 / k / np.bincount(labels).clip(min=1))[labels]
-    weights = np.ceil(np.reciprocal(chances, out=chances), out=chances)
-    rows = np.flatnonzero(random.random(len(points)) * weights < 1)
-    sample = points.values[rows]
-    if len(distinct_rows(sample, range(len(rows)), k, SILENT)) < k:
+    chances += (wanted / 2 / k / np.bincount(labels).clip(min=1)).take(labels, out=spare, mode="clip")
+    draws = random.random(len(points), out=spare)
+    # Weights are whole numbers, so each chance is rounded down to 1 over one.
+    rows = np.flatnonzero(draws < chances)
+    rows = rows[draws[rows] * np.ceil(1 / chances[rows]) < 1]
+    if len(distinct_rows(points.values, rows, k, SILENT)) < k:
         # Most rows are repeats, and the draws missed some that are not.
         rows = np.union1d(rows, distinct_rows(points.values, range(len(points)), k, progress.part(1, 1)))
-        sample = points.values[rows]
-    return Points(sample, weights[rows])
+    return Points(as_rows(points.values[rows]), np.ceil(1 / chances[rows]))

@@ -17,15 +17,36 @@ from recserve.kernels.vectors import HAS_AVX512, INT32, INT64, prefetch_line, re
 # Rows in a panel, and centroids in a tile: as many sums as the registers hold.
 LANES = 64 if HAS_AVX512 else 16
 TILE = 4
+# Rows are turned into columns in squares of this side.
+SIDE = 8
+_CACHE_LINE = 64
 
 _FLOATS, _LABELS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(INT32, LANES)
 
 
+def _arrays(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    return [context.make_array(kind)(context, builder, value) for kind, value in zip(kinds, values, strict=True)]
+
+
+def _prefetch_rows(builder: Any, points: Any, rows: Any, first: Any, count: Any) -> None:
+    """Start loading `points[rows[first : first + count]]` into the cache."""
+    size, stop = builder.extract_value(points.strides, 0), builder.add(first, count)
+    stop = builder.select(builder.icmp_signed("<", stop, rows.nitems), stop, rows.nitems)
+    memory = builder.bitcast(points.data, cgutils.voidptr_t)
+    with cgutils.for_range_slice(builder, first, stop, INT64(1)) as (at, _):
+        start = builder.mul(builder.load(builder.gep(rows.data, [at])), size)
+        end = builder.add(builder.add(start, size), INT64(_CACHE_LINE - 1))
+        with cgutils.for_range_slice(builder, start, end, INT64(_CACHE_LINE)) as (offset, _):
+            prefetch_line(builder, builder.gep(memory, [offset]))
+
+
 def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    panel, packed, scores, labels = (
-        context.make_array(kind)(context, builder, value) for kind, value in zip(signature.args, arguments, strict=True)
+    panel, packed, scores, labels, points, later = _arrays(context, builder, signature.args, arguments)
+    width, tiles = (
+        builder.extract_value(panel.shape, 0),
+        builder.udiv(builder.extract_value(packed.shape, 0), INT64(TILE)),
     )
-    width = builder.extract_value(panel.shape, 0)
+    share = builder.udiv(builder.add(tiles, INT64(LANES - 1)), tiles)
 
     def line(array: Any, at: Any, kind: Any = _FLOATS) -> Any:
         return vector_at(builder, array, kind, at)
@@ -48,7 +69,8 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Non
     with cgutils.for_range(builder, width) as column:
         values = builder.load(line(panel, column.index), align=4)
         add_product(lengths, values, values)
-    with cgutils.for_range(builder, builder.udiv(builder.extract_value(packed.shape, 0), INT64(TILE))) as tile:
+    with cgutils.for_range(builder, tiles) as tile:
+        _prefetch_rows(builder, points, later, builder.mul(tile.index, share), share)
         clusters = [builder.add(builder.mul(tile.index, INT64(TILE)), INT64(at)) for at in range(TILE)]
         sums = [cgutils.alloca_once_value(builder, packed_value(cluster, width)) for cluster in clusters]
         with cgutils.for_range(builder, width) as column:
@@ -68,20 +90,44 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Non
 
 
 @intrinsic
-def rank_panel(_: Any, panel: Any, packed: Any, scores: Any, labels: Any) -> Any:
+def rank_panel(_: Any, panel: Any, packed: Any, scores: Any, labels: Any, points: Any, later: Any) -> Any:
     """`panel` is float32 (d, LANES), a row to a lane. `packed` is float32 (a multiple of TILE, d + 1): -2c, then |c|².
 
     Writes |x|² and the two lowest of |c|² - 2x·c to `scores` (3, LANES), and where the lowest is to int32 `labels`.
+    Meanwhile it fetches the rows `later` of `points`: rows in doubt are scattered, which the processor cannot foresee.
     """
-    return types.none(panel, packed, scores, labels), _generate
+    return types.none(panel, packed, scores, labels, points, later), _generate
+
+
+def _transposed(builder: Any, lines: list[Any]) -> list[Any]:
+    """Each round swaps one bit of the line's number with that bit of the lane's."""
+    for bit in (1 << power for power in range(SIDE.bit_length() - 1)):
+        low = [lane - bit + SIDE if lane & bit else lane for lane in range(SIDE)]
+        masks = [ir.VectorType(INT32, SIDE)([lane + shift for lane in low]) for shift in (0, bit)]
+        lines = [builder.shuffle_vector(lines[at & ~bit], lines[at | bit], masks[at & bit > 0]) for at in range(SIDE)]
+    return lines
 
 
 @intrinsic
-def prefetch(_: Any, points: Any, row: Any, column: Any) -> Any:
-    """Start loading `points[row, column]` into the cache."""
+def turn_square(_: Any, points: Any, rows: Any, origin: Any, panel: Any, lane: Any, column: Any) -> Any:
+    """`panel[column + j, lane + i] = points[rows[lane + i], column + j] - origin[column + j]`, for i and j < SIDE."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(points)(context, builder, arguments[0])
-        prefetch_line(builder, cgutils.get_item_pointer(context, builder, points, array, arguments[1:]))
+        points, rows, origin, panel = _arrays(context, builder, signature.args[:4], arguments[:4])
+        (lane, column), width = arguments[4:], builder.extract_value(panel.shape, 0)
+        narrow, wide = ir.VectorType(ir.FloatType(), SIDE), ir.VectorType(ir.DoubleType(), SIDE)
+        given = narrow if signature.args[0].dtype == types.float32 else wide
 
-    return types.none(points, types.intp, types.intp), generate
+        def run(array: Any, at: Any, kind: Any) -> Any:
+            return builder.bitcast(builder.gep(array.data, [at]), kind.as_pointer())
+
+        middle, lines = builder.load(run(origin, column, wide), align=8), []
+        for at in range(SIDE):
+            row = builder.load(builder.gep(rows.data, [builder.add(lane, INT64(at))]))
+            values = builder.load(run(points, builder.add(builder.mul(row, width), column), given), align=4)
+            lines.append(builder.fptrunc(builder.fsub(builder.fpext(values, wide), middle), narrow))
+        for at, line in enumerate(_transposed(builder, lines)):
+            place = builder.add(builder.mul(builder.add(column, INT64(at)), INT64(LANES)), lane)
+            builder.store(line, run(panel, place, narrow), align=4)
+
+    return types.none(points, rows, origin, panel, types.int64, types.int64), generate
