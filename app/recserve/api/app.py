@@ -1,53 +1,28 @@
 """The ASGI application."""
 
-from functools import cache
-
-from fastapi import FastAPI, Request
-from fastapi_offline import FastAPIOffline
-from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.responses import Response
+from starlette.types import ASGIApp
 
-from recserve.api import console
 from recserve.api.access import Gate
 from recserve.api.dispatch import Dispatcher
 from recserve.api.metrics import Metrics
 from recserve.api.middleware import Envelope
-from recserve.api.openapi import document
-from recserve.api.responses import problem_response
+from recserve.api.pages import Pages
 from recserve.api.routes import jobs, kmeans, knn, lfm, models, recommenders, service, tfidf
-from recserve.errors import RecserveError
 from recserve.service.core import Service
 
 GROUPS = [module.routes for module in (lfm, knn, kmeans, tfidf, recommenders, models, jobs, service)]
 
 
-def create_app(core: Service, gate: Gate) -> FastAPI:
-    app = FastAPIOffline(
-        title="recserve",
-        redoc_url=None,
-        redirect_slashes=False,
-        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
-        exception_handlers={HTTPException: _no_such_route},
+def create_app(core: Service, gate: Gate) -> ASGIApp:
+    operations = [operation for group in GROUPS for operation in group.operations]
+    app = Envelope(Dispatcher(core, gate, operations, Pages(GROUPS)), gate, Metrics(core))
+    if not core.settings.cors_origins:
+        return app
+    return CORSMiddleware(
+        app,
+        allow_origins=core.settings.cors_origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["location", "retry-after", "x-next-cursor", "x-notes", "x-request-id"],
     )
-    app.openapi = cache(lambda: document(GROUPS))  # type: ignore[method-assign]
-    app.router.routes[:0] = Dispatcher(core, gate).routes(each for group in GROUPS for each in group.operations)
-    app.router.routes += console.ROUTES
-    app.state.metrics = Metrics(core)
-    app.add_middleware(Envelope, gate=gate, metrics=app.state.metrics)
-    if core.settings.cors_origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=core.settings.cors_origins,
-            allow_methods=["*"],
-            allow_headers=["*"],
-            expose_headers=["location", "retry-after", "x-next-cursor", "x-notes", "x-request-id"],
-        )
-    return app
-
-
-async def _no_such_route(request: Request, refusal: HTTPException) -> Response:
-    allowed = (refusal.headers or {}).get("Allow")
-    advice = f"This path takes {allowed}." if allowed else "/docs lists the routes."
-    error = RecserveError(f"There is no route {request.method} {request.scope['path']}. {advice}", "unknown_route")
-    return problem_response(error, refusal.status_code, refusal.headers)

@@ -2,55 +2,74 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Container
-from pathlib import Path
-from typing import BinaryIO, NoReturn
+from collections.abc import Callable, Container
+from typing import BinaryIO
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
-from starlette.types import Receive
+from starlette.types import Message, Receive, Scope
 
+from recserve.api.media import file_in
+from recserve.data.limits import check
 from recserve.errors import Invalid, TooLarge, Unreadable
 from recserve.settings import Limits
 
-IN_MEMORY_BYTES = 1 << 20
+ARRIVED = "recserve.arrived"
+"""In the scope once the server has the whole body, so that receiving it needs no timer."""
+
+_IN_MEMORY_BYTES = 1 << 20
+_BATCH_BYTES = 2 << 20
 _SILENCE_SECONDS = 60
 _MOST_PARTS = 20_000
 _LONGEST_PATH = 4096
 _PATH = re.compile(rb"[^\n\r]*\.(csv|tsv|dat|data|txt|jsonl?|ndjson|parquet|xlsx|arrow|npy|gz)", re.IGNORECASE)
 
 
-def refuse_size(what: str, limit: str, limits: Limits) -> NoReturn:
-    advice = " Upload a large table as a file." if limit == "max_json_bytes" else ""
-    raise TooLarge(f"{what} is past the limit of {getattr(limits, limit):,} bytes ({Limits.variable(limit)}).{advice}")
+class Incoming:
+    """A body as it arrives. `chunks` are the latest part of it."""
+
+    def __init__(self, scope: Scope, receive: Receive, limit: str, limits: Limits) -> None:
+        self._scope, self._receive, self._limit, self._limits = scope, receive, limit, limits
+        self.chunks: list[bytes] = []
+        self.size, self.more = 0, True
+
+    def check_size(self, size: int) -> None:
+        advice = "Upload a large table as a file" if self._limit == "max_json_bytes" else "Send less"
+        check(self._limits, self._limit, size, "bytes", "The body", advice)
+
+    async def take(self, count: int = _IN_MEMORY_BYTES) -> None:
+        """Replace `chunks` by about `count` further bytes, or by the rest."""
+        self.chunks, end = [], self.size + count
+        while self.more and self.size < end:
+            message = await (self._receive() if ARRIVED in self._scope else _before_long(self._receive))
+            if message["type"] != "http.request":
+                raise Invalid("The connection closed before the body ended.", "incomplete")
+            self.chunks.append(message.get("body", b""))
+            self.size, self.more = self.size + len(self.chunks[-1]), message.get("more_body", False)
+        self.check_size(self.size)
+
+    async def pour(self, write: Callable[[list[bytes]], object]) -> None:
+        """Write `chunks` and all that follows. A thread writes each batch while the next arrives."""
+        while chunks := self.chunks:
+            writing = asyncio.get_running_loop().run_in_executor(None, write, chunks)
+            try:
+                await self.take(_BATCH_BYTES)
+            finally:
+                await writing
 
 
-async def next_piece(receive: Receive) -> tuple[bytes, bool]:
-    """About `IN_MEMORY_BYTES` of the body, or the rest of it, and whether there is more."""
-    chunks, size, more = [], 0, True
-    while more and size < IN_MEMORY_BYTES:
-        try:
-            async with asyncio.timeout(_SILENCE_SECONDS):
-                message = await receive()
-        except TimeoutError:
-            raise Invalid(f"Nothing of the body arrived for {_SILENCE_SECONDS} seconds.", "incomplete") from None
-        if message["type"] != "http.request":
-            raise Invalid("The connection closed before the body ended.", "incomplete")
-        chunks.append(message.get("body", b""))
-        size, more = size + len(chunks[-1]), message.get("more_body", False)
-    return b"".join(chunks), more
+async def _before_long(receive: Receive) -> Message:
+    try:
+        async with asyncio.timeout(_SILENCE_SECONDS):
+            return await receive()
+    except TimeoutError:
+        raise Invalid(f"Nothing of the body arrived for {_SILENCE_SECONDS} seconds.", "incomplete") from None
 
 
-async def pieces(first: bytes, more: bool, receive: Receive, limit: str, limits: Limits) -> AsyncIterator[bytes]:
-    piece, size = first, 0
-    while True:
-        size += len(piece)
-        if size > getattr(limits, limit):
-            refuse_size("The body", limit, limits)
-        yield piece
-        if not more:
-            return
-        piece, more = await next_piece(receive)
+def check_not_a_path(start: bytes, advice: str) -> None:
+    """Read as a table, a file's name would be a document, and a model of it would go live."""
+    if len(start) <= _LONGEST_PATH and _PATH.fullmatch(start):
+        raise Invalid(f"`data` holds a file's name, not the file. With curl, write {advice}.", "invalid_field")
 
 
 def text(raw: bytes, what: str) -> str:
@@ -88,18 +107,18 @@ class Form:
         except FormParserError as error:
             raise Unreadable(f"The multipart body cannot be read: {error}.") from None
 
-    def write(self, piece: bytes) -> None:
+    def writelines(self, chunks: list[bytes]) -> None:
         try:
-            self._parser.write(piece)
+            for chunk in chunks:
+                self._parser.write(chunk)
         except FormParserError as error:
             raise Unreadable(f"The multipart body cannot be read: {error}.") from None
 
     def finish(self) -> None:
         if not self._ended:
             raise Invalid("The multipart body ends before its closing boundary. Send it again.", "incomplete")
-        # Read as a table, the name would be a document, and a model of it would go live.
-        if self.filename == "" and _PATH.fullmatch(self._data_start):
-            raise Invalid("`data` holds a file's name, not the file. With curl, write -F data=@FILE.", "invalid_field")
+        if self.filename == "":
+            check_not_a_path(self._data_start, "-F data=@FILE")
 
     def _on_header(self, data: bytes, start: int, end: int) -> None:
         self._header += data[start:end]
@@ -118,7 +137,7 @@ class Form:
         if self._name == "data":
             if self.filename is not None:
                 raise Invalid("`data` was sent twice. Send one table.", "invalid_field")
-            self.filename = Path(options.get(b"filename", b"").decode(errors="replace")).name
+            self.filename = file_in(options)
         elif b"filename" in options and self._name not in self._known:
             raise Invalid(f"The file was sent as `{self._name}`. Send it as `data`.", "invalid_field")
 
@@ -129,8 +148,7 @@ class Form:
             return
         self._value += data[start:end]
         self._kept_bytes += end - start
-        if self._kept_bytes > self._limits.max_json_bytes:
-            refuse_size("The text of the form's fields", "max_json_bytes", self._limits)
+        check(self._limits, "max_json_bytes", self._kept_bytes, "bytes", "The text of the form's fields")
 
     def _on_part_end(self) -> None:
         if self._name != "data":

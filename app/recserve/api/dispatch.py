@@ -1,38 +1,56 @@
-"""From a matched path to its operation. FastAPI's own handlers read a body before any check, so these are ASGI."""
+"""From a path to its operation. FastAPI's own handlers read a body before any check, so these are ASGI."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from starlette.responses import Response
-from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.routing import compile_path
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from recserve.api.access import Access, Caller, Gate
 from recserve.api.call import Call
 from recserve.api.operations import Operation
-from recserve.api.responses import json_response, problem_response
+from recserve.api.responses import json_response, no_such_route, problem_response
 from recserve.errors import RecserveError, Unavailable
 from recserve.service.core import Service
 from recserve.settings import Settings
 
 _NOBODY = Caller({Access.PUBLIC}, 0)
+_PATHS_KEPT = 512
+
+Methods = dict[str, Operation]
 
 
-@dataclass
 class Dispatcher:
-    service: Service
-    gate: Gate
-    busy: int = 0
+    """Paths that belong to no operation go to `otherwise`."""
 
-    def routes(self, operations: Iterable[Operation]) -> list[Route]:
-        paths: dict[str, dict[str, Operation]] = defaultdict(dict)
+    def __init__(self, service: Service, gate: Gate, operations: Iterable[Operation], otherwise: ASGIApp) -> None:
+        self.service, self.gate, self._otherwise = service, gate, otherwise
+        self.busy = 0
+        paths: dict[str, Methods] = defaultdict(dict)
         # Paths are tried in turn, so those of the frequent, quick requests go first.
         for operation in sorted(operations, key=lambda each: each.access not in (Access.READ, Access.EVENTS)):
             paths[operation.path][operation.method] = operation
-        return [Route(path, _Endpoint(self, methods), methods=list(methods)) for path, methods in paths.items()]
+            if operation.method == "GET":
+                paths[operation.path]["HEAD"] = operation
+        self._routes = [(compile_path(path)[0].match, methods) for path, methods in paths.items()]
+        self._find = lru_cache(_PATHS_KEPT)(self._match)
 
-    async def run(self, operation: Operation, scope: Scope, receive: Receive, send: Send) -> None:
+    def _match(self, path: str) -> tuple[Methods, dict[str, Any]]:
+        """The path's operations and its parameters."""
+        for match, methods in self._routes:
+            if found := match(path):
+                return methods, found.groupdict()
+        return {}, {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        methods, scope["path_params"] = self._find(scope["path"])
+        operation = methods.get(scope["method"])
+        if operation is None:
+            other = no_such_route(scope, 405, ", ".join(methods)) if methods else self._otherwise
+            return await other(scope, receive, send)
         scope["recserve.operation"] = operation.id
         headers = scope["recserve.headers"]
         self.busy += 1
@@ -58,13 +76,3 @@ class Dispatcher:
         if self.busy > (most := self.service.settings.max_concurrent_requests):
             limit = Settings.variable("max_concurrent_requests")
             raise Unavailable(f"{most} requests are already in progress ({limit}). Send this one again.", "busy")
-
-
-@dataclass
-class _Endpoint:
-    dispatcher: Dispatcher
-    methods: dict[str, Operation]
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        method = "GET" if scope["method"] == "HEAD" else scope["method"]
-        await self.dispatcher.run(self.methods[method], scope, receive, send)

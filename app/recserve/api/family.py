@@ -12,7 +12,7 @@ from recserve.api.call import Call
 from recserve.api.fits import PREFER, receive_fit, run_fit
 from recserve.api.operations import Routes
 from recserve.api.queries import Query, Size, live_model
-from recserve.api.tabular import CSV, Layout
+from recserve.api.tabular import Layout
 from recserve.families.base import Family
 from recserve.schemas.base import Request
 from recserve.schemas.models import Card, Job
@@ -80,7 +80,7 @@ class FamilyRoutes(Routes):
                     request=request,
                     access=access,
                     example={"name": self.example_name} | (example or {}),
-                    media=(CSV,) if layout else (),
+                    media=query.media,
                 )(handler)
             return method
 

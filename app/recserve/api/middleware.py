@@ -5,6 +5,7 @@ import logging
 import re
 import secrets
 import time
+from collections.abc import Awaitable
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -27,20 +28,19 @@ class Envelope:
         self._prefix, self._numbers = secrets.token_hex(6).encode(), itertools.count(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
         started, status = time.perf_counter(), 0
+        scope["recserve.metrics"] = self._metrics
         headers = scope["recserve.headers"] = dict(scope["headers"])
         request_id = headers.get(b"x-request-id")
         if not (request_id and _SAFE_ID.fullmatch(request_id)):
             request_id = b"%b-%x" % (self._prefix, next(self._numbers))
 
-        async def stamped(message: Message) -> None:
+        def stamped(message: Message) -> Awaitable[None]:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id), *_GUARDS]
-            await send(message)
+            return send(message)
 
         try:
             self._gate.check_source(headers)

@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from recserve.api.access import Access
+from recserve.api.media import ANY_FILE, ARROW, FORM, JSON
 from recserve.api.operations import Operation, Routes
-from recserve.api.responses import JSON, PROBLEM, dumps
+from recserve.api.responses import PROBLEM, dumps
 from recserve.schemas.base import TableRequest
 from recserve.schemas.models import NAME_PATTERN
 from recserve.schemas.problems import Problem
@@ -21,6 +22,10 @@ Json = dict[str, Any]
 
 _INTRODUCTION = """Fit a model with one `PUT`, then query it. The examples on this page work as they stand, from top to
 bottom: open one, press **Try it out**, then **Execute**. To send a file instead, choose `multipart/form-data`."""
+
+_BINARY = {"type": "string", "format": "binary"}
+_FILE = _BINARY | {"description": "CSV, JSON, JSON Lines, Parquet, xlsx, Arrow or .npy."}
+_AS_BODY = "The file alone, which is the quickest. The form's other fields go in the query string."
 
 _PATH_PARAMETERS: Json = {
     "name": {"type": "string", "pattern": NAME_PATTERN},
@@ -92,14 +97,14 @@ def _entry(operation: Operation, refer: Callable[[type[BaseModel]], Json], schem
         else:
             content = {JSON: {"schema": refer(operation.request), "example": example}}
             if issubclass(operation.request, TableRequest):
-                content["multipart/form-data"] = {"schema": _form(schema)}
+                content |= {FORM: {"schema": _form(schema)}, ANY_FILE: {"schema": _FILE | {"description": _AS_BODY}}}
             entry["requestBody"] = {"required": "required" in schema, "content": content}
     return entry
 
 
 def _response(status: int, model: type[BaseModel] | None, operation: Operation, refer: Callable[..., Json]) -> Json:
     content = {JSON: {"schema": refer(model)}} if model else {}
-    content |= {media: {"schema": {"type": "string"}} for media in operation.media}
+    content |= {media: {"schema": _BINARY if media == ARROW else {"type": "string"}} for media in operation.media}
     return {"description": HTTPStatus(status).phrase} | ({"content": content} if content else {})
 
 
@@ -128,5 +133,4 @@ def _form(schema: Json) -> Json:
         return field | {"examples": [""]}
 
     fields = {name: as_text(_without_null(field)) for name, field in schema["properties"].items()}
-    file = {"type": "string", "format": "binary", "description": "CSV, JSON, JSON Lines, Parquet or xlsx."}
-    return {"type": "object", "required": ["data"], "properties": fields | {"data": file}}
+    return {"type": "object", "required": ["data"], "properties": fields | {"data": _FILE}}

@@ -5,18 +5,21 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import chain, compress
 from typing import Any
 
 from starlette.responses import Response
 
 from recserve.api.access import Access
 from recserve.api.call import Call
+from recserve.api.media import ARROW, CSV, JSON
 from recserve.api.responses import json_chunks, json_response, streamed
-from recserve.api.tabular import CSV, Columns, Layout, beside, csv_chunks
+from recserve.api.tabular import Columns, Layout, arrow_file, beside, csv_chunks, csv_file
+from recserve.data.limits import check
 from recserve.data.roles import find_role, is_given
 from recserve.data.table import Table
-from recserve.errors import Conflict, TooLarge
+from recserve.errors import Conflict
 from recserve.schemas.base import Request, RowsRequest, TableRequest
 from recserve.service.intake import Submission
 from recserve.service.registry import Live
@@ -56,9 +59,8 @@ class Query:
 
     async def answer(self, call: Call, live: Live, submission: Submission) -> Response:
         limits = call.service.settings
-        if submission.file or submission.size > _INLINE_BYTES:
-            request = await call.compute(submission.request, self.schema, limits)
-            return await call.compute(self._respond, call, live, submission, request)
+        if not submission.is_json_within(_INLINE_BYTES):
+            return await call.compute(self._respond, call, live, submission)
         request = submission.request(self.schema, limits)
         # The last query of this kind predicts this one. The first goes to a thread: it may build lookup tables.
         kind, load = self._kind(call, request), (submission.size + 64) * _results_each(request)
@@ -69,7 +71,21 @@ class Query:
 
     def _kind(self, call: Call, request: Request) -> str:
         """A plain list says nothing of what one with reasons, diversity or a filter takes."""
-        return " ".join([self.id, "csv" * call.wants_csv, *(name for name, value in request.__dict__.items() if value)])
+        given = compress(request.__dict__, request.__dict__.values())
+        return " ".join([self.id, self._media(call), *given])
+
+    @cached_property
+    def media(self) -> tuple[str, ...]:
+        """What it can answer with, besides JSON."""
+        if self.layout is None:
+            return ()
+        return (CSV, ARROW) if issubclass(self.schema, RowsRequest) else (CSV,)
+
+    def _media(self, call: Call) -> str:
+        for media in self.media:
+            if call.wants(media):
+                return media
+        return JSON
 
     def _paced(
         self, kind: str, load: int, call: Call, live: Live, submission: Submission, request: Request
@@ -81,12 +97,14 @@ class Query:
         live.paces[kind] = time.thread_time() - started, load
         return response
 
-    def _respond(self, call: Call, live: Live, submission: Submission, request: Request) -> Response:
+    def _respond(self, call: Call, live: Live, submission: Submission, request: Request | None = None) -> Response:
+        request = request or submission.request(self.schema, call.service.settings)
         table = submission.table(request, call.service.settings)
         self._check_size(live, request, table, call.service.settings)
         arguments = (table,) if isinstance(request, TableRequest) else ()
         answer = {"version": live.version.number} | self.method(live.model, request, *arguments)
-        layout = self.layout if call.wants_csv else None
+        media = self._media(call)
+        layout = None if media == JSON else self.layout
         kept: Columns = {}
         if isinstance(request, RowsRequest) and table is not None:
             if column := _id_column(live, request, table):
@@ -99,8 +117,8 @@ class Query:
             if isinstance(batches, Iterator):
                 return _export(call, answer, key, batches, layout)
         if layout:
-            content = b"".join(csv_chunks([beside(kept, layout(answer))]))
-            return Response(content, headers=_remarks(answer), media_type=CSV)
+            write = csv_file if media == CSV else arrow_file
+            return Response(write(beside(kept, layout(answer))), headers=_remarks(answer), media_type=media)
         return json_response(answer)
 
     def _check_size(self, live: Live, request: Request, table: Table | None, limits: Limits) -> None:
@@ -109,15 +127,11 @@ class Query:
             # The cells to keep come with the request, but each further line of their row repeats them.
             kept = len(set(request.keep or ())) if isinstance(request, RowsRequest) else 0
             values = (each + kept * (each - 1)) * (1 if table is None else table.rows)
-            if values > limits.max_answer_values:
-                raise TooLarge(
-                    f"The answer would hold {values:,} values, and the limit is {limits.max_answer_values:,} "
-                    f"({Limits.variable('max_answer_values')}). Ask for it in parts."
-                )
+            check(limits, "max_answer_values", values, "values", "The answer", "Ask for it in parts")
 
 
 def _remarks(answer: dict[str, Any]) -> dict[str, str]:
-    """What a CSV has no place for, as headers: the cursor of the next page, and as many notes as fit."""
+    """What a table has no place for, as headers: the cursor of the next page, and as many notes as fit."""
     headers = {"x-next-cursor": str(answer["next"])} if answer.get("next") else {}
     notes: list[str] = []
     for note in answer.get("notes", ()):
@@ -144,4 +158,4 @@ def _export(
         filled = chain([next(batches, [])], batches)
         return streamed(call, csv_chunks(layout({key: batch}) for batch in filled), CSV)
     head = {name: value for name, value in answer.items() if name != key}
-    return streamed(call, json_chunks(head, key, batches), "application/json")
+    return streamed(call, json_chunks(head, key, batches), JSON)

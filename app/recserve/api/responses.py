@@ -5,12 +5,13 @@ from typing import Any
 
 import orjson
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Scope
 
 from recserve.api.call import Call
+from recserve.api.media import JSON
 from recserve.errors import RecserveError
 from recserve.schemas.problems import to_problem
 
-JSON = "application/json"
 PROBLEM = "application/problem+json"
 
 _PROBLEM_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "2"}}
@@ -34,6 +35,12 @@ def problem_response(
 ) -> Response:
     problem = to_problem(error, status)
     return Response(dumps(problem), problem["status"], headers or _PROBLEM_HEADERS.get(problem["status"]), PROBLEM)
+
+
+def no_such_route(scope: Scope, status: int, allowed: str | None) -> Response:
+    advice = f"This path takes {allowed}." if allowed else "/docs lists the routes."
+    error = RecserveError(f"There is no route {scope['method']} {scope['path']}. {advice}", "unknown_route")
+    return problem_response(error, status, {"allow": allowed} if allowed else None)
 
 
 def json_chunks(head: dict[str, Any], key: str, batches: Iterator[list[Any]]) -> Iterator[bytes]:

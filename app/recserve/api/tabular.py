@@ -1,4 +1,4 @@
-"""Answers as CSV. A route says how its answer lies in columns; this module writes them so that they stay data."""
+"""Answers as CSV or Arrow. A route says how its answer lies in columns; this writes them so that they stay data."""
 
 import csv
 import io
@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from recserve.api.responses import dumps
+from recserve.data.rows import to_series
 
 Columns = dict[str, Sequence[Any]]
 Layout = Callable[[dict[str, Any]], Columns]
 """An answer's columns. One named `ROW` holds the input row that each line is about; without it, line i is row i."""
 
 ROW = "row"
-CSV = "text/csv"
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
@@ -55,13 +56,32 @@ def _cell(value: Any) -> Any:
     return value
 
 
+def _csv_text(columns: Columns, header: bool) -> str:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    if header:
+        writer.writerow(map(_cell, columns))
+    writer.writerows(zip(*(map(_cell, cells) for cells in columns.values()), strict=True))
+    return buffer.getvalue()
+
+
+def csv_file(columns: Columns) -> bytes:
+    text = _csv_text(columns, header=True)
+    # Excel needs the byte-order mark to read UTF-8, and simple parsers trip on it, so ASCII goes without.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
 def csv_chunks(batches: Iterable[Columns]) -> Iterator[bytes]:
+    """A stream always has the byte-order mark, since any later batch may need it."""
     for at, columns in enumerate(batches):
-        buffer = io.StringIO()
-        writer = csv.writer(buffer)
-        if at == 0:
-            writer.writerow(map(_cell, columns))
-        writer.writerows(zip(*(map(_cell, cells) for cells in columns.values()), strict=True))
-        text = buffer.getvalue()
-        # Excel needs the byte-order mark to read UTF-8, and simple parsers trip on it, so ASCII goes without.
-        yield text.encode("utf-8-sig" if at == 0 and not text.isascii() else "utf-8")
+        yield _csv_text(columns, header=at == 0).encode("utf-8-sig" if at == 0 else "utf-8")
+
+
+def arrow_file(columns: Columns) -> bytes:
+    series = {
+        name: cells if isinstance(cells, np.ndarray) else to_series(list(cells)) for name, cells in columns.items()
+    }
+    file = io.BytesIO()
+    # Not all of Arrow's libraries read its newest layout of text.
+    pl.DataFrame(series).write_ipc(file, compat_level=pl.CompatLevel.oldest())
+    return file.getvalue()

@@ -1,4 +1,4 @@
-"""Tables as Arrow or .npy files. Imported only when one is sent, since it loads NumPy and Polars.
+"""Tables as Arrow files. Imported only when one is sent, since it loads NumPy and Polars.
 
 Cells that no one type holds exactly, such as labels that mix numbers and text, stay rows and travel as JSON.
 """
@@ -15,12 +15,6 @@ import polars as pl
 from recserve.errors import Invalid
 
 _TYPES: dict[type, type[pl.DataType]] = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
-
-
-def npy(array: np.ndarray) -> io.BytesIO:
-    file = io.BytesIO()
-    np.save(file, array, allow_pickle=False)
-    return file
 
 
 def arrow(frame: pl.DataFrame) -> io.BytesIO:

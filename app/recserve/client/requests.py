@@ -1,10 +1,13 @@
-"""A call as a value, and how its fields travel: in a query string, a JSON body or a form."""
+"""A call as a value, and how its fields travel: in a query string, a JSON body, or beside a file."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import IO, Any, Generic, Self, TypeVar
+from urllib.parse import quote, urlencode
 
+import httpx
 from pydantic import BaseModel
 
 from recserve.client import tables
@@ -13,9 +16,13 @@ from recserve.client.values import plain, to_json
 
 T = TypeVar("T")
 Answer = TypeVar("Answer", bound=BaseModel)
+Built = tuple[httpx.Request, IO[bytes] | None]
 
 # Elsewhere None leaves a field out. Here, and in a column's role, it says that there is none.
 _NULLABLE = ("event_weights", "seen_events")
+# Proxies refuse a URL much longer than this.
+_LONGEST_QUERY = 2000
+_CHUNK_BYTES = 1 << 19
 
 
 def parse(answer: type[Answer]) -> Callable[[bytes], Answer]:
@@ -39,21 +46,22 @@ class Request(Generic[T]):
     def having(self, **fields: Any) -> Self:
         return replace(self, fields={**self.fields, **fields})
 
-    def encode(self, report: Report | None = None) -> tuple[dict[str, Any], IO[bytes] | None]:
-        """httpx's arguments for the fields, and the file among them, which the caller closes."""
+    def build(self, http: httpx.Client | httpx.AsyncClient, report: Report | None = None) -> Built:
+        """The request for httpx, and the file in it, which the caller closes."""
+        build = partial(http.build_request, self.method, self.path)
         fields = {
             name: plain(value)
             for name, value in self.fields.items()
             if name != "data" and (value is not None or name.endswith("_column") or name in _NULLABLE)
         }
         if self.method in ("GET", "DELETE"):
-            return {"params": {name: _text(value) for name, value in fields.items()}}, None
+            return build(params={name: _text(value) for name, value in fields.items()}), None
         if (data := self.fields.get("data")) is not None:
             table = tables.prepare(data, bool(fields.get("header")))
             if isinstance(table, tables.Upload):
-                return _form(table, fields, report), table.file
+                return _upload(build, table, fields, report), table.file
             fields["data"] = table
-        return {"content": to_json(fields), "headers": {"content-type": "application/json"}}, None
+        return build(content=to_json(fields), headers={"content-type": "application/json"}), None
 
 
 def _text(value: Any) -> str:
@@ -67,22 +75,42 @@ def _text(value: Any) -> str:
     ).decode()
 
 
-def _form(upload: tables.Upload, fields: dict[str, Any], report: Report | None) -> dict[str, Any]:
+def _upload(
+    build: Callable[..., httpx.Request], upload: tables.Upload, fields: dict[str, Any], report: Report | None
+) -> httpx.Request:
+    """The file as the body, which is the quickest; or in a form, if the other fields are too long for a URL."""
     if upload.names:
         fields.setdefault("names", upload.names)
-    file = _Watched(upload.file, report) if report else upload.file
-    texts = {name: _text(value) for name, value in fields.items()}
-    return {"data": texts, "files": {"data": (upload.filename, file, "application/octet-stream")}}
+    file, texts = _Sent(upload.file, report), {name: _text(value) for name, value in fields.items()}
+    if not file.size or len(urlencode(texts)) > _LONGEST_QUERY:
+        return build(data=texts, files={"data": (upload.filename, file, "application/octet-stream")})
+    headers = {
+        "content-type": "application/octet-stream",
+        "content-length": str(file.size),
+        "content-disposition": f'attachment; filename="{quote(upload.filename, errors="replace")}"',
+    }
+    empty = build(params=texts, headers=headers)
+    return httpx.Request(empty.method, empty.url, headers=empty.headers, stream=file, extensions=empty.extensions)
 
 
-class _Watched:
-    """A file that reports how much of it has been read."""
+class _Sent(httpx.SyncByteStream, httpx.AsyncByteStream):
+    """A file that reports how much of it has been read. Each attempt to send it starts from the top."""
 
-    def __init__(self, file: IO[bytes], report: Report) -> None:
+    def __init__(self, file: IO[bytes], report: Report | None) -> None:
         self._file, self._report = file, report
-        self._size = file.seek(0, io.SEEK_END) or 1
+        self.size = file.seek(0, io.SEEK_END)
         self.seek, self.tell = file.seek, file.tell
 
     def read(self, count: int) -> bytes:
-        self._report(min(self.tell() / self._size, 1), "uploading")
+        if self._report:
+            self._report(min(self.tell() / (self.size or 1), 1), "uploading")
         return self._file.read(count)
+
+    def __iter__(self) -> Iterator[bytes]:
+        self.seek(0)
+        while chunk := self.read(min(_CHUNK_BYTES, self.size - self.tell())):
+            yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self:
+            yield chunk

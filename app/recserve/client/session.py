@@ -94,11 +94,10 @@ class Session(Generic[Mode]):
     ) -> httpx.Response:
         """A successful response, or else the typed error of the last attempt."""
         if is_small(request.fields.get("data")):
-            arguments, file = request.encode(report)
+            built, file = request.build(self.mode.http, report)
         else:
-            arguments, file = await self.mode.compute(lambda: request.encode(report))
+            built, file = await self.mode.compute(lambda: request.build(self.mode.http, report))
         with file or nullcontext():
-            built = self.mode.http.build_request(request.method, request.path, **arguments)
             built.headers.update(headers)
             for attempt in count():
                 response, error = await self._attempt(built, stream)

@@ -67,8 +67,11 @@ class Paged(Generic[T]):
         async def fetch(request: Request[Any]) -> _Page:
             response = await session.send(request, {"accept": CSV})
             lines = _LINE.findall(response.content.removeprefix(codecs.BOM_UTF8))
-            content = response.content, lines
-            return _Page(content, len(lines[1:]), response.headers.get("x-next-cursor"), await live_version())
+            size, cursor = len(lines[1:]), response.headers.get("x-next-cursor")
+            # A later page may need the byte-order mark, even if this one is ASCII.
+            may_go_on = cursor is not None or size == PAGE_SIZE
+            whole = codecs.BOM_UTF8 + b"".join(lines) if may_go_on else response.content
+            return _Page((whole, lines), size, cursor, await live_version())
 
         header = None
         async for whole, lines in self._pages(fetch, await live_version()):

@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from recserve.client.values import as_python, package_of, plain, to_json
 from recserve.errors import Invalid
 
 # Below this many cells JSON is as quick as a file, and Polars need not be imported.
 LARGE_CELLS = 50_000
+_LARGE_ARRAY_CELLS = 1000
 _COPY_BYTES = 1 << 20
 
 
@@ -86,17 +87,18 @@ def _from_numeric(data: Any, package: str, has_header: bool) -> Any:
             columns = [as_python(data[name]) for name in data.dtype.names]
             return [dict(zip(data.dtype.names, row, strict=True)) for row in zip(*columns, strict=True)]
         is_numbers = data.dtype.kind in "biuf" and data.ndim <= 2 and not hasattr(data, "mask")
-        if has_header or not is_numbers or data.size < LARGE_CELLS:
+        if has_header or not is_numbers or data.size < _LARGE_ARRAY_CELLS:
             return as_python(data)
-    elif hasattr(data, "dtype"):
+        from recserve.client.arrays import NpyFile
+
+        return Upload(cast(IO[bytes], NpyFile(data)), "data.npy")
+    if hasattr(data, "dtype"):
         # A series is a list, unless its index names the rows.
         if not any(getattr(getattr(data, "index", None), "names", ())):
             return as_python(data)
         data = data.to_frame()
     from recserve.client import binary
 
-    if package == "numpy":
-        return Upload(binary.npy(data), "data.npy")
     frame = binary.from_pandas(data) if package == "pandas" else binary.from_polars(data)
     return frame if isinstance(frame, list) else Upload(binary.arrow(frame), "data.arrow")
 

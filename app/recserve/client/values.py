@@ -39,6 +39,9 @@ def plain(value: Any) -> Any:
         # Only an id is longer than this, and ids are text.
         return value if -(2**63) <= value < 2**64 else str(value)
     if isinstance(value, list | tuple):
+        # A sum is finite only if each number is.
+        if set(map(type, value)) == {float} and math.isfinite(sum(value)):
+            return list(value)
         return list(map(plain, value))
     if isinstance(value, Mapping):
         return {str(key): plain(each) for key, each in value.items()}

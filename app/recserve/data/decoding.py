@@ -6,6 +6,7 @@ import io
 import zlib
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import chardet
 
@@ -22,10 +23,14 @@ _detect = partial(chardet.detect, include_encodings=_ENCODINGS, no_match_encodin
 _BLOCK = 1 << 22
 
 
-def gunzip(path: Path, limits: Limits) -> bytes:
+def opened(source: Path | bytes) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
+
+def gunzip(source: Path | bytes, limits: Limits) -> bytes:
     expanded = io.BytesIO()
     try:
-        with gzip.open(path) as packed:
+        with opened(source) as file, gzip.open(file) as packed:
             while block := packed.read(_BLOCK):
                 check_expanded(limits, expanded.tell() + len(block))
                 expanded.write(block)

@@ -1,4 +1,4 @@
-"""Refusals of tables that are past a limit."""
+"""Refusals of what is past a limit."""
 
 from recserve.errors import Invalid, TooLarge
 from recserve.settings import Limits
@@ -7,10 +7,17 @@ from recserve.settings import Limits
 CELL_BYTES = 8
 
 
-def check(limits: Limits, limit: str, amount: int, unit: str) -> None:
-    most = int(getattr(limits, limit))
-    if amount > most:
-        raise TooLarge(f"The data has more than {most:,} {unit}. Send less, or raise {Limits.variable(limit)}.")
+def excess(limits: Limits, limit: str, fact: str, advice: str) -> str:
+    """The wording of each such refusal."""
+    return f"{fact}, and the limit is {getattr(limits, limit):,}. {advice}, or raise {Limits.variable(limit)}."
+
+
+def check(
+    limits: Limits, limit: str, amount: int, unit: str, what: str = "The data", advice: str = "Send less"
+) -> None:
+    """`amount` may be what has been counted so far."""
+    if amount > getattr(limits, limit):
+        raise TooLarge(excess(limits, limit, f"{what} has at least {amount:,} {unit}", advice))
 
 
 def check_expanded(limits: Limits, size: int) -> None:

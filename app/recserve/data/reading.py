@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from recserve.data.decoding import FORMATS, gunzip, to_utf8
+from recserve.data.decoding import FORMATS, gunzip, opened, to_utf8
 from recserve.data.delimited import read_delimited
 from recserve.data.json_files import is_json, read_json
 from recserve.data.json_text import parse_json
@@ -31,12 +31,11 @@ _OTHER_FORMATS = {
 _HEAD = 4096
 
 
-def read_file(path: Path, filename: str, request: TableRequest, limits: Limits) -> Table:
-    with path.open("rb") as file:
-        head = file.read(_HEAD)
-    source = gunzip(path, limits) if head.startswith(_GZIP) else path
-    if isinstance(source, bytes):
-        head = source[:_HEAD]
+def read_file(source: Path | bytes, filename: str, request: TableRequest, limits: Limits) -> Table:
+    head = _head(source)
+    if head.startswith(_GZIP):
+        source = gunzip(source, limits)
+        head = _head(source)
     if head.startswith((b"PAR1\x15", b"ARROW1\0")):
         return read_columnar(source, head.startswith(b"PAR1"), request, limits)
     if head.startswith(b"\x93NUMPY"):
@@ -47,6 +46,11 @@ def read_file(path: Path, filename: str, request: TableRequest, limits: Limits) 
     if head.startswith(b"PK\x03\x04"):
         return read_workbook(_contents(source), request, limits)
     return _read_text(source, Path(filename.lower().removesuffix(".gz")).suffix, request, limits)
+
+
+def _head(source: Path | bytes) -> bytes:
+    with opened(source) as file:
+        return file.read(_HEAD)
 
 
 def _contents(source: Path | bytes) -> bytes:

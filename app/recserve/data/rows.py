@@ -206,7 +206,7 @@ class RowsTable(Table):
 
     def _cells(self, column: str) -> pl.Series:
         if column not in self._series:
-            self._series[column] = _to_series(self.values(column))
+            self._series[column] = to_series(self.values(column))
         return self._series[column]
 
     def _keys(self, column: str) -> pl.Series:
@@ -231,7 +231,7 @@ def _is_word(value: Any) -> bool:
     return value.strip() not in MISSING and value.strip().lower() not in BOOLEANS
 
 
-def _to_series(values: list[Any]) -> pl.Series:
+def to_series(values: list[Any]) -> pl.Series:
     """The values in the one type that holds them all without loss, which for a mixture is text."""
     types = set(map(type, values)) - {NoneType}
     if types <= {str}:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from recserve.data.limits import excess
 from recserve.data.reading import parse_json, read_file, read_rows
 from recserve.data.table import Table
 from recserve.errors import Invalid
@@ -22,13 +23,17 @@ _ERRORS_SHOWN = 5
 
 @dataclass(slots=True)
 class Submission:
-    """`file` holds an upload when there is a `filename`, and otherwise a JSON body too long for `body`."""
+    """The content is in `body`, or in `file` if it is long. With a `filename` it is an upload, and otherwise JSON."""
 
     fields: dict[str, Any] = field(default_factory=dict)
     body: bytes = b""
     file: Path | None = None
     filename: str | None = None
     size: int = 0
+
+    def is_json_within(self, size: int) -> bool:
+        """Whether reading it is sure to be quick. A short upload may expand to any size."""
+        return self.file is None and self.filename is None and self.size <= size
 
     def request(self, schema: type[Schema], limits: Limits) -> Schema:
         fields = self.fields
@@ -53,8 +58,8 @@ class Submission:
     def table(self, request: Request, limits: Limits) -> Table | None:
         if not isinstance(request, TableRequest):
             return None
-        if self.file and self.filename is not None:
-            return read_file(self.file, self.filename, request, limits)
+        if self.filename is not None:
+            return read_file(self.file or self.body, self.filename, request, limits)
         if isinstance(request.data, list):
             return read_rows(request.data, request, limits)
         if request.data is None and not type(request).model_fields["data"].is_required():
@@ -67,10 +72,7 @@ def _check_parameters(request: Request, limits: Limits) -> None:
         value, limit = getattr(request, name), _PARAMETER_LIMITS[name]
         largest = max(value, default=0) if isinstance(value, list) else value or 0
         if largest > getattr(limits, limit):
-            raise Invalid(
-                f"`{name}` is {largest:,}, and the limit is {getattr(limits, limit):,} ({Limits.variable(limit)}).",
-                "too_large",
-            )
+            raise Invalid(excess(limits, limit, f"`{name}` is {largest:,}", "Ask for less"), "too_large")
 
 
 def _describe(error: ErrorDetails, schema: type[Request]) -> str:

@@ -11,12 +11,13 @@ from recserve.api.access import Access
 from recserve.api.call import Call
 from recserve.api.family import FamilyRoutes
 from recserve.api.fits import PREFER, run_fit
+from recserve.api.media import CSV
 from recserve.api.operations import Handler
 from recserve.api.queries import Query
 from recserve.api.responses import json_response
 from recserve.api.routes import recommenders_examples as examples
 from recserve.api.routes import recommenders_layouts as layouts
-from recserve.api.tabular import CSV, aligned, listed
+from recserve.api.tabular import aligned, listed
 from recserve.errors import Invalid
 from recserve.schemas import recommender as asks
 from recserve.schemas import recommender_data as kept
@@ -141,7 +142,7 @@ async def add_events(call: Call) -> Answer:
     work = partial(
         read, submission, kept.RecommenderEvents, call.service.settings, read_events, recommender.view.settings
     )
-    upload = await to_thread(work) if submission.file or submission.size > _INLINE_BYTES else work()
+    upload = work() if submission.is_json_within(_INLINE_BYTES) else await to_thread(work)
     return await recommender.submit(upload)
 
 

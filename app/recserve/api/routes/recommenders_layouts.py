@@ -4,7 +4,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from recserve.api.tabular import CSV, ROW, Columns, csv_chunks, ranked
+from recserve.api.media import CSV
+from recserve.api.tabular import ROW, Columns, csv_file, ranked
 from recserve.schemas.recommender_data import RecommenderArm, RecommenderPlacement
 
 Answer = dict[str, Any]
@@ -46,4 +47,4 @@ def report(placements: list[Answer]) -> Response:
             columns |= {f"{name}_{of}": [row[name][of] for row in placements] for of in RecommenderArm.model_fields}
         else:
             columns[name] = [row[name] for row in placements]
-    return Response(b"".join(csv_chunks([columns])), media_type=CSV)
+    return Response(csv_file(columns), media_type=CSV)
