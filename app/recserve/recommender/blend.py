@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recserve.kernels.topk import top_k
 from recserve.recommender.score_kernels import add_curve
 from recserve.recommender.scored import Reason
 from recserve.recommender.signals import Signal
@@ -48,27 +49,11 @@ class Blend:
         return cls(list(priors), highs[:, None] * BENDS, weights, weights)
 
     def score(self, signals: Sequence[Signal], length: float, size: int) -> np.ndarray:
-        scores, weights = np.zeros(size, np.float32), self._weights(length)
+        scores, curves = np.zeros(size, np.float32), self._curves
         for signal in signals:
-            if (row := self._rows.get(signal.key)) is not None:
-                add_curve(scores, signal.values, self._bends[row], weights[row])
+            if (curve := curves.get(signal.key)) is not None:
+                add_curve(scores, signal.values, curve, float(length))
         return scores
-
-    def explain(self, signals: Sequence[Signal], length: float, item: int) -> list[Reason]:
-        """The terms of an item's score. A signal's term is divided among the query's items as its value is."""
-        weights, bends = self._weights(length).tolist(), self.bends.tolist()
-        totals: dict[str, float] = defaultdict(float)
-        divided: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-        for signal in signals:
-            row, name = self._rows.get(signal.key), signal.key.partition(".")[0]
-            if row is None or item >= len(signal.values) or not (value := float(signal.values[item])):
-                continue
-            slope = sum(weight / (abs(value) + bend) for weight, bend in zip(weights[row], bends[row], strict=True))
-            totals[name] += slope * value
-            if slope and signal.shares is not None:
-                items, shares = signal.shares(item)
-                divided[name] = items, slope * shares + (divided[name][1] if name in divided else 0)
-        return ranked([term for name, total in totals.items() for term in _terms(name, total, divided.get(name))])
 
     def plus(self, other: "Blend", share: float) -> "Blend":
         """This blend and a share of another, to whose keys ".plus" is added."""
@@ -82,28 +67,50 @@ class Blend:
     def heights(self, length: float) -> dict[str, float]:
         """What each signal adds when all its variants are at a high value."""
         heights: dict[str, float] = defaultdict(float)
-        for key, height in zip(self.keys, (self._weights(length) @ (1 / (1 + BENDS))).tolist(), strict=True):
+        for key, height in zip(self.keys, (self.weights(length) @ (1 / (1 + BENDS))).tolist(), strict=True):
             if key not in self.idle:
                 heights[key.partition(".")[0]] += height
         return dict(heights)
 
     def uses(self, key: str) -> bool:
-        return key in self._used
+        return key in self._curves
 
     @cached_property
-    def _rows(self) -> dict[str, int]:
-        return {key: row for row, key in enumerate(self.keys)}
+    def _curves(self) -> dict[str, np.ndarray]:
+        """float32[3, 2] for each signal that has a weight: its bends, its short weights and its long ones."""
+        curves = np.stack([self.bends, self.short, self.long], axis=1, dtype=np.float32)
+        return {key: curve for key, curve in zip(self.keys, curves, strict=True) if curve[1:].any()}
 
-    @cached_property
-    def _used(self) -> frozenset[str]:
-        return frozenset(key for key, row in self._rows.items() if self.short[row].any() or self.long[row].any())
-
-    @cached_property
-    def _bends(self) -> np.ndarray:
-        return np.array(self.bends, np.float32)
-
-    def _weights(self, length: float) -> np.ndarray:
+    def weights(self, length: float) -> np.ndarray:
         return (1 - length) * self.short + length * self.long
+
+
+class Explainer:
+    """Gives the terms of an item's score. A signal's term is divided among the query's items as its value is."""
+
+    def __init__(self, blend: Blend, signals: Sequence[Signal], length: float) -> None:
+        self._blend, self._signals, self._length = blend, signals, length
+
+    def __call__(self, item: int) -> list[Reason]:
+        totals: dict[str, float] = defaultdict(float)
+        divided: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        for name, signal, (low, high), (early, late) in self._weighed:
+            if not (value := signal.of(item)):
+                continue
+            slope = early / (abs(value) + low) + late / (abs(value) + high)
+            totals[name] += slope * value
+            if slope and signal.shares is not None:
+                items, shares = signal.shares(item)
+                divided[name] = items, slope * shares + divided[name][1] if name in divided else slope * shares
+        return ranked([term for name, total in totals.items() for term in _terms(name, total, divided.get(name))])
+
+    @cached_property
+    def _weighed(self) -> list[tuple[str, Signal, list[float], list[float]]]:
+        blend = self._blend
+        curves = dict(
+            zip(blend.keys, zip(blend.bends.tolist(), blend.weights(self._length).tolist(), strict=True), strict=True)
+        )
+        return [(each.key.partition(".")[0], each, *curves[each.key]) for each in self._signals if blend.uses(each.key)]
 
 
 def ranked(reasons: list[Reason]) -> list[Reason]:
@@ -115,11 +122,10 @@ def _terms(name: str, total: float, divided: tuple[np.ndarray, np.ndarray] | Non
     if divided is None:
         return [(name, None, total)]
     items, parts = divided
-    involved = np.flatnonzero(parts)
-    named = involved[np.argsort(-np.abs(parts[involved]), kind="stable")[:_ITEMS_NAMED]]
+    named = top_k(np.abs(parts, dtype=np.float32), _ITEMS_NAMED)[0][: (involved := np.count_nonzero(parts))]
     terms: list[Reason] = [(name, *pair) for pair in zip(items[named].tolist(), parts[named].tolist(), strict=True)]
     rest = total - sum(term[2] for term in terms)
-    if len(named) < len(involved) or not terms:
+    if len(named) < involved or not terms:
         return [*terms, (name, None, rest)]
     # What is left is rounding.
     return [(name, terms[0][1], terms[0][2] + rest), *terms[1:]]

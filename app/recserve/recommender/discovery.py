@@ -1,13 +1,16 @@
 """The signals for items that a user has not had."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from recserve.families.lfm.als import ItemFactors
 from recserve.recommender.history import History
+from recserve.recommender.history_kernels import mix_evenly
 from recserve.recommender.knowledge import Knowledge
+from recserve.recommender.score_kernels import scaled
 from recserve.recommender.signals import Signal, follow, follow_on
 
 
@@ -31,9 +34,7 @@ def taste_signals(known: Knowledge, history: History) -> Iterator[Signal]:
     if known.latest is not None:
         yield known.latest.by_users("neighbours.live", items, taste)
     if known.content.counts.nnz:
-        overall = taste / max(float(taste[taste > 0].sum()), 1.0)
-        recent = history.recency[1] / max(float(history.recency[1].sum()), 1.0)
-        yield (alike := known.content.signal("content", items, (overall + recent) / 2))
+        yield (alike := known.content.signal("content", items, mix_evenly(taste, history.recency[1])))
         if len(alike.values) > len(known.model.fans):
             # No link leads to an item added since the fit, so its attributes count for more.
             added = alike.values.copy()
@@ -59,29 +60,42 @@ def _factors(known: Knowledge, history: History) -> Iterator[Signal]:
     wanted = known.model.discovery.uses("factors") or known.model.discovery.uses("factors.angle")
     if factors is None or not (wanted or len(new_items)) or (folded := known.learned.fold_in(history)) is None:
         return
-    vector, items, strengths = folded
-
-    @cache
-    def pulls() -> np.ndarray:
-        """(factors, items): what each item adds to the vector. Its shares in the scores of the unit vectors."""
-        own = replace(factors, vectors=np.vstack([factors.vectors[items], np.eye(len(vector), dtype=np.float32)]))
-        return own.shares(np.arange(len(items)), strengths, len(items) + np.arange(len(vector)))
-
-    def shares(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        parts = np.zeros(len(history.items))
-        parts[history.items.searchsorted(items)] = target @ pulls()
-        return history.items, parts
-
+    vector, shares = folded[0], _Shares(factors, history, *folded[1:])
     if wanted:
-        codes = known.learned.codes
-        dots = codes.dots(vector)
-        scale = known.learned.trusted_scale / max(float(vector @ vector) ** 0.5, 1e-12)
+        codes, scale = known.learned.codes, known.learned.trusted_scale
+        dots, unit = codes.dots(vector), 1 / max(float(vector.dot(vector)) ** 0.5, 1e-12)
         yield Signal("factors", dots, lambda item: shares(codes[item]))
-        yield Signal("factors.angle", dots * scale, lambda item: shares(codes[item] * scale[item]))
+        yield Signal(
+            "factors.angle", scaled(dots, scale, unit), lambda item: shares(codes[item] * (scale[item] * unit))
+        )
     if len(new_items):
         values = np.zeros(known.size, np.float32)
         values[new_items] = guessed.dots(vector)
         yield Signal("content.new", values, lambda item: shares(guessed[int(new_items.searchsorted(item))]))
+
+
+@dataclass
+class _Shares:
+    """Divides the product of a history's vector with another among the history's items."""
+
+    factors: ItemFactors
+    history: History
+    items: np.ndarray
+    strengths: np.ndarray
+
+    def __call__(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places, pulls = self._pulls
+        parts = np.zeros(len(self.history.items))
+        parts[places] = target @ pulls
+        return self.history.items, parts
+
+    @cached_property
+    def _pulls(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where the items are, and (factors, items) what each adds to the vector: its shares in the unit vectors."""
+        count, axes = len(self.items), np.eye(len(self.factors.gram), dtype=np.float32)
+        own = replace(self.factors, vectors=np.vstack([self.factors.vectors[self.items], axes]))
+        pulls = own.shares(np.arange(count), self.strengths, count + np.arange(len(axes)))
+        return self.history.items.searchsorted(self.items), pulls
 
 
 def _crowd(known: Knowledge, history: History) -> Iterator[Signal]:

@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from recserve.families.kmeans.dense import Centroids
 from recserve.recommender import priors
 from recserve.recommender.alternatives import alternative_signals, likeness
-from recserve.recommender.blend import Blend, ranked
+from recserve.recommender.blend import Blend, Explainer, ranked
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.complements import complement_signals, correction_signals
 from recserve.recommender.content import Content
@@ -86,19 +85,21 @@ class Engine:
         model, length = known.model, own.length
         fresh = [] if seen == "only" else discovery_signals(known, own)
         # Items that the fit never saw give the signals of a long history nothing to go on.
-        fresh_length = length if known.learned.knows(own.items).any() else 0.0
+        fresh_length = length if known.learned.knows_any(own.items) else 0.0
         scores = model.discovery.score(fresh, fresh_length, known.size)
-        if seen == "exclude" and history.seen.all():
-            return Scored(scores, True, partial(model.discovery.explain, fresh, fresh_length))
+        explain_fresh = Explainer(model.discovery, fresh, fresh_length)
+        if seen == "exclude" and np.count_nonzero(history.seen) == len(history):
+            return Scored(scores, True, explain_fresh)
         again = repeat_signals(known, own, known.timeline.newest)
         odds = (1 - length) * model.repeat_odds[0] + length * model.repeat_odds[1]
         scores[own.items] = model.repeats.score(again, length, len(own.items)) + odds
+        explain_again = Explainer(model.repeats, again, length)
 
         def because(item: int) -> list[Reason]:
             place = int(own.items.searchsorted(item))
             if place == len(own.items) or own.items[place] != item:
-                return model.discovery.explain(fresh, fresh_length, item)
-            terms = {name: value for name, _, value in model.repeats.explain(again, length, place)}
+                return explain_fresh(item)
+            terms = {name: value for name, _, value in explain_again(place)}
             habit = terms.pop("repeat", 0.0) + odds
             return ranked([("repeat", item, habit), *((name, None, value) for name, value in terms.items())])
 
@@ -158,4 +159,4 @@ class Engine:
 
 def _blended(known: Knowledge, blend: Blend, signals: list[Signal], length: float) -> Scored:
     personal = any(signal.shares is not None and signal.values.any() for signal in signals)
-    return Scored(blend.score(signals, length, known.size), personal, partial(blend.explain, signals, length))
+    return Scored(blend.score(signals, length, known.size), personal, Explainer(blend, signals, length))

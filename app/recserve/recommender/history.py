@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from recserve.recommender.events import Events
-from recserve.recommender.history_kernels import sum_likings, weigh_recency
+from recserve.recommender.history_kernels import date_events, keep_latest, read_events, weigh_recency
 from recserve.recommender.units import Units
 
 MOST_ITEMS = 1000
@@ -27,39 +27,23 @@ class History:
     timed: bool
     """Whether the last of those times was given."""
     gap: float
+    taste: np.ndarray
+    """`liking`, but 0 for all but the latest `MOST_ITEMS` of the liked items."""
+    length: float
+    """From 0 for a history of one liked item to 1 for one of 100 or more, on a log scale."""
 
     @classmethod
     def of(cls, events: Events, units: Units, horizon: float = np.inf) -> "History":
         """An event dated after `horizon` has no known place, and counts as the oldest."""
-        # Of events at one time, those that only arrived then are the later.
-        time = np.where(events.timed, events.time, events.time + 1e-3)
-        if time.max(initial=-np.inf) > horizon:
-            time[time > horizon] = time.min()
-        order = time.argsort(kind="stable")
-        time, amounts = time[order], units.rated(events).amounts(events, np.zeros(len(order), np.intp))[order]
-        items = np.sort(events.item)
-        items = items[np.append(True, items[1:] != items[:-1])[: len(items)]]
-        place = items.searchsorted(events.item[order])
-        liking = sum_likings(place, time, amounts, events.rating[order], len(items))
-        liked = np.flatnonzero((amounts > 0) & (liking[place] > 0))
-        timed = bool(len(liked) and events.timed[order[liked[-1]]])
-        return cls(items, liking, place[liked], time[liked], timed, units.gap)
-
-    @cached_property
-    def taste(self) -> np.ndarray:
-        """`liking`, but 0 for all but the latest `MOST_ITEMS` of the liked items."""
-        if len(self.items) <= MOST_ITEMS:
-            return self.liking
-        latest = np.full(len(self.items), -1)
-        np.maximum.at(latest, self.place, np.arange(len(self.place)))
-        return np.where((latest >= np.partition(latest, -MOST_ITEMS)[-MOST_ITEMS]) | (self.liking < 0), self.liking, 0)
+        time = date_events(events.time, events.timed, horizon)
+        amounts = units.rated(events).amounts(events, np.zeros(len(time), np.int32))
+        orders = time.argsort(kind="stable"), events.item.argsort()
+        items, liking, place, time, liked, last = read_events(*orders, events.item, time, amounts, events.rating)
+        taste = liking if liked <= MOST_ITEMS else keep_latest(place, liking, MOST_ITEMS)
+        timed, length = last >= 0 and events.timed.item(last), min(math.log10(liked or 1) / 2, 1.0)
+        return cls(items, liking, place, time, timed, units.gap, taste, length)
 
     @cached_property
     def recency(self) -> np.ndarray:
         """float32[3, items]: the weights of the last event, of recent ones, and of those of the last visit."""
-        return weigh_recency(self.place, self.time, self.gap, len(self.items)) * np.minimum(self.taste, 2).clip(0)
-
-    @cached_property
-    def length(self) -> float:
-        """From 0 for a history of one liked item to 1 for one of 100 or more, on a log scale."""
-        return min(math.log10(np.count_nonzero(self.liking > 0) or 1) / 2, 1.0)
+        return weigh_recency(self.place, self.time, self.gap, self.taste)

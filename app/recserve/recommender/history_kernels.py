@@ -40,12 +40,81 @@ def sum_likings(pair: np.ndarray, time: np.ndarray, amount: np.ndarray, rating: 
 
 
 @exact_kernel
-def weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, pairs: int) -> np.ndarray:
+def date_events(time: np.ndarray, timed: np.ndarray, horizon: float) -> np.ndarray:
+    """Times to sort by. An event dated after `horizon` has no known place, and counts as the oldest."""
+    dates, oldest = np.empty(len(time)), np.inf
+    for event in range(len(time)):
+        # Of events at one time, those that only arrived then are the later.
+        dates[event] = time[event] if timed[event] else time[event] + 1e-3
+        oldest = min(oldest, dates[event])
+    for event in range(len(time)):
+        if dates[event] > horizon:
+            dates[event] = oldest
+    return dates
+
+
+@exact_kernel
+def read_events(
+    order: np.ndarray, by_item: np.ndarray, item: np.ndarray, time: np.ndarray, amount: np.ndarray, rating: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
+    """The arrays of a `History`, the count of liked items, and the last event in favour of one (or -1).
+
+    These events come in any order: `order` sorts them by time and `by_item` by item.
+    """
+    items, pair, count = np.empty(len(item), np.int32), np.empty(len(item), np.intp), 0
+    for event in by_item:
+        count += count == 0 or item[event] != items[count - 1]
+        items[count - 1], pair[event] = item[event], count - 1
+    pair, time, amount = pair[order], time[order], amount[order]
+    liking, kept, last, liked = sum_likings(pair, time, amount, rating[order], count), 0, -1, 0
+    for event in range(len(pair)):
+        if amount[event] > 0 and liking[pair[event]] > 0:
+            pair[kept], time[kept], last = pair[event], time[event], order[event]
+            kept += 1
+    for at in range(count):
+        liked += liking[at] > 0
+    return items[:count], liking, pair[:kept], time[:kept], liked, last
+
+
+@exact_kernel
+def keep_latest(pair: np.ndarray, liking: np.ndarray, most: int) -> np.ndarray:
+    """`liking`, but 0 for all but the latest `most` of the liked items."""
+    taste = np.minimum(liking, np.float32(0))
+    for event in range(len(pair) - 1, -1, -1):
+        if most and taste[pair[event]] == 0:
+            taste[pair[event]], most = liking[pair[event]], most - 1
+    return taste
+
+
+@exact_kernel
+def known_likes(items: np.ndarray, taste: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The items that are liked and `known`, and their taste."""
+    found, strengths, count = np.empty(len(items), np.int32), np.empty(len(items), np.float32), 0
+    for at, item in enumerate(items):
+        found[count], strengths[count] = item, taste[at]
+        count += taste[at] > 0 and item < len(known) and known[item]
+    return found[:count], strengths[:count]
+
+
+@exact_kernel
+def mix_evenly(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The mean of two sets of weights, each scaled down until its positive ones add up to 1."""
+    first_sum, second_sum, mixed = 0.0, 0.0, np.empty(len(first), np.float32)
+    for at in range(len(first)):
+        first_sum, second_sum = first_sum + max(first[at], 0), second_sum + max(second[at], 0)
+    for at in range(len(first)):
+        mixed[at] = (first[at] / max(first_sum, 1) + second[at] / max(second_sum, 1)) / 2
+    return mixed
+
+
+@exact_kernel
+def weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, taste: np.ndarray) -> np.ndarray:
     """float32[3, pairs]: how much each item's latest event counts as the last, a recent one, and one of this visit.
 
-    The nth event from the end weighs decay^n. Events of one time share their places equally.
+    The nth event from the end weighs decay^n. Events of one time share their places equally. An item's
+    taste scales its weights, by at most 2.
     """
-    weights = np.zeros((3, pairs), np.float32)
+    weights = np.zeros((3, len(taste)), np.float32)
     for row in range(3):
         decay, stop, left = _DECAYS[row], len(pair), 1.0
         while stop > 0 and left > _NEGLIGIBLE:
@@ -57,7 +126,8 @@ def weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, pairs: int) ->
                 left * (1 - decay**tied) / (tied * (1 - decay)) * (1 / (1 + gaps / 10) if row == 2 else fading(gaps))
             )
             for event in range(start, stop):
-                weights[row, pair[event]] = max(weights[row, pair[event]], level)
+                at = pair[event]
+                weights[row, at] = max(weights[row, at], level * min(taste[at], 2))
             stop, left = start, left * decay**tied
     return weights
 

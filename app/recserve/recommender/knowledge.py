@@ -7,9 +7,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.families.lfm.als import ItemFactors
-from recserve.recommender.codes import Codes
+from recserve.families.lfm.index import Codes
 from recserve.recommender.content import Content
 from recserve.recommender.history import History
+from recserve.recommender.history_kernels import known_likes
 from recserve.recommender.latest import Latest
 from recserve.recommender.links import parts
 from recserve.recommender.model import RecommenderModel
@@ -36,12 +37,14 @@ class Learned:
         """Whether the fit saw anybody like each item."""
         return self._known.take(items, mode="clip")
 
+    def knows_any(self, items: np.ndarray) -> bool:
+        return bool(np.count_nonzero(self.knows(items)))
+
     def fold_in(self, history: History) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """The history's vector, and the items and strengths that it rests on; None if there are none."""
-        usable = (history.taste > 0) & self.knows(history.items)
-        if self.factors is None or not usable.any():
+        items, strengths = known_likes(history.items, history.taste, self._known)
+        if self.factors is None or not len(items):
             return None
-        items, strengths = history.items[usable], history.taste[usable]
         return self.factors.fold_in(items, strengths), items, strengths
 
     @cached_property
@@ -80,11 +83,11 @@ class Described:
     def newcomers(self) -> tuple[np.ndarray, Codes, np.ndarray]:
         """The described items that the fit saw no events of, the factors that their terms predict, and the norms."""
         if (terms := self.learned.model.terms) is None:
-            return np.empty(0, np.intp), Codes(np.empty((0, 0))), np.empty(0)
+            return np.empty(0, np.intp), Codes(np.empty((0, 1), np.float32)), np.empty(0)
         described = np.flatnonzero(np.diff(self._in_terms.indptr))
         items = described[~self.learned.knows(described)]
         guessed = self._in_terms[items] @ terms.factors + terms.factors[-1]
-        return items, Codes(guessed), np.linalg.norm(guessed, axis=1) + 1e-12
+        return items, Codes(np.ascontiguousarray(guessed, np.float32)), np.linalg.norm(guessed, axis=1) + 1e-12
 
     @cached_property
     def _in_terms(self) -> csr_array:

@@ -36,7 +36,7 @@ class Latest:
 
     @cached_property
     def _liked(self) -> Events:
-        users = np.unique(self.events.user, return_inverse=True)[1]
+        users = np.unique(self.events.user, return_inverse=True)[1].astype(np.int32)
         return self.events[self.units.amounts(self.events, users) > 0]
 
     @cached_property

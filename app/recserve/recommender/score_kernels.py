@@ -80,9 +80,30 @@ def strongest(values: np.ndarray, count: int) -> np.ndarray:
 
 
 @kernel
-def add_curve(scores: np.ndarray, values: np.ndarray, bends: np.ndarray, weights: np.ndarray) -> None:
-    """scores += the sum over both k of weights[k] * v / (|v| + bends[k]). `values` may be shorter than `scores`."""
-    low, high, early, late = bends[0], bends[1], weights[0], weights[1]
+def values_at(values: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """values[items], and 0 past the end."""
+    found = np.zeros(len(items), np.float32)
+    for at, item in enumerate(items):
+        if item < len(values):
+            found[at] = values[item]
+    return found
+
+
+@kernel
+def scaled(values: np.ndarray, scales: np.ndarray, factor: float) -> np.ndarray:
+    """values * scales * factor, in one pass."""
+    products = np.empty(len(values), np.float32)
+    for at in range(len(values)):
+        products[at] = values[at] * scales[at] * np.float32(factor)
+    return products
+
+
+@kernel
+def add_curve(scores: np.ndarray, values: np.ndarray, curve: np.ndarray, length: float) -> None:
+    """scores += the curve of `Blend` at `values`, which may be shorter. Its rows are the bends, short and long."""
+    low, high = curve[0, 0], curve[0, 1]
+    early = np.float32((1 - length) * curve[1, 0] + length * curve[2, 0])
+    late = np.float32((1 - length) * curve[1, 1] + length * curve[2, 1])
     if early != 0 or late != 0:
         for at in range(min(len(scores), len(values))):
             near, far = abs(values[at]) + low, abs(values[at]) + high
@@ -103,17 +124,3 @@ def share_around(items: np.ndarray, amounts: np.ndarray, centre: int, reach: int
     for at in range(len(weights)):
         shares[np.uint32(items[first + np.uint64(at)])] += weights[at] * scale
     return shares
-
-
-@kernel
-def scan_codes(codes: np.ndarray, query: np.ndarray, dots: np.ndarray) -> None:
-    """dots[tile, j] += the sum over f of codes[tile, f, j] * query[f]. The count of factors is a multiple of 4."""
-    for tile in range(len(codes)):
-        for quad in range(len(query) // 4):
-            f = np.uint64(4 * quad)
-            g, h, i = f + np.uint64(1), f + np.uint64(2), f + np.uint64(3)
-            a, b, c, d = query[f], query[g], query[h], query[i]
-            for j in range(codes.shape[2]):
-                dots[tile, j] += (a * np.float32(codes[tile, f, j]) + b * np.float32(codes[tile, g, j])) + (
-                    c * np.float32(codes[tile, h, j]) + d * np.float32(codes[tile, i, j])
-                )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.recommender.score_kernels import Sparse, dot_rows, read_column, strongest, sum_rows
+from recserve.recommender.score_kernels import Sparse, dot_rows, read_column, strongest, sum_rows, values_at
 
 _FOLLOWED = 40
 
@@ -19,9 +19,10 @@ class Signal(NamedTuple):
     """For an item: the items of the query, and their parts of its value. Variants list the same items."""
 
     def at(self, items: np.ndarray) -> np.ndarray:
-        if not len(self.values):
-            return np.zeros(len(items), np.float32)
-        return self.values.take(items, mode="clip") * (items < len(self.values))
+        return values_at(self.values, items.astype(np.int32, copy=False))
+
+    def of(self, item: int) -> float:
+        return self.values.item(item) if item < len(self.values) else 0.0
 
 
 def follow(key: str, links: Sparse, items: np.ndarray, weights: np.ndarray, size: int) -> Signal:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recserve.recommender.events import Events
+from recserve.recommender.unit_kernels import count_votes, weigh_votes
 
 _ENOUGH_RATINGS = 20
-# Shares of the rating scale: up from its bottom, and down from the user's own mean.
-_LOW, _BELOW_OWN_MEAN = 0.45, 0.3
+_NO_SCALE = (np.nan, np.nan)
 
 
 @dataclass(frozen=True)
@@ -41,32 +41,18 @@ class Units:
 
     def votes(self, events: Events) -> np.ndarray:
         """float32: each event's strength, 1 being typical. A low rating or a negative quantity makes it negative."""
-        votes = np.minimum(np.maximum(events.strength / np.float64(self.strength), -16), 16)
-        against = events.weight < 0
-        if self.rating_scale is not None:
-            against |= self._levels(events) < _LOW
-        return np.where(against, -np.abs(votes), votes).astype(np.float32)
+        return count_votes(events.strength, events.weight, events.rating, self.strength, self._scale)
 
     def amounts(self, events: Events, user: np.ndarray) -> np.ndarray:
         """Votes, times at most 2 either way for quantity and rating. One far below its `user`'s mean is negative."""
         amounts = self.votes(events)
-        if not np.isnan(events.weight).all():
-            size = np.nan_to_num(np.abs(events.weight) / np.float64(self.weight), nan=1.0)
-            amounts *= size.clip(1 / 16, 16) ** 0.25
-        if self.rating_scale is not None:
-            levels = self._levels(events)
-            rated = np.flatnonzero(levels == levels)
-            levels, raters = levels[rated], user[rated]
-            means = np.bincount(raters, levels)[raters] / np.bincount(raters)[raters]
-            amounts[rated] *= np.where(
-                (levels < means - _BELOW_OWN_MEAN) & (amounts[rated] > 0), -1, 0.5 + 0.75 * levels
-            )
+        weigh_votes(amounts, events.weight, events.rating, user, self.weight, self._scale)
         return amounts
 
-    def _levels(self, events: Events) -> np.ndarray:
-        """Ratings as 0 to 1, or NaN."""
-        lowest, highest = self.rating_scale or (0.0, 1.0)
-        return np.minimum(np.maximum((events.rating - np.float64(lowest)) / (highest - lowest), 0), 1)
+    @property
+    def _scale(self) -> tuple[float, float]:
+        lowest, highest = self.rating_scale or _NO_SCALE
+        return float(lowest), float(highest)
 
 
 def _typical(values: np.ndarray, otherwise: float) -> float:

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from recserve.families.lfm.als_kernels import solve_rows
 from recserve.families.lfm.sides import LEAST_RIDGE, Side, blank, padded, padded_width
 from recserve.kernels.progress import SILENT, Progress
 
@@ -53,7 +54,14 @@ class ItemFactors:
     def fold_in(self, items: np.ndarray, strengths: np.ndarray | None = None) -> np.ndarray:
         """The vector of a user with these distinct, known items. `vectors @ it` are that user's scores."""
         strengths = np.ones(len(items), np.float32) if strengths is None else strengths
-        return self._fold_in(np.array([0, len(items)], np.int32), items, strengths)[0]
+        # A request waits for this, and dividing one row into blocks would take longer than solving it.
+        vectors, gram, ones = self._for_kernel
+        confidence = self.confidence * max(len(items), 1) ** -self.activity_damping
+        weights, solved = np.array([confidence, self.ridge], np.float32), np.zeros((1, len(gram)), np.float32)
+        row = np.array([0, len(items)], np.int32), np.ascontiguousarray(items, np.int32)
+        targets = _targets(strengths, self.emphasis)
+        solve_rows(*row, targets, weights[:1], ones, weights[1:], vectors, gram, solved, _FOLD_IN_STEPS, 1.0)
+        return solved[0, : len(self.gram)]
 
     def fold_in_many(self, histories: csr_array) -> np.ndarray:
         """float32[rows, factors] for a matrix of strengths."""
@@ -97,7 +105,7 @@ def _targets(strengths: np.ndarray, emphasis: float) -> np.ndarray:
     strengths = np.ascontiguousarray(strengths, np.float32)
     if emphasis == 0:
         return np.sign(strengths)
-    return strengths if (strengths == 1).all() else strengths ** np.float32(emphasis)
+    return strengths if not np.count_nonzero(strengths != 1) else strengths ** np.float32(emphasis)
 
 
 def _confidences(lengths: np.ndarray, confidence: float, damping: float) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.families.lfm.index_kernels import TILE, encode, rank_among, scan
+from recserve.families.lfm.index_kernels import TILE, coded_dots, encode, rank_among, scan
 from recserve.kernels.pool import map_blocks
 
 NO_ITEMS = np.empty(0, np.int32)
@@ -33,6 +33,26 @@ class ItemLists(NamedTuple):
         return self.of_rows(np.cumsum([0, *map(len, kept)], dtype=np.int32), np.concatenate(kept))
 
 
+class Codes:
+    """float32[items, factors] in 8 bits. A scan is bound by memory, so a quarter of the bytes is much quicker."""
+
+    def __init__(self, vectors: np.ndarray, order: np.ndarray | None = None) -> None:
+        self._count, self._factors = vectors.shape
+        tiles = -(-self._count // TILE)
+        self.tiles = np.zeros((tiles, -(-self._factors // 2), TILE, 2), np.int8)
+        self.steps, self.slack = np.zeros((2, tiles * TILE), np.float32)
+        order = np.arange(self._count, dtype=np.int32) if order is None else order
+        encode(vectors, order, self.tiles, self.steps, self.slack)
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        """The vector as it is scored."""
+        return self.tiles[row // TILE, :, row % TILE].ravel()[: self._factors] * self.steps[row]
+
+    def dots(self, vector: np.ndarray) -> np.ndarray:
+        """The product of each with a float32 vector, which is rounded to 16 bits."""
+        return coded_dots(self.tiles, self.steps, vector[None])[: self._count]
+
+
 class ItemIndex:
     """Built from float32[items, factors] in about the time of copying them a few times.
 
@@ -41,15 +61,11 @@ class ItemIndex:
     """
 
     def __init__(self, vectors: np.ndarray) -> None:
-        count, factors = vectors.shape
-        tiles = -(-count // TILE)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
         order = np.argsort(-lengths).astype(np.int32)
-        codes = np.zeros((tiles, -(-factors // 2), TILE, 2), np.int8)
-        steps, slack = np.zeros((2, tiles * TILE), np.float32)
-        encode(vectors, order, codes, steps, slack)
+        codes = Codes(vectors, order)
         self.vectors = vectors
-        self._arrays = vectors, order, codes, steps, slack, lengths[order[::TILE]]
+        self._arrays = vectors, order, codes.tiles, codes.steps, codes.slack, lengths[order[::TILE]]
 
     def best(
         self, queries: np.ndarray, n: int, seen: ItemLists, banned: np.ndarray = NO_ITEMS

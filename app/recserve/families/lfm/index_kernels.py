@@ -96,6 +96,19 @@ def _encode_query(queries: np.ndarray, row: int, coded: np.ndarray) -> tuple[np.
     return np.float32(step), np.float32(squares**0.5 * (1 + _ROUNDING))
 
 
+@kernel
+def coded_dots(codes: np.ndarray, steps: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """float32[tiles * TILE]: the product of the first query with each vector as it is coded."""
+    coded, dots = np.zeros(2 * codes.shape[1], np.int16), np.empty(TILE, np.int32)
+    products, unit = np.empty(len(steps), np.float32), _encode_query(queries, 0, coded)[0]
+    for tile in range(len(codes)):
+        _tile_dots(codes, tile, coded, dots)
+        for j in range(TILE):
+            at = np.uint64(tile * TILE) + np.uint64(j)
+            products[at] = np.float32(dots[j]) * unit * steps[at]
+    return products
+
+
 @inline_kernel
 def _toggle_seen(blocked: np.ndarray, bit: int, seen: np.ndarray, start: int, stop: int) -> None:
     """Block a query's distinct items, or undo that."""

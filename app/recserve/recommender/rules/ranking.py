@@ -59,7 +59,8 @@ class Rules:
         if history is not None:
             banned += (_disliked(history), _seen(history)) if seen == "exclude" else (_disliked(history),)
         for items in banned:
-            scores[items] = -np.inf
+            if len(items):
+                scores.put(items, -np.inf)
         return scores
 
     def objection(self, item: int, history: Events, seen: str) -> str | None:
@@ -81,13 +82,13 @@ class Rules:
 
 
 def _seen(history: Events) -> np.ndarray:
-    return history.item[history.seen]
+    return history.item.compress(history.seen)
 
 
 def _disliked(history: Events) -> np.ndarray:
     """Items with a negative event, and no later positive one that counts as seen."""
     negative = history.strength < 0
-    if not negative.any():
+    if not np.count_nonzero(negative):
         return history.item[:0]
     rows = np.flatnonzero(negative | (history.seen & (history.strength > 0)))
     newest_first = rows[np.argsort(history.time[rows], kind="stable")[::-1]]

@@ -85,7 +85,7 @@ class _Lister:
             "holdout": arm is Arm.HOLDOUT,
         }
         if self._paged:
-            answer["next"] = paging.to_cursor(np.concatenate([self._shown, best.items])) if best.more else None
+            answer["next"] = paging.to_cursor(self._shown.tolist() + best.items.tolist()) if best.more else None
         return answer
 
     def for_anyone(self, scored: Scored, source: str, banned: np.ndarray = _NO_ITEMS) -> Answer:
