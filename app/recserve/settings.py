@@ -49,7 +49,9 @@ class Settings(Limits):
     fit_niceness: int = Field(10, ge=0, le=19)
 
     dask_scheduler: str | None = None
+    dask_wait_seconds: PositiveFloat = 60
     data_locations: Words = ()
+    partition_rows: PositiveInt = 2_000_000
 
     api_keys: Words = Field((), repr=False)
     read_keys: Words = Field((), repr=False)

@@ -1,6 +1,5 @@
 """Uploads that carry their own types: Parquet, Arrow IPC and NumPy's .npy."""
 
-import io
 from pathlib import Path
 from tokenize import TokenError
 
@@ -8,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from recserve.data import headers
+from recserve.data.decoding import opened
 from recserve.data.limits import check_expanded, check_shape, no_rows
 from recserve.data.numerals import Notation
 from recserve.data.table import ArrayTable, FrameTable, Table
@@ -28,15 +28,24 @@ def read_columnar(source: Path | bytes, is_parquet: bool, request: TableRequest,
         # The library's message would name the server's own path.
         name = "Parquet" if is_parquet else "Arrow"
         raise Unreadable(f"The {name} file is damaged or cut short, or has types that cannot be read.") from None
+    stored, named, notes = name_columns(frame, request)
+    frame = frame[list(stored.values())]
+    frame.columns = list(stored)
+    for place, dtype in enumerate(frame.dtypes):
+        if not dtype.is_numeric():
+            frame.replace_column(place, simplify(frame.to_series(place)))
+    return FrameTable(frame, named, notes, Notation(request.decimal, ".", request.day_first), typed=True)
+
+
+def name_columns(frame: pl.DataFrame, request: TableRequest) -> tuple[dict[str, str], bool, list[str]]:
+    """The frame's name for each column of its table, whether the table has real names, and notes."""
     notes: list[str] = []
     kept = {name: name for name in frame.columns}
     if request.names is None or len(request.names) != frame.width:
         drop_row_numbers(frame, kept, notes)
     names = tuple(kept) if request.names is None else headers.given(request.names, len(kept))
-    columns = frame.to_dict()
-    frame = pl.DataFrame({name: _simplify(columns[source]) for name, source in zip(names, kept, strict=True)})
     named = request.names is not None or names != headers.numbered(len(names))
-    return FrameTable(frame, named, notes, Notation(request.decimal, ".", request.day_first), typed=True)
+    return dict(zip(names, kept, strict=True)), named, notes
 
 
 def _collect(scan: pl.LazyFrame, limits: Limits) -> pl.DataFrame:
@@ -47,7 +56,7 @@ def _collect(scan: pl.LazyFrame, limits: Limits) -> pl.DataFrame:
         raise no_rows()
     check_shape(limits, rows, len(schema))
     if all(dtype.is_numeric() or dtype.is_temporal() for dtype in schema.dtypes()):
-        return scan.collect()
+        return scan.collect(engine="in-memory")
     batches, size = [], 0
     for batch in scan.collect_batches(chunk_size=min(1 << 16, max(256, _BATCH_CELLS // len(schema)))):
         # Repeats of one string share their bytes for now, but not once they are tokenized or sent back.
@@ -60,7 +69,7 @@ def _collect(scan: pl.LazyFrame, limits: Limits) -> pl.DataFrame:
     return pl.concat(batches)
 
 
-def _simplify(column: pl.Series) -> pl.Series:
+def simplify(column: pl.Series) -> pl.Series:
     """A column in one of the types that a table converts from."""
     if column.dtype in (pl.Categorical, pl.Enum, pl.Time):
         return column.cast(pl.String)
@@ -76,7 +85,7 @@ def _simplify(column: pl.Series) -> pl.Series:
 
 def read_array(source: Path | bytes, request: TableRequest, limits: Limits) -> Table:
     """An array of numbers with one or two dimensions. Its header is checked first, and nothing is ever unpickled."""
-    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+    with opened(source) as file:
         try:
             formats = np.lib.format
             is_old = formats.read_magic(file) == (1, 0)
@@ -88,7 +97,9 @@ def read_array(source: Path | bytes, request: TableRequest, limits: Limits) -> T
             rows, width = (*shape, 1)[:2]
             check_shape(limits, rows, width)
             file.seek(0)
-            array = formats.read_array(file, allow_pickle=False).reshape(rows, width)
+            # What is written to a mapped array stays out of the file.
+            cells = np.load(source, mmap_mode="c") if isinstance(source, Path) else formats.read_array(file)
+            array = np.asarray(cells).reshape(rows, width)
         except (ValueError, EOFError, SyntaxError, TokenError):
             raise Unreadable("The .npy file is damaged or cut short. Send it again.") from None
     if not dtype.isnative or dtype.itemsize > 8:

@@ -19,6 +19,8 @@ class Progress:
     stage: str = ""
     start: float = 0.0
     end: float = 1.0
+    memory_setting: str = Limits.variable("max_fit_memory")
+    """What raises `memory`."""
 
     def part(self, start: float, end: float, stage: str | None = None) -> "Progress":
         """Enter the stretch from `start` to `end` of this one (both 0 to 1)."""
@@ -35,7 +37,7 @@ class Progress:
         if self.memory is not None and size > self.memory:
             raise TooLarge(
                 f"This fit needs about {size / 2**20:,.0f} MiB for {purpose}, and the limit is "
-                f"{self.memory / 2**20:,.0f} MiB. Ask for less, or raise {Limits.variable('max_fit_memory')}."
+                f"{self.memory / 2**20:,.0f} MiB. Ask for less, or raise {self.memory_setting}."
             )
 
     def _overall(self, fraction: float) -> float:

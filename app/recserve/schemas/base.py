@@ -1,8 +1,8 @@
 """Fields that the requests and answers of every family share."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation, model_validator
 
 
 def _number_to_id(value: object) -> object:
@@ -64,6 +64,23 @@ class RowsRequest(TableRequest):
 
 class FitRequest(TableRequest):
     seed: int = Field(0, ge=0, lt=2**32, description="The same data, parameters and seed give the same model.")
+
+
+class SourceRequest(FitRequest):
+    """A fit whose rows may be read from where they lie."""
+
+    source: str | None = Field(
+        None,
+        min_length=1,
+        max_length=4096,
+        description="In place of `data`: a folder or s3:// prefix of Parquet files, where the server allows it.",
+    )
+
+    @model_validator(mode="after")
+    def _one_table(self) -> Self:
+        if self.source is not None and self.data is not None:
+            raise ValueError("Send either `data` or `source`, and not both")
+        return self
 
 
 class PageRequest(Request):

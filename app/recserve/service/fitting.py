@@ -11,7 +11,8 @@ from recserve.kernels.progress import Progress
 from recserve.service.families import FAMILIES
 from recserve.service.intake import Submission
 from recserve.service.keepers import KeptFamily
-from recserve.settings import Limits
+from recserve.service.placing import fit_kept, fit_submission
+from recserve.settings import Settings
 from recserve.store.artefacts import Artefact
 from recserve.store.folder import Store
 from recserve.store.queue import now
@@ -34,13 +35,16 @@ class Outcome:
     """With `promoted` if the family chooses whether its versions go live."""
 
 
-def run_fit(task: Task, limits: Limits, progress: Progress) -> Outcome:
+def run_fit(task: Task, settings: Settings, progress: Progress) -> Outcome:
     started, family = time.perf_counter(), FAMILIES[task.family]
-    progress.part(0.0, 0.05, "reading")
-    request = task.submission.request(family.request, limits)
+    working = progress.part(0.0, 0.97, "reading")
     kept = family if isinstance(family, KeptFamily) else None
-    source = kept.read(task.root, task.name) if kept else task.submission.table(request, limits)
-    fitted = family.fit(source, request, progress.part(0.05, 0.97, "fitting"))
+    if kept:
+        request = task.submission.request(family.request, settings)
+        source = kept.read(task.root, task.name)
+        fitted = fit_kept(kept, source, request, settings, working)
+    else:
+        fitted = fit_submission(family, task.submission, settings, working)
     progress.part(0.97, 1.0, "storing")
     artefact = Store(task.root).artefacts.write(task.key, fitted.model)
     card = {

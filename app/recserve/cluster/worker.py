@@ -1,0 +1,54 @@
+"""What a Dask worker runs. Other releases call `perform` too, so its name and arguments must stay."""
+
+import time
+
+from distributed import Reschedule, get_worker
+
+from recserve.cluster.orders import PROGRESS_TOPIC, Order, Parcel, release, unseal
+from recserve.errors import RecserveError, TooLarge, Unavailable
+from recserve.kernels.progress import Progress
+
+_REPORT_SECONDS = 0.1
+_MORE_MEMORY = "the `--memory-limit` of the Dask workers"
+
+
+def perform(order: Order, *held: Parcel) -> Parcel:
+    worker = get_worker()
+    if order.release != release():
+        return Parcel(refusal=wrong_release(worker.address, f"recserve {release()}", order.release))
+    progress = Progress(_Reporter(), worker.memory_manager.memory_limit, memory_setting=_MORE_MEMORY)
+    try:
+        prepare, work, arguments = unseal(order, held, progress)
+        prepare()
+        return Parcel(work(*arguments))
+    except RecserveError as refusal:
+        # A new error, since the traceback of this one holds all the data.
+        return Parcel(refusal=type(refusal)(refusal.detail, refusal.code))
+    except MemoryError:
+        return Parcel(refusal=TooLarge(f"A Dask worker ran out of memory. Send less data, or raise {_MORE_MEMORY}."))
+
+
+def wrong_release(address: str, found: str, wanted: str) -> Unavailable:
+    return Unavailable(
+        f"The Dask worker at {address} has {found}, and this server has recserve {wanted}. "
+        f"Install recserve[dask]=={wanted} on the scheduler and on every worker.",
+        "cluster_version",
+    )
+
+
+class _Reporter:
+    """Publishes a task's progress a few times a second, and stops the task once nobody wants its result."""
+
+    def __init__(self) -> None:
+        self._worker = get_worker()
+        self._task = self._worker.state.tasks[self._worker.get_current_task()]
+        self._due, self._stage = 0.0, ""
+
+    def __call__(self, fraction: float, stage: str) -> None:
+        # The scheduler gives up the tasks of a client that leaves, be it killed, but cannot stop a running thread.
+        if self._task.state == "cancelled":
+            # Unlike an error, this is right even if the task is wanted again by the time it has stopped.
+            raise Reschedule
+        if stage != self._stage or time.monotonic() > self._due:
+            self._due, self._stage = time.monotonic() + _REPORT_SECONDS, stage
+            self._worker.log_event(PROGRESS_TOPIC, [self._task.key, float(fraction), stage])

@@ -1,0 +1,110 @@
+"""A table that is a run of rows in Parquet files, and reads a column only when it is asked for."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import polars as pl
+
+from recserve.data.cells import listed, quoted
+from recserve.data.locations import File, filesystem, reading, stamp
+from recserve.data.numerals import Notation
+from recserve.data.table import FrameTable, Table
+from recserve.data.typed_files import simplify
+from recserve.errors import Conflict, Invalid
+
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class Run:
+    file: File
+    start: int
+    stop: int
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        with reading(self.file.name), _opened(self.file) as parquet:
+            stored = set(parquet.schema_arrow.names)
+            cells = self._stored(parquet, [name for name in columns if name in stored]) if stored & {*columns} else {}
+        for name in set(columns) - stored:
+            cells[name] = pl.repeat(_folder_values(self.file)[name], self.stop - self.start, dtype=str, eager=True)
+        return pl.DataFrame({name: simplify(cells[name]) for name in columns})
+
+    def _stored(self, parquet: Any, columns: list[str]) -> dict[str, pl.Series]:
+        sizes = [parquet.metadata.row_group(at).num_rows for at in range(parquet.num_row_groups)]
+        bounds = np.cumsum([0, *sizes])
+        groups = np.flatnonzero((bounds[:-1] < self.stop) & (bounds[1:] > self.start)).tolist()
+        frames, at = [], int(bounds[groups[0]])
+        # In batches, since one row group may be larger than a worker's memory.
+        for batch in parquet.iter_batches(row_groups=groups, columns=columns, use_threads=False):
+            if at + len(batch) > self.start:
+                frames.append(pl.DataFrame(batch[max(self.start - at, 0) : self.stop - at]))
+            if (at := at + len(batch)) >= self.stop:
+                break
+        return pl.concat(frames).to_dict()
+
+
+def read_footer(file: File) -> tuple[int, list[str]]:
+    """A file's number of rows, and its columns."""
+    with reading(file.name), _opened(file) as parquet:
+        names = parquet.schema_arrow.names
+        return parquet.metadata.num_rows, names + [name for name in _folder_values(file) if name not in names]
+
+
+def _folder_values(file: File) -> dict[str, str | None]:
+    """The columns that a writer has put in the names of folders, as in `country=FR/part-0.parquet`."""
+    pairs = (folder.partition("=") for folder in file.name.split("/")[:-1] if "=" in folder)
+    return {unquote(name): None if value == _NO_VALUE else unquote(value) for name, _, value in pairs}
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    from pyarrow.parquet import ParquetFile
+
+    system = filesystem(file.path)
+    if stamp(system.info(file.path)) != file.stamp:
+        raise Conflict(f"The file {quoted(file.name)} of `source` changed during the fit. Send the fit again.")
+    with system.open(file.path, cache_type="none") as stream:
+        yield ParquetFile(stream, pre_buffer=False, buffer_size=1 << 22)
+
+
+class RunsTable(Table):
+    """It keeps no cells, so it is light to send and to hold."""
+
+    def __init__(self, runs: list[Run], stored: dict[str, str], named: bool, notation: Notation) -> None:
+        """`stored` has each column's name in the files."""
+        super().__init__(tuple(stored), sum(run.stop - run.start for run in runs), named, [], notation)
+        self._runs, self._stored = runs, stored
+
+    def where(self, row: int) -> str:
+        for run in self._runs:
+            if row < run.stop - run.start:
+                break
+            row -= run.stop - run.start
+        return f"row {run.start + row + 1} of {quoted(run.file.name)}"
+
+    def with_cells(self, columns: Sequence[str]) -> Table:
+        """These columns, read in one go and kept."""
+        frames = [run.read([self._stored[name] for name in columns]) for run in self._runs]
+        try:
+            frame = pl.concat(frames, how="vertical_relaxed")
+        except pl.exceptions.PolarsError:
+            names = listed([run.file.name for run in self._runs])
+            raise Invalid(f"`source`: one of {listed(columns)} has types that do not go together in {names}.") from None
+        frame.columns = list(columns)
+        return _Loaded(frame, self)
+
+    def _cells(self, column: str) -> pl.Series:
+        return self.with_cells([column])._cells(column)
+
+
+class _Loaded(FrameTable):
+    def __init__(self, frame: pl.DataFrame, whole: RunsTable) -> None:
+        super().__init__(frame, whole.named, whole.notes, whole._notation, typed=True)
+        self._whole = whole
+
+    def where(self, row: int) -> str:
+        return self._whole.where(row)
