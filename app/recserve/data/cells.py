@@ -20,10 +20,15 @@ NO_CATEGORY = frozenset(
 MISSING = NO_CATEGORY | {"-", "--", "–", "—", ".", "None", "none", "nil", "NaT", "0000-00-00", "0000-00-00 00:00:00"}
 BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 LARGEST_EXACT_FLOAT = 2**53
+# Up to here, a Python loop is quicker than starting a Polars query.
+_FEW_CELLS = 500
 
 
 def trimmed(text: pl.Series, missing: frozenset[str] = MISSING) -> pl.Series:
     """Text without the space around it, and null where it says that the value is missing."""
+    if len(text) <= _FEW_CELLS:
+        cells = [(cell or "").strip() for cell in text.to_list()]
+        return pl.Series([None if cell in missing else cell for cell in cells], dtype=pl.String)
     cell = pl.first().str.strip_chars()
     return text.to_frame().select(pl.when(~cell.is_in(list(missing))).then(cell)).to_series()
 
@@ -38,6 +43,8 @@ def as_category(text: str) -> str | None:
 
 def as_categories(text: pl.Series) -> pl.Series:
     """`as_category` for a whole column."""
+    if len(text) <= _FEW_CELLS:
+        return pl.Series([as_category(cell or "") for cell in text.to_list()], dtype=pl.String)
     if text.str.contains(r"[^\x00-\x7f]").any():
         text = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
     return trimmed(text, NO_CATEGORY)
@@ -58,6 +65,8 @@ def spell(value: Any) -> str | None:
 
 def as_text(column: pl.Series) -> pl.Series:
     """`spell` for a whole column."""
+    if column.dtype == pl.String:
+        return column
     if column.dtype.is_nested():
         return pl.Series([spell(plain(value)) for value in column.to_list()], dtype=pl.String)
     if column.dtype.is_decimal():

@@ -77,7 +77,8 @@ def _prepare(data: bytes, delimiter: str) -> tuple[bytes, Dialect]:
         data, delimiter = data.replace(delimiter.encode(), UNIT_SEPARATOR.encode()), UNIT_SEPARATOR
     head, mark = _head(data), delimiter.encode()
     dialect = Dialect(delimiter, padded=_is_padded(head, mark))
-    if b'"' not in head and re.search(b"(?m)(?:^|%s)'[^'\n]*'%s" % (re.escape(mark), re.escape(mark)), head):
+    may_quote = b"'" in head and b'"' not in head
+    if may_quote and re.search(b"(?m)(?:^|%s)'[^'\n]*'%s" % (re.escape(mark), re.escape(mark)), head):
         dialect = _with_fewer_repairs(head, dialect, replace(dialect, quote="'"), ties=True)
     if b'\\"' in head:
         dialect = _with_fewer_repairs(head, dialect, replace(dialect, escape="\\"), ties=False)
@@ -91,6 +92,8 @@ def _is_padded(head: bytes, mark: bytes) -> bool:
         spaced = text.count(mark + b" ") + text.count(b" " + mark) - text.count(b" " + mark + b" ")
         return spaced / max(1, text.count(mark))
 
+    if b" " not in head:
+        return False
     unquoted = re.sub(rb'"[^"]*"', b"", head)
     first, _, rest = unquoted.lstrip().partition(b"\n")
     return share(unquoted) > 0.5 or (share(first) == 1 and share(rest) > 0.1)

@@ -18,15 +18,16 @@ _FEW_VALUES = 20
 
 
 def kind_of(name: str, cells: pl.Series, notation: Notation) -> Kind:
+    dtype = cells.dtype
     if cells.null_count() == len(cells):
         return "empty"
-    if cells.dtype == pl.Boolean:
+    if dtype.is_numeric():
+        return "empty" if dtype.is_float() and (first := cells[0]) != first and cells.is_nan().all() else "number"
+    if dtype == pl.Boolean:
         return "boolean"
-    if cells.dtype.is_numeric():
-        return "empty" if cells.dtype.is_float() and cells[0] != cells[0] and cells.is_nan().all() else "number"
-    if cells.dtype in (pl.Date, pl.Datetime):
+    if dtype in (pl.Date, pl.Datetime):
         return "time"
-    if cells.dtype.is_nested():
+    if dtype.is_nested():
         return _kind_of_lists(cells)
     return _kind_of_text(name, as_text(cells), notation)
 
@@ -64,7 +65,7 @@ def _kind_of_text(name: str, text: pl.Series, notation: Notation) -> Kind:
         sample = trimmed(text).drop_nulls().head(SAMPLE_ROWS)
     if sample.is_empty():
         return "empty"
-    if _are_booleans(sample) and _are_booleans(trimmed(text.unique())):
+    if sample[0].lower() in BOOLEANS and _are_booleans(sample) and _are_booleans(trimmed(text.unique())):
         return "boolean"
     if not sample.str.contains(r"^.{0,20}\d").any() or sample.str.contains(CODE).any():
         return "text"

@@ -12,6 +12,7 @@ from recserve.data.numerals import marks_that_fit
 from recserve.schemas.base import TableRequest
 
 _DATE = re.compile(r"\d{1,4}[-/. ](?:\d{1,2}|[A-Za-z]{3})[-/. ]\d{2,4}(?:$|[ T])").match
+_ALL_PLAIN = re.compile(r"(?:-?[0-9]{1,99}+(?:\.[0-9]{1,99}+)?+(?:\n|\Z))++").fullmatch
 _MOST_TITLE_ROWS = 30
 # This many columns and rows are enough to tell a header from data.
 _EVIDENCE = 40
@@ -40,7 +41,10 @@ def has_usual_name(row: list[str]) -> bool:
 
 def filled_width(row: list[str]) -> int:
     """The number of cells up to the last one that is not empty."""
-    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
+    width = len(row)
+    while width and not row[width - 1].strip():
+        width -= 1
+    return width
 
 
 def find_layout(rows: list[list[str]], request: TableRequest, notes: list[str], plain_text: bool = False) -> Layout:
@@ -93,7 +97,7 @@ def _column(body: list[list[str]], place: int) -> list[str]:
 
 def _count_titles(rows: list[list[str]], places: list[int]) -> int:
     """How many of the rows, none of them blank, stand above the table. `places` has their places in the file."""
-    sizes = [sum(bool(cell.strip()) for cell in row[: 2 * _EVIDENCE]) for row in rows]
+    sizes = [sum(map(bool, map(str.strip, row[: 2 * _EVIDENCE]))) for row in rows]
     if max(sizes) == 1:
         return _count_titles_of_one_column(rows, places)
     comments = next((count for count, row in enumerate(rows) if not row[0].startswith("# ")), 0)
@@ -158,6 +162,8 @@ def _named_in(request: TableRequest) -> list[str]:
 
 def _holds_values(cells: list[str]) -> bool:
     present = [cell for cell in cells if cell not in MISSING]
+    if present and _ALL_PLAIN("\n".join(present)):
+        return True
     return sum(map(is_value, present)) > 0.7 * len(present) > 0 or (len(present) == 2 and is_value(present[0]))
 
 

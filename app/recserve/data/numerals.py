@@ -21,6 +21,7 @@ def _pattern(mark: str) -> str:
 
 _PATTERNS = {mark: _pattern(mark) for mark in _OTHER_MARK}
 _MATCHERS = {mark: re.compile(pattern).match for mark, pattern in _PATTERNS.items()}
+_PLAIN = re.compile(r"-?[0-9]{1,99}(\.[0-9]{1,99})?").fullmatch
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
@@ -37,6 +38,9 @@ class Notation:
 
 def marks_that_fit(cell: str) -> list[str]:
     """The decimal marks with which a cell is a number."""
+    # Only three digits after a point can be a group of thousands.
+    if (plain := _PLAIN(cell)) and len(plain[1] or "") != 4:
+        return ["."] if plain[1] else [".", ","]
     bare = cell.strip(" $€£¥%\u00a0").replace("−", "-")
     return [mark for mark, matches in _MATCHERS.items() if len(bare) < 400 and matches(bare)]
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
-from operator import itemgetter
 from types import NoneType
 from typing import Any
 
@@ -32,6 +31,10 @@ _TEXT = {str, NoneType}
 _SHAPES: dict[type, str] = {dict: "an object", list: "a list"}
 # Reading visits every cell of rows x columns, so objects that share hardly any keys would cost their count squared.
 _MOST_CELLS_PER_VALUE = 100
+_BLOCK_CELLS = 4096
+
+Cells = tuple[list[Any], set[type]]
+"""A column's values, and their types."""
 
 
 def read_rows(rows: list[Any], request: TableRequest, limits: Limits) -> Table:
@@ -73,7 +76,9 @@ def _shape(rows: list[Any]) -> type | None:
 def _keys(rows: list[dict[str, Any]], limits: Limits) -> tuple[str, ...]:
     if len(rows) == 1:
         return tuple(rows[0])
-    keys = tuple(dict.fromkeys(chain.from_iterable(rows)))
+    # Usually the first row has every key, which a set shows several times quicker than an ordered one.
+    has_all = len(set().union(*rows)) == len(rows[0])
+    keys = tuple(rows[0] if has_all else dict.fromkeys(chain.from_iterable(rows)))
     check_shape(limits, len(rows), len(keys))
     cells = len(rows) * len(keys)
     if cells > 10**6 and cells > _MOST_CELLS_PER_VALUE * sum(map(len, rows)):
@@ -92,6 +97,22 @@ def _width(rows: list[list[Any]]) -> int:
     return width
 
 
+def _transposed(rows: list[Any], keys: Sequence[Any]) -> list[Cells]:
+    """All columns in one sweep, a block of rows at a time, since fetching a row costs more than reading it."""
+    columns: list[Cells] = [([], set()) for _ in keys]
+    step = max(_FEW_ROWS, _BLOCK_CELLS // len(keys))
+    for start in range(0, len(rows), step):
+        block = rows[start : start + step]
+        for key, (values, types) in zip(keys, columns, strict=True):
+            try:
+                cells = [row[key] for row in block]
+            except KeyError:
+                cells = [row.get(key) for row in block]
+            values += cells
+            types.update(map(type, cells))
+    return columns
+
+
 class RowsTable(Table):
     """Each override is a short cut for cells of the expected type, and leaves the rest to `Table`."""
 
@@ -102,14 +123,18 @@ class RowsTable(Table):
         self._rows = rows
         self._row_keys = keys
         self._series: dict[str, pl.Series] = {}
+        self._read: dict[str, Cells] | None = None
+
+    def _column(self, column: str) -> Cells:
+        if self._read is None:
+            self._read = dict(zip(self.columns, _transposed(self._rows, self._row_keys), strict=True))
+        return self._read[column]
 
     def values(self, column: str, count: int | None = None) -> list[Any]:
-        key = self._row_keys[self._positions[column]]
-        rows = self._rows if count is None else self._rows[:count]
-        try:
-            return list(map(itemgetter(key), rows))
-        except KeyError:
-            return [row.get(key) for row in rows]
+        return self._column(column)[0][:count]
+
+    def starts_with_float(self, column: str) -> bool:
+        return type(self._column(column)[0][0]) is float
 
     def present(self, column: str) -> list[bool] | None:
         if isinstance(self._row_keys, range):
@@ -121,8 +146,8 @@ class RowsTable(Table):
     def kind(self, column: str) -> Kind:
         if column in self._kinds:
             return self._kinds[column]
-        values = self.values(column)
-        types = set(map(type, values)) - {NoneType}
+        values, types = self._column(column)
+        types = types - {NoneType}
         if types and types <= _NUMBERS:
             self._kinds[column] = "number"
         elif types == {bool}:
@@ -139,7 +164,7 @@ class RowsTable(Table):
         return self._plain_ids(column) or super().id_list(column)
 
     def times(self, column: str) -> np.ndarray:
-        return self._numeric_times(column) if set(map(type, self.values(column))) <= _NUMBERS else super().times(column)
+        return self._numeric_times(column) if self._column(column)[1] <= _NUMBERS else super().times(column)
 
     def encode(self, column: str, may_be_empty: bool = False) -> tuple[Vocabulary, np.ndarray]:
         few = self.rows <= _FEW_ROWS and self._plain_ids(column)
@@ -155,15 +180,23 @@ class RowsTable(Table):
 
     def categories(self, column: str) -> pl.Series:
         if self.rows <= _FEW_ROWS:
-            values = self.values(column)
-            if float not in map(type, values):
+            values, types = self._column(column)
+            if float not in types:
                 return pl.Series([as_category(spell(value) or "") for value in values], dtype=pl.String)
         return super().categories(column)
 
     def numbers(self, column: str) -> np.ndarray:
-        return self.matrix([column]).reshape(-1)
+        values, types = self._column(column)
+        if not types <= _NUMBERS_OR_BOOLEANS:
+            return super().numbers(column)
+        numbers = np.array(values, np.float64)
+        if float in types:
+            self._refuse_infinity(numbers[:, None], [column])
+        return numbers
 
     def matrix(self, columns: Sequence[str], narrow: bool = False) -> np.ndarray:
+        if self.rows > _FEW_ROWS and columns and self._read:
+            return super().matrix(columns, narrow)
         cells = self._row_by_row(columns)
         if not set(map(type, cells)) <= _NUMBERS_OR_BOOLEANS:
             return super().matrix(columns, narrow)
@@ -175,11 +208,10 @@ class RowsTable(Table):
 
     def labels(self, column: str) -> tuple[list[Any], np.ndarray]:
         """Mixed types are told apart by their text, and each label comes back as it was first sent."""
-        values = self.values(column)
-        types = set(map(type, values)) - {NoneType}
-        self._refuse_nested(column, values, "a label")
+        values, types = self._column(column)
+        self._refuse_nested(column, "a label")
         labels, codes = super().labels(column)
-        if len(types) > 1:
+        if len(types - {NoneType}) > 1:
             found, first_rows = np.unique(codes, return_index=True)
             sent = [values[row] for row in first_rows[found >= 0]]
             labels = [label if isinstance(value, str) else value for label, value in zip(labels, sent, strict=True)]
@@ -187,10 +219,9 @@ class RowsTable(Table):
 
     def _plain_ids(self, column: str) -> list[str] | None:
         """The ids, if all are whole numbers or text and none is empty."""
-        values = self.values(column)
-        types = set(map(type, values))
+        values, types = self._column(column)
         if types <= {str, int} and "" not in values:
-            return list(map(str, values)) if int in types else values
+            return list(map(str, values)) if int in types else values.copy()
         return None
 
     def _row_by_row(self, columns: Sequence[str]) -> list[Any]:
@@ -206,17 +237,19 @@ class RowsTable(Table):
 
     def _cells(self, column: str) -> pl.Series:
         if column not in self._series:
-            self._series[column] = to_series(self.values(column))
+            self._series[column] = to_series(*self._column(column))
         return self._series[column]
 
     def _keys(self, column: str) -> pl.Series:
-        if self._cells(column).dtype == pl.String and not set(map(type, values := self.values(column))) <= _TEXT:
-            self._refuse_nested(column, values, "an id")
+        values, types = self._column(column)
+        if self._cells(column).dtype == pl.String and not types <= _TEXT:
+            self._refuse_nested(column, "an id")
             self._refuse_rounded(column, pl.Series([v if type(v) is float else None for v in values], dtype=pl.Float64))
         return super()._keys(column)
 
-    def _refuse_nested(self, column: str, values: list[Any], what: str) -> None:
-        if not set(map(type, values)).isdisjoint(_SHAPES):
+    def _refuse_nested(self, column: str, what: str) -> None:
+        values, types = self._column(column)
+        if not types.isdisjoint(_SHAPES):
             row = next(row for row, value in enumerate(values) if type(value) in _SHAPES)
             raise Invalid(
                 f"Column {quoted(column)} has {_SHAPES[type(values[row])]} in {self.where(row)}, "
@@ -231,9 +264,9 @@ def _is_word(value: Any) -> bool:
     return value.strip() not in MISSING and value.strip().lower() not in BOOLEANS
 
 
-def to_series(values: list[Any]) -> pl.Series:
+def to_series(values: list[Any], types: set[type] | None = None) -> pl.Series:
     """The values in the one type that holds them all without loss, which for a mixture is text."""
-    types = set(map(type, values)) - {NoneType}
+    types = (types or set(map(type, values))) - {NoneType}
     if types <= {str}:
         return pl.Series(values, dtype=pl.String)
     if types == {bool}:
@@ -241,7 +274,9 @@ def to_series(values: list[Any]) -> pl.Series:
     if types == {int}:
         with suppress(TypeError, OverflowError):
             return pl.Series(values, dtype=pl.Int64)
-    elif types <= _NUMBERS and not any(type(v) is int and abs(v) > LARGEST_EXACT_FLOAT for v in values):
+    elif types == {float} or (
+        types <= _NUMBERS and not any(type(v) is int and abs(v) > LARGEST_EXACT_FLOAT for v in values)
+    ):
         return pl.Series(values, dtype=pl.Float64)
     elif list in types and set(map(type, chain.from_iterable(v for v in values if type(v) is list))) <= _NUMBERS:
         if types == {list}:

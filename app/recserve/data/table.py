@@ -16,6 +16,9 @@ from recserve.errors import Invalid
 from recserve.kernels.pool import map_blocks
 from recserve.schemas.tables import Kind
 
+# These widen as they are copied, which saves a float64 copy of the whole table.
+_WIDEN_EXACTLY = (pl.Float64, pl.Float32, pl.Int32, pl.Int64)
+
 
 class Table:
     """Each source subclasses this and gives `_cells`. Every array returned is writable and C-contiguous."""
@@ -81,6 +84,12 @@ class Table:
         """Trimmed text; null where missing."""
         return as_categories(as_text(self._cells(column)))
 
+    def levels(self, column: str) -> tuple[pl.Series, np.ndarray]:
+        """The distinct `categories` in order of first appearance, and each row's int32 index among them, or -1."""
+        written, codes = factorize(as_text(self._cells(column)))
+        levels, merged = factorize(as_categories(written))
+        return levels, codes if len(levels) == len(written) else np.append(merged, np.int32(-1))[codes]
+
     def numbers(self, column: str) -> np.ndarray:
         """float64[rows], NaN where missing."""
         numbers = self._floats(column).to_numpy(writable=True)
@@ -88,17 +97,13 @@ class Table:
         return numbers
 
     def matrix(self, columns: Sequence[str], narrow: bool = False) -> np.ndarray:
-        """float64[rows, columns], NaN where missing. With `narrow`, columns that are all float32 stay so."""
+        """float64[rows, columns], NaN where missing.
+
+        With `narrow`, columns that are all float32 stay so, and writing to them may change the table's own cells.
+        """
         if not columns:
             return np.empty((self.rows, 0))
-        # These widen exactly as they are copied, which saves a float64 copy of the whole table.
-        parsed = [self._parsed(column) for column in columns]
-        frame = pl.DataFrame(
-            {
-                str(place): cells if cells.dtype in (pl.Float32, pl.Int32, pl.Int64) else self._floats(columns[place])
-                for place, cells in enumerate(parsed)
-            }
-        )
+        frame = self._numeric_frame(columns)
         stays = narrow and set(frame.dtypes) == {pl.Float32()}
         matrix = np.empty(frame.shape, np.float32 if stays else np.float64)
         return self._copied(lambda start, stop: frame.slice(start, stop - start).to_numpy(), matrix, columns)
@@ -145,10 +150,14 @@ class Table:
         if cells.dtype.is_float():
             self._refuse_any(cells.is_infinite(), column, "which is not finite.")
             cells = cells.fill_nan(None)
-        elif not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
-            cells = self.categories(column)
-        distinct, codes = factorize(cells)
+        is_typed = cells.dtype.is_numeric() or cells.dtype == pl.Boolean
+        distinct, codes = factorize(cells) if is_typed else self.levels(column)
         return plain(distinct.to_list()), codes
+
+    def starts_with_float(self, column: str) -> bool:
+        """Whether the first cell was sent as a floating-point number."""
+        cells = self._cells(column)
+        return cells.dtype.is_float() and (not cells.has_nulls() or cells[0] is not None)
 
     def values(self, column: str, count: int | None = None) -> list[Any]:
         """The cells, or the first `count`, as values that JSON can hold. A text file's cells are text or None."""
@@ -171,16 +180,29 @@ class Table:
             found[name] = None if name in found else column
         return found
 
+    def _numeric_frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        parsed = [self._parsed(column) for column in columns]
+        return pl.DataFrame(
+            [
+                (cells if type(cells.dtype) in _WIDEN_EXACTLY else self._floats(columns[place])).alias(str(place))
+                for place, cells in enumerate(parsed)
+            ]
+        )
+
     def _copied(
-        self, block: Callable[[int, int], np.ndarray], matrix: np.ndarray, columns: Sequence[str]
+        self, block: Callable[[int, int], np.ndarray] | None, matrix: np.ndarray, columns: Sequence[str]
     ) -> np.ndarray:
-        """Fill the matrix in blocks of rows, so that turning and checking them stays in the cache."""
+        """Fill the matrix in blocks of rows, so that turning and checking them stays in the cache.
+
+        Without `block` it is full already, and only checked.
+        """
 
         def copy(start: int, stop: int) -> bool:
-            matrix[start:stop] = block(start, stop)
+            if block:
+                matrix[start:stop] = block(start, stop)
             return bool(np.isinf(matrix[start:stop]).any())
 
-        if any(map_blocks(copy, self.rows, max(1000, 250_000 // len(columns)))):
+        if any(map_blocks(copy, self.rows, max(2000, 250_000 // len(columns)))):
             self._refuse_infinity(matrix, columns)
         return matrix
 
@@ -255,10 +277,15 @@ class FrameTable(Table):
     ) -> None:
         super().__init__(tuple(frame.columns), frame.height, named, notes, notation)
         self.typed = typed
-        self._series = frame.to_dict()
+        self._frame, self._series = frame, frame.to_dict()
 
     def _cells(self, column: str) -> pl.Series:
         return self._series[column]
+
+    def _numeric_frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        if tuple(columns) == self.columns and all(type(dtype) in _WIDEN_EXACTLY for dtype in self._frame.dtypes):
+            return self._frame
+        return super()._numeric_frame(columns)
 
 
 class ArrayTable(Table):
@@ -280,5 +307,7 @@ class ArrayTable(Table):
             return super().matrix(columns)
         chosen = slice(None) if tuple(columns) == self.columns else [self._positions[name] for name in columns]
         stays = narrow and self._array.dtype == np.float32
+        if stays and isinstance(chosen, slice) and self._array.flags.carray:
+            return self._copied(None, self._array, columns)
         matrix = np.empty((self.rows, len(columns)), np.float32 if stays else np.float64)
         return self._copied(lambda start, stop: self._array[start:stop, chosen], matrix, columns)

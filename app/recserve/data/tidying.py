@@ -56,8 +56,8 @@ def tidy(frame: pl.DataFrame, header: list[str] | None, request: TableRequest, n
     else:
         names = headers.numbered(len(kept)) if header is None else headers.distinct(list(kept.values()), notes)
     sources = dict(zip(names, kept, strict=True))
-    columns = frame.to_dict()
-    tidied = pl.DataFrame({name: columns[source] for name, source in sources.items()})
+    tidied = frame[list(kept)]
+    tidied.columns = list(names)
     return Tidied(tidied, request.names is not None or names != headers.numbered(len(names)), sources, rows)
 
 

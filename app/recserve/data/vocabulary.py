@@ -105,8 +105,8 @@ class Vocabulary:
 
 def factorize(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The distinct values in order of first appearance, and each row's int32 index among them (-1 for null)."""
-    if column.dtype == pl.String and len(column) >= _FEW:
-        return _factorize_text(column)
+    if column.dtype == pl.String:
+        return _factorize_text(column) if len(column) >= _FEW else _factorize_few(column)
     distinct = column.drop_nulls().unique(maintain_order=True)
     if distinct.is_empty():
         return distinct, np.full(len(column), -1, np.int32)
@@ -121,15 +121,19 @@ def factorize(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
     return distinct, codes.to_numpy(writable=True)
 
 
+def _factorize_few(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    index: dict[str, int] = {}
+    codes = [-1 if cell is None else index.setdefault(cell, len(index)) for cell in column.to_list()]
+    return pl.Series(list(index), dtype=pl.String), np.array(codes, np.int32)
+
+
 def _factorize_text(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """Integers are several times quicker to tell apart than strings, so the strings are turned into some."""
-    for part in (column.head(_FEW), column):
-        numbers = part.to_frame().select(plain_integers(pl.first()).fill_null(-1)).to_series()
-        if (numbers < 0).any():
-            break
-    else:
-        distinct, codes = factorize(numbers)
-        return distinct.cast(pl.String), codes
+    if not column.has_nulls() and all(map(str.isdigit, column.gather_every(len(column) // 100).to_list())):
+        numbers = column.to_frame().select(plain_integers(pl.first())).to_series()
+        if not (numbers < 0).any():
+            distinct, codes = factorize(numbers)
+            return distinct.cast(pl.String), codes
     categories = column.cast(pl.Categorical(pl.Categories.random()))
     _, codes = factorize(categories.to_physical())
     return categories.drop_nulls().unique(maintain_order=True).cast(pl.String), codes

@@ -1,11 +1,10 @@
 """Which columns are features, and of what kind."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 import numpy as np
-import polars as pl
 
 from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.columns import Column
@@ -100,7 +99,7 @@ def _names_a_code(name: str) -> bool:
 def _numbers_rows(table: Table, name: str) -> bool:
     """Whether a column of numbers is a row's number or a record's. In a sorted table those give the target away."""
     is_serial, is_first = bool(_SERIAL_NAME.search(name)), name == table.columns[0]
-    if not (is_serial or is_first) and table.typed and isinstance(table.values(name, 1)[0], float):
+    if not (is_serial or is_first) and table.typed and table.starts_with_float(name):
         return False
     numbers = table.numbers(name)[:_JUDGED_ROWS]
     if is_serial and _mostly_distinct_integers(numbers):
@@ -139,14 +138,11 @@ def _mostly_distinct_integers(numbers: np.ndarray) -> bool:
 
 def _level_counts(table: Table, name: str) -> dict[str, int]:
     """How often each value occurs, in any letter case, the most frequent first. Each has its first spelling."""
-    cells = table.categories(name).drop_nulls().alias("level")
-    spellings = cells.unique(maintain_order=True).to_frame().with_columns(count=cells.unique_counts())
-    counts = (
-        spellings.group_by(folded=pl.col("level").str.to_lowercase(), maintain_order=True)
-        .agg(pl.first("level"), pl.sum("count"))
-        .drop("folded")
-    )
-    return dict(counts.sort("count", descending=True, maintain_order=True).iter_rows())
+    levels, codes = table.levels(name)
+    spellings, counts = dict[str, str](), Counter[str]()
+    for level, count in zip(levels.to_list(), np.bincount(codes + 1)[1:].tolist(), strict=True):
+        counts[spellings.setdefault(level.lower(), level)] += count
+    return dict(counts.most_common())
 
 
 def _category(table: Table, name: str, counts: dict[str, int]) -> Column:

@@ -40,8 +40,8 @@ class Column:
                 if value is not None and (place := self._places.get(value.lower())) is not None:
                     block[row, place] = 1
         else:
-            folded = table.categories(source).str.to_lowercase()
-            codes = folded.replace_strict(self._places, default=-1, return_dtype=pl.Int32).to_numpy()
+            levels, codes = table.levels(source)
+            codes = np.array([*(self._places.get(level.lower(), -1) for level in levels.to_list()), -1])[codes]
             rows = np.flatnonzero(codes >= 0)
             block[rows, codes[rows]] = 1
 
