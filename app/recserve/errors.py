@@ -1,5 +1,8 @@
 """Every way a request can fail. The server raises these and the client raises them again."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class RecserveError(Exception):
     """`detail` says what was wrong, where, and what to do; `code` is stable, for programs."""
@@ -82,3 +85,12 @@ class DiskFull(RecserveError):
     """There is no room to store the result."""
 
     code = "disk_full"
+
+
+@contextmanager
+def needing(extra: str, what: str) -> Iterator[None]:
+    """Around the import of a library that only an extra installs."""
+    try:
+        yield
+    except ImportError:
+        raise Conflict(f'{what} needs more on the server: pip install ".[{extra}]"', "missing_extra") from None
