@@ -1,7 +1,7 @@
 import pytest
 
 from recserve.data.inspection import inspect
-from recserve.data.interactions import interaction_columns, read_interactions
+from recserve.data.interactions import id_notes, interaction_columns, read_interactions
 from recserve.data.roles import find_role, find_text_columns, row_ids
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
@@ -84,7 +84,7 @@ def test_a_row_without_an_item_is_named(read):
 
 
 def test_ids_that_an_export_turned_into_floats_are_noted(read):
-    assert "'17850.0'" in read_interactions(read("user,item\n17850.0,tea\n"), NOTHING).notes[0]
+    assert "'17850.0'" in id_notes("user", read_interactions(read("user,item\n17850.0,tea\n"), NOTHING).users)[0]
 
 
 def test_a_leading_key_is_the_row_id_only_if_it_is_distinct(read):
@@ -136,8 +136,9 @@ def test_ids_that_look_alike_are_kept_apart_with_a_note(read):
     rows = [["ann@x.com", "café"], ["Ann@x.com ", "cafe\u0301"], ["NA", "tea"], ["null", "tea"]]
     found = read_interactions(read(rows), NOTHING)
     assert (len(found.users), len(found.items)) == (4, 3)
-    assert ["has 1 id like another" in note for note in found.notes] == [True, True]
-    assert "'Ann@x.com ' and 'ann@x.com'" in found.notes[0]
+    notes = id_notes("0", found.users) + id_notes("1", found.items)
+    assert ["has 1 id like another" in note for note in notes] == [True, True]
+    assert "'Ann@x.com ' and 'ann@x.com'" in notes[0]
 
 
 @pytest.mark.parametrize("spell", [str, "u{}".format])

@@ -102,6 +102,7 @@ class TfidfSearch(TypedDict, total=False):
 
 
 class LfmFit(Fit, total=False):
+    source: str | None
     matrix: Iterable[Iterable[float | None]] | None
     task: Literal["rating", "ranking", "both"] | None
     solver: Literal["sgd", "als", "bayes"] | None

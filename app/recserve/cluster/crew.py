@@ -65,7 +65,7 @@ def _itself(value: Any) -> Any:
 class DaskCrew(Crew):
     def __init__(self, client: Client, patience: float, prepare: Callable[[], None], progress: Progress) -> None:
         self._client, self._patience, self._prepare = client, patience, prepare
-        self._report = progress.report
+        self._report, self._stage = progress.report, progress.stage
         self._heard: dict[str, tuple[float, str]] = {}
         self._workers: list[str] = []
         self._roll_called = 0.0
@@ -79,10 +79,9 @@ class DaskCrew(Crew):
     def ask(
         self, work: Callable[..., Result], calls: Iterable[tuple[Any, ...]], progress: Progress = SILENT
     ) -> Iterator[Result]:
-        futures = deque(self.keep(work, calls))
+        futures, self._stage = deque(self.keep(work, calls)), progress.stage or self._stage
         for done in range(count := len(futures)):
-            stretch = progress.part(done / count, done / count)
-            yield self._result(futures.popleft(), stretch.start, stretch.stage)
+            yield self._result(futures.popleft(), progress.part(done / count, 1).start, self._stage)
 
     def share(self, value: Any) -> Held:
         return self._submit(_itself, (value,), None)

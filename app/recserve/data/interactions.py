@@ -52,35 +52,36 @@ def read_interactions(table: Table, request: TableRequest) -> Interactions:
     rating, weight = optional("rating", table.numbers), optional("weight", table.numbers)
     time = optional("timestamp", table.times)
     users, user = table.encode(columns["user"], may_be_empty=True)
-    if not len(users):
-        raise Invalid(f"Column {quoted(columns['user'])} is empty. Name the column of users in `user_column`.")
     items, item = table.encode(columns["item"])
-    for role, ids in (("user", users), ("item", items)):
-        _note_damaged_ids(table, columns[role], ids)
-        _note_look_alikes(table, columns[role], ids)
     return Interactions(users, items, user, item, rating, weight, time, columns, list(table.notes))
 
 
-def _note_damaged_ids(table: Table, column: str, ids: Vocabulary) -> None:
+def id_notes(column: str, ids: Vocabulary) -> list[str]:
+    """What looks wrong among all the distinct ids of a column."""
+    return _damaged_ids(column, ids) + _look_alikes(column, ids)
+
+
+def _damaged_ids(column: str, ids: Vocabulary) -> list[str]:
     """Ids are kept as written, even where the program that exported them has changed them."""
     for id in ids.take(range(min(len(ids), _IDS_CHECKED))):
         if _EXPORTED_AS_FLOAT(id):
-            table.note(f"column {quoted(column)} has ids such as {quoted(id)}, kept as written: ask for them so")
-            return
+            return [f"column {quoted(column)} has ids such as {quoted(id)}, kept as written: ask for them so"]
+    return []
 
 
-def _note_look_alikes(table: Table, column: str, ids: Vocabulary) -> None:
+def _look_alikes(column: str, ids: Vocabulary) -> list[str]:
     """Typed addresses and names often differ by accident, but so do generated ids by design."""
     if np.all((ids.utf8 >= ord("0")) & (ids.utf8 <= ord("9"))):
-        return
+        return []
     written = ids.series()
     folded = as_categories(written).str.to_lowercase()
     if len(again := (~folded.is_first_distinct() & folded.is_not_null()).arg_true()):
         first = written.filter(folded == folded[again[0]])[0]
-        table.note(
+        return [
             f"column {quoted(column)} has {counted(len(again), 'id')} like another but for case, spacing or the "
             f"form of an accent, such as {quoted(written[again[0]])} and {quoted(first)}: kept apart"
-        )
+        ]
+    return []
 
 
 def interaction_columns(table: Table, request: TableRequest) -> dict[str, str]:

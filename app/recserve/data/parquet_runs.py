@@ -1,7 +1,7 @@
 """A table that is a run of rows in Parquet files, and reads a column only when it is asked for."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import listed, quoted
+from recserve.data.cells import as_text, quoted
 from recserve.data.locations import File, filesystem, reading, stamp
 from recserve.data.numerals import Notation
 from recserve.data.table import FrameTable, Table
@@ -30,7 +30,7 @@ class Run:
             stored = set(parquet.schema_arrow.names)
             cells = self._stored(parquet, [name for name in columns if name in stored]) if stored & {*columns} else {}
         for name in set(columns) - stored:
-            cells[name] = pl.repeat(_folder_values(self.file)[name], self.stop - self.start, dtype=str, eager=True)
+            cells[name] = pl.repeat(_folder_values(self.file)[name], self.stop - self.start, dtype=pl.String, eager=True)
         return pl.DataFrame({name: simplify(cells[name]) for name in columns})
 
     def _stored(self, parquet: Any, columns: list[str]) -> dict[str, pl.Series]:
@@ -89,16 +89,27 @@ class RunsTable(Table):
     def with_cells(self, columns: Sequence[str]) -> Table:
         """These columns, read in one go and kept."""
         frames = [run.read([self._stored[name] for name in columns]) for run in self._runs]
-        try:
-            frame = pl.concat(frames, how="vertical_relaxed")
-        except pl.exceptions.PolarsError:
-            names = listed([run.file.name for run in self._runs])
-            raise Invalid(f"`source`: one of {listed(columns)} has types that do not go together in {names}.") from None
-        frame.columns = list(columns)
-        return _Loaded(frame, self)
+        joined = {name: self._joined([frame[self._stored[name]] for frame in frames]) for name in columns}
+        return _Loaded(pl.DataFrame(joined), self)
+
+    def _joined(self, parts: list[pl.Series]) -> pl.Series:
+        """One column from several files. Numbers may differ in type, and may stand beside text."""
+        kinds = {_kind(part.dtype) for part in parts} - {"Null"}
+        if kinds == {"number", "String"}:
+            return pl.concat(map(as_text, parts))
+        if len(kinds) <= 1:
+            with suppress(pl.exceptions.PolarsError):
+                return pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
+        files = {str(part.dtype): run.file.name for part, run in zip(parts, self._runs, strict=True)}
+        found = " and ".join(f"{dtype} in {quoted(name)}" for dtype, name in files.items())
+        raise Invalid(f"`source`: column {quoted(parts[0].name)} has the types {found}. Give it one type in all files.")
 
     def _cells(self, column: str) -> pl.Series:
         return self.with_cells([column])._cells(column)
+
+
+def _kind(dtype: pl.DataType) -> str:
+    return "number" if dtype.is_numeric() else dtype.base_type().__name__
 
 
 class _Loaded(FrameTable):

@@ -47,10 +47,8 @@ def open_source(
     (first, columns), runs = filled[0], [run for run, _ in filled]
     for run, own in filled:
         if odd := set(own) ^ set(columns):
-            raise Invalid(
-                f"`source`: only one of {quoted(first.file.name)} and {quoted(run.file.name)} has {listed(sorted(odd))}. "
-                "Give all files the same columns."
-            )
+            both = f"{quoted(first.file.name)} and {quoted(run.file.name)}"
+            raise Invalid(f"`source`: only one of {both} has {listed(sorted(odd))}. Give all files the same columns.")
     check(limits, "max_rows", sum(run.stop for run in runs), "rows")
     check(limits, "max_columns", len(columns), "columns")
     ((stored, named, notes),) = crew.ask(_names, [(first, columns, request)], progress.part(0.9, 1))

@@ -46,6 +46,10 @@ class Vocabulary:
         joined = strings.str.join("").item() if len(strings) else ""
         return cls(np.frombuffer(bytearray(joined, "utf-8"), np.uint8), offsets, len(strings))
 
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray, int]]:
+        """A copy for another process leaves the caches behind."""
+        return Vocabulary, (self.utf8, self.offsets, self.size)
+
     def __len__(self) -> int:
         return self.size
 
@@ -74,6 +78,10 @@ class Vocabulary:
         if len(ids) < _FEW:
             few = ids.to_list() if isinstance(ids, pl.Series) else ids
             return np.array([self.get(id) for id in few], np.int32)
+        return self.find_once(ids)
+
+    def find_once(self, ids: Sequence[str] | pl.Series) -> np.ndarray:
+        """The same, without building a table for later calls."""
         asked = pl.DataFrame({"id": pl.Series(ids).cast(pl.String)})
         known = self.series().to_frame("id").with_row_index()
         found = asked.join(known, on="id", how="left", maintain_order="left")["index"]

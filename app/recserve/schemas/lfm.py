@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from recserve.schemas.base import Answer, Count, FitRequest, Id, PageRequest, Request, Rows, RowsAnswer, RowsRequest
+from recserve.schemas.base import Answer, Count, Id, PageRequest, Request, Rows, RowsAnswer, RowsRequest, SourceRequest
 
 LARGEST_RATING = 1e15
 
@@ -14,7 +14,7 @@ Source = Annotated[
 ]
 
 
-class LfmFit(FitRequest):
+class LfmFit(SourceRequest):
     matrix: Rows | None = Field(
         None,
         description="In place of `data`: a list of numbers for each user, with a column for each item. "
@@ -23,7 +23,7 @@ class LfmFit(FitRequest):
     task: Literal["rating", "ranking", "both"] | None = Field(
         None,
         description="Predict ratings, rank items, or rank them and report the predicted rating beside each. "
-        "By default `ranking` without ratings, `rating` with ratings and a `solver`, and otherwise `both`.",
+        "By default `ranking` without ratings or with `source`, `rating` with ratings and a `solver`, else `both`.",
     )
     solver: Literal["sgd", "als", "bayes"] | None = Field(
         None, description="How ratings are fitted; by default `bayes`. Ranking is always fitted by `als`."

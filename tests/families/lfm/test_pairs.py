@@ -20,12 +20,12 @@ def test_merging_agrees_with_pandas():
     expected = groups.agg({"r": "last", "w": "sum", "t": "max"}).reset_index()
     found = entry_rows(pairs.matrix(pairs.weight)), pairs.item, pairs.rating, pairs.weight, pairs.time
     np.testing.assert_array_equal(np.column_stack(found), expected.to_numpy())
-    assert pairs.notes == [f"{(groups.size() > 1).sum():,} repeated pairs: added them up and kept the latest rating"]
+    assert pairs.repeated == (groups.size() > 1).sum()
 
 
 def test_neighbouring_users_with_the_same_item_are_not_merged():
     pairs = merge_pairs(np.array([0, 1], np.int32), np.array([0, 0], np.int32), (2, 1))
-    assert (pairs.item.tolist(), pairs.weight, pairs.notes) == ([0, 0], None, [])
+    assert (pairs.item.tolist(), pairs.weight, pairs.repeated) == ([0, 0], None, 0)
 
 
 def test_weights_are_damped_and_capped():

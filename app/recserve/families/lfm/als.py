@@ -14,7 +14,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.families.lfm.als_kernels import solve_rows
-from recserve.families.lfm.sides import LEAST_RIDGE, Side, blank, padded, padded_width
+from recserve.families.lfm.sides import LEAST_RIDGE, Half, Side, blank, padded, padded_width
+from recserve.families.lfm.strengths import Strengths
+from recserve.kernels.crew import HERE
 from recserve.kernels.progress import SILENT, Progress
 
 # Moving past each solution (over-relaxation) about halves the passes needed. Any stride below 2 lowers the loss.
@@ -115,22 +117,25 @@ def _confidences(lengths: np.ndarray, confidence: float, damping: float) -> np.n
 class Problem:
     """A matrix of strengths, ready to be fitted with any settings."""
 
-    def __init__(self, strengths: csr_array) -> None:
-        self.by_user, self.by_item = strengths, strengths.T.tocsr()
+    def __init__(self, strengths: csr_array | Strengths, progress: Progress = SILENT) -> None:
+        self.by_user = Strengths.of(strengths)
+        self.by_item = self.by_user.transposed(progress)
 
     def noise(self, emphasis: float) -> float:
         """About the largest singular value of a random matrix with rows and columns as full as these."""
-        sums = (_row_squares(side.indptr, _targets(side.data, emphasis)) for side in (self.by_user, self.by_item))
+        sums = (np.concatenate(list(side.ask(_target_squares, emphasis))) for side in (self.by_user, self.by_item))
         return sum(float(each @ each / (each.sum() or 1.0)) ** 0.5 for each in sums)
 
     def fit(self, settings: Settings, seed: int, progress: Progress = SILENT, start: Factors | None = None) -> Factors:
         """Start from random factors, or from those of an earlier fit of this problem."""
         factors = settings.factors
-        progress.need(8 * padded_width(factors) * sum(self.by_user.shape) + 20 * self.by_user.nnz, "its factors")
-        users, items, confidence = self._sides(settings)
+        # With a cluster, this process gets only the model's own copy of the entries.
+        entries = (20 if self.by_user.crew is HERE else 8) * self.by_user.nnz
+        progress.need(8 * padded_width(factors) * sum(self.by_user.shape) + entries, "its factors")
+        users, items, penalties, confidence = self._halves(settings)
         x, y = _first_factors(self.by_user.shape, settings, seed, start)
         gram, losses = (x[:, :factors].T @ x[:, :factors]).astype(np.float64), list[float]()
-        unexplained = float(_row_squares(users.indptr, users.targets) @ (1 + users.row_weight)) or 1.0
+        unexplained = sum(users.crew.ask(_loss_at_zero, zip(users.sides), progress.part(0, 0))) or 1.0
         for done in range(settings.max_iter):
             part = progress.part(done / settings.max_iter, (done + 1) / settings.max_iter)
             last = done == settings.max_iter - 1 or _has_settled(losses, settings.tolerance)
@@ -138,34 +143,52 @@ class Problem:
             stride = _STRIDE if done else 1.0
             _, gram, _ = items.improve(x, gram, y, stride, part.part(0, 0.5))
             diagonal, gram, loss = users.improve(y, gram, x, 1.0 if last else stride, part.part(0.5, 1))
-            losses.append((loss + float(items.ridge @ np.einsum("ij,ij->i", y, y))) / unexplained)
+            losses.append((loss + float(penalties @ np.einsum("ij,ij->i", y, y))) / unexplained)
             if last:
                 break
-        x, y, ridge = np.ascontiguousarray(x[:, :factors]), np.ascontiguousarray(y[:, :factors]), float(users.ridge[0])
+        x, y, ridge = np.ascontiguousarray(x[:, :factors]), np.ascontiguousarray(y[:, :factors]), _ridge(settings)
         item_side = ItemFactors(y, diagonal, ridge, confidence, settings.activity_damping, settings.emphasis)
         return Factors(x, item_side, settings, losses)
 
-    def _sides(self, settings: Settings) -> tuple[Side, Side, float]:
-        """Both halves, and the confidence of a user with one item. Over all pairs, confidence and penalty average
-        to their settings, so that the powers that spread them can change without changing their level."""
-        lengths, counts = np.diff(self.by_user.indptr), np.diff(self.by_item.indptr)
+    def _halves(self, settings: Settings) -> tuple[Half, Half, np.ndarray, float]:
+        """Both halves, the items' penalties, and the confidence of a user with one item.
+
+        Over all pairs, confidence and penalty average to their settings, so that the powers that spread them can
+        change without changing their level.
+        """
+        lengths, counts = self.by_user.lengths, self.by_item.lengths
         spread = _confidences(lengths, 1.0, settings.activity_damping)
         confidence = settings.confidence / float(np.average(spread, weights=lengths))
         confidences = _confidences(lengths, confidence, settings.activity_damping)
-        ridge = max(settings.regularization, LEAST_RIDGE)
+        ridge = _ridge(settings)
         penalties = np.maximum(counts, 1) ** float(settings.frequency_scaling)
-        penalties *= ridge / np.average(penalties, weights=counts)
+        penalties = (penalties * (ridge / np.average(penalties, weights=counts))).astype(np.float32)
         ones = np.ones(len(counts), np.float32)
 
-        def side(matrix: csr_array, *weights: np.ndarray) -> Side:
-            indptr, indices = (np.ascontiguousarray(part, np.int32) for part in (matrix.indptr, matrix.indices))
-            return Side(indptr, indices, _targets(matrix.data, settings.emphasis), *weights)
+        def half(matrix: Strengths, row_weight: np.ndarray, column_weight: np.ndarray, ridges: np.ndarray) -> Half:
+            shared, parts = matrix.crew.share(column_weight), zip(matrix.parts, matrix.runs, strict=True)
+            calls = [(part, settings.emphasis, row_weight[run], shared, ridges[run]) for part, run in parts]
+            return Half(matrix.crew, matrix.crew.keep(_side, calls), matrix.runs)
 
-        return (
-            side(self.by_user, confidences, ones, np.full(len(lengths), ridge, np.float32)),
-            side(self.by_item, ones, confidences, penalties.astype(np.float32)),
-            confidence,
-        )
+        users = half(self.by_user, confidences, ones, np.full(len(lengths), ridge, np.float32))
+        return users, half(self.by_item, ones, confidences, penalties), penalties, confidence
+
+
+def _ridge(settings: Settings) -> float:
+    return float(np.float32(max(settings.regularization, LEAST_RIDGE)))
+
+
+def _side(matrix: csr_array, emphasis: float, *weights: np.ndarray) -> Side:
+    indptr, indices = (np.ascontiguousarray(part, np.int32) for part in (matrix.indptr, matrix.indices))
+    return Side(indptr, indices, _targets(matrix.data, emphasis), *weights)
+
+
+def _target_squares(matrix: csr_array, emphasis: float) -> np.ndarray:
+    return _row_squares(matrix.indptr, _targets(matrix.data, emphasis))
+
+
+def _loss_at_zero(users: Side) -> float:
+    return float(_row_squares(users.indptr, users.targets) @ (1 + users.row_weight))
 
 
 def _row_squares(indptr: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from recserve.data.cells import counted
-
 # Far beyond the point where damping makes all weights alike, and small enough that no sum overflows.
 _LARGEST_WEIGHT = 1e30
 _STRONGEST = 6.0
@@ -26,7 +24,8 @@ class Pairs:
     """The sum of the weights; None if every pair counts once."""
     time: np.ndarray | None
     """The latest time; NaN if the pair has none."""
-    notes: list[str]
+    repeated: int
+    """How many pairs had several rows."""
 
     def matrix(self, values: np.ndarray) -> csr_array:
         return csr_array((values, self.item, self.indptr), shape=self.shape)
@@ -53,20 +52,17 @@ def merge_pairs(
         weight = np.nan_to_num(weight, nan=1.0).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
     rating, weight, time = (None if column is None else column[rows] for column in (rating, weight, time))
     if opens.all():
-        return Pairs(shape, grouped.indptr, items, rating, weight, time, [])
+        return Pairs(shape, grouped.indptr, items, rating, weight, time, 0)
 
     bounds = np.flatnonzero(opens)
-    starts, sizes, done = bounds[:-1], np.diff(bounds), []
+    starts, sizes = bounds[:-1], np.diff(bounds)
     if weight is not None or rating is None:
         weight = sizes.astype(np.float64) if weight is None else np.add.reduceat(weight, starts)
-        done.append("added them up")
     if rating is not None:
         rating = _latest(rating, time, starts, sizes)
-        done.append("kept the latest rating")
     time = None if time is None else np.fmax.reduceat(time, starts)
     indptr = np.searchsorted(starts, grouped.indptr).astype(grouped.indptr.dtype)
-    note = f"{counted(int((sizes > 1).sum()), 'repeated pair')}: {' and '.join(done)}"
-    return Pairs(shape, indptr, items[starts], rating, weight, time, [note])
+    return Pairs(shape, indptr, items[starts], rating, weight, time, int((sizes > 1).sum()))
 
 
 def _rows_by_pair(user: np.ndarray, item: np.ndarray, shape: tuple[int, int]) -> csr_array:

@@ -1,6 +1,6 @@
-"""A fit's `data` or `matrix` as merged pairs."""
+"""A fit's `matrix`, or one partition of its table, as interactions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,44 +13,24 @@ from recserve.data.roles import is_given, note_unused_fields
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary, factorize
 from recserve.errors import Invalid
-from recserve.families.lfm.pairs import Pairs, merge_pairs
 from recserve.schemas.base import TableRequest
 from recserve.schemas.lfm import LARGEST_RATING, LfmFit
 
-_IF_EMPTY = {"rating": "counted as seen but not rated", "weight": "counted as 1", "timestamp": "counted as the oldest"}
-
 
 @dataclass(frozen=True)
-class Training:
-    users: Vocabulary
-    items: Vocabulary
-    pairs: Pairs
-    rows: int
-    columns: dict[str, str]
-    notes: list[str]
+class Read:
+    interactions: Interactions
+    """Without the rows that have no user."""
+    guests: int = 0
+    guest_items: Vocabulary = field(default_factory=lambda: Vocabulary.numbered(0))
+    """The items that only those rows have."""
 
 
-def read_training(table: Table | None, request: LfmFit) -> Training:
-    if (table is None) == (request.matrix is None):
-        raise Invalid("Send either `data`, a table of users and items, or `matrix`, and not both.")
-    read = _from_matrix(request) if table is None else _from_table(table, request)
-    columns, notes = dict(read.columns), list(read.notes)
-    values = {"rating": read.rating, "weight": read.weight, "timestamp": read.time}
-    for role, cells in values.items():
-        if cells is not None and (empty := int(np.isnan(cells).sum())):
-            if empty < len(cells):
-                notes.append(f"{counted(empty, 'row')} without a {role}: {_IF_EMPTY[role]}")
-            else:
-                values[role] = None
-                notes.append(f"column {quoted(columns.pop(role))} is empty, and is not used")
-    columns.pop("basket", None)
-    if "event" in columns:
-        notes.append(f"column {quoted(columns.pop('event'))} is not used: every kind of event counts the same")
-    pairs = merge_pairs(read.user, read.item, (len(read.users), len(read.items)), *values.values())
-    return Training(read.users, read.items, pairs, len(read.user), columns, notes + pairs.notes)
+def read_part(table: Table | None, request: LfmFit, is_first: bool) -> Read:
+    return Read(_from_matrix(request)) if table is None else _from_table(table, request, is_first)
 
 
-def _from_table(table: Table, request: LfmFit) -> Interactions:
+def _from_table(table: Table, request: LfmFit, is_first: bool) -> Read:
     is_grid = table.typed and not table.named and len(table.columns) > len(BY_POSITION)
     if is_grid and not is_given(request, "user"):
         raise Invalid(
@@ -61,7 +41,7 @@ def _from_table(table: Table, request: LfmFit) -> Interactions:
     read = read_interactions(table, request)
     if read.rating is not None:
         _check_ratings(table, read)
-    elif read.weight is None and not (is_given(request, "rating") or is_given(request, "weight")):
+    elif is_first and read.weight is None and not (is_given(request, "rating") or is_given(request, "weight")):
         read = replace(read, notes=read.notes + _unused_numbers(table, read))
     return _without_guests(read)
 
@@ -74,20 +54,18 @@ def _unused_numbers(table: Table, read: Interactions) -> list[str]:
     return [f"every row counts the same, and {listed(numbers, 5)} went unused: {advice}"] if numbers else []
 
 
-def _without_guests(read: Interactions) -> Interactions:
+def _without_guests(read: Interactions) -> Read:
     """A row without a user links its item to no other, and all of them together are no one's taste."""
     kept = read.user >= 0
     if kept.all():
-        return read
+        return Read(read)
     places, item = factorize(pl.Series(read.item[kept]))
-    items = Vocabulary.of(read.items.series().gather(places))
+    ids = read.items.series()
+    items = Vocabulary.of(ids.gather(places))
+    others = Vocabulary.of(ids.gather(np.delete(np.arange(len(ids)), places)))
     rating, weight, time = (None if cells is None else cells[kept] for cells in (read.rating, read.weight, read.time))
-    note = f"left out {counted(int((~kept).sum()), 'row')} with no user in column {quoted(read.columns['user'])}"
-    if lost := len(read.items) - len(items):
-        note += f", and {counted(lost, 'item')} found in no other row"
-    return Interactions(
-        read.users, items, read.user[kept], item, rating, weight, time, read.columns, [*read.notes, note]
-    )
+    rest = Interactions(read.users, items, read.user[kept], item, rating, weight, time, read.columns, read.notes)
+    return Read(rest, int((~kept).sum()), others)
 
 
 def _check_ratings(table: Table, read: Interactions) -> None:

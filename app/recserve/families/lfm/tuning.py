@@ -4,13 +4,15 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from recserve.evaluation import ranking
 from recserve.evaluation.pairs import keep_entries, split_matrix
 from recserve.evaluation.search import Params, Trial, search
 from recserve.families.lfm.als import Factors, Problem, Settings
 from recserve.families.lfm.index import ItemIndex, ItemLists
+from recserve.families.lfm.strengths import Strengths
+from recserve.kernels.crew import Held
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
@@ -80,38 +82,57 @@ def is_lean(given: dict[str, Any]) -> bool:
 
 
 def choose(
-    strengths: csr_array,
+    strengths: csr_array | Strengths,
     given: dict[str, Any] | None = None,
-    time: np.ndarray | None = None,
+    times: list[Held] | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
     effort: float = 1.0,
 ) -> Choice:
-    """Choose the fields of `Settings` that are not `given`. `time` is for each entry; `effort` scales the budget."""
-    given = given or {}
+    """Choose the fields of `Settings` that are not `given`. `effort` scales the budget.
+
+    `times` has the time of each entry, in an array for each part. The search runs on one of the crew.
+    """
+    strengths, given = Strengths.of(strengths), given or {}
     room = max(count for count in _CANDIDATES["factors"] if count <= max(min(*strengths.shape, Settings.factors), 4))
     start = Choice(Settings(**{"factors": room} | given), None if "regularization" in given else _SHRINKAGE)
     if is_lean(given):
         return start
     budget = effort * max(_BUDGET, _BUDGET_IN_FITS * _work(strengths, start.base.factors, start.base.max_iter))
-    sample, sample_time = _sample(strengths, time, seed)
+    samples = _sample(strengths, times, seed)
+    return strengths.crew.run(_choose_on, samples, strengths.shape[0], start, given, budget, seed, progress=progress)
+
+
+def _choose_on(
+    samples: list[tuple[csr_array, np.ndarray | None]],
+    users: int,
+    start: Choice,
+    given: dict[str, Any],
+    budget: float,
+    seed: int,
+    progress: Progress,
+) -> Choice:
+    """Choose on the parts of a sample, taken from this many `users`."""
+    (sample, sample_time), (matrices, times) = samples[0], zip(*samples, strict=True)
+    if len(samples) > 1:
+        sample, sample_time = vstack(matrices, format="csr"), None if sample_time is None else np.concatenate(times)
     splits = _splits(sample, sample_time, start, budget, seed, progress.part(0, 0.05))
     if not splits:
         return start
     best, trials = _search(splits, start, given, budget, progress.part(0.05, 0.85))
     chosen, lists = _confirmed(splits[0], start.changed(best.params), best.state, progress.part(0.85, 1))
-    validation = _validation(splits[0], lists, len(trials), sample is not strengths)
+    validation = _validation(splits[0], lists, len(trials), sample.shape[0] < users)
     # With the held-out pairs back in, the noise level rises but the best regularization does not.
-    kept = splits[0].problem.by_user.nnz / sample.nnz
+    kept = splits[0].train.nnz / sample.nnz
     return Choice(chosen.base, chosen.shrinkage and chosen.shrinkage * kept**0.5, validation)
 
 
-def train(strengths: csr_array, choice: Choice, seed: int = 0, progress: Progress = SILENT) -> Factors:
-    problem = Problem(strengths)
-    return problem.fit(choice.settings(problem), seed, progress)
+def train(strengths: csr_array | Strengths, choice: Choice, seed: int = 0, progress: Progress = SILENT) -> Factors:
+    problem = Problem(strengths, progress.part(0, 0.05))
+    return problem.fit(choice.settings(problem), seed, progress.part(0.05, 1))
 
 
-def _work(matrix: csr_array, factors: int, passes: int) -> float:
+def _work(matrix: csr_array | Strengths, factors: int, passes: int) -> float:
     """Roughly, the quarters of a nanosecond that a fit takes on one core."""
     return passes * (1.2 * matrix.nnz * (max(factors, 64) + 32) + sum(matrix.shape) * factors * (6 + factors / 5))
 
@@ -124,11 +145,11 @@ class _Split:
         liked = keep_entries(split.test, split.test.data > 0)
         self.users = np.flatnonzero(np.diff(liked.indptr))
         self.relevant, self.seen = liked[self.users], split.train[self.users]
-        self.problem, self.seed = Problem(split.train), seed
+        self.train, self.problem, self.seed = split.train, Problem(split.train), seed
         self.start: Factors | None = None
 
     def work(self, factors: int) -> float:
-        matrix = self.problem.by_user
+        matrix = self.train
         return _work(matrix, factors, _TRIAL_PASSES) + len(self.users) * (matrix.shape[1] * factors / 200 + 20_000)
 
     def fit(self, choice: Choice, passes: int, progress: Progress) -> Factors:
@@ -141,13 +162,18 @@ class _Split:
         return ItemIndex(fitted.items.vectors).best(fitted.users[self.users], LIST_LENGTH, seen)[0]
 
 
-def _sample(strengths: csr_array, time: np.ndarray | None, seed: int) -> tuple[csr_array, np.ndarray | None]:
-    """The whole histories of as many users as have about `_MOST_PAIRS` pairs."""
+def _sample(strengths: Strengths, times: list[Held] | None, seed: int) -> list[Held]:
+    """The whole histories of as many users as have about `_MOST_PAIRS` pairs: each part's rows, and their times."""
     share = max(_MOST_PAIRS / strengths.nnz, _MOST_USERS / strengths.shape[0])
+    parts = list(zip(strengths.parts, times or [None] * len(strengths.parts), strict=True))
     if share >= 1:
-        return strengths, time
+        return parts
     taken = np.random.default_rng(seed).random(strengths.shape[0]) < share
-    return strengths[np.flatnonzero(taken)], None if time is None else time[np.repeat(taken, np.diff(strengths.indptr))]
+    return strengths.crew.keep(_taken, [(*part, taken[run]) for part, run in zip(parts, strengths.runs, strict=True)])
+
+
+def _taken(matrix: csr_array, time: np.ndarray | None, taken: np.ndarray) -> tuple[csr_array, np.ndarray | None]:
+    return matrix[np.flatnonzero(taken)], None if time is None else time[np.repeat(taken, np.diff(matrix.indptr))]
 
 
 def _splits(
@@ -172,7 +198,7 @@ def _search(
     """A trial's state is its lists for the first split."""
     defaults = asdict(start.base) | {"shrinkage": start.shrinkage}
     free = {name for name in _CANDIDATES if name not in given and defaults[name] is not None}
-    if np.isin(splits[0].problem.by_user.data, (0, 1)).all():
+    if np.isin(splits[0].train.data, (0, 1)).all():
         free -= {"emphasis"}
     candidates = {name: values for name, values in _CANDIDATES.items() if name in free}
 
@@ -210,7 +236,7 @@ def _confirmed(split: _Split, choice: Choice, lists: np.ndarray, progress: Progr
 
 
 def _validation(split: _Split, lists: np.ndarray, trials: int, sampled: bool) -> Validation:
-    popular = ranking.popular_lists(ranking.popularity(split.problem.by_user), split.seen, lists.shape[1])
+    popular = ranking.popular_lists(ranking.popularity(split.train), split.seen, lists.shape[1])
     ours, baseline = ranking.ndcg(lists, split.relevant), ranking.ndcg(popular, split.relevant)
     return Validation(
         users=len(split.users),
