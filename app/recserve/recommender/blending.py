@@ -39,8 +39,9 @@ class Offer:
 
     def features(self, bends: np.ndarray) -> np.ndarray:
         """float32[candidates, 4 * signals], in the order of a blend's `short` and then its `long`."""
-        curves = (self.values[:, :, None] / (np.abs(self.values)[:, :, None] + bends)).reshape(len(self.values), -1)
-        return np.hstack([curves * (1 - self.length), curves * self.length])
+        values = self.values.repeat(2, axis=1)
+        curves = values / (np.abs(values) + bends.ravel())
+        return np.concatenate([curves * (1 - self.length), curves * self.length], axis=1)
 
 
 def learn_blends(engine: Engine, log: Log, cases: list[Case], seed: int, progress: Progress) -> RecommenderModel:
@@ -54,7 +55,7 @@ def learn_blends(engine: Engine, log: Log, cases: list[Case], seed: int, progres
             return None, None
         fresh = discovery_signals(known, history)
         again = repeat_signals(known, history, log.events.time[case.held[0]])
-        repeated, disliked = np.flatnonzero(np.isin(history.items, targets)), np.flatnonzero(history.liking <= 0)
+        repeated, disliked = _among(history.items, targets).nonzero()[0], (history.liking <= 0).nonzero()[0]
         return (
             _offer(model.discovery, fresh, history.length, known.size, history.items, targets, random),
             _offer(model.repeats, again, history.length, len(history.items), disliked, repeated, random),
@@ -109,15 +110,20 @@ def _offer(
     scores[barred] = -np.inf
     best = top_k(scores, _BEST)[0]
     scores[best] = -np.inf
-    others = np.unique(random.integers(size, size=_RANDOM))
-    candidates = np.append(best, others[scores[others] > -np.inf])
+    others = np.array(sorted(set(random.integers(size, size=_RANDOM).tolist())), np.int32)
+    candidates = np.concatenate([best, others[scores[others] > -np.inf]])
     if not len(candidates):
         return None
     values = np.zeros((len(candidates), len(blend.keys)), np.float32)
     for signal in signals:
         if signal.key in blend.keys:
             values[:, blend.keys.index(signal.key)] = signal.at(candidates)
-    return Offer(values, (candidates[:, None] == targets).any(axis=1), length)
+    return Offer(values, _among(candidates, targets), length)
+
+
+def _among(items: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    # `np.isin` takes many times longer on so few.
+    return np.fromiter(map(set(targets.tolist()).__contains__, items.tolist()), bool, len(items))
 
 
 def _learn(assumed: Mapping[str, Prior], found: Sequence[Offer | None], progress: Progress) -> Blend:

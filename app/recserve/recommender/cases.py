@@ -76,11 +76,11 @@ def cart_case(log: Log, case: Case, random: np.random.Generator) -> tuple[np.nda
     """Some items of a held-out basket or visit, its other held-out items, and the rows of the history before it."""
     item, own = log.events.item, log.groups[case.held[0]]
     inside = log.groups[case.before] == own
-    earlier = np.unique(item[case.before[inside & log.liked[case.before]]])
-    held = random.permutation(np.setdiff1d(item[case.held[log.groups[case.held] == own]], earlier))
-    offered = random.permutation(np.append(earlier, held[1:]))
+    earlier = set(item[case.before[inside & log.liked[case.before]]].tolist())
+    held = set(item[case.held[log.groups[case.held] == own]].tolist()) - earlier
+    offered = random.permutation([*sorted(earlier), *random.permutation(sorted(held))[1:]])
     if not len(held) or not len(offered):
         return None
     # A product page asks about one item, and a cart about any number.
-    cart = np.sort(offered[: 1 if random.random() < 0.25 else random.integers(len(offered)) + 1])
-    return cart, np.setdiff1d(held, cart), case.before[~inside]
+    cart = sorted(offered[: 1 if random.random() < 0.25 else random.integers(len(offered)) + 1].tolist())
+    return np.array(cart, np.int32), np.array(sorted(held.difference(cart)), np.int32), case.before[~inside]

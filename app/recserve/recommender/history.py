@@ -1,21 +1,20 @@
 """One user's events, read as how much they like each item and how lately they had it."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from recserve.families.lfm.damping import damped
 from recserve.recommender.events import Events
 from recserve.recommender.history_kernels import date_events, keep_latest, read_events, weigh_recency
-from recserve.recommender.units import Units
+from recserve.recommender.units import MOST_LIKING, Units
 
 MOST_ITEMS = 1000
 """Only the latest so many items of a history attract others."""
 
 
-@dataclass(frozen=True)
-class History:
+class History(NamedTuple):
     items: np.ndarray
     """Distinct, ascending."""
     liking: np.ndarray
@@ -26,9 +25,10 @@ class History:
     """The times of those events."""
     timed: bool
     """Whether the last of those times was given."""
-    gap: float
     taste: np.ndarray
     """`liking`, but 0 for all but the latest `MOST_ITEMS` of the liked items."""
+    recency: np.ndarray
+    """float32[3, items]: the weights of the last event, of recent ones, and of those of the last visit."""
     length: float
     """From 0 for a history of one liked item to 1 for one of 100 or more, on a log scale."""
 
@@ -38,12 +38,8 @@ class History:
         time = date_events(events.time, events.timed, horizon)
         amounts = units.rated(events).amounts(events, np.zeros(len(time), np.int32))
         orders = time.argsort(kind="stable"), events.item.argsort()
-        items, liking, place, time, liked, last = read_events(*orders, events.item, time, amounts, events.rating)
+        items, sums, place, time, liked, last = read_events(*orders, events.item, time, amounts, events.rating)
+        liking = damped(sums, MOST_LIKING)
         taste = liking if liked <= MOST_ITEMS else keep_latest(place, liking, MOST_ITEMS)
         timed, length = last >= 0 and events.timed.item(last), min(math.log10(liked or 1) / 2, 1.0)
-        return cls(items, liking, place, time, timed, units.gap, taste, length)
-
-    @cached_property
-    def recency(self) -> np.ndarray:
-        """float32[3, items]: the weights of the last event, of recent ones, and of those of the last visit."""
-        return weigh_recency(self.place, self.time, self.gap, self.taste)
+        return cls(items, liking, place, time, timed, taste, weigh_recency(place, time, units.gap, taste), length)

@@ -4,8 +4,8 @@ import numpy as np
 
 from recserve.kernels.jit import exact_kernel
 
-DISLIKE = -0.5
-"""The liking for an item whose last verdict was negative."""
+DISLIKE = 2**-0.5 - 1
+"""The amount of an item whose last verdict was negative. Damped, it is a liking of -0.5."""
 HABIT_HALF_LIVES = (1.5, 6.0, 24.0)
 """In visits."""
 _DECAYS = (0.3, 0.7, 0.95)
@@ -19,24 +19,24 @@ def fading(gaps: float) -> float:
 
 
 @exact_kernel
-def sum_likings(pair: np.ndarray, time: np.ndarray, amount: np.ndarray, rating: np.ndarray, pairs: int) -> np.ndarray:
-    """log2(1 + the sum of positive amounts) for each pair, at most 4; or DISLIKE.
+def sum_amounts(pair: np.ndarray, time: np.ndarray, amount: np.ndarray, rating: np.ndarray, pairs: int) -> np.ndarray:
+    """The sum of the positive amounts of each pair, or DISLIKE.
 
     A negative event stands until a better rating or, if it was no rating, a later and stronger event outweighs it.
     """
-    liking, against, since = np.zeros(pairs, np.float32), np.zeros(pairs, np.float32), np.zeros(pairs)
+    sums, against, since = np.zeros(pairs, np.float32), np.zeros(pairs, np.float32), np.zeros(pairs)
     for event in range(len(pair)):
         at, rated = pair[event], not np.isnan(rating[event])
         if amount[event] < 0:
-            liking[at], against[at], since[at] = 0, np.inf if rated else -amount[event], time[event]
+            sums[at], against[at], since[at] = 0, np.inf if rated else -amount[event], time[event]
         elif amount[event] > 0:
-            liking[at] += amount[event]
+            sums[at] += amount[event]
             later = time[event] > since[at]
             if (rated and (later or against[at] == np.inf)) or (later and amount[event] > against[at]):
                 against[at] = 0
     for at in range(pairs):
-        liking[at] = DISLIKE if against[at] else min(np.log2(1 + liking[at]), 4)
-    return liking
+        sums[at] = DISLIKE if against[at] else sums[at]
+    return sums
 
 
 @exact_kernel
@@ -57,7 +57,7 @@ def date_events(time: np.ndarray, timed: np.ndarray, horizon: float) -> np.ndarr
 def read_events(
     order: np.ndarray, by_item: np.ndarray, item: np.ndarray, time: np.ndarray, amount: np.ndarray, rating: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
-    """The arrays of a `History`, the count of liked items, and the last event in favour of one (or -1).
+    """A `History`'s items, their amounts, its places and times; how many are liked; and its last event, or -1.
 
     These events come in any order: `order` sorts them by time and `by_item` by item.
     """
@@ -66,14 +66,14 @@ def read_events(
         count += count == 0 or item[event] != items[count - 1]
         items[count - 1], pair[event] = item[event], count - 1
     pair, time, amount = pair[order], time[order], amount[order]
-    liking, kept, last, liked = sum_likings(pair, time, amount, rating[order], count), 0, -1, 0
+    sums, kept, last, liked = sum_amounts(pair, time, amount, rating[order], count), 0, -1, 0
     for event in range(len(pair)):
-        if amount[event] > 0 and liking[pair[event]] > 0:
+        if amount[event] > 0 and sums[pair[event]] > 0:
             pair[kept], time[kept], last = pair[event], time[event], order[event]
             kept += 1
     for at in range(count):
-        liked += liking[at] > 0
-    return items[:count], liking, pair[:kept], time[:kept], liked, last
+        liked += sums[at] > 0
+    return items[:count], sums, pair[:kept], time[:kept], liked, last
 
 
 @exact_kernel

@@ -38,7 +38,8 @@ class Learned:
         return self._known.take(items, mode="clip")
 
     def knows_any(self, items: np.ndarray) -> bool:
-        return bool(np.count_nonzero(self.knows(items)))
+        # The first item nearly always settles it.
+        return self._known.item(min(items.item(0), len(self._known) - 1)) or bool(self.knows(items).any())
 
     def fold_in(self, history: History) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """The history's vector, and the items and strengths that it rests on; None if there are none."""

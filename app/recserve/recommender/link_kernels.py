@@ -3,48 +3,72 @@
 import numpy as np
 
 from recserve.kernels.jit import kernel
-from recserve.kernels.topk import clear, offer, settle
 from recserve.recommender.history_kernels import fading
+from recserve.recommender.prefetching import prefetch
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _SWEEPS = 12
+LAST_COLUMN = 2**31 - 1
+
+
+@kernel
+def _thin(keys: np.ndarray, count: int, least: int, most: int) -> int:
+    """Keep the largest of the first `count` distinct keys, from `least` to `most` of them, and return how many.
+
+    It bisects for a threshold, since counting vectorizes and a heap of hundreds does not.
+    """
+    low, high = -1, keys[:count].max() if count else 0
+    while count > most:
+        middle, above = low + (high - low) // 2, 0
+        for at in range(count):
+            above += keys[at] > middle
+        if above < least:
+            high = middle
+            continue
+        low, kept = middle, 0
+        if above <= most or 2 * above < count:
+            for key in keys[:count]:
+                keys[np.uint64(kept)] = key
+                kept += key > middle
+            count = kept
+    return count
 
 
 @kernel
 def strongest_products(
-    left: Sparse, right: Sparse, barred: Sparse, scale: np.ndarray, start: int, items: np.ndarray, values: np.ndarray
+    left: Sparse, right: Sparse, barred: Sparse, scale: np.ndarray, start: int, best: np.ndarray
 ) -> None:
-    """Keep, of each row of left @ right, the entries with the largest value * scale[column], but none of `barred`.
+    """Write the entries of row `start + r` of left @ right with the largest value * scale[column] to best[r].
 
-    Row `start + r` goes to items[r] and values[r], best first. Places that are left over keep their contents.
+    They fill at least half of it, if there are so many, in any order. Each is an int64 that sorts as its score does:
+    the bits of that float32, and then `LAST_COLUMN` - column. The entries of `barred` score 0.
     """
     (left_starts, left_columns, left_values), (right_starts, right_columns, right_values) = left, right
-    sums, touched = np.zeros(len(scale), np.float32), np.empty(len(scale) + 1, np.int32)
-    scores, kept = np.empty(items.shape[1], np.float32), np.empty(items.shape[1], np.int32)
-    for row in range(start, start + len(items)):
-        count = 0
-        for at in range(left_starts[row], left_starts[row + 1]):
+    sums, touched = np.zeros(len(scale), np.float32), np.empty(len(scale) + 1, np.uint32)
+    keys = np.empty(len(scale), np.int64)
+    for row in range(start, start + len(best)):
+        count, last = 0, left_starts[row + 1] - 1
+        for at in range(left_starts[row], last + 1):
+            prefetch(right_starts, left_columns[min(at + 8, last)])
+            coming = right_starts[left_columns[min(at + 4, last)]]
+            prefetch(right_columns, coming)
+            prefetch(right_values, coming)
             middle, factor = left_columns[at], left_values[at]
             for other in range(np.uint64(right_starts[middle]), np.uint64(right_starts[middle + 1])):
                 column = np.uint32(right_columns[other])
-                touched[np.uint64(count)] = column
-                count += sums[column] == 0
+                touched[np.uint64(count)], before = column, sums[column]
+                count += before == 0
                 # The floor keeps a touched sum from being 0, and so from being listed twice.
-                sums[column] += max(factor * right_values[other], np.float32(1e-30))
+                sums[column] = before + max(factor * right_values[other], np.float32(1e-30))
         for column in barred[1][barred[0][row] : barred[0][row + 1]]:
             sums[column] = 0
-        room = min(len(scores), count)
-        best_scores, best = scores[:room], kept[:room]
-        clear(best_scores, best)
-        for column in touched[:count]:
-            score = sums[column] * scale[column]
-            if score >= best_scores[0] and score > 0:
-                offer(best_scores, best, score, column)
-        for place in range(settle(best_scores, best)):
-            items[row - start, place], values[row - start, place] = best[place], sums[best[place]]
-        for column in touched[:count]:
-            sums[column] = 0
+        for at in range(count):
+            found = touched[at]
+            bits = np.float32(sums[found] * scale[found]).view(np.int32)
+            keys[at], sums[found] = np.int64(bits) << 32 | LAST_COLUMN - np.int64(found), 0
+        for at in range(_thin(keys, count, best.shape[1] // 2, best.shape[1])):
+            best[row - start, at] = keys[at]
 
 
 @kernel

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array, eye_array
 
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
-from recserve.recommender.link_kernels import Sparse, solve_links, strongest_products
+from recserve.recommender.link_kernels import LAST_COLUMN, Sparse, solve_links, strongest_products
 
 PENALTY = 50.0
 _BLOCK = 256
@@ -85,14 +85,20 @@ def _strongest(
     progress: Progress,
     barred: csr_array | None = None,
 ) -> Padded:
-    """Of each row of left' @ right, the entries with the largest value * scale[column]."""
+    """Of each row of left' @ right, the entries with the largest value * scale[column], best first."""
     shape = (left.shape[1], width)
-    items, values = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
+    items, values = np.empty(shape, np.int32), np.empty(shape, np.float32)
     barred = eye_array(len(items), format="csr") if barred is None else barred
     matrices = parts(left.T.tocsr()), parts(right), parts(barred)
 
     def multiply(start: int, stop: int) -> None:
-        strongest_products(*matrices, scale, start, items[start:stop], values[start:stop])
+        keys = np.zeros((stop - start, 2 * width), np.int64)
+        strongest_products(*matrices, scale, start, keys)
+        keys.sort(axis=1)
+        best = keys[:, : width - 1 : -1]
+        scores = (best >> 32).astype(np.int32).view(np.float32)
+        items[start:stop] = np.where(scores > 0, LAST_COLUMN - best.astype(np.int32), -1)
+        values[start:stop] = scores / scale.take(items[start:stop])
 
     map_blocks(multiply, len(items), _BLOCK, progress)
     return items, values

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from recserve.families.lfm.damping import damped
 from recserve.recommender.baskets import group
 from recserve.recommender.events import Events
-from recserve.recommender.history_kernels import sum_likings
+from recserve.recommender.history_kernels import sum_amounts
 from recserve.recommender.timeline import horizon
-from recserve.recommender.units import Units
+from recserve.recommender.units import MOST_LIKING, Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,4 +74,4 @@ class Log:
     @cached_property
     def _liking(self) -> np.ndarray:
         user, _, pair = self.pairs
-        return sum_likings(pair, self.events.time, self._amounts, self.events.rating, len(user))
+        return damped(sum_amounts(pair, self.events.time, self._amounts, self.events.rating, len(user)), MOST_LIKING)

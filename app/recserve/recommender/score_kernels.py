@@ -3,23 +3,34 @@
 import numpy as np
 
 from recserve.kernels.jit import kernel
-from recserve.kernels.topk import top_k
+from recserve.recommender.prefetching import LINE, prefetch
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-_RUN = 128
+_RUN = 64
+_MAGNITUDE = 0x7FFFFFFF
+# The start of a row is asked for this many rows ahead. The processor foresees the rest of a long one.
+_ROWS_AHEAD, _ENTRIES_AHEAD = 2, 256
 
 
 @kernel
 def sum_rows(matrix: Sparse, rows: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
     """float32[size]: the weighted sum of these rows. A row that the matrix lacks is empty."""
     starts, columns, values = matrix
+    spans, factors, count = np.zeros((len(rows) + _ROWS_AHEAD, 2), np.uint32), np.empty(len(rows), np.float32), 0
+    for at, row in enumerate(rows):
+        if weights[at] != 0 and row < len(starts) - 1:
+            spans[count, 0], spans[count, 1], factors[count] = starts[row], starts[row + 1], weights[at]
+            count += 1
     total = np.zeros(size, np.float32)
-    for at in range(len(rows)):
-        row, weight = rows[at], weights[at]
-        if weight != 0 and row < len(starts) - 1:
-            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                total[np.uint32(columns[entry])] += weight * values[entry]
+    for at in range(count):
+        first, end = np.int64(spans[at + _ROWS_AHEAD, 0]), np.int64(spans[at + _ROWS_AHEAD, 1])
+        for coming in range(first, min(end, first + _ENTRIES_AHEAD), LINE):
+            prefetch(columns, coming)
+            prefetch(values, coming)
+        factor = factors[at]
+        for entry in range(spans[at, 0], spans[at, 1]):
+            total[np.uint32(columns[entry])] += factor * values[entry]
     return total
 
 
@@ -55,28 +66,49 @@ def read_column(matrix: Sparse, rows: np.ndarray, column: int) -> np.ndarray:
 
 
 @kernel
+def _nth_largest(numbers: np.ndarray, n: int) -> np.int32:
+    """Of int32 numbers from 0, and 0 if they are fewer. It is found bit by bit, since counting vectorizes."""
+    found = np.int32(0)
+    for bit in range(30 if len(numbers) >= n else -1, -1, -1):
+        tried, reaching = np.int32(found | 1 << bit), np.int32(0)
+        for at in range(len(numbers)):
+            reaching = np.int32(reaching + (numbers[at] >= tried))
+        found = tried if reaching >= n else found
+    return found
+
+
+@kernel
 def strongest(values: np.ndarray, count: int) -> np.ndarray:
-    """Where the `count` largest magnitudes above 0 are. All that tie for the last place are kept, in any order."""
+    """Where the `count` largest magnitudes above 0 are. All that tie for the last place are kept."""
     # Only a run whose peak is among the highest can hold one of them. As integers, magnitudes compare in vectors.
-    bits, peaks = values.view(np.int32), np.zeros((len(values) + _RUN - 1) // _RUN, np.int32)
-    for run in range(len(peaks)):
+    bits, peaks = values.view(np.int32), np.full((len(values) + _RUN - 1) // _RUN, _MAGNITUDE, np.int32)
+    for run in range(len(values) // _RUN):
         peak = np.int32(0)
-        for at in range(np.uint64(run * _RUN), np.uint64(min(run * _RUN + _RUN, len(values)))):
-            peak = max(peak, np.int32(bits[at] & 0x7FFFFFFF))
+        for at in range(_RUN):
+            peak = max(peak, np.int32(bits[np.uint64(run * _RUN + at)] & _MAGNITUDE))
         peaks[run] = peak
-    heights = peaks.view(np.float32)
-    least = top_k(heights, count)[1][-1] if len(peaks) >= count else np.float32(0)
-    places, sizes, found = np.empty(len(values), np.int32), np.empty(len(values), np.float32), 0
+    least, room = np.maximum(_nth_largest(peaks[: len(values) // _RUN], count), np.int32(1)), np.int64(0)
+    for peak in peaks:
+        room += _RUN * (peak >= least)
+    places, sizes, found = np.empty(room, np.int32), np.empty(room, np.int32), np.uint64(0)
     for run in range(len(peaks)):
-        if heights[run] >= least and peaks[run] > 0:
-            for at in range(run * _RUN, min(run * _RUN + _RUN, len(values))):
-                places[found], sizes[found] = at, abs(values[at])
-                found += sizes[found] >= least and sizes[found] > 0
-    least, kept = top_k(sizes[:found], count)[1][-1] if found else least, 0
-    for at in range(found):
+        if peaks[run] >= least:
+            for place in range(np.uint64(run * _RUN), np.uint64(min(run * _RUN + _RUN, len(values)))):
+                size = bits[place] & _MAGNITUDE
+                places[found], sizes[found] = place, size
+                found += np.uint64(size >= least)
+    least, kept = _nth_largest(sizes[:found], count), 0
+    for at in range(np.int64(found)):
         places[kept] = places[at]
         kept += sizes[at] >= least
-    return places[:kept].copy()
+    return places[:kept]
+
+
+@kernel
+def sum_strongest_rows(matrix: Sparse, weights: np.ndarray, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with the `count` strongest of all the weights, and their weighted sum."""
+    rows = strongest(weights, count)
+    return rows, sum_rows(matrix, rows, values_at(weights, rows), size)
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.recommender.score_kernels import Sparse, dot_rows, read_column, strongest, sum_rows, values_at
+from recserve.recommender.score_kernels import Sparse, dot_rows, read_column, sum_rows, sum_strongest_rows, values_at
 
 _FOLLOWED = 40
 
@@ -36,11 +36,11 @@ def follow_on(
     key: str, first: Sparse, reached: np.ndarray, second: Sparse, items: np.ndarray, weights: np.ndarray, size: int
 ) -> Signal:
     """reached @ second, where `reached` is weights @ first[items]. Only its strongest entries are followed."""
-    middle = strongest(reached, _FOLLOWED)
+    middle, values = sum_strongest_rows(second, reached, _FOLLOWED, size)
 
     def shares(item: int) -> tuple[np.ndarray, np.ndarray]:
         onward = np.zeros(len(reached), np.float32)
         onward[middle] = read_column(second, middle, item)
         return items, weights * dot_rows(first, items, onward)
 
-    return Signal(key, sum_rows(second, middle, reached[middle], size), shares)
+    return Signal(key, values, shares)

@@ -27,15 +27,15 @@ def count_votes(
 
 @exact_kernel
 def weigh_votes(
-    votes: np.ndarray,
+    strength: np.ndarray,
     weight: np.ndarray,
     rating: np.ndarray,
     user: np.ndarray,
-    typical: float,
+    typical_strength: float,
+    typical_weight: float,
     scale: tuple[float, float],
-) -> None:
-    """Turn votes into amounts."""
-    users = 0
+) -> np.ndarray:
+    votes, users = count_votes(strength, weight, rating, typical_strength, scale), 0
     for number in user:
         users = max(users, number + 1)
     levels, sums, counts = np.empty(len(votes)), np.zeros(users), np.zeros(users)
@@ -45,10 +45,11 @@ def weigh_votes(
             sums[user[event]] += levels[event]
             counts[user[event]] += 1
     for event in range(len(votes)):
-        level, size = levels[event], np.abs(weight[event]) / typical
+        level, size = levels[event], np.abs(weight[event]) / typical_weight
         if not np.isnan(size):
             votes[event] *= np.sqrt(np.sqrt(min(max(size, 1 / 16), 16.0)))
         if votes[event] > 0 and level < sums[user[event]] / counts[user[event]] - _BELOW_OWN_MEAN:
             votes[event] *= -1
         elif not np.isnan(level):
             votes[event] *= 0.5 + 0.75 * level
+    return votes

@@ -1,14 +1,16 @@
 """What is typical of a log, so that events in any units speak for their items on one scale."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from recserve.families.lfm.damping import typical
 from recserve.recommender.events import Events
 from recserve.recommender.unit_kernels import count_votes, weigh_votes
 
 _ENOUGH_RATINGS = 20
-_NO_SCALE = (np.nan, np.nan)
+MOST_LIKING = 4.0
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,13 @@ class Units:
         timed = events[events.timed]
         order = np.lexsort((timed.time, timed.user))
         gaps = np.diff(timed.time[order])[np.diff(timed.user[order]) == 0]
-        return cls(_typical(events.strength, 1), _typical(events.weight, 1), _typical(gaps, cls.gap)).rated(events)
+        return cls(typical(events.strength), typical(events.weight), typical(gaps, cls.gap)).rated(events)
 
     def rated(self, events: Events) -> "Units":
         """With the scale that these events' ratings seem to be on, unless one is known."""
-        if self.rating_scale is not None or not len(ratings := events.rating[np.isfinite(events.rating)]):
+        if self.rating_scale is not None or not np.count_nonzero(given := np.isfinite(events.rating)):
             return self
+        ratings = events.rating[given]
         # Quantiles, so that one mistyped rating cannot make all the others low.
         lowest, highest = np.quantile(ratings, [0.005, 0.995], method="nearest").tolist()
         if len(ratings) < _ENOUGH_RATINGS and not (lowest <= 0 < highest <= 1):
@@ -45,16 +48,9 @@ class Units:
 
     def amounts(self, events: Events, user: np.ndarray) -> np.ndarray:
         """Votes, times at most 2 either way for quantity and rating. One far below its `user`'s mean is negative."""
-        amounts = self.votes(events)
-        weigh_votes(amounts, events.weight, events.rating, user, self.weight, self._scale)
-        return amounts
+        return weigh_votes(events.strength, events.weight, events.rating, user, self.strength, self.weight, self._scale)
 
-    @property
+    @cached_property
     def _scale(self) -> tuple[float, float]:
-        lowest, highest = self.rating_scale or _NO_SCALE
+        lowest, highest = self.rating_scale or (np.nan, np.nan)
         return float(lowest), float(highest)
-
-
-def _typical(values: np.ndarray, otherwise: float) -> float:
-    positive = values[(values > 0) & np.isfinite(values)]
-    return float(np.median(positive.astype(np.float64)) if len(positive) else otherwise)

@@ -1,4 +1,4 @@
-"""The rules' one loop over the catalogue."""
+"""The rules' loops."""
 
 import numpy as np
 
@@ -11,3 +11,14 @@ def restrict(scores: np.ndarray, allowed: np.ndarray) -> None:
     lowest = np.float32(-np.inf)
     for item in range(len(scores)):
         scores[item] = scores[item] if allowed[item] else lowest
+
+
+@exact_kernel
+def bar_events(scores: np.ndarray, items: np.ndarray, seen: np.ndarray, strength: np.ndarray, bars_seen: bool) -> bool:
+    """Score the seen items of a history -inf if they are barred, and say whether any of its events is negative."""
+    has_negative = False
+    for event, item in enumerate(items):
+        has_negative |= strength[event] < 0
+        if bars_seen and seen[event] and item < len(scores):
+            scores[item] = -np.inf
+    return has_negative

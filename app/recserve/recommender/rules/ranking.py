@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,11 @@ from recserve.recommender.catalogue import Catalogue, Status
 from recserve.recommender.events import Events
 from recserve.recommender.rules import diversity
 from recserve.recommender.rules.filters import passing
-from recserve.recommender.rules.kernels import restrict
+from recserve.recommender.rules.kernels import bar_events, restrict
 from recserve.schemas.recommender import RecommenderRules
 
 
-@dataclass(frozen=True)
-class Ranking:
+class Ranking(NamedTuple):
     items: np.ndarray
     scores: np.ndarray
     losses: np.ndarray | None
@@ -54,10 +53,11 @@ class Rules:
         if self.boosts is not None:
             scores += self.boosts
         restrict(scores, self._allowed)
-        if history is not None and seen == "only":
-            restrict(scores, self._mask(_seen(history)))
         if history is not None:
-            banned += (_disliked(history), _seen(history)) if seen == "exclude" else (_disliked(history),)
+            if seen == "only":
+                restrict(scores, self._mask(_seen(history)))
+            if bar_events(scores, history.item, history.seen, history.strength, seen == "exclude"):
+                banned += (_disliked(history),)
         for items in banned:
             if len(items):
                 scores.put(items, -np.inf)
@@ -88,8 +88,6 @@ def _seen(history: Events) -> np.ndarray:
 def _disliked(history: Events) -> np.ndarray:
     """Items with a negative event, and no later positive one that counts as seen."""
     negative = history.strength < 0
-    if not np.count_nonzero(negative):
-        return history.item[:0]
     rows = np.flatnonzero(negative | (history.seen & (history.strength > 0)))
     newest_first = rows[np.argsort(history.time[rows], kind="stable")[::-1]]
     items, last_word = np.unique(history.item[newest_first], return_index=True)
@@ -116,4 +114,4 @@ def rank_of(scores: np.ndarray, item: int) -> int:
 
 
 def warm() -> None:
-    top_k(Rules(Catalogue.of(["a"]), RecommenderRules()).apply(np.zeros(1, np.float32), None, "include"), 1)
+    top_k(Rules(Catalogue.of(["a"]), RecommenderRules()).apply(np.zeros(1, np.float32), Events.of(), "include"), 1)
