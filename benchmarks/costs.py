@@ -1,80 +1,75 @@
-"""What the service costs to run: start-up, queries during a fit, and time and memory as the input grows."""
+"""What the service costs to run: starting it, starting the command line, and queries during a fit."""
 
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 
 from benchmarks import interactions
-from benchmarks.harness import Bench, best_of
+from benchmarks.calls import Model
+from benchmarks.harness import Bench, Row, best_of, new_server
 from benchmarks.load import load
+from benchmarks.report import cost, figure, mebibytes
 from tests import fits
-from tests.servers import Server, ok, wait_for
+from tests.servers import ok, wait_for
 
+SIZES = (10**7,)
 ALS = {"task": "ranking", "factors": 64, "regularization": 50, "confidence": 4, "max_iter": 5}
+NUMERIC = {"numba", "numpy", "pandas", "polars", "scipy"}
 
 
-def start_up(server: Server) -> Iterator[tuple[str, str]]:
-    imports = [sys.executable, "-c", "import fastapi, scipy.linalg, scipy.sparse, numba"]
-    bare = best_of(3, lambda: subprocess.run(imports, check=True))
-    for stored in (range(100), range(100, 2000)):
-        for mark in stored:
-            ok(fits.fit(server.http, f"m{mark}", mark))
-        server.stop()
-        taken = best_of(1, server.start)
-        yield (
-            f"Start to `/ready`, {stored.stop:,} models",
-            f"{taken:.2f} s, {taken / bare:.1f}× importing FastAPI, SciPy and numba",
-        )
-    for mark in range(2000):
-        ok(fits.ask(server.http, f"m{mark}"))
-    process = psutil.Process(server.process.pid)
-    yield "After querying all 2,000", f"{process.memory_info().rss >> 20} MiB, {process.num_fds()} descriptors"
+def python(*words: str) -> str:
+    """What it writes to standard error."""
+    return subprocess.run([sys.executable, *words], check=True, capture_output=True, text=True).stderr
 
 
-def growth(server: Server, bench: Bench) -> Iterator[tuple[str, str]]:
-    for rows in (10**5, 10**6, 10**7):
-        interactions.generate(rows).select("user", "item").write_csv(file := bench.scratch / "pairs.csv")
-        (fitter,) = server.fitters()
-        idle, peak = fitter.memory_info().rss, 0
-        with ThreadPoolExecutor() as pool:
-            fitting = pool.submit(best_of, 1, lambda file=file: bench.upload("PUT", "/v1/lfm/grown", file, **ALS))
-            while not fitting.done():
-                peak = max(peak, fitter.memory_info().rss)
-                time.sleep(0.005)
-        yield f"ALS on {rows:,} interactions", f"{fitting.result():.2f} s, {(peak - idle) >> 20} MiB over idle"
+def start_up(bench: Bench) -> Iterator[Row]:
+    bare = best_of(3, lambda: python("-c", "import fastapi, scipy.linalg, scipy.sparse, numba"))
+    most = max(min(bench.rows // 5000, 2000), 101)
+    with new_server(bench.scratch / "models") as server:
+        for stored in range(100), range(100, most):
+            for mark in stored:
+                ok(fits.fit(server.http, f"m{mark}", mark))
+            taken = min(server.stop() or best_of(1, server.start) for _ in range(2))
+            measured = f"{figure(taken)} s, {taken / bare:.1f}× importing FastAPI, SciPy and numba"
+            yield cost(f"Start to `/ready`, {stored.stop:,} stored models", measured, "3×", taken <= 3 * bare)
+        for mark in range(most):
+            ok(fits.ask(server.http, f"m{mark}"))
+        process = psutil.Process(server.process.pid)
+        measured = f"{mebibytes(process.memory_info().rss)} MiB, {process.num_fds()} descriptors"
+        yield cost(f"The server after querying {most:,} small models", measured, "")
 
 
-def queries_during_a_fit(server: Server, bench: Bench) -> Iterator[tuple[str, str]]:
-    port, requests = server.http.base_url.port, [f"/v1/lfm/grown/recommend?user={user}" for user in range(1000)]
-    _, idle = (load(port, requests, connections=4, seconds=3).p99 for _ in range(2))
-    with (bench.scratch / "pairs.csv").open("rb") as file:
-        job = server.http.put("/v1/lfm/other", files={"data": file}, headers=fits.ASYNC).headers["location"]
-    wait_for(lambda: ok(server.http.get(job))["state"] == "running")
-    busy = load(port, requests, connections=4, seconds=5).p99
-    ok(server.http.delete(job))
-    yield "Query p99 during a fit of 10⁷ rows", f"{busy * 1000:.1f} ms, {busy / idle:.1f}× idle"
-
-
-def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        Server(Path(scratch) / "models", warm=True, fit_niceness=10) as server,
+def imports(bench: Bench) -> Iterator[Row]:
+    for name, words in (
+        ("`recserve --help`", ("-m", "recserve", "--help")),
+        ("Importing the client", ("-c", "from recserve import Client")),
     ):
-        print("| Cost | Measured |\n|---|---|")
-        for cost, measured in start_up(server):
-            print(f"| {cost} | {measured} |", flush=True)
-        ok(fits.fit(server.http, "first", 0))
-        bench = Bench(server.http, Path(scratch), 0, 0, None)
-        for part in (growth, queries_during_a_fit):
-            for cost, measured in part(server, bench):
-                print(f"| {cost} | {measured} |", flush=True)
+        modules = {line.rpartition("|")[2].strip() for line in python("-X", "importtime", *words).splitlines()}
+        seconds, loaded = best_of(3, lambda words=words: python(*words)), sorted(modules & NUMERIC)
+        measured = f"{figure(seconds)} s; loads {', '.join(loaded) or 'none of the numeric stack'}"
+        yield cost(name, measured, "none of it", not loaded)
 
 
-if __name__ == "__main__":
-    main()
+def during_a_fit(bench: Bench) -> Iterator[Row]:
+    pairs, model = interactions.generate(bench.rows).select("user", "item"), Model(bench, "lfm", "asked")
+    pairs.write_csv(large := bench.scratch / "large.csv")
+    (known := pairs.head(500_000)).write_csv(small := bench.scratch / "small.csv")
+    model.call("fit", small, **ALS)()
+    requests = [f"{model.path}/recommend?user={user}" for user in known["user"].unique().head(1000)]
+    _, idle = (load(bench.port, requests, connections=4, seconds=seconds).p99 for seconds in (1, 3))
+    with large.open("rb") as file:
+        endless = ALS | {"max_iter": 10**6, "tolerance": 0}
+        started = bench.http.put("/v1/lfm/large", files={"data": file}, data=endless, headers=fits.ASYNC)
+    job = started.raise_for_status().headers["location"]
+    wait_for(lambda: bench.get(job)["state"] != "queued")
+    busy = load(bench.port, requests, connections=4, seconds=5).p99
+    if (state := bench.get(job)["state"]) != "running":
+        raise RuntimeError(f"The fit did not outlast the load: it {state}.")
+    ok(bench.http.delete(job))
+    measured = f"{figure(1000 * busy)} ms, {busy / idle:.1f}× idle"
+    yield cost(f"Query p99 during a fit of {bench.rows:,} pairs", measured, "3×", busy <= 3 * idle)
+
+
+GROUPS = (start_up, imports, during_a_fit)

@@ -45,6 +45,13 @@ def generate(rows: int, seed: int = 0, users: int | None = None, items: int | No
     )
 
 
+def catalogue(items: pl.Series) -> pl.DataFrame:
+    """A title, a brand and a price from 0 to 99 for each of these integer ids."""
+    item = pl.col("item")
+    title, brand = pl.format("Thing {} of the kind {}", item, item % 997), pl.format("brand-{}", item % 200)
+    return items.unique().sort().to_frame("item").with_columns(title=title, brand=brand, price=item % 100)
+
+
 def _delimited(path: Path, separator: str, names: list[str], header: bool) -> pl.DataFrame:
     text = io.BytesIO(path.read_bytes().replace(separator.encode(), b"\t"))
     table = pl.read_csv(text, separator="\t", has_header=header, infer_schema=False)

@@ -1,6 +1,7 @@
 """k-means beside scikit-learn and faiss."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -8,174 +9,175 @@ import faiss
 import joblib
 import numpy as np
 import polars as pl
-from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import normalized_mutual_info_score, pairwise_distances_argmin_min
-from sklearn.preprocessing import normalize
+from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin_min, silhouette_score
 
-from benchmarks.harness import Bench, Entrant, Race, Score
+from benchmarks import unraced
+from benchmarks.calls import Call, Model
+from benchmarks.choosing import cost_of_choosing
+from benchmarks.harness import Bench, Entrant, Quality, Race, kernel_alone
+from benchmarks.points import blobs, centres, read, written
+from recserve.families.kmeans.dense import Centroids
+from recserve.families.kmeans.solver import solve
 
-MODEL = "/v1/kmeans/bench-kmeans"
+SIZES = (10**4, 10**6)
 PASSES = 30
-QUALITY = "mean squared distance (lower is better)"
+INERTIA = Quality("inertia a row", 0.005, lower_is_better=True)
+# faiss's own default.
+SAMPLE_A_CLUSTER = 256
+PLUS_PLUS = {"init_method": faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS}
 
 
-def blobs(rows: int, columns: int, k: int, spread: float) -> np.ndarray:
-    """Overlapping clusters, of which the n-th largest has 1/√n of the rows of the largest."""
-    random = np.random.default_rng(0)
-    centres, shares = spread * random.standard_normal((k, columns), np.float32), np.arange(1, k + 1) ** -0.5
-    points = random.standard_normal((rows, columns), np.float32)
-    points += centres[random.choice(k, rows, p=shares / shares.sum())]
-    return points
-
-
-def written(points: np.ndarray, file: Path) -> Path:
-    pl.DataFrame(points, orient="row").write_parquet(file)
-    return file
-
-
-def read(file: Path) -> np.ndarray:
-    return pl.read_parquet(file).to_numpy(order="c")
-
-
-def fit_scikit_learn(file: Path, **settings: object) -> np.ndarray:
-    model = KMeans(n_init=1, random_state=0, copy_x=False, **settings).fit(read(file))
-    joblib.dump(model, file.with_suffix(".joblib"))
-    return model.cluster_centers_
-
-
-def fit_faiss(file: Path, k: int, start: np.ndarray | None = None, **settings: object) -> np.ndarray:
-    """Like the others, it stores each row's cluster too."""
-    points = read(file)
+def by_faiss(points: np.ndarray, k: int, start: np.ndarray | None = None, **settings: object) -> np.ndarray:
     model = faiss.Kmeans(points.shape[1], k, min_points_per_centroid=1, **settings)
     model.train(points, init_centroids=start)
-    np.savez(file.with_suffix(".npz"), centroids=model.centroids, clusters=model.assign(points)[1])
     return model.centroids
 
 
-def our_centroids(bench: Bench) -> np.ndarray:
-    return np.array(bench.get(f"{MODEL}/centroids")["centroids"])
+def faiss_from_seed(points: np.ndarray, k: int, seed: int) -> np.ndarray:
+    """It starts on a sample, which is much quicker, and then makes passes over all that it is given."""
+    start = by_faiss(points, k, seed=seed, **PLUS_PLUS)
+    is_all = len(points) <= SAMPLE_A_CLUSTER * k
+    return start if is_all else by_faiss(points, k, start, niter=10, max_points_per_centroid=len(points))
 
 
-def fit_race(bench: Bench, work: str, file: Path, fields: dict[str, object], peers: dict[str, partial]) -> Race:
-    def judge(centroids: np.ndarray) -> float:
-        distances = pairwise_distances_argmin_min(read(file), centroids.astype(np.float32))[1]
-        return float(np.mean(np.square(distances, dtype=np.float64)))
+def scikit_learn_from_seed(points: np.ndarray, k: int, seed: int) -> np.ndarray:
+    return KMeans(k, n_init=1, random_state=seed, copy_x=False).fit(points).cluster_centers_
 
-    ours = Entrant(
-        lambda: bench.upload("PUT", MODEL, file, scale="none", **fields), lambda _: judge(our_centroids(bench))
+
+def stored(file: Path, train: Callable[[np.ndarray], np.ndarray], points: np.ndarray | None = None) -> np.ndarray:
+    """Like recserve, a peer stores each row's cluster beside the centroids."""
+    points = read(file) if points is None else points
+    with kernel_alone:
+        centroids = train(points)
+        clusters = faiss.knn(points, centroids, 1)[1]
+    np.savez(file.with_suffix(".npz"), centroids=centroids, clusters=clusters)
+    return centroids
+
+
+def restarts(file: Path, k: int, train: Callable[..., np.ndarray], on_a_sample: bool) -> Iterator[np.ndarray]:
+    """Reading and storing are paid for once."""
+    points, random = read(file), np.random.default_rng(0)
+
+    def start(seed: int, points: np.ndarray) -> np.ndarray:
+        size = min(SAMPLE_A_CLUSTER * k, len(points))
+        return train(points[random.choice(len(points), size, replace=False)] if on_a_sample else points, k, seed)
+
+    yield stored(file, partial(start, 0), points)
+    yield from (start(seed, points) for seed in itertools.count(1))
+
+
+def inertia(points: np.ndarray, centroids: np.ndarray) -> float:
+    return float(faiss.knn(points, centroids.astype(np.float32), 1)[0].mean(dtype=np.float64))
+
+
+def our_centroids(model: Model) -> np.ndarray:
+    return np.array(model.call("centroids")()["centroids"], np.float32)
+
+
+def our_fit(fit: Call, judge: Callable[[np.ndarray], float]) -> Entrant:
+    return Entrant(fit, lambda card: judge(our_centroids(fit.model)))
+
+
+def fit_race(model: Model, points: np.ndarray, k: int) -> Race:
+    file, judge = written(points, model.bench.scratch / "points.parquet"), partial(inertia, points)
+    peers = {"faiss, one start on a sample": Entrant(partial(stored, file, partial(by_faiss, k=k, **PLUS_PLUS)), judge)}
+    for name, train in ("faiss", faiss_from_seed), ("scikit-learn", scikit_learn_from_seed):
+        for rows, on_a_sample, most in ("samples", True, float("inf")), ("all rows", False, 10**6):
+            tries = partial(restarts, file, k, train, on_a_sample)
+            peers[f"{name}, restarts on {rows}"] = Entrant(tries, judge, searches=True, most_rows=most)
+    ours = our_fit(model.call("fit", file, k=k, scale="none"), judge)
+    work = f"k-means fit, {len(points):,} × {points.shape[1]}, k = {k}"
+    return Race(work, INERTIA, ours, peers, kernel=partial(solve, points, k))
+
+
+def narrow(bench: Bench) -> Iterator[Race]:
+    yield fit_race(Model(bench, "kmeans", "points"), blobs(bench.rows, 4, 100, 6), 100)
+
+
+def middle(bench: Bench) -> Iterator[Race]:
+    model, points = Model(bench, "kmeans", "points"), blobs(bench.rows, 32, 64, 1)
+    yield fit_race(model, points, 64)
+    yield cluster_race(model, points[: bench.rows // 10])
+    yield unraced.listing("k-means `centroids`", model.call("centroids"), "centroids", 64)
+    yield unraced.export("assignments", model.call("assignments"), bench.rows)
+
+
+def wide(bench: Bench) -> Iterator[Race]:
+    yield fit_race(Model(bench, "kmeans", "points"), blobs(max(bench.rows // 40, 1000), 768, 32, 0.3), 32)
+
+
+def passes(bench: Bench) -> Iterator[Race]:
+    points, k = blobs(bench.rows, 32, 64, 1), 64
+    file, start, judge = written(points, bench.scratch / "points.parquet"), points[:k].copy(), partial(inertia, points)
+
+    def by_scikit_learn() -> np.ndarray:
+        model, rows = KMeans(k, init=start, n_init=1, max_iter=PASSES, tol=0, copy_x=False), read(file)
+        with kernel_alone:
+            model.fit(rows)
+        joblib.dump(model, file.with_suffix(".joblib"))
+        return model.cluster_centers_
+
+    train = partial(by_faiss, k=k, start=start, niter=PASSES, max_points_per_centroid=bench.rows)
+    given = {"max_iter": PASSES, "tolerance": 0}
+    yield Race(
+        f"k-means, {PASSES} passes from given centroids, {bench.rows:,} × 32, k = {k}",
+        INERTIA,
+        our_fit(Model(bench, "kmeans", "points").call("fit", file, init=start.tolist(), scale="none", **given), judge),
+        {"scikit-learn": Entrant(by_scikit_learn, judge), "faiss": Entrant(partial(stored, file, train), judge)},
+        kernel=partial(solve, points, k, init=start.astype(np.float64), **given),
     )
-    return Race(work, QUALITY, ours, {name: Entrant(run, judge) for name, run in peers.items()})
 
 
-def seeded_race(bench: Bench, file: Path, columns: int, k: int) -> Race:
-    peers = {
-        "scikit-learn": partial(fit_scikit_learn, file, n_clusters=k),
-        "faiss": partial(fit_faiss, file, k, init_method=faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS),
-    }
-    return fit_race(bench, f"k-means fit, {columns} columns, k = {k}", file, {"k": k}, peers)
+def cluster_race(model: Model, queries: np.ndarray) -> Race:
+    file, centroids = written(queries, model.bench.scratch / "asked.parquet"), our_centroids(model)
 
+    def answered(nearest: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        rows = read(file)
+        with kernel_alone:
+            clusters, distances = nearest(rows)
+        pl.DataFrame({"cluster": clusters, "distance": distances}).write_csv(file.with_suffix(".csv"))
+        return clusters
 
-def query_race(bench: Bench, queries: np.ndarray) -> Race:
-    file = written(queries, bench.scratch / "kmeans-queries.parquet")
-    centroids = our_centroids(bench).astype(np.float32)
-
-    def answered(clusters: np.ndarray, distances: np.ndarray) -> np.ndarray:
-        pl.DataFrame({"cluster": clusters.ravel(), "distance": distances.ravel()}).write_csv(file.with_suffix(".csv"))
-        return clusters.ravel()
-
-    def by_faiss() -> np.ndarray:
-        squared, clusters = faiss.knn(read(file), centroids, 1)
-        return answered(clusters, np.sqrt(squared))
+    def nearest_by_faiss(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        squared, clusters = faiss.knn(rows, centroids, 1)
+        return clusters.ravel(), np.sqrt(squared).ravel()
 
     def judge(clusters: np.ndarray) -> float:
         return float(np.mean(np.square(queries - centroids[clusters], dtype=np.float64).sum(axis=1)))
 
+    peers = {"scikit-learn": partial(pairwise_distances_argmin_min, Y=centroids), "faiss": nearest_by_faiss}
     return Race(
-        f"k-means cluster, {len(queries):,} rows",
-        QUALITY,
-        Entrant(lambda: bench.upload("POST", f"{MODEL}/cluster", file)["clusters"], judge),
-        {
-            "scikit-learn": Entrant(lambda: answered(*pairwise_distances_argmin_min(read(file), centroids)), judge),
-            "faiss": Entrant(by_faiss, judge),
-        },
+        f"k-means `cluster`, {len(queries):,} × {queries.shape[1]}",
+        INERTIA,
+        Entrant(model.call("cluster", file), lambda answer: judge(answer["clusters"])),
+        {name: Entrant(partial(answered, nearest), judge) for name, nearest in peers.items()},
+        kernel=partial(Centroids(centroids.astype(np.float64)).nearest, queries),
     )
 
 
-def races(bench: Bench) -> Iterator[Race]:
-    narrow = written(blobs(bench.rows, 4, 100, 6), bench.scratch / "kmeans-narrow.parquet")
-    yield seeded_race(bench, narrow, 4, 100)
+def chosen(bench: Bench) -> Iterator[Race]:
+    points = blobs(bench.rows, 16, 12, 2)
+    file, sample = written(points, bench.scratch / "points.parquet"), points[:2000]
 
-    points, k = blobs(bench.rows, 32, 64, 1), 64
-    file = written(points, bench.scratch / "kmeans-wide.parquet")
-    start, queries = points[:k].copy(), points[: bench.rows // 10].copy()
-    del points
-    yield seeded_race(bench, file, 32, k)
+    def clusters(centroids: np.ndarray) -> np.ndarray:
+        return faiss.knn(sample, centroids, 1)[1].ravel()
 
-    fields = {"init": start.tolist(), "max_iter": PASSES, "tolerance": 0}
-    peers = {
-        "scikit-learn": partial(fit_scikit_learn, file, n_clusters=k, init=start, max_iter=PASSES, tol=0),
-        "faiss": partial(fit_faiss, file, k, start, niter=PASSES, max_points_per_centroid=bench.rows),
-    }
-    yield fit_race(bench, f"k-means, {PASSES} passes from given centroids, 32 columns, k = {k}", file, fields, peers)
+    def by_silhouette(rows: np.ndarray) -> np.ndarray:
+        fits = (by_faiss(rows, k, nredo=3, **PLUS_PLUS) for k in (2, 3, 4, 6, 8, 10, 12, 16, 24, 32))
+        return max(fits, key=lambda centroids: silhouette_score(sample, clusters(centroids)))
 
-    bench.upload("PUT", MODEL, file, scale="none", k=k)
-    yield query_race(bench, queries)
+    def judge(centroids: np.ndarray) -> float:
+        return adjusted_rand_score(clusters(centres(16, 12, 2)), clusters(centroids))
 
-
-def missed(centroids: np.ndarray, true: np.ndarray) -> int:
-    """The centroid index: true clusters that got no centroid, or centroids that got no true cluster."""
-    distances = cdist(centroids, true)
-    return len(true) - min(len(np.unique(distances.argmin(axis=axis))) for axis in (0, 1))
-
-
-def point_score(bench: Bench, stem: Path) -> Score:
-    points, labels = np.loadtxt(f"{stem}.data.gz"), np.loadtxt(f"{stem}.labels0.gz")
-    true = np.array([points[labels == label].mean(axis=0) for label in np.unique(labels)])
-    ours, untuned, tuned, seconds = [], [], [], []
-    for seed in range(5):
-        seconds.append(bench.send("PUT", MODEL, data=points, k=len(true), seed=seed)["fit_seconds"])
-        ours.append(missed(our_centroids(bench), true))
-        for found, starts in ((untuned, 1), (tuned, 10)):
-            found.append(missed(KMeans(len(true), n_init=starts, random_state=seed).fit(points).cluster_centers_, true))
-    return Score(
-        "k-means",
-        stem.name,
-        "true clusters missed (lower is better)",
-        float(np.mean(ours)),
-        float(np.mean(seconds)),
-        ("scikit-learn", float(np.mean(untuned))),
-        ("scikit-learn, best of 10 starts", float(np.mean(tuned))),
+    fit, work = Model(bench, "kmeans", "points").call("fit", file, scale="none"), f"k-means fit, {bench.rows:,} × 16"
+    yield Race(
+        f"{work}, k chosen",
+        Quality("adjusted Rand index", 0.01),
+        our_fit(fit, judge),
+        {"faiss, the best silhouette of 10 values": Entrant(partial(stored, file, by_silhouette), judge)},
+        afterwards=partial(cost_of_choosing, work, fit),
     )
 
 
-def topic_score(bench: Bench, file: Path) -> Score:
-    posts = pl.read_ndjson(file)
-    texts, k = posts["text"].to_list(), posts["label"].n_unique()
-    card = bench.send("PUT", MODEL, data=[{"text": text} for text in texts], text_columns=["text"], k=k)
-    ours = bench.get(f"{MODEL}/assignments", limit=len(texts))["clusters"]
-    untuned = KMeans(k, random_state=0).fit_predict(TfidfVectorizer(stop_words="english").fit_transform(texts))
-    weighted = TfidfVectorizer(stop_words="english", sublinear_tf=True, min_df=5, max_df=0.5).fit_transform(texts)
-    reduced = normalize(TruncatedSVD(100, random_state=0).fit_transform(weighted))
-    tuned = KMeans(k, n_init=10, random_state=0).fit_predict(reduced)
-    score = partial(normalized_mutual_info_score, posts["label"].to_numpy())
-    return Score(
-        "k-means on text",
-        file.parent.name,
-        "NMI with the true groups",
-        score(ours),
-        card["fit_seconds"],
-        ("scikit-learn on TF-IDF", score(untuned)),
-        ("scikit-learn on 100 LSA axes, best of 10 starts", score(tuned)),
-    )
-
-
-def scores(bench: Bench) -> Iterator[Score]:
-    if bench.data is None:
-        return
-    for file in sorted(bench.data.glob("sipu-clustering/*.data.gz")):
-        yield point_score(bench, file.with_name(file.name.removesuffix(".data.gz")))
-    if (posts := bench.data / "20newsgroups/docs.jsonl.gz").exists():
-        yield topic_score(bench, posts)
+GROUPS = (narrow, middle, wide, passes, chosen)

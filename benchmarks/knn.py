@@ -1,7 +1,9 @@
 """kNN beside faiss and scikit-learn."""
 
+import itertools
 from collections.abc import Callable, Iterator
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,180 +11,203 @@ import faiss
 import joblib
 import numpy as np
 import orjson
-import pandas as pd
+import polars as pl
 from scipy.spatial.distance import cdist
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
-from benchmarks.harness import Bench, Entrant, Race, Score
-from benchmarks.kmeans import blobs, read, written
+from benchmarks.calls import Model
+from benchmarks.choosing import cost_of_choosing
+from benchmarks.harness import ACCURACY, RECALL, Bench, Entrant, Race, kernel_alone
+from benchmarks.points import blobs, read, written
+from recserve.families.knn.index import build_index
+from recserve.families.knn.space import Points, Space
 
-MODEL = "/v1/knn/bench-knn"
+SIZES = (10**4, 10**6)
 K, JUDGED = 10, 10
-RECALL = "share of the true neighbours found"
+# The size above which a peer is left out, on shapes where it is many times slower than another.
+SLOW, QUICK = 10**5, float("inf")
 
 
-class Faiss:
-    def __init__(self, metric: str, folder: Path) -> None:
-        self.metric, self.file = metric, folder / "knn.faiss"
+class Searcher:
+    """A peer that stores an index, and writes the neighbours of a file's rows."""
 
-    def fit(self, file: Path) -> "Faiss":
-        points = self._read(file)
-        kind = {"l1": faiss.METRIC_L1, "l2": faiss.METRIC_L2, "cosine": faiss.METRIC_INNER_PRODUCT}[self.metric]
-        self.index = faiss.IndexFlat(points.shape[1], kind)
-        self.index.add(points)
-        faiss.write_index(self.index, str(self.file))
-        return self
+    def __init__(self, metric: str, most_rows: float = QUICK) -> None:
+        self.metric, self.most_rows = metric, most_rows
+
+    def fit(self, file: Path) -> None:
+        self.build(self.prepared(read(file)), file.with_suffix(".index"))
 
     def search(self, file: Path) -> np.ndarray:
-        return answered(*self.index.search(self._read(file), K), self.file)
+        queries = self.prepared(read(file))
+        with kernel_alone:
+            distances, rows = self.nearest(queries)
+        answer = {"neighbors": rows, "distances": distances}
+        file.with_suffix(".json").write_bytes(orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY))
+        return rows
 
-    def _read(self, file: Path) -> np.ndarray:
-        points = read(file)
+    def fit_and_search(self, file: Path, asked: Path) -> np.ndarray:
+        self.fit(file)
+        return self.search(asked)
+
+    def prepared(self, points: np.ndarray) -> np.ndarray:
+        """On rows of length 1, the quicker L2 search gives cosine's neighbours."""
         if self.metric == "cosine":
             faiss.normalize_L2(points)
         return points
 
+    def build(self, points: np.ndarray, file: Path) -> None:
+        raise NotImplementedError
 
-class ScikitLearn:
-    def __init__(self, metric: str, folder: Path, algorithm: str) -> None:
-        name = {"l1": "manhattan", "l2": "euclidean"}.get(metric, metric)
-        self.model = NearestNeighbors(n_neighbors=K, metric=name, algorithm=algorithm, n_jobs=-1)
-        self.file = folder / "knn.joblib"
-
-    def fit(self, file: Path) -> "ScikitLearn":
-        joblib.dump(self.model.fit(read(file)), self.file)
-        return self
-
-    def search(self, file: Path) -> np.ndarray:
-        return answered(*self.model.kneighbors(read(file)), self.file)
+    def nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
 
 
-def answered(distances: np.ndarray, rows: np.ndarray, beside: Path) -> np.ndarray:
-    answer = {"neighbors": rows, "distances": distances}
-    beside.with_suffix(".json").write_bytes(orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY))
-    return rows
+class Faiss(Searcher):
+    def empty(self, columns: int) -> faiss.Index:
+        kinds = {"l1": faiss.METRIC_L1, "l2": faiss.METRIC_L2, "cosine": faiss.METRIC_INNER_PRODUCT}
+        return faiss.IndexFlat(columns, kinds[self.metric])
+
+    def build(self, points: np.ndarray, file: Path) -> None:
+        self.index = self.empty(points.shape[1])
+        self.index.add(points)
+        faiss.write_index(self.index, str(file))
+
+    def nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.index.search(queries, K)
 
 
-def search_races(bench: Bench, rows: int, columns: int, asked: int, metric: str, with_fit: bool) -> Iterator[Race]:
-    points, queries = np.split(blobs(rows + asked, columns, 50, 1), [rows])
-    file, query_file = written(points, bench.scratch / "knn.parquet"), written(queries, bench.scratch / "asked.parquet")
-    distances = cdist(queries[:JUDGED], points, {"l1": "cityblock", "l2": "euclidean"}.get(metric, metric))
-    true = np.argpartition(distances, K)[:, :K].copy()
-    del points, distances
+class ScikitLearn(Searcher):
+    def build(self, points: np.ndarray, file: Path) -> None:
+        algorithm = "kd_tree" if points.shape[1] <= 8 else "brute"
+        self.model = NearestNeighbors(n_neighbors=K, p=1 if self.metric == "l1" else 2, algorithm=algorithm, n_jobs=-1)
+        joblib.dump(self.model.fit(points), file)
 
-    def recall(found: Any) -> float:
-        return float(np.mean([np.isin(np.array(got, int), wanted) for got, wanted in zip(found, true, strict=False)]))
-
-    def fit(file: Path) -> None:
-        bench.upload("PUT", MODEL, file, k=K, metric=metric, scale="none")
-
-    def search(file: Path) -> list[list[str]]:
-        return bench.upload("POST", f"{MODEL}/neighbors", file)["neighbors"]
-
-    def fit_and_search(fit: Callable[[Path], Any], search: Callable[[Path], Any]) -> Any:
-        fit(file)
-        return search(query_file)
-
-    # Peers that are many times slower than another on a shape are not run on it.
-    peers: dict[str, Faiss | ScikitLearn] = {}
-    if columns <= 8:
-        peers["scikit-learn k-d tree"] = ScikitLearn(metric, bench.scratch, "kd_tree")
-    else:
-        peers["faiss"] = Faiss(metric, bench.scratch)
-        if metric == "l2":
-            peers["scikit-learn"] = ScikitLearn(metric, bench.scratch, "brute")
-    sides = {"ours": (fit, search)} | {name: (peer.fit, peer.search) for name, peer in peers.items()}
-    shape = f"{metric}, {rows:,} × {columns}, {asked:,} queries"
-    if with_fit:
-        entrants = {name: Entrant(partial(fit_and_search, *side), recall) for name, side in sides.items()}
-        yield Race(f"kNN fit and neighbours, {shape}", RECALL, entrants.pop("ours"), entrants)
-    for each, _ in sides.values():
-        each(file)
-    # Our index is built by the first query, and the race above pays for that.
-    search(query_file)
-    entrants = {name: Entrant(partial(side[1], query_file), recall) for name, side in sides.items()}
-    yield Race(f"kNN neighbours, {shape}", RECALL, entrants.pop("ours"), entrants)
+    def nearest(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.model.kneighbors(queries)
 
 
-def races(bench: Bench) -> Iterator[Race]:
-    for metric in ("l2", "l1"):
-        yield from search_races(bench, bench.rows, 4, min(bench.rows // 10, 20_000), metric, metric == "l2")
-    for metric in ("l2", "cosine", "l1"):
-        yield from search_races(bench, bench.rows // 10, 64, 2000, metric, metric == "l2")
-    yield from search_races(bench, max(bench.rows // 40, 1000), 768, 1000, "cosine", True)
+class Shape:
+    """Points and queries, in memory and in files."""
+
+    def __init__(self, bench: Bench, rows: int, columns: int, asked: int) -> None:
+        self.points, self.queries = np.split(blobs(rows + asked, columns, 50, 1), [rows])
+        self.file = written(self.points, bench.scratch / "points.parquet")
+        self.asked = written(self.queries, bench.scratch / "asked.parquet")
+        self.model, self.name = Model(bench, "knn", "points"), f"{rows:,} × {columns}, {asked:,} queries"
+
+    def true_neighbours(self, metric: str) -> np.ndarray:
+        name = {"l1": "cityblock", "l2": "euclidean"}.get(metric, metric)
+        return np.argpartition(cdist(self.queries[:JUDGED], self.points, name), K)[:, :K].copy()
+
+    def races(
+        self,
+        kind: str,
+        true: np.ndarray,
+        peers: dict[str, Searcher],
+        with_fit: bool,
+        kernel: Callable[[], object] | None = None,
+        goal: float = 2,
+        **fields: Any,
+    ) -> Iterator[Race]:
+        def recall(found: Any) -> float:
+            return float(np.mean([np.isin(np.array(got, int), own) for got, own in zip(found, true, strict=False)]))
+
+        def race(work: str, call: Callable, run: Callable[[Searcher], Any], **more: Any) -> Race:
+            entrants = {
+                name: Entrant(partial(run, peer), recall, most_rows=peer.most_rows) for name, peer in peers.items()
+            }
+            ours = Entrant(call, lambda answer: recall(answer["neighbors"]))
+            return Race(f"kNN {work}, {kind}, {self.name}", RECALL, ours, entrants, goal, **more)
+
+        fit = self.model.call("fit", self.file, k=K, scale="none", **fields)
+        search = self.model.call("neighbors", self.asked)
+        # Our index may be built by the first query, so a fit is timed with one.
+        if with_fit:
+            yield race(
+                "fit and `neighbors`", search.after(fit), lambda peer: peer.fit_and_search(self.file, self.asked)
+            )
+        else:
+            search.after(fit)()
+            for peer in peers.values():
+                if self.model.bench.rows <= peer.most_rows:
+                    peer.fit(self.file)
+        yield race("`neighbors`", search, lambda peer: peer.search(self.asked), kernel=kernel)
+
+    def exact(self, metric: str, with_fit: bool, faiss_rows: float, scikit_learn_rows: float) -> Iterator[Race]:
+        peers = {"faiss": Faiss(metric, faiss_rows), "scikit-learn": ScikitLearn(metric, scikit_learn_rows)}
+        columns, queries = self.points.shape[1], Points(self.queries.astype(np.float64))
+        index = cache(lambda: build_index(Points(self.points), Space(np.zeros(columns), np.ones(columns)), metric))
+        true = self.true_neighbours(metric)
+        yield from self.races(metric, true, peers, with_fit, lambda: index().search(queries, K), metric=metric)
 
 
-def compare(bench: Bench, name: str, split: list[pd.DataFrame], untuned: Pipeline, grid: Any, **fields: Any) -> Score:
-    train, test = split
-    train.to_csv(file := bench.scratch / "knn-train.csv", index=False)
-    card = bench.upload("PUT", MODEL, file, task="classification", **fields)
-    test.to_csv(file, index=False)
-    ours = bench.upload("POST", f"{MODEL}/evaluate", file)["results"][0]["accuracy"]
-    tuned = GridSearchCV(untuned, grid, cv=KFold(3, shuffle=True, random_state=0), n_jobs=bench.threads)
-    peers = [
-        peer.fit(train.drop(columns="label"), train.label).score(test.drop(columns="label"), test.label)
-        for peer in (untuned, tuned)
-    ]
-    return Score(
-        "kNN on text" if fields else "kNN",
-        name,
-        "accuracy",
-        ours,
-        card["fit_seconds"],
-        ("scikit-learn", peers[0]),
-        ("scikit-learn, GridSearchCV", peers[1]),
+def narrow(bench: Bench) -> Iterator[Race]:
+    shape = Shape(bench, bench.rows, 4, min(bench.rows // 10, 20_000))
+    yield from shape.exact("l2", True, SLOW, QUICK)
+    yield from shape.exact("l1", False, SLOW, QUICK)
+
+
+def middle(bench: Bench) -> Iterator[Race]:
+    shape = Shape(bench, bench.rows // 10, 64, 2000)
+    yield from shape.exact("l2", True, QUICK, 10**6)
+    yield from shape.exact("cosine", False, QUICK, 10**6)
+    yield from shape.exact("l1", False, QUICK, SLOW)
+
+
+def wide(bench: Bench) -> Iterator[Race]:
+    yield from Shape(bench, max(bench.rows // 40, 1000), 768, 1000).exact("cosine", True, QUICK, 10**6)
+
+
+def labelled(bench: Bench) -> Iterator[Race]:
+    """Half of the columns decide the label, and the others are noise."""
+    rows, asked = max(bench.rows // 10, 1000), 2000
+    points, random = blobs(rows + asked, 16, 50, 1), np.random.default_rng(2)
+    scores = points[:, :8] @ random.standard_normal((8, 5)) + random.standard_normal((len(points), 5))
+    labels, truth = np.split(scores.argmax(axis=1), [rows])
+    file = written(points[:rows], bench.scratch / "points.parquet", label=labels)
+    queries = written(points[rows:], bench.scratch / "asked.parquet")
+    model, peer = Model(bench, "knn", "points"), Faiss("l2")
+    predict, work = model.call("predict", queries), f"{rows:,} × 16"
+
+    def accuracy(found: Any) -> float:
+        return float(np.mean(np.array(found, int) == truth))
+
+    def fitted(**settings: Any) -> KNeighborsClassifier:
+        table = pl.read_parquet(file)
+        fit = KNeighborsClassifier(algorithm="brute", n_jobs=-1, **settings)
+        joblib.dump(fit.fit(table.drop("label").to_numpy(), table["label"].to_numpy()), file.with_suffix(".joblib"))
+        return fit
+
+    def grid() -> Iterator[np.ndarray]:
+        for p, k in itertools.product((2, 1), (5, 15, 41, 101)):
+            yield fitted(n_neighbors=k, p=p, weights="distance").predict(read(queries))
+
+    def vote() -> np.ndarray:
+        votes = labels[peer.search(queries)]
+        return np.array([(votes == label).sum(axis=1) for label in range(5)]).argmax(axis=0)
+
+    fit = model.call("fit", file)
+    yield Race(
+        f"kNN fit, parameters chosen, {work}",
+        ACCURACY,
+        Entrant(fit, lambda card: accuracy(predict()["predictions"])),
+        {"scikit-learn over a grid": Entrant(grid, accuracy, searches=True)},
+        afterwards=partial(cost_of_choosing, f"kNN fit, {work}", fit),
     )
-
-
-def table_score(bench: Bench, name: str, table: pd.DataFrame) -> Score:
-    encode = make_column_transformer(
-        (SimpleImputer(), make_column_selector(dtype_include="number")),
-        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    model.call("fit", file, k=K, metric="l2", weights="uniform", scale="none")()
+    peer.build(points[:rows], file.with_suffix(".index"))
+    classifier = fitted(n_neighbors=K)
+    peers = {"faiss": vote, "scikit-learn": lambda: classifier.predict(read(queries))}
+    yield Race(
+        f"kNN `predict`, {work}, {asked:,} queries",
+        # The sides break tied votes differently.
+        replace(ACCURACY, tolerance=0.03),
+        Entrant(predict, lambda answer: accuracy(answer["predictions"])),
+        {name: Entrant(run, accuracy) for name, run in peers.items()},
     )
-    pipeline = Pipeline([("encode", encode), ("scale", None), ("knn", KNeighborsClassifier(algorithm="brute"))])
-    grid = {
-        "scale": [None, StandardScaler(), MinMaxScaler()],
-        "knn__n_neighbors": [1, 4, 11, 41],
-        "knn__p": [1, 2],
-        "knn__weights": ["distance"],
-    }
-    return compare(
-        bench, name, train_test_split(table.drop_duplicates(), test_size=0.2, random_state=0), pipeline, grid
-    )
+    evaluate = model.call("evaluate", written(points[rows:], bench.scratch / "test.parquet", label=truth), k=[K, 5, 1])
+    ours = Entrant(evaluate, lambda answer: answer["results"][0]["accuracy"])
+    yield Race(f"kNN `evaluate`, 3 values of k, {work}, {asked:,} queries", ACCURACY, ours)
 
 
-def text_score(bench: Bench, file: Path) -> Score:
-    posts = pd.read_json(file, lines=True)
-    split = [posts[posts.id.str.startswith(part)] for part in ("train", "test")]
-    encode = make_column_transformer((TfidfVectorizer(), "text"), sparse_threshold=1)
-    pipeline = Pipeline([("encode", encode), ("knn", KNeighborsClassifier())], memory=str(bench.scratch / "cache"))
-    grid = {
-        "encode__tfidfvectorizer": [TfidfVectorizer(stop_words="english", sublinear_tf=True)],
-        "knn__n_neighbors": [1, 5, 15, 41],
-        "knn__metric": ["cosine"],
-        "knn__weights": ["distance"],
-    }
-    return compare(bench, file.parent.name, split, pipeline, grid, text_columns=["text"])
-
-
-TABLES = {
-    "letter-recognition/letter-recognition.data": ("x0", {"names": [f"x{at}" for at in range(17)]}),
-    "wine-quality/winequality-white.csv": ("quality", {"sep": ";"}),
-    "palmer-penguins/penguins.csv": ("species", {}),
-}
-
-
-def scores(bench: Bench) -> Iterator[Score]:
-    if bench.data is None:
-        return
-    for path, (target, options) in TABLES.items():
-        if (file := bench.data / path).exists():
-            yield table_score(bench, file.parent.name, pd.read_csv(file, **options).rename(columns={target: "label"}))
-    if (posts := bench.data / "20newsgroups/docs.jsonl.gz").exists():
-        yield text_score(bench, posts)
+GROUPS = (narrow, middle, wide, labelled)

@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from benchmarks.report import figure
+
 SCRIPT = """
 local requests, turn = {}, 0
 init = function(arguments)
@@ -21,7 +23,8 @@ request = function()
 end
 done = function(summary, latency)
   local failed = summary.errors.status + summary.errors.timeout + summary.errors.read
-  print(string.format("[%f, %f, %d]", summary.requests / summary.duration * 1e6, latency:percentile(99) / 1e6, failed))
+  local rate = summary.requests / summary.duration * 1e6
+  print(string.format("[%f, %f, %f, %d]", rate, latency:percentile(50) / 1e6, latency:percentile(99) / 1e6, failed))
 end
 """
 
@@ -29,7 +32,12 @@ end
 @dataclass(frozen=True)
 class Load:
     per_second: float
+    p50: float
     p99: float
+
+    @property
+    def latency(self) -> str:
+        return f"{figure(1000 * self.p50)}, {figure(1000 * self.p99)}"
 
 
 def load(port: int, requests: Sequence[str], connections: int = 16, seconds: int = 2) -> Load:
@@ -39,7 +47,7 @@ def load(port: int, requests: Sequence[str], connections: int = 16, seconds: int
         print(*requests, sep="\n", file=listing, flush=True)
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "-s", script.name]
         report = subprocess.check_output(["wrk", *options, f"http://127.0.0.1:{port}", "--", listing.name], text=True)
-    per_second, p99, failed = json.loads(report.splitlines()[-1])
+    *measured, failed = json.loads(report.splitlines()[-1])
     if failed:
         raise RuntimeError(f"{failed} requests failed:\n{report}")
-    return Load(per_second, p99)
+    return Load(*measured)

@@ -1,4 +1,4 @@
-"""A stored peer model behind FastAPI, at its quickest: async routes on uvloop, no access log, BLAS on one thread."""
+"""A stored peer model behind FastAPI, at its quickest: async routes on uvloop, orjson, no log, one thread."""
 
 import socket
 import subprocess
@@ -10,8 +10,9 @@ from typing import Any
 
 import joblib
 import numpy as np
+import orjson
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
@@ -20,31 +21,38 @@ class Rows(BaseModel):
     data: list[list[float]]
 
 
-class Hit(BaseModel):
-    item: str
-    score: float
+def _answer(**content: Any) -> Response:
+    return Response(orjson.dumps(content), media_type="application/json")
 
 
 def create_app(stored: dict[str, Any]) -> FastAPI:
     app, model = FastAPI(), stored["model"]
+    # Slicing a sparse matrix would take a good part of a request.
+    histories = list(stored.get("matrix", ()))
+    users, items = ({id: row for row, id in enumerate(stored.get(side, ()))} for side in ("users", "items"))
+
+    def listed(found: np.ndarray, scores: np.ndarray) -> Response:
+        hits = zip(found.tolist(), scores.tolist(), strict=True)
+        return _answer(items=[{"item": stored["items"][item], "score": score} for item, score in hits])
 
     @app.get("/recommend")
-    async def recommend(user: str) -> dict[str, list[Hit]]:
-        row = stored["rows"][user]
-        items, scores = model.recommend(row, stored["matrix"][row], N=10)
-        hits = zip(items.tolist(), scores.tolist(), strict=True)
-        return {"items": [Hit(item=stored["items"][item], score=score) for item, score in hits]}
+    async def recommend(user: str) -> Response:
+        return listed(*model.recommend(users[user], histories[users[user]], N=10))
+
+    @app.get("/similar")
+    async def similar(item: str) -> Response:
+        return listed(*model.similar_items(items[item], N=10, filter_items=[items[item]]))
 
     @app.post("/predict")
-    async def predict(rows: Rows) -> dict[str, list[int]]:
-        return {"predictions": model.predict(np.array(rows.data)).tolist()}
+    async def predict(rows: Rows) -> Response:
+        return _answer(predictions=model.predict(np.array(rows.data)).tolist())
 
     return app
 
 
 @contextmanager
 def served(folder: Path, **stored: Any) -> Iterator[int]:
-    """The port of a server for `model`: a scikit-learn one, or implicit's with its `matrix`, `rows` and `items`."""
+    """The port of a server for `model`: a scikit-learn one, or implicit's with its `matrix`, `users` and `items`."""
     joblib.dump(stored, file := folder / "served.joblib")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

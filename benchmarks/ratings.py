@@ -1,12 +1,10 @@
-"""Predicted ratings beside Surprise's SVD and myFM: the time to reach their error, and the error on real sets."""
+"""Predicted ratings beside Surprise's SVD and myFM: the time to reach their error."""
 
 import contextlib
 import io
-import itertools
 import pickle
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,11 +15,14 @@ import polars as pl
 import surprise
 from scipy import sparse
 
-from benchmarks.harness import Bench, Entrant, Race, Score
-from benchmarks.interactions import generate, real_sets, split_pairs
+from benchmarks import racing
+from benchmarks.calls import Model
+from benchmarks.choosing import cost_of_choosing
+from benchmarks.harness import RMSE, Bench, Entrant, Race
+from benchmarks.interactions import generate, split_pairs
 from recserve.evaluation.rows import rmse
 
-MODEL = "/v1/lfm/bench-ratings"
+SIZES = (10**4, 10**6)
 MOST_TEST_ROWS = 100_000
 ITERATIONS = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256)
 SGD = {"solver": "sgd", "factors": 16, "learning_rate": 0.02, "regularization": 0.04}
@@ -106,68 +107,68 @@ class MyFm:
         return np.clip(self.machine.predict(None, X_rel=self._blocks(*_numbered(table, self.ids))), *self.scale)
 
 
-def _error(model: Svd | MyFm, test: pl.DataFrame) -> float:
+def error(model: Svd | MyFm, test: pl.DataFrame) -> float:
     return rmse(model.predict(test), test["rating"].to_numpy())
 
 
-def _our_error(bench: Bench, test: pl.DataFrame) -> float:
-    pairs = bench.scratch / "rating-pairs.csv"
-    test.select("user", "item").write_csv(pairs)
-    return rmse(np.array(bench.upload("POST", f"{MODEL}/predict", pairs)["ratings"]), test["rating"].to_numpy())
+def _pairs(bench: Bench, test: pl.DataFrame) -> Path:
+    test.select("user", "item").write_csv(file := bench.scratch / "rating-pairs.csv")
+    return file
 
 
-def _peer(fit: Callable[[pl.DataFrame], Svd | MyFm], file: Path, test: pl.DataFrame) -> Entrant:
-    def run() -> Svd | MyFm:
-        model = fit(pl.read_csv(file))
-        file.with_suffix(".pickle").write_bytes(pickle.dumps(model))
-        return model
-
-    return Entrant(run, partial(_error, test=test))
+def our_error(model: Model, test: pl.DataFrame) -> float:
+    return _answer_error(test, model.call("predict", _pairs(model.bench, test))())
 
 
-def _as_good_as(peer: Entrant, bench: Bench, file: Path, test: pl.DataFrame, settings: dict[str, Any]) -> Entrant:
-    """Our fit with the fewest iterations that reach the peer's error or, if none do, with the most."""
-    goal = peer.judge(peer.run())
-    for iterations in ITERATIONS:
-        run = partial(bench.upload, "PUT", MODEL, file, task="rating", max_iter=iterations, **settings)
-        run()
-        if _our_error(bench, test) <= goal:
-            break
-    return Entrant(run, lambda card: _our_error(bench, test))
+def _answer_error(test: pl.DataFrame, answer: dict[str, Any]) -> float:
+    return rmse(np.array(answer["ratings"]), test["rating"].to_numpy())
 
 
-def races(bench: Bench) -> Iterator[Race]:
-    train, test = split_pairs(generate(bench.rows).drop("timestamp"), share=min(0.2, MOST_TEST_ROWS / bench.rows))
-    file = bench.scratch / "ratings.csv"
-    train.write_csv(file)
-    for name, fit, settings in (
-        ("Surprise SVD", partial(Svd.fit, **QUICK_SVD), SGD),
-        ("myFM", partial(MyFm.fit, rank=8, sweeps=30, deviation=0.5), BAYES),
+def _ratings(bench: Bench, rows: int) -> tuple[Model, Path, pl.DataFrame]:
+    train, test = split_pairs(generate(rows).drop("timestamp"), share=min(0.2, MOST_TEST_ROWS / rows))
+    train.write_csv(file := bench.scratch / "ratings.csv")
+    return Model(bench, "lfm", "ratings"), file, test
+
+
+def _stored(fit: Callable[[pl.DataFrame], Svd | MyFm], file: Path) -> Svd | MyFm:
+    model = fit(pl.read_csv(file))
+    file.with_suffix(".pickle").write_bytes(pickle.dumps(model))
+    return model
+
+
+def given(bench: Bench) -> Iterator[Race]:
+    """We get the fewest iterations that reach the peer's error or, if none do, the most."""
+    model, file, test = _ratings(bench, bench.rows)
+    for name, fit, settings, goal in (
+        ("Surprise SVD", partial(Svd.fit, **QUICK_SVD), SGD, 5),
+        ("myFM", partial(MyFm.fit, rank=8, sweeps=30, deviation=0.5), BAYES, 3),
     ):
-        peer = _peer(fit, file, test)
-        ours = _as_good_as(peer, bench, file, test, settings)
-        yield Race(f"Ratings, time to the RMSE of {name}", "RMSE", ours, {name: peer})
+        peer = Entrant(partial(_stored, fit, file), partial(error, test=test))
+        peer = replace(peer, record=racing.first_turn(bench, peer))
+        for iterations in ITERATIONS:
+            (call := model.call("fit", file, task="rating", max_iter=iterations, **settings))()
+            if our_error(model, test) <= peer.record.quality:
+                break
+        ours = Entrant(call, lambda card: our_error(model, test))
+        # Both were set to the same error, so ours being a little lower must not count against the peer.
+        quality = replace(RMSE, tolerance=1) if our_error(model, test) <= peer.record.quality else RMSE
+        yield Race(f"Ratings, time to the RMSE of {name}", quality, ours, {name: peer}, goal)
+    predict = Entrant(model.call("predict", _pairs(bench, test)), partial(_answer_error, test))
+    yield Race(f"LFM `predict`, {len(test):,} pairs", RMSE, predict)
 
 
-def _tuned_peer(train: pl.DataFrame) -> tuple[str, Callable[[pl.DataFrame], Svd | MyFm]]:
-    """The peer and settings that do best on a validation part of `train`."""
-    candidates: list[tuple[str, Callable[[pl.DataFrame], Svd | MyFm]]] = [
-        ("Surprise SVD", partial(Svd.fit, n_factors=50, n_epochs=epochs, lr_all=0.01, reg_all=penalty))
-        for epochs, penalty in itertools.product((20, 50), (0.1, 0.2))
-    ]
-    candidates.append(("myFM, who rated what", partial(MyFm.fit, rank=10, sweeps=150, who_rated_what=True)))
-    fitting, validation = split_pairs(train, seed=1, share=0.1)
-    return min(candidates, key=lambda candidate: _error(candidate[1](fitting), validation))
+def chosen(bench: Bench) -> Iterator[Race]:
+    model, file, test = _ratings(bench, max(bench.rows // 5, 10**4))
+    fit, work = model.call("fit", file, task="rating"), f"{max(bench.rows // 5, 10**4):,} ratings"
+    longer = (partial(MyFm.fit, rank=8, sweeps=sweeps, deviation=0.5) for sweeps in (30, 100, 300))
+    peer = Entrant(lambda: (_stored(each, file) for each in longer), partial(error, test=test), searches=True)
+    yield Race(
+        f"Fit on {work}, parameters chosen",
+        RMSE,
+        Entrant(fit, lambda card: our_error(model, test)),
+        {"myFM with ever more sweeps": peer},
+        afterwards=partial(cost_of_choosing, work, fit),
+    )
 
 
-def scores(bench: Bench) -> Iterator[Score]:
-    for name, table in real_sets(bench.data, "ml-100k", "ml-latest-small", "movietweetings"):
-        train, test = split_pairs(table)
-        file = bench.scratch / "ratings.csv"
-        train.write_csv(file)
-        started = time.perf_counter()
-        bench.upload("PUT", MODEL, file, task="rating")
-        seconds = time.perf_counter() - started
-        peer, fit = _tuned_peer(train)
-        untuned, tuned = ("Surprise SVD", _error(Svd.fit(train), test)), (peer, _error(fit(train), test))
-        yield Score("Ratings", name, "RMSE", _our_error(bench, test), seconds, untuned, tuned)
+GROUPS = (given, chosen)

@@ -1,137 +1,59 @@
-"""The live recommender's quality on real data, over HTTP, beside the baselines that its kinds of list must beat."""
+"""The live recommender: its fit beside implicit's, and each of its queries."""
 
-import time
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from functools import partial
 
-import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
-from benchmarks import interactions
-from benchmarks.harness import Bench, Score
-from benchmarks.lfm import implicit_score, tune_implicit
+from benchmarks import als_peers, interactions, unraced
+from benchmarks.calls import Model
+from benchmarks.harness import COMPLETE, NDCG, Bench, Entrant, Race
+from benchmarks.lfm import Shop
 
-NAME = "bench-live"
-MODEL = f"/v1/recommenders/{NAME}"
-METRIC = "NDCG@10"
-TEST_WEEKS, TEST_BASKETS = 3, 4000
-
-Lists = dict[str, list[str]]
+SIZES = (10**4, 10**6)
+HEAVY_EVENTS = 20_000
 
 
-def scores(bench: Bench) -> Iterator[Score]:
-    for name, table in interactions.real_sets(bench.data, "ml-100k", "ml-latest-small", "movietweetings", "lastfm"):
-        split = interactions.split_pairs(table.drop("rating", "timestamp", strict=False))
-        yield _beside_als(bench, "recommend", name, *split)
-    for name, table in interactions.real_sets(bench.data, "ml-100k", "ml-latest-small", "movietweetings", "beauty"):
-        yield _beside_als(bench, "next item", name, *interactions.split_last(table.drop("rating", strict=False)))
-    for name, table in interactions.real_sets(bench.data, "ml-latest-small"):
-        yield cold_items(bench, name, table, bench.data / name / "movies.csv")
-    for name, table in interactions.real_sets(bench.data, "complete-journey"):
-        baskets = pl.read_parquet(bench.data / name / "transactions.parquet", columns=["basket_id"]).to_series()
-        table, products = table.with_columns(basket=baskets.cast(pl.String)), bench.data / name / "products.parquet"
-        yield from together(bench, name, table, products)
-        yield buy_again(bench, name, table, products)
-
-
-def _fit(bench: Bench, events: pl.DataFrame, items: Path | None = None) -> float:
-    """Start afresh from these events, and return the seconds of the fit."""
-    bench.http.delete(f"/v1/models/{NAME}", params={"purge": True})
-    bench.send("PUT", MODEL, refit="manual")
-    if items:
-        bench.upload("POST", f"{MODEL}/items", items)
-    events.write_parquet(file := bench.scratch / "events.parquet")
-    bench.upload("POST", f"{MODEL}/events", file)
-    started = time.perf_counter()
-    bench.send("POST", f"{MODEL}/fit")
-    return time.perf_counter() - started
-
-
-def _recommended(bench: Bench, relevant: Lists, **options: Any) -> float:
-    users, lists = list(relevant), Lists()
-    for start in range(0, len(users), 1000):
-        answer = bench.send("POST", f"{MODEL}/recommend/batch", users=users[start : start + 1000], **options)
-        lists |= interactions.listed_items(answer)
-    return interactions.ndcg(lists, relevant)
-
-
-def _beside_als(bench: Bench, task: str, name: str, train: pl.DataFrame, test: pl.DataFrame) -> Score:
-    seconds, relevant = _fit(bench, train), interactions.relevant_items(train, test)
-    settings = {}, tune_implicit(train, bench.threads)
-    peers = [("implicit ALS", implicit_score(train, relevant, bench.threads, options)) for options in settings]
-    return Score(task, name, METRIC, _recommended(bench, relevant), seconds, *peers)
-
-
-def cold_items(bench: Bench, name: str, table: pl.DataFrame, films: Path) -> Score:
-    """Withhold all events of a tenth of the films, and rank those films for the users who rated some."""
-    random, genres = np.random.default_rng(1), pl.read_csv(films, infer_schema=False).rename({"movieId": "item"})
-    genres = genres.select("item", genre=pl.col("genres").str.split("|"))
-    cold = genres["item"].filter(random.random(len(genres)) < 0.1).to_list()
-    test, train = (table.filter(pl.col("item").is_in(cold) == held) for held in (True, False))
-    seconds, relevant = _fit(bench, train, films), interactions.relevant_items(train, test)
-    shuffled = [{user: random.choice(cold, 10, replace=False).tolist() for user in relevant} for _ in range(20)]
-    chance = float(np.mean([interactions.ndcg(lists, relevant) for lists in shuffled]))
-
-    genres = genres.explode("genre")
-    tastes = train.join(genres, on="item").group_by("user", "genre").len()
-    matches = tastes.join(genres.filter(pl.col("item").is_in(cold)), on="genre")
-    by_genre = _best(matches.group_by("user", "item").agg(score=pl.col("len").sum()))
-    baselines = ("chance", chance), ("the user's genres", interactions.ndcg(by_genre, relevant))
-    return Score("cold items", name, METRIC, _recommended(bench, relevant, only=cold), seconds, *baselines)
-
-
-def together(bench: Bench, name: str, table: pl.DataFrame, products: Path) -> Iterator[Score]:
-    """Hide one item of each basket of the last weeks, and ask what completes the others."""
-    is_late = pl.col("timestamp") > pl.col("timestamp").max() - TEST_WEEKS * 7 * 86_400
-    train, late = table.filter(~is_late), table.filter(is_late).unique(["basket", "item"], maintain_order=True)
-    late = late[np.random.default_rng(0).permutation(len(late))].group_by("basket", "user", maintain_order=True)
-    baskets = late.agg("item").filter(pl.col("item").list.len() > 1).sample(TEST_BASKETS, seed=0).rows()
-    hidden = {basket: items[:1] for basket, _, items in baskets}
-    seconds = _fit(bench, train, products)
-
-    plain = _counted_completions(train, {basket: items[1:] for basket, _, items in baskets})
-    baselines = [(baseline, interactions.ndcg(lists, hidden)) for baseline, lists in plain.items()]
-    for task, personal in ("together", False), ("together, with the user", True):
-        lists = {}
-        for basket, user, items in baskets:
-            answer = bench.send("POST", f"{MODEL}/together", items=items[1:], **{"user": user} if personal else {})
-            lists[basket] = [entry["item"] for entry in answer["items"]]
-        yield Score(task, name, METRIC, interactions.ndcg(lists, hidden), seconds, *baselines)
-
-
-def _counted_completions(train: pl.DataFrame, carts: Lists) -> dict[str, Lists]:
-    """The items in the most baskets, and those that shared the most baskets with each cart's items."""
-    pairs = train.unique(["basket", "item"])
-    ids, item = np.unique(pairs["item"].to_numpy().astype(str), return_inverse=True)
-    holds = csr_array((np.ones(len(item), np.float32), (pairs["basket"].rank("dense").to_numpy(), item)))
-    holders, numbers = holds.T.tocsr(), {id: number for number, id in enumerate(ids.tolist())}
-    popular, lists = np.bincount(item), {"popularity": Lists(), "co-occurrence counts": Lists()}
-    for basket, cart in carts.items():
-        own = [numbers[id] for id in cart if id in numbers]
-        shared = (csr_array(np.ones((1, len(own)), np.float32)) @ holders[own] @ holds).toarray()[0]
-        for found, counts in zip(lists.values(), (1.0 * popular, shared + popular / len(item)), strict=True):
-            counts[own] = -1
-            best = np.argpartition(-counts, 10)[:10]
-            found[basket] = ids[best[np.argsort(-counts[best])]].tolist()
-    return lists
-
-
-def buy_again(bench: Bench, name: str, table: pl.DataFrame, products: Path) -> Score:
-    """Predict each household's last basket from what it bought before."""
-    is_last = pl.col("basket") == pl.col("basket").sort_by("timestamp").last().over("user")
-    train, test = table.filter(~is_last), table.filter(is_last).unique(["user", "item"], maintain_order=True)
-    seconds, relevant = _fit(bench, train, products), interactions.relevant_items(train, test)
-    own = train.group_by("user", "item").agg(times=pl.len(), last=pl.col("timestamp").max() / train["timestamp"].max())
-    latest, frequent = (
-        interactions.ndcg(_best(own.with_columns(score=score)), relevant)
-        for score in (pl.col("last") + pl.col("times") * 1e-12, pl.col("times") + pl.col("last"))
+def shop(bench: Bench) -> Iterator[Race]:
+    shop = Shop(bench, interactions.generate(max(bench.rows // 4, 10**4)).drop("rating"), 1000, "recommender")
+    model, (user, item) = shop.model, map(str, shop.train.select("user", "item").row(0))
+    yield Race(
+        f"Live recommender: import and fit of {len(shop.train):,} events, all chosen",
+        NDCG,
+        shop.our_fit(model.call("fit", shop.file, refit="manual"), before=partial(bench.forget, model.name)),
+        als_peers.implicit_search(shop.file, shop.relevant, bench.threads),
     )
-    baselines = ("their latest items", latest), ("their most frequent items", frequent)
-    return Score("buy again", name, METRIC, _recommended(bench, relevant, seen="only"), seconds, *baselines)
+    yield Race(f"Live `recommend/batch`, {len(shop.relevant):,} users", NDCG, Entrant(shop.batch, shop.score))
+    for action, fields in ("recommend", {"user": user}), ("similar", {"item": item}), ("together", {"items": [item]}):
+        yield unraced.listing(f"Live `{action}`, one call", model.call(action, **fields), "items")
+    yield unraced.listing("Live `popular`, one call", model.call("popular"), "items")
+    best = model.call("recommend", user=user)()["items"][0]["item"]
+    yield unraced.listing("Live `why`, one call", model.call("why", user=user, item=best), "because", 1)
+    yield unraced.listing("Live `segments`", model.call("segments"), "segments", 1)
+    yield unraced.listing("Live `report`", model.call("report"), "placements", 1)
+
+    heavy = shop.train.tail(HEAVY_EVENTS).with_columns(user=pl.lit("heavy"))
+    bench.send("POST", f"{model.path}/events", data=heavy.to_dicts())
+    recommend = model.call("recommend", user="heavy", seen="include")
+    yield unraced.listing(f"Live `recommend` for a user with {len(heavy):,} events", recommend, "items")
 
 
-def _best(scored: pl.DataFrame) -> Lists:
-    ranked = scored.sort("score", "item", descending=True).group_by("user").agg(pl.col("item").head(10))
-    return dict(ranked.iter_rows())
+def rated(bench: Bench) -> Iterator[Race]:
+    events, model = interactions.generate(max(bench.rows // 20, 5000)), Model(bench, "recommender", "rated")
+    events.write_csv(file := bench.scratch / "events.csv")
+    model.call("fit", file, refit="manual")()
+    items, users = events["item"].unique().cast(pl.String).head(100).to_list(), events["user"].n_unique()
+    predict = model.call("predict", user=str(events["user"][0]), items=items)
+    yield unraced.listing(f"Live `predict`, {len(items)} items", predict, "ratings", len(items))
+    yield unraced.export(f"live recommendations for {users:,} users", model.call("recommend_all"), 10 * users)
+
+
+def items(bench: Bench) -> Iterator[Race]:
+    model, file = Model(bench, "recommender", "items"), bench.scratch / "items.csv"
+    table = interactions.catalogue(pl.int_range(bench.rows // 10, eager=True))
+    table.write_csv(file)
+    ours = Entrant(model.call("add_items", file), lambda answer: answer["accepted"] / len(table), before=model.empty)
+    yield Race(f"{len(table):,} durable items, one file", COMPLETE, ours, count=len(table))
+
+
+GROUPS = (shop, rated, items)

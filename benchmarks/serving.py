@@ -1,4 +1,4 @@
-"""Small requests from 16 connections, beside a peer's model behind FastAPI. Times are for 10,000 requests."""
+"""Small requests from 16 connections, beside a peer's model behind FastAPI where there is one."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,79 +10,104 @@ import numpy as np
 import polars as pl
 from sklearn.neighbors import KNeighborsClassifier
 
-from benchmarks import interactions
-from benchmarks.harness import Bench, Entrant, Race
-from benchmarks.lfm import CONFIDENCE, PASSES, Peer, fit_implicit
+from benchmarks import interactions, texts
+from benchmarks.als_peers import CONFIDENCE, Peer, fit_implicit
+from benchmarks.calls import Model
+from benchmarks.harness import ACCURACY, COMPLETE, NDCG, Bench, Entrant, Race, Row, answer
+from benchmarks.lfm import Shop
 from benchmarks.load import load
 from benchmarks.peer_server import served
+from benchmarks.report import figure
 
-ITEMS, FACTORS, EVENTS, USERS_ASKED = 20_000, 64, 500_000, 1000
-REQUESTS = 10_000
+SIZES = (500_000,)
+EVENTS_AN_ITEM, FACTORS = 25, 64
+FILTER = "&filter=" + quote('{"price":{"lt":90}}')
+
+
+def ask(http: httpx.Client, request: str) -> dict:
+    path, _, body = request.partition(" ")
+    return answer(http.post(path, json=json.loads(body)) if body else http.get(path))
 
 
 def entrant(port: int, requests: list[str], judge: Callable[[list[dict]], float]) -> Entrant:
-    def answers() -> Iterator[dict]:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60) as http:
-            for path, _, body in (request.partition(" ") for request in requests):
-                yield (http.post(path, json=json.loads(body)) if body else http.get(path)).raise_for_status().json()
-
-    # Asking once also waits for the server to start.
-    quality = judge(list(answers()))
-    return Entrant(partial(load, port, requests), lambda _: quality, lambda measured: REQUESTS / measured.per_second)
+    """Its time is that of one request, at the rate measured."""
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60) as http:
+        # Asking once also waits for the server to start.
+        quality = judge([ask(http, request) for request in requests])
+    return Entrant(partial(load, port, requests, seconds=1), lambda _: quality, lambda each: 1 / each.per_second)
 
 
-def recommend_races(bench: Bench) -> Iterator[Race]:
-    train, test = interactions.split_pairs(interactions.generate(EVENTS, items=ITEMS).select("user", "item"), share=0.1)
-    relevant = dict(list(interactions.relevant_items(train, test).items())[:USERS_ASKED])
-    train.write_csv(file := bench.scratch / "events.csv")
+def rate(bench: Bench, work: str, requests: list[str]) -> Row:
+    # Some indexes are built at their first use.
+    ask(bench.http, requests[0])
+    measured = load(bench.port, requests, seconds=1)
+    return {"Query with no peer": work, "A second": figure(measured.per_second), "p50, p99, ms": measured.latency}
+
+
+def recommend(bench: Bench) -> Iterator[Race | Row]:
+    pairs = interactions.generate(bench.rows, items=bench.rows // EVENTS_AN_ITEM).select("user", "item")
+    shop, live = Shop(bench, pairs, judged=500), Model(bench, "recommender", "live")
+    options = {"factors": FACTORS, "regularization": 50, "alpha": 1 + CONFIDENCE, "iterations": 15}
+    peer = fit_implicit(Peer.of(shop.train), bench.threads, **options)
+    peer.model.num_threads = 1
+    users, items = (ids.cast(pl.String).to_list() for ids in (peer.users, peer.items))
+    shape = f"{len(items):,} items"
 
     def judge(answers: list[dict]) -> float:
-        lists = ([hit["item"] for hit in answer["items"]] for answer in answers)
-        return interactions.ndcg(dict(zip(relevant, lists, strict=True)), relevant)
+        lists = ([hit["item"] for hit in each["items"]] for each in answers)
+        return interactions.ndcg(dict(zip(shop.relevant, lists, strict=True)), shop.relevant)
 
-    def asking(port: int, path: str, more: str = "") -> Entrant:
-        return entrant(port, [f"{path}?user={user}{more}" for user in relevant], judge)
+    def for_users(port: int, path: str, more: str = "") -> Entrant:
+        return entrant(port, [f"{path}/recommend?user={user}{more}" for user in shop.relevant], judge)
 
-    peer = fit_implicit(
-        Peer.of(train), bench.threads, factors=FACTORS, regularization=50, alpha=1 + CONFIDENCE, iterations=3 * PASSES
-    )
-    rows = {user: row for row, user in enumerate(peer.users.cast(pl.String))}
-    ours, items = bench.http.base_url.port, peer.items.cast(pl.String).to_list()
-    with served(bench.scratch, model=peer.model, matrix=peer.matrix, rows=rows, items=items) as port:
-        peers = {"implicit behind FastAPI": asking(port, "/recommend")}
-        bench.upload("PUT", "/v1/lfm/served", file, factors=FACTORS)
-        yield Race("LFM `recommend`, 10,000 requests", "NDCG@10", asking(ours, "/v1/lfm/served/recommend"), peers)
+    def for_items(port: int, path: str) -> Entrant:
+        requests = [f"{path}/similar?item={item}" for item in items[:200]]
+        return entrant(port, requests, lambda answers: float(np.mean([len(each["items"]) / 10 for each in answers])))
 
-        shop = "/v1/recommenders/served-live"
-        bench.upload("PUT", shop, file, refit="manual")
-        bench.send("POST", f"{shop}/items", data=[{"item": item, "price": int(item) % 100} for item in items])
-        filtered = asking(ours, f"{shop}/recommend", "&filter=" + quote('{"price":{"lt":90}}'))
-        yield Race("Live `recommend` with a filter that drops a tenth, 10,000 requests", "NDCG@10", filtered, peers)
+    with served(bench.scratch, model=peer.model, matrix=peer.matrix, users=users, items=items) as port:
+        name, path = "implicit behind FastAPI", shop.model.path
+        peers = {name: for_users(port, "")}
+        shop.model.call("fit", shop.file, factors=FACTORS)()
+        yield Race(f"LFM `recommend`, {shape} × {FACTORS}", NDCG, for_users(bench.port, path), peers, count=1)
+        similar = {name: for_items(port, "")}
+        yield Race(f"LFM `similar`, {shape} × {FACTORS}", COMPLETE, for_items(bench.port, path), similar, count=1)
+
+        live.call("fit", shop.file, refit="manual")()
+        live.call("add_items", data=interactions.catalogue(pairs["item"]).select("item", "price").to_dicts())()
+        work = f"Live `recommend` with a filter that drops a tenth (the peer has none), {shape}"
+        yield Race(work, NDCG, for_users(bench.port, live.path, FILTER), peers, goal=1, count=1)
+    for action, field, ids in ("recommend", "user", users), ("similar", "item", items), ("together", "items", items):
+        yield rate(bench, f"Live `{action}`", [f"{live.path}/{action}?{field}={id}" for id in ids[:500]])
+    yield rate(bench, "Live `popular`", [f"{live.path}/popular"])
 
 
-def predict_race(bench: Bench) -> Iterator[Race]:
+def predict(bench: Bench) -> Iterator[Race | Row]:
     points, queries = np.random.default_rng(0).normal(size=(2, 1000, 4)).round(3)
     labels, truth = ((rows[:, 0] > rows[:, 1]).astype(int) for rows in (points, queries))
-    bench.send(
-        "PUT", "/v1/knn/served-knn", data=points, labels=labels, k=5, metric="l2", weights="uniform", scale="none"
-    )
+    bench.send("PUT", "/v1/knn/points", data=points, labels=labels, k=5, metric="l2", weights="uniform", scale="none")
 
-    def asking(port: int, path: str) -> Entrant:
-        requests = [f"{path} {json.dumps({'data': [row]})}" for row in queries.tolist()]
-        return entrant(
-            port, requests, lambda answers: float(np.mean([each["predictions"][0] for each in answers] == truth))
-        )
+    def requests(path: str) -> list[str]:
+        return [f"{path} {json.dumps({'data': [row]})}" for row in queries.tolist()]
+
+    def accuracy(answers: list[dict]) -> float:
+        return float(np.mean([each["predictions"][0] for each in answers] == truth))
 
     with served(bench.scratch, model=KNeighborsClassifier(5).fit(points, labels)) as port:
-        ours = asking(bench.http.base_url.port, "/v1/knn/served-knn/predict")
-        yield Race(
-            "kNN one-row `predict`, 10,000 requests",
-            "accuracy",
-            ours,
-            {"scikit-learn behind FastAPI": asking(port, "/predict")},
-        )
+        peers = {"scikit-learn behind FastAPI": entrant(port, requests("/predict"), accuracy)}
+        ours = entrant(bench.port, requests("/v1/knn/points/predict"), accuracy)
+        yield Race("kNN `predict`, one row", ACCURACY, ours, peers, goal=4, count=1)
+    bench.send("PUT", "/v1/kmeans/groups", data=points, k=8)
+    yield rate(bench, "k-means `cluster`, one row", requests("/v1/kmeans/groups/cluster"))
 
 
-def races(bench: Bench) -> Iterator[Race]:
-    yield from predict_race(bench)
-    yield from recommend_races(bench)
+def search(bench: Bench) -> Iterator[Row]:
+    table = texts.generate(bench.rows // 25)
+    bench.send("PUT", path := "/v1/tfidf/texts", data=table["text"].to_list())
+    asked, shape = table.head(500), f"{len(table):,} texts"
+    yield rate(bench, f"TF-IDF `search`, {shape}", [f"{path}/search?query={quote(each)}" for each in asked["query"]])
+    yield rate(bench, f"TF-IDF `similar`, {shape}", [f"{path}/similar?id={id}" for id in asked["id"]])
+    bodies = (json.dumps({"data": [text]}) for text in asked["text"])
+    yield rate(bench, "TF-IDF `keywords`, one text", [f"{path}/keywords {body}" for body in bodies])
+
+
+GROUPS = (predict, recommend, search)
