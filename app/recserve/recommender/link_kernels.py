@@ -3,8 +3,8 @@
 import numpy as np
 
 from recserve.kernels.jit import kernel
+from recserve.kernels.prefetching import prefetch
 from recserve.recommender.history_kernels import fading
-from recserve.recommender.prefetching import prefetch
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recserve.kernels.jit import kernel
-from recserve.recommender.prefetching import LINE, prefetch
+from recserve.kernels.prefetching import LINE, prefetch
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 

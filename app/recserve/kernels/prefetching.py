@@ -1,4 +1,4 @@
-"""Rows of a sparse matrix lie far apart, so kernels made by `recserve.kernels.jit` ask for them ahead of their use."""
+"""Rows of a sparse matrix lie far apart, so kernels ask for them ahead of their use."""
 
 from typing import Any
 
