@@ -24,10 +24,10 @@ Methods = dict[str, Operation]
 
 
 class Dispatcher:
-    """Paths that belong to no operation go to `otherwise`."""
+    """Middleware that answers the operations, and passes other paths on to `app`."""
 
-    def __init__(self, service: Service, gate: Gate, operations: Iterable[Operation], otherwise: ASGIApp) -> None:
-        self.service, self.gate, self._otherwise = service, gate, otherwise
+    def __init__(self, app: ASGIApp, service: Service, gate: Gate, operations: Iterable[Operation]) -> None:
+        self.service, self.gate, self._app = service, gate, app
         self.busy = 0
         paths: dict[str, Methods] = defaultdict(dict)
         # Paths are tried in turn, so those of the frequent, quick requests go first.
@@ -46,10 +46,10 @@ class Dispatcher:
         return {}, {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        methods, scope["path_params"] = self._find(scope["path"])
-        operation = methods.get(scope["method"])
+        methods, scope["path_params"] = self._find(scope.get("path", ""))
+        operation = methods.get(scope.get("method", ""))
         if operation is None:
-            other = no_such_route(scope, 405, ", ".join(methods)) if methods else self._otherwise
+            other = no_such_route(scope, 405, ", ".join(methods)) if methods else self._app
             return await other(scope, receive, send)
         scope["recserve.operation"] = operation.id
         headers = scope["recserve.headers"]

@@ -25,8 +25,8 @@ class _Shape:
 def _members(schema: dict[str, Any], definitions: dict[str, Any]) -> list[dict[str, Any]]:
     if "$ref" in schema:
         return _members(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    if "anyOf" in schema:
-        return [member for choice in schema["anyOf"] for member in _members(choice, definitions)]
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        return [member for choice in choices for member in _members(choice, definitions)]
     return [schema]
 
 

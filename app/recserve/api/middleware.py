@@ -28,8 +28,9 @@ class Envelope:
         self._prefix, self._numbers = secrets.token_hex(6).encode(), itertools.count(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
         started, status = time.perf_counter(), 0
-        scope["recserve.metrics"] = self._metrics
         headers = scope["recserve.headers"] = dict(scope["headers"])
         request_id = headers.get(b"x-request-id")
         if not (request_id and _SAFE_ID.fullmatch(request_id)):

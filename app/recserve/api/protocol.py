@@ -1,4 +1,7 @@
-"""Two changes to how uvicorn speaks HTTP."""
+"""Changes to how uvicorn speaks HTTP."""
+
+import asyncio
+from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -13,7 +16,39 @@ _MALFORMED = Invalid(
 )
 
 
+class _Corked:
+    """A transport that sends, in one piece, all that was written in a turn of the event loop.
+
+    uvicorn writes an answer's head and body apart, and each system call costs as much as a small query.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop, self.is_closing = transport, loop, transport.is_closing
+        self._held: list[bytes] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if not self._held:
+            self._loop.call_soon(self._flush)
+        self._held.append(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        held, self._held = self._held, []
+        if held and not self.is_closing():
+            self._transport.writelines(held)
+
+
 class Protocol(HttpToolsProtocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.transport = _Corked(transport, self.loop)  # type: ignore[assignment]
+
     def on_message_complete(self) -> None:
         self.scope[ARRIVED] = True  # type: ignore[literal-required]
         super().on_message_complete()

@@ -1,5 +1,6 @@
 """The command's entry point."""
 
+import gc
 import sys
 from typing import Annotated, Any
 
@@ -8,6 +9,8 @@ from typer.core import TyperGroup
 
 from recserve.cli import fits, models, queries, recommenders, server
 from recserve.errors import RecserveError
+
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 class _Commands(TyperGroup):
@@ -51,7 +54,14 @@ def _options(
 
 
 def main() -> None:
+    # Importing makes many objects and hardly any garbage, so frequent collections only slow the start.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    # Otherwise httpx loads its own command line, with Rich, Click and Pygments, if they are installed.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         app()
     except RecserveError as error:
         sys.exit(f"recserve: {error.detail}")
+    finally:
+        # This spares Python a last pass over all objects as it exits.
+        gc.freeze()

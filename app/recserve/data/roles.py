@@ -15,6 +15,7 @@ from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 
 _FIELDS = {role: f"{role}_column" for role in ROLES}
+_NAMING_FIELDS = frozenset([*_FIELDS.values(), "feature_columns"])
 _PROSE_WORDS, _SENTENCE_WORDS = 3, 8
 
 
@@ -33,6 +34,8 @@ def find_role(table: Table, request: TableRequest, role: str) -> str | None:
     if not candidates:
         return None
     taken = given_columns(table, request, role)
+    if len(candidates) == 1 and not taken:
+        return next(iter(candidates))
     tiers = {column: tier for column, tier in candidates.items() if column not in taken}
     best_tier = min(tiers.values(), default=0)
     best = [column for column, tier in tiers.items() if tier == best_tier]
@@ -52,6 +55,8 @@ def note_unused_fields(table: Table, request: TableRequest, used: Collection[str
 
 def given_columns(table: Table, request: TableRequest, role: str) -> set[str | None]:
     """The columns to which the request gives a use that rules out `role`."""
+    if request.model_fields_set.isdisjoint(_NAMING_FIELDS):
+        return set()
     names = [getattr(request, field) for field in _FIELDS.values()]
     if role == "id":
         # Rows of users or items are still identified by that column.

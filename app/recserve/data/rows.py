@@ -190,7 +190,7 @@ class RowsTable(Table):
         if not types <= _NUMBERS_OR_BOOLEANS:
             return super().numbers(column)
         numbers = np.array(values, np.float64)
-        if float in types:
+        if float in types and (NoneType in types or not math.isfinite(sum(values))):
             self._refuse_infinity(numbers[:, None], [column])
         return numbers
 

@@ -44,7 +44,7 @@ def seconds_of(moments: pl.Series) -> pl.Series:
 
 def from_numbers(numbers: np.ndarray) -> tuple[np.ndarray, str | None]:
     """Unix seconds of times given as numbers, and how they were read if not as Unix time."""
-    low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
+    low, high = float(np.fmin.reduce(numbers, initial=np.inf)), float(np.fmax.reduce(numbers, initial=-np.inf))
     if _SPREADSHEET_DAYS[0] <= low <= high <= _SPREADSHEET_DAYS[1]:
         return np.round((numbers - _SPREADSHEET_EPOCH) * _DAY, 3), "spreadsheet dates"
     for layout, (first, last) in _COMPACT_FORMATS.items():

@@ -34,7 +34,7 @@ async def ready(call: Call) -> Any:
 @routes.add("GET", "/metrics", {200: None}, access=Access.READ, media=("text/plain",))
 async def metrics(call: Call) -> Response:
     """Get Prometheus metrics."""
-    return Response(call.scope["recserve.metrics"].render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(call.scope["app"].state.metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @routes.add(

@@ -71,7 +71,8 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
         table.note(f"left out, having no role: {listed(unused)}")
     block = Block(records, texts)
     records["import_id"] = number = _import_number(block, request.idempotency_key)
-    np.putmask(records["received_at"], np.isnan(records["received_at"]), round(time.time(), 6))
+    lacking = np.isnan(records["received_at"]) if "received_at" in columns else slice(None)
+    records["received_at"][lacking] = round(time.time(), 6)
     return Upload(block, number, columns, list(table.notes))
 
 
@@ -141,6 +142,8 @@ def _may_be_rounded(table: Table, column: str) -> bool:
 
 
 def _within(table: Table, column: str, values: np.ndarray, bounds: tuple[float, float], fault: str) -> np.ndarray:
+    if len(values) == 1 and bounds[0] <= values.item() <= bounds[1]:
+        return values
     outside = (values < bounds[0]) | (values > bounds[1])
     if outside.any():
         row = int(outside.argmax())
