@@ -25,7 +25,12 @@ Rows = Annotated[
 ]
 
 
-class Request(BaseModel):
+class Shape(BaseModel):
+    # A command uses a few of the shapes, and should not wait for the others to be built.
+    model_config = ConfigDict(defer_build=True)
+
+
+class Request(Shape):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
@@ -88,7 +93,7 @@ class PageRequest(Request):
     limit: Limit = 1000
 
 
-class Answer(BaseModel):
+class Answer(Shape):
     version: int = Field(description="The version of the model that answered.")
 
 

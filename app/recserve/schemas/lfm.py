@@ -2,9 +2,20 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
-from recserve.schemas.base import Answer, Count, Id, PageRequest, Request, Rows, RowsAnswer, RowsRequest, SourceRequest
+from recserve.schemas.base import (
+    Answer,
+    Count,
+    Id,
+    PageRequest,
+    Request,
+    Rows,
+    RowsAnswer,
+    RowsRequest,
+    Shape,
+    SourceRequest,
+)
 
 LARGEST_RATING = 1e15
 
@@ -119,7 +130,7 @@ class LfmRatings(RowsAnswer):
     high: list[float] | None = Field(None, description="The upper end of that interval.")
 
 
-class LfmItem(BaseModel):
+class LfmItem(Shape):
     item: str = Field(description="The item's id.")
     score: float = Field(description="What the list is ordered by; higher is better.")
 
@@ -133,7 +144,7 @@ class LfmRecommendations(Answer):
     source: Source
 
 
-class LfmUserRecommendations(BaseModel):
+class LfmUserRecommendations(Shape):
     user: str = Field(description="The user's id.")
     items: list[LfmRecommended] = Field(description="Best first.")
     source: Source

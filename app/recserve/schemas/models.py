@@ -3,10 +3,10 @@
 import re
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from recserve.errors import Invalid
-from recserve.schemas.base import Request
+from recserve.schemas.base import Request, Shape
 from recserve.schemas.problems import Problem
 
 NAME_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
@@ -21,7 +21,7 @@ def check_name(name: str) -> None:
         )
 
 
-class Card(BaseModel):
+class Card(Shape):
     """What a version was fitted on, with which parameters, and how well it does."""
 
     name: str
@@ -40,11 +40,11 @@ class Card(BaseModel):
     )
 
 
-class Cards(BaseModel):
+class Cards(Shape):
     models: list[Card]
 
 
-class Versions(BaseModel):
+class Versions(Shape):
     versions: list[Card]
 
 
@@ -56,7 +56,7 @@ class DeleteModel(Request):
     purge: bool = Field(False, description="Confirms that a recommender's events are to be deleted with it.")
 
 
-class Job(BaseModel):
+class Job(Shape):
     id: str
     model: str
     state: Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -71,9 +71,9 @@ class JobQuery(Request):
     wait: float = Field(0, ge=0, le=60, description="Seconds to wait for the job to end before answering.")
 
 
-class Jobs(BaseModel):
+class Jobs(Shape):
     jobs: list[Job]
 
 
-class Status(BaseModel):
+class Status(Shape):
     status: str

@@ -3,9 +3,10 @@
 from http import HTTPStatus
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from recserve import errors
+from recserve.schemas.base import Shape
 
 STATUSES: dict[type[errors.RecserveError], int] = {
     errors.Unauthorized: 401,
@@ -25,7 +26,7 @@ STATUSES: dict[type[errors.RecserveError], int] = {
 _LONGEST_DETAIL = 2000
 
 
-class Problem(BaseModel):
+class Problem(Shape):
     status: int
     title: str
     detail: str = Field(description="What was wrong, where, and what to do.")

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from recserve.schemas.base import Answer, Count, Id, Request
+from recserve.schemas.base import Answer, Count, Id, Request, Shape
 
 Amount = Annotated[float, Field(ge=-1e38, le=1e38)]
 Filter = Annotated[
@@ -98,14 +98,14 @@ class RecommenderWhy(RecommenderRules, RecommenderSeen, RecommenderPerson):
     item: Id = Field(description="The item to account for.")
 
 
-class RecommenderReason(BaseModel):
+class RecommenderReason(Shape):
     signal: str
     item: str | None = Field(None, description="The item of the history or basket behind this term.")
     attributes: dict[str, Any] | None = Field(None, description="That item's, if `attributes` were asked for.")
     contribution: float
 
 
-class RecommenderEntry(BaseModel):
+class RecommenderEntry(Shape):
     item: str
     score: float
     rating: float | None = Field(None, description="The predicted rating, where events carry ratings.")
@@ -113,7 +113,7 @@ class RecommenderEntry(BaseModel):
     because: list[RecommenderReason] | None = Field(None, description="Terms that sum to the score, largest first.")
 
 
-class RecommenderListing(BaseModel):
+class RecommenderListing(Shape):
     items: list[RecommenderEntry]
     source: Source = Field(description="What the list rests on; `popular` when nothing was known.")
     recommendation_id: str = Field(description="Quote it in the events that this list leads to.")
@@ -147,7 +147,7 @@ class RecommenderAccount(Answer):
     excluded: Literal["deleted", "hidden", "disliked", "seen", "unseen", "exclude", "only", "filter"] | None = None
 
 
-class RecommenderSegment(BaseModel):
+class RecommenderSegment(Shape):
     id: int
     size: int = Field(description="Its users at the last fit.")
     keywords: list[str]

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from recserve.schemas.base import Answer, FitRequest, Id, Request, Rows, TableRequest
+from recserve.schemas.base import Answer, FitRequest, Id, Request, Rows, Shape, TableRequest
 from recserve.schemas.models import Card
 from recserve.schemas.recommender import RecommenderQuery
 
@@ -52,7 +52,7 @@ class RecommenderEvents(RecommenderEventTable):
     )
 
 
-class RecommenderImport(BaseModel):
+class RecommenderImport(Shape):
     accepted: int
     duplicates: int = Field(description="Rows that were already stored, and were left out.")
     import_id: str = Field(description="Deleting the events with this `import_id` undoes the request.")
@@ -76,7 +76,7 @@ class RecommenderEventQuery(RecommenderPaging, RecommenderSelection):
     pass
 
 
-class RecommenderEvent(BaseModel):
+class RecommenderEvent(Shape):
     user: str
     item: str
     event: str | None
@@ -95,7 +95,7 @@ class RecommenderEventPage(Answer):
     next: Next
 
 
-class RecommenderDeleted(BaseModel):
+class RecommenderDeleted(Shape):
     deleted: int
     revision: Revision
 
@@ -107,7 +107,7 @@ class RecommenderItems(TableRequest):
     )
 
 
-class RecommenderItemsWritten(BaseModel):
+class RecommenderItemsWritten(Shape):
     accepted: int
     revision: Revision
     columns: dict[str, str] = Field(description="The column that was read as the item's id.")
@@ -146,7 +146,7 @@ class RecommenderMerge(Request):
     into: Id = Field(min_length=1, description="The account, which need not be known yet.")
 
 
-class RecommenderMerged(BaseModel):
+class RecommenderMerged(Shape):
     moved: int = Field(description="How many events changed hands.")
     revision: Revision
 
@@ -155,14 +155,14 @@ class RecommenderReportQuery(Request):
     days: int = Field(30, ge=1, le=366, description="How many days to cover, today included, in UTC.")
 
 
-class RecommenderArm(BaseModel):
+class RecommenderArm(Shape):
     users: int
     lists: int
     acted: int
     rate: float | None
 
 
-class RecommenderPlacement(BaseModel):
+class RecommenderPlacement(Shape):
     placement: str
     lists: int = Field(description="Lists served.")
     acted: int = Field(description="Lists whose `recommendation_id` a positive event quoted.")
@@ -175,6 +175,6 @@ class RecommenderPlacement(BaseModel):
     high: float | None
 
 
-class RecommenderReport(BaseModel):
+class RecommenderReport(Shape):
     days: int
     placements: list[RecommenderPlacement]

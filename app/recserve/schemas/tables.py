@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from recserve.schemas.base import Rows, TableRequest
+from recserve.schemas.base import Rows, Shape, TableRequest
 
 Kind = Literal["number", "boolean", "time", "text", "vector", "empty"]
 
@@ -13,13 +13,13 @@ class InspectTable(TableRequest):
     data: Rows
 
 
-class ColumnReport(BaseModel):
+class ColumnReport(Shape):
     name: str
     type: Kind = Field(description="What the cells hold. A vector is a list of numbers, such as an embedding.")
     role: str | None = Field(None, description="The role that the column gets, such as user or rating.")
 
 
-class TableReport(BaseModel):
+class TableReport(Shape):
     rows: int
     columns: list[ColumnReport]
     sample: list[dict[str, Any]] = Field(description="The first rows, as they were read.")
