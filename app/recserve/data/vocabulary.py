@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
 
 import numpy as np
 import polars as pl
@@ -66,6 +66,11 @@ class Vocabulary:
         utf8, offsets = self._views
         return [utf8[offsets[i] : offsets[i + 1]].decode() for i in positions]
 
+    def gather(self, indices: np.ndarray) -> pl.Series:
+        """Like `take` for very many, as a series in the shape of `indices`."""
+        flat = pl.Series(indices.ravel())
+        return (flat.cast(pl.String) if self._is_numbered else self._series.gather(flat)).reshape(indices.shape)
+
     def get(self, id: str) -> int:
         """The index of `id`, or -1."""
         if not self._is_numbered:
@@ -77,8 +82,13 @@ class Vocabulary:
         """The int32 index of each id, or -1."""
         if len(ids) < _FEW:
             few = ids.to_list() if isinstance(ids, pl.Series) else ids
-            return np.array([self.get(id) for id in few], np.int32)
+            return self.look_up(few)
         return self.find_once(ids)
+
+    def look_up(self, ids: Sequence[str]) -> np.ndarray:
+        """The same, always through the table, which costs nothing more for a large vocabulary once it is built."""
+        found = map(self.get, ids) if self._is_numbered else map(self._index.get, ids, repeat(-1))
+        return np.fromiter(found, np.int32, len(ids))
 
     def find_once(self, ids: Sequence[str] | pl.Series) -> np.ndarray:
         """The same, without building a table for later calls."""
@@ -101,6 +111,10 @@ class Vocabulary:
     def _views(self) -> tuple[bytes, memoryview]:
         # Indexing these is several times quicker than indexing the arrays.
         return self.utf8.tobytes(), np.require(self.offsets, np.int64, ["C", "A"]).data
+
+    @cached_property
+    def _series(self) -> pl.Series:
+        return self.series()
 
     @cached_property
     def _strings(self) -> list[str]:
