@@ -111,7 +111,7 @@ def test_a_server_without_dask_says_what_to_install(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['distributed'] = sys.modules['dask'] = None")
     without = {"PYTHONPATH": str(tmp_path)}
     with Server(tmp_path / "models", environment=without, dask_scheduler="tcp://127.0.0.1:0") as server:
-        assert "Install recserve[dask]" in refused(fit(server.http, "m", 1), 503)
+        assert 'pip install ".[dask]"' in refused(fit(server.http, "m", 1), 409)
 
 
 def test_dask_is_not_imported_unless_it_is_asked_for():

@@ -60,7 +60,7 @@ class KMeans(Model[Mode]):
     _collection = "kmeans"
 
     @fitting
-    def fit(self, data: Table, **options: Unpack[fields.KMeansFit]) -> Request[Card]:
+    def fit(self, data: Table | None = None, **options: Unpack[fields.KMeansFit]) -> Request[Card]:
         """Fit a new version. Without `k`, the number of clusters is chosen too."""
         return self._put(Card, options, data=data)
 

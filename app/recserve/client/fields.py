@@ -63,6 +63,8 @@ class KnnFit(Fit, total=False):
     weights: Literal["uniform", "distance", "squared"] | None
     scale: Scale | Literal["learned", "mahalanobis"] | None
     text_weight: float | None
+    index: Literal["exact", "approximate"]
+    target_recall: float | None
 
 
 class KnnQuery(Rows, total=False):
@@ -75,6 +77,7 @@ class KnnEvaluate(Reading, total=False):
 
 
 class KMeansFit(Fit, total=False):
+    source: str | None
     k: int | None
     init: Literal["breathing", "k-means++", "random"] | Iterable[Iterable[float]]
     max_iter: int

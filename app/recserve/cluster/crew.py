@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 import dask.config
@@ -109,7 +109,7 @@ class DaskCrew(Crew):
     def _result(self, future: Future, fraction: float, stage: str) -> Any:
         """Wait for it, passing on what the worker reports, or else this fraction and stage."""
         gathering = self._client.gather(future, asynchronous=True)
-        coming = asyncio.run_coroutine_threadsafe(gathering, self._client.loop.asyncio_loop)
+        coming = asyncio.run_coroutine_threadsafe(gathering, cast(Any, self._client.loop).asyncio_loop)
         try:
             while not wait([coming], _TICK_SECONDS).done:
                 self._report(*self._heard.get(str(future.key), (fraction, stage)))

@@ -31,7 +31,7 @@ def perform(order: Order, *held: Parcel) -> Parcel:
 def wrong_release(address: str, found: str, wanted: str) -> Unavailable:
     return Unavailable(
         f"The Dask worker at {address} has {found}, and this server has recserve {wanted}. "
-        f"Install recserve[dask]=={wanted} on the scheduler and on every worker.",
+        "Give the scheduler and every worker the server's release, with its `dask` extra.",
         "cluster_version",
     )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from recserve.data.cells import quoted
-from recserve.errors import Invalid, RecserveError, Unavailable, Unreadable
+from recserve.errors import Invalid, RecserveError, Unavailable, Unreadable, needing
 from recserve.settings import Settings
 
 _S3 = "s3://"
@@ -75,9 +75,10 @@ def stamp(details: dict[str, Any]) -> str:
 
 def filesystem(path: str) -> Any:
     """Chosen here, and never by fsspec from the text of a path."""
-    import fsspec
+    with needing("dask,s3" if path.startswith(_S3) else "dask", "`source`"):
+        import fsspec
 
-    return fsspec.filesystem("s3" if path.startswith(_S3) else "file", use_listings_cache=False)
+        return fsspec.filesystem("s3" if path.startswith(_S3) else "file", use_listings_cache=False)
 
 
 @contextmanager
@@ -87,11 +88,6 @@ def reading(name: str) -> Iterator[None]:
         yield
     except (RecserveError, MemoryError):
         raise
-    except ImportError:
-        raise Unavailable(
-            "`source` needs packages that are missing. Install recserve[dask], or recserve[dask,s3] for S3.",
-            "missing_extra",
-        ) from None
     except (FileNotFoundError, NotADirectoryError):
         raise Invalid(f"`source`: {quoted(name)} does not exist.") from None
     except PermissionError:

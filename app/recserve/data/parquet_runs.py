@@ -14,7 +14,7 @@ from recserve.data.locations import File, filesystem, reading, stamp
 from recserve.data.numerals import Notation
 from recserve.data.table import FrameTable, Table
 from recserve.data.typed_files import simplify
-from recserve.errors import Conflict, Invalid
+from recserve.errors import Conflict, Invalid, needing
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -30,7 +30,9 @@ class Run:
             stored = set(parquet.schema_arrow.names)
             cells = self._stored(parquet, [name for name in columns if name in stored]) if stored & {*columns} else {}
         for name in set(columns) - stored:
-            cells[name] = pl.repeat(_folder_values(self.file)[name], self.stop - self.start, dtype=pl.String, eager=True)
+            cells[name] = pl.repeat(
+                _folder_values(self.file)[name], self.stop - self.start, dtype=pl.String, eager=True
+            )
         return pl.DataFrame({name: simplify(cells[name]) for name in columns})
 
     def _stored(self, parquet: Any, columns: list[str]) -> dict[str, pl.Series]:
@@ -62,7 +64,8 @@ def _folder_values(file: File) -> dict[str, str | None]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
-    from pyarrow.parquet import ParquetFile
+    with needing("dask", "`source`"):
+        from pyarrow.parquet import ParquetFile
 
     system = filesystem(file.path)
     if stamp(system.info(file.path)) != file.stamp:
@@ -77,10 +80,10 @@ class RunsTable(Table):
     def __init__(self, runs: list[Run], stored: dict[str, str], named: bool, notation: Notation) -> None:
         """`stored` has each column's name in the files."""
         super().__init__(tuple(stored), sum(run.stop - run.start for run in runs), named, [], notation)
-        self._runs, self._stored = runs, stored
+        self.runs, self.stored = runs, stored
 
     def where(self, row: int) -> str:
-        for run in self._runs:
+        for run in self.runs:
             if row < run.stop - run.start:
                 break
             row -= run.stop - run.start
@@ -88,24 +91,26 @@ class RunsTable(Table):
 
     def with_cells(self, columns: Sequence[str]) -> Table:
         """These columns, read in one go and kept."""
-        frames = [run.read([self._stored[name] for name in columns]) for run in self._runs]
-        joined = {name: self._joined([frame[self._stored[name]] for frame in frames]) for name in columns}
+        frames = [run.read([self.stored[name] for name in columns]) for run in self.runs]
+        files = [run.file for run in self.runs]
+        joined = {name: join_cells([frame[self.stored[name]] for frame in frames], files) for name in columns}
         return _Loaded(pl.DataFrame(joined), self)
-
-    def _joined(self, parts: list[pl.Series]) -> pl.Series:
-        """One column from several files. Numbers may differ in type, and may stand beside text."""
-        kinds = {_kind(part.dtype) for part in parts} - {"Null"}
-        if kinds == {"number", "String"}:
-            return pl.concat(map(as_text, parts))
-        if len(kinds) <= 1:
-            with suppress(pl.exceptions.PolarsError):
-                return pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
-        files = {str(part.dtype): run.file.name for part, run in zip(parts, self._runs, strict=True)}
-        found = " and ".join(f"{dtype} in {quoted(name)}" for dtype, name in files.items())
-        raise Invalid(f"`source`: column {quoted(parts[0].name)} has the types {found}. Give it one type in all files.")
 
     def _cells(self, column: str) -> pl.Series:
         return self.with_cells([column])._cells(column)
+
+
+def join_cells(parts: list[pl.Series], files: list[File]) -> pl.Series:
+    """One column from its parts in these files. Numbers may differ in type, and may stand beside text."""
+    kinds = {_kind(part.dtype) for part in parts} - {"Null"}
+    if kinds == {"number", "String"}:
+        return pl.concat(map(as_text, parts))
+    if len(kinds) <= 1:
+        with suppress(pl.exceptions.PolarsError):
+            return pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
+    names = {str(part.dtype): file.name for part, file in zip(parts, files, strict=True)}
+    found = " and ".join(f"{dtype} in {quoted(name)}" for dtype, name in names.items())
+    raise Invalid(f"`source`: column {quoted(parts[0].name)} has the types {found}. Give it one type in all files.")
 
 
 def _kind(dtype: pl.DataType) -> str:

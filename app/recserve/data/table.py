@@ -96,6 +96,9 @@ class Table:
         self._refuse_infinity(numbers[:, None], [column])
         return numbers
 
+    def first_numbers(self, column: str, count: int) -> np.ndarray:
+        return self.numbers(column)[:count]
+
     def matrix(self, columns: Sequence[str], narrow: bool = False) -> np.ndarray:
         """float64[rows, columns], NaN where missing.
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 from recserve.data.locations import permit
-from recserve.data.partitions import open_source
-from recserve.errors import Unavailable
+from recserve.data.sources import open_source
+from recserve.errors import needing
 from recserve.families.base import Family, Fitted
 from recserve.kernels.crew import HERE, Crew
 from recserve.kernels.pool import use_threads
@@ -64,10 +63,9 @@ def _fit_source(family: Family, request: SourceRequest, settings: Settings, prog
     # Before connecting, so that a refusal does not depend on the cluster.
     permit(request.source, settings.data_locations)
     with _crew(settings, progress) as crew:
-        listing = progress.part(0, _READING / 5, "listing files")
-        rows = open_source(request, settings.data_locations, settings.partition_rows, settings, crew, listing)
-        fitted = family.fit(rows, request, progress.part(_READING / 5, 1, "reading"))
-    return replace(fitted, data=fitted.data | rows.facts | {"notes": rows.notes + fitted.data["notes"]})
+        source = open_source(request, settings, crew, progress.part(0, _READING / 5, "listing files"))
+        fitted = family.fit(source, request, progress.part(_READING / 5, 1, "reading"))
+    return replace(fitted, data=fitted.data | source.facts)
 
 
 def _on_a_worker(family: Family, submission: Submission, settings: Settings, progress: Progress) -> Fitted:
@@ -85,12 +83,8 @@ def _crew(settings: Settings, progress: Progress) -> Iterator[Crew]:
     if not settings.dask_scheduler:
         yield HERE
         return
-    if not find_spec("distributed"):
-        raise Unavailable(
-            f"{Settings.variable('dask_scheduler')} is set, but Dask is missing. Install recserve[dask] on the server.",
-            "missing_extra",
-        )
-    from recserve.cluster.crew import connect
+    with needing("dask", Settings.variable("dask_scheduler")):
+        from recserve.cluster.crew import connect
 
     with connect(settings, _prepare_worker, progress) as crew:
         yield crew

@@ -101,7 +101,7 @@ def _numbers_rows(table: Table, name: str) -> bool:
     is_serial, is_first = bool(_SERIAL_NAME.search(name)), name == table.columns[0]
     if not (is_serial or is_first) and table.typed and table.starts_with_float(name):
         return False
-    numbers = table.numbers(name)[:_JUDGED_ROWS]
+    numbers = table.first_numbers(name, _JUDGED_ROWS)
     if is_serial and _mostly_distinct_integers(numbers):
         return True
     starts_right = numbers[0] >= _FIRST_RECORD_NUMBER or (numbers[0] in (0, 1) and (is_serial or is_first))

@@ -48,23 +48,33 @@ def fit_encoder(
     matrix = gather(table, columns, [column.name for column in columns], narrow)
     progress.advance(0.1)
     statistics, empty = describe(matrix)
-    if not texts and (empty == table.rows).all():
-        raise Invalid("data: every cell of the features is empty. Send rows that hold values.")
-    encoder = Encoder(tuple(columns), statistics, scale, [], texts)
-    if empty.any() or np.any(np.maximum(statistics.high, -statistics.low) > LARGEST):
+    encoder, kept = settle_encoder(Encoder(tuple(columns), statistics, scale, [], texts), empty, table, request, others)
+    if len(kept) < matrix.shape[1]:
+        matrix = matrix.take(kept, axis=1)
+    if empty[kept].any() or np.any(np.maximum(statistics.high, -statistics.low)[kept] > LARGEST):
         encoder.filled(matrix, table)
-    if table.named and request.feature_columns is None:
-        encoder, kept = _without_constants(encoder, table)
-        if len(kept) < matrix.shape[1]:
-            matrix, empty = matrix.take(kept, axis=1), empty[kept]
-    if empty.any():
-        names = [encoder.columns[at].name for at in np.unique(encoder.owners[empty > 0])]
-        table.note(f"filled {counted(int(empty.sum()), 'empty cell')} with the median of the column: {listed(names)}")
     vectorizer, text = TextVectorizer.fit(join_texts(table, texts), progress.part(0.2, 1)) if texts else (None, None)
     if text is not None and not (text.nnz or encoder.columns):
         raise Invalid(f"text_columns: there are no words in {listed(texts)} but stop words. Name other columns.")
-    layouts = _layouts(encoder, table, request, others)
-    return Encoded(replace(encoder, layouts=layouts, vectorizer=vectorizer), matrix, text)
+    return Encoded(replace(encoder, vectorizer=vectorizer), matrix, text)
+
+
+def settle_encoder(
+    draft: Encoder, empty: np.ndarray, table: Table, request: TableRequest, taken: list[str]
+) -> tuple[Encoder, np.ndarray]:
+    """The encoder with its layouts and without constant columns, and which of the draft's features it keeps.
+
+    `empty` counts the empty cells of each.
+    """
+    if not draft.text_columns and (empty == table.rows).all():
+        raise Invalid("data: every cell of the features is empty. Send rows that hold values.")
+    encoder, kept = draft, np.arange(len(empty))
+    if table.named and request.feature_columns is None:
+        encoder, kept = _without_constants(draft, table)
+    if (empty := empty[kept]).any():
+        names = [encoder.columns[at].name for at in np.unique(encoder.owners[empty > 0])]
+        table.note(f"filled {counted(int(empty.sum()), 'empty cell')} with the median of the column: {listed(names)}")
+    return replace(encoder, layouts=_layouts(encoder, table, request, taken)), kept
 
 
 def _without_constants(encoder: Encoder, table: Table) -> tuple[Encoder, np.ndarray]:

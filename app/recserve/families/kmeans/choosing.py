@@ -6,7 +6,7 @@ import numpy as np
 
 from recserve.evaluation.clusters import Silhouette
 from recserve.families.kmeans.breathing import breathe, without_least_useful
-from recserve.families.kmeans.dense import Centroids, Points
+from recserve.families.kmeans.dense import Centroids, Points, SpreadPoints
 from recserve.families.kmeans.judging import judge
 from recserve.families.kmeans.lloyd import refine
 from recserve.families.kmeans.starts import quick_plus_plus, some_rows, stand_in
@@ -32,7 +32,7 @@ class Curve:
     silhouette: np.ndarray
 
 
-def choose_k(points: Points, most: int, seed: int, progress: Progress) -> tuple[int, Curve]:
+def choose_k(points: Points | SpreadPoints, most: int, seed: int, progress: Progress) -> tuple[int, Curve]:
     """The best k up to `most`, and the curve that it was read from. Rows without clusters get the fewest, 2."""
     random, cost = np.random.default_rng(seed), points.values.shape[1] + _ROW_COST
     affordable = (_WORK / cost / _FEWEST_ROWS_EACH) ** (1 / 3)

@@ -1,11 +1,12 @@
 """Rows of numbers, and the nearest centroid of each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from recserve.data.features.tall import Tall
 from recserve.families.kmeans import kernels
 from recserve.families.kmeans.tiles import TILE
 from recserve.kernels.pool import map_blocks
@@ -66,8 +67,11 @@ class Points:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: np.ndarray) -> "Points":
+    def take(self, rows: np.ndarray | slice) -> "Points":
         return Points(as_rows(self.values[rows]), self.weights[rows])
+
+    def bounds(self, centroids: "Centroids", progress: Progress) -> Sequence[np.ndarray]:
+        return centroids.bounds(self.values, progress)
 
     @cached_property
     def origin(self) -> np.ndarray:
@@ -91,6 +95,22 @@ class Points:
             self.values[rows], self.weights[rows], self.origin, labels[rows], counted[rows], sums, sizes
         )
         return sums, sizes, moved
+
+
+@dataclass(frozen=True)
+class SpreadPoints:
+    """Rows of weight 1 that a crew holds. They can be sampled like `Points`."""
+
+    values: Tall
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: np.ndarray | slice) -> Points:
+        return Points.of(self.values[rows])
+
+    def bounds(self, centroids: "Centroids", progress: Progress) -> Sequence[np.ndarray]:
+        return self.values.per_row(centroids.bounds, progress=progress)
 
 
 class Centroids:

@@ -1,13 +1,18 @@
 """From a table to a k-means model and its card."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.encoder import Encoder
-from recserve.data.features.fit import Encoded, fit_encoder
+from recserve.data.features.fit import fit_encoder
+from recserve.data.features.spread import encode_source
+from recserve.data.features.tall import Tall
 from recserve.data.roles import find_role, is_given, note_unused_fields, row_ids
+from recserve.data.sources import Source
 from recserve.data.table import ArrayTable, Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
@@ -27,9 +32,7 @@ from recserve.schemas.kmeans import KMeansFit
 def fit(table: Table, request: KMeansFit, progress: Progress) -> Fitted:
     ids, id_column = row_ids(table, request)
     note_unused_fields(table, request, ("id", "target", "feature", "text"))
-    encoded = _encode(table, request, id_column, progress.part(0, 0.15, "encoding"))
-    encoder, text = encoded.encoder, encoded.text
-    values, offset = _features(encoded)
+    encoder, values, offset, text = _encode(table, request, id_column, progress.part(0, 0.15, "encoding"))
     init = request.init if isinstance(request.init, str) else _given_centroids(request.init, encoder)
     tolerance = default_tolerance(table.rows) if request.tolerance is None else request.tolerance
     solving = progress.part(0.15, 0.95)
@@ -42,6 +45,7 @@ def fit(table: Table, request: KMeansFit, progress: Progress) -> Fitted:
         topics, view = None, values
         picture = take_picture(encoder, view, solution.labels, solution.initial_centroids, solution.centroids, offset)
     else:
+        assert isinstance(values, np.ndarray)
         found = solve_text(values, text, request.k, request.seed, solving, str(init), request.max_iter, tolerance)
         solution, topics, view = found.solution, found.topics, found.sketch
         one_cluster_inertia = found.one_cluster_inertia
@@ -78,7 +82,15 @@ def fit(table: Table, request: KMeansFit, progress: Progress) -> Fitted:
     )
 
 
-def _encode(table: Table, request: KMeansFit, id_column: str | None, progress: Progress) -> Encoded:
+class _Features(NamedTuple):
+    encoder: Encoder
+    values: np.ndarray | Tall
+    """The scaled features plus `offset`."""
+    offset: np.ndarray
+    text: csr_array | None
+
+
+def _encode(table: Table, request: KMeansFit, id_column: str | None, progress: Progress) -> _Features:
     """A column of known labels is left out, as kNN leaves it out, so that the clusters can be compared with it."""
     target = None
     if request.feature_columns is None or is_given(request, "target"):
@@ -88,15 +100,16 @@ def _encode(table: Table, request: KMeansFit, id_column: str | None, progress: P
     # Beside a date or a category, numbers without names are no coordinates of one space.
     are_points = not table.named and all(table.kind(name) in ("number", "vector", "empty") for name in table.columns)
     scale = request.scale or ("none" if are_points else "standard")
-    return fit_encoder(table, request, scale, [id_column, target], progress, narrow=scale == "none")
-
-
-def _features(encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
-    """The scaled features plus an offset, and that offset. Unscaled float32 is not centred, which would round it."""
+    if isinstance(table, Source):
+        encoder, spread = encode_source(table, request, scale, [id_column, target], progress)
+        return _Features(encoder, spread, np.zeros_like(encoder.centre), None)
+    encoded = fit_encoder(table, request, scale, [id_column, target], progress, narrow=scale == "none")
     encoder, matrix = encoded.encoder, encoded.matrix
     if matrix.dtype == np.float32 and encoded.text is None:
-        return matrix, encoder.centre
-    return encoder.scaled(matrix.astype(np.float64, copy=False)), np.zeros_like(encoder.centre)
+        # Centring would round it.
+        return _Features(encoder, matrix, encoder.centre, None)
+    scaled = encoder.scaled(matrix.astype(np.float64, copy=False))
+    return _Features(encoder, scaled, np.zeros_like(encoder.centre), encoded.text)
 
 
 def _given_centroids(init: list[list[float]], encoder: Encoder) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recserve.data.features.tall import Tall
 from recserve.evaluation.clusters import Silhouette
 from recserve.families.kmeans.axes import principal_axes
 from recserve.families.kmeans.dense import Points, as_rows
@@ -30,7 +31,7 @@ class Verdict:
         return self.silhouette > self.baseline + _MARGIN
 
 
-def judge(values: np.ndarray, labels: np.ndarray, k: int, seed: int) -> Verdict | None:
+def judge(values: np.ndarray | Tall, labels: np.ndarray, k: int, seed: int) -> Verdict | None:
     """Both silhouettes on a sample of the rows; None for one cluster, or too many for a sample to tell."""
     if not 1 < k <= MOST_JUDGED or k >= len(values):
         return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recserve.data.features.encoder import Encoder
+from recserve.data.features.tall import Tall
 from recserve.families.kmeans.axes import principal_axes
 from recserve.families.kmeans.dense import Centroids, Points
 from recserve.families.kmeans.describing import spoken
@@ -33,7 +34,7 @@ class Picture:
 
 def take_picture(
     encoder: Encoder,
-    values: np.ndarray,
+    values: np.ndarray | Tall,
     labels: np.ndarray,
     first: np.ndarray,
     last: np.ndarray | None,

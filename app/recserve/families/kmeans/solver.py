@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recserve.data.features.tall import Tall
 from recserve.families.kmeans.breathing import breathe
 from recserve.families.kmeans.choosing import Curve, choose_k
-from recserve.families.kmeans.dense import Centroids, Points, as_rows
+from recserve.families.kmeans.dense import Centroids, Points, SpreadPoints, as_rows
 from recserve.families.kmeans.lloyd import DensePartition, Partition, refine
+from recserve.families.kmeans.spread import SpreadPartition
 from recserve.families.kmeans.starts import distinct_rows, plus_plus, quick_plus_plus, require_distinct, stand_in
 from recserve.kernels.progress import SILENT, Progress
 
@@ -43,7 +45,7 @@ class Solution:
 
 
 def solve(
-    values: np.ndarray,
+    values: np.ndarray | Tall,
     k: int | None,
     seed: int = 0,
     progress: Progress = SILENT,
@@ -57,7 +59,7 @@ def solve(
     `init` is the starting centroids (k, d), "random", "k-means++" or "breathing". Only the last searches beyond plain
     Lloyd iteration, and it numbers the clusters roughly from large to small.
     """
-    points, curve = Points.of(values), None
+    points, curve = SpreadPoints(values) if isinstance(values, Tall) else Points.of(values), None
     progress.need(_BYTES_A_ROW * len(points) + 64 * (k or most) * values.shape[1], "the clusters of its rows")
     distinct = len(distinct_rows(points.values, range(len(points)), k or most, progress))
     require_distinct(k or 1, distinct)
@@ -65,13 +67,18 @@ def solve(
         k, curve = choose_k(points, distinct, seed, progress.part(0, 0.6, "choosing k"))
         progress = progress.part(0.6, 1)
     first, start = _place(points, k, init, seed, progress.part(0, 0.5, "placing centroids"))
-    partition = DensePartition(points, start, progress.part(0.5, 0.6, "iterating"))
+    labelling = progress.part(0.5, 0.6, "iterating")
+    partition: Partition
+    if isinstance(points, Points):
+        partition = DensePartition(points, start, labelling)
+    else:
+        partition = SpreadPartition(points.values, start, labelling)
     partition.settle(max_iter, tolerance, progress.part(0.6, 1, "iterating"))
     return Solution.of(partition, first, curve)
 
 
 def _place(
-    points: Points, k: int, init: str | np.ndarray, seed: int, progress: Progress
+    points: Points | SpreadPoints, k: int, init: str | np.ndarray, seed: int, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first centroids, and those from which Lloyd's iteration on all rows starts."""
     if isinstance(init, np.ndarray):

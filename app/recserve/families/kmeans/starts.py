@@ -1,28 +1,31 @@
 """Where centroids start, and the sample that stands in for a large table."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from recserve.data.cells import counted
+from recserve.data.features.tall import Tall
 from recserve.errors import Invalid
-from recserve.families.kmeans.dense import Centroids, Points, as_rows, squared_lengths
+from recserve.families.kmeans.dense import Centroids, Points, SpreadPoints, as_rows, squared_lengths
 from recserve.kernels.progress import SILENT, Progress
 
 _SEEDING_ROWS, _SEEDING_ROWS_EACH = 2048, 8
 _SAMPLE_ROWS, _SAMPLE_ROWS_EACH = 8192, 128
+_MOST_FETCHED = 1 << 14
 
 
-def distinct_rows(values: np.ndarray, order: Iterable[int], most: int, progress: Progress) -> list[int]:
+def distinct_rows(values: np.ndarray | Tall, order: range | np.ndarray, most: int, progress: Progress) -> list[int]:
     """The first `most` rows in `order` that differ, or all that there are."""
     found: dict[bytes, int] = {}
-    for seen, row in enumerate(order):
+    seen = 0
+    # In growing batches, since fetching a row from a cluster takes as long as fetching thousands.
+    while len(rows := np.asarray(order[seen : seen + min(most + seen, _MOST_FETCHED)])):
         # Adding 0 gives -0.0 the bytes of 0.0.
-        found.setdefault((values[row] + 0).tobytes(), row)
-        if len(found) == most:
-            break
-        if not seen & 0xFFFF:
-            progress.advance(0)
+        for row, cells in zip(rows.tolist(), values[rows] + 0, strict=True):
+            found.setdefault(cells.tobytes(), row)
+            if len(found) == most:
+                return list(found.values())
+        seen += len(rows)
+        progress.advance(0)
     return list(found.values())
 
 
@@ -58,7 +61,9 @@ def plus_plus(points: Points, k: int, random: np.random.Generator, progress: Pro
     return points.values[chosen]
 
 
-def quick_plus_plus(points: Points, k: int, random: np.random.Generator, progress: Progress) -> np.ndarray:
+def quick_plus_plus(
+    points: Points | SpreadPoints, k: int, random: np.random.Generator, progress: Progress
+) -> np.ndarray:
     """k-means++ on a few rows for each centroid."""
     rows = some_rows(len(points), max(_SEEDING_ROWS, _SEEDING_ROWS_EACH * k), random)
     return plus_plus(points.take(rows), k, random, progress)
@@ -69,7 +74,9 @@ def _draw(odds: np.ndarray, count: int, random: np.random.Generator) -> np.ndarr
     return running[:-1].searchsorted(random.random(count) * running[-1], side="right")
 
 
-def stand_in(points: Points, k: int, random: np.random.Generator, progress: Progress, most: float = np.inf) -> Points:
+def stand_in(
+    points: Points | SpreadPoints, k: int, random: np.random.Generator, progress: Progress, most: float = np.inf
+) -> Points:
     """A weighted sample on which any k centroids have about the inertia that they have on all rows.
 
     A uniform sample would miss a small, distant cluster. So half the draws are shared equally among the clusters of a
@@ -77,9 +84,9 @@ def stand_in(points: Points, k: int, random: np.random.Generator, progress: Prog
     """
     wanted = min(max(_SAMPLE_ROWS, _SAMPLE_ROWS_EACH * k), most)
     if len(points) <= min(2 * wanted, most):
-        return Points(as_rows(points.values), points.weights)
+        return points.take(slice(None))
     rough = quick_plus_plus(points, k, random, progress.part(0, 0.3))
-    labels, distances, spare = Centroids(rough).bounds(points.values, progress.part(0.3, 1))
+    labels, distances, spare = points.bounds(Centroids(rough), progress.part(0.3, 1))
     chances = np.square(distances, out=distances)
     chances *= wanted / 2 / (chances.sum() or 1)
     chances += (wanted / 2 / k / np.bincount(labels).clip(min=1)).take(labels, out=spare, mode="clip")

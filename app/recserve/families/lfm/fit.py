@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from recserve.data.partitions import Partitions
 from recserve.data.table import Table
 from recserve.evaluation.pairs import entry_rows
 from recserve.families.base import Fitted
@@ -21,11 +20,10 @@ from recserve.kernels.progress import SILENT, Progress
 from recserve.schemas.lfm import LfmFit
 
 
-def fit(data: Table | Partitions | None, request: LfmFit, progress: Progress = SILENT) -> Fitted:
+def fit(table: Table | None, request: LfmFit, progress: Progress = SILENT) -> Fitted:
     check_source(request)
     preparing = 0.15 if request.source else 0.0
-    data = Partitions([data]) if isinstance(data, Table) else data
-    training = read_training(data, request, progress.part(0, preparing / 2))
+    training = read_training(table, request, progress.part(0, preparing / 2))
     asked = plan(request, training.has_ratings)
     weighed = weigh(training, progress.part(preparing / 2, preparing, "merging pairs"))
     notes = training.notes + weighed.merging_notes + asked.notes

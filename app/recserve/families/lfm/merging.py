@@ -9,7 +9,8 @@ import polars as pl
 
 from recserve.data.cells import counted, quoted
 from recserve.data.interactions import id_notes
-from recserve.data.partitions import Partitions
+from recserve.data.sources import Source
+from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.families.lfm.pairs import Pairs, merge_pairs
@@ -58,7 +59,7 @@ class _Rows(NamedTuple):
     time: np.ndarray | None
 
     def take(self, rows: np.ndarray) -> "_Rows":
-        return self._make(None if cells is None else cells[rows] for cells in self)
+        return _Rows._make(None if cells is None else cells[rows] for cells in self)
 
 
 class _Union:
@@ -79,13 +80,14 @@ class _Union:
         return self._parts[0]
 
 
-def read_training(data: Partitions | None, request: LfmFit, progress: Progress) -> Training:
+def read_training(data: Table | None, request: LfmFit, progress: Progress) -> Training:
     if (data is None) == (request.matrix is None):
         raise Invalid("Send either `data`, a table of users and items (or its `source`), or `matrix`, and not both.")
-    crew, tables = (HERE, [None]) if data is None else (data.crew, data.tables)
+    crew, tables = (data.crew, data.partitions()) if isinstance(data, Source) else (HERE, [data])
     reads = crew.keep(read_part, [(table, request, at == 0) for at, table in enumerate(tables)])
     whole = _total(crew, reads, progress)
     columns, notes = _used_columns(whole)
+    notes = data.notes + notes if isinstance(data, Source) else notes
     shape, roles = (len(whole.users), len(whole.items)), set(columns) | ({"rating"} if data is None else set())
     if len(reads) == 1:
         bounds = [0, shape[0]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -55,7 +55,7 @@ class Strengths:
         crew = self.crew
         parts, bounds = crew.keep(_turned, zip(self.parts)), [0, self.columns]
         if len(parts) > 1:
-            bounds = even_bounds(sum(self.ask(_column_lengths, progress=progress.part(0, 0.2))), len(parts))
+            bounds = even_bounds(reduce(np.add, self.ask(_column_lengths, progress=progress.part(0, 0.2))), len(parts))
             parts = crew.regroup(parts, bounds, _rows, _side_by_side)
         return Strengths.held(crew, parts, bounds, self.shape[0], progress.part(0.2, 1))
 
