@@ -3,7 +3,8 @@ WORKDIR /src
 COPY pyproject.toml requirements.lock README.md ./
 COPY app app
 RUN python -m venv /opt/recserve \
-    && /opt/recserve/bin/pip install --quiet --no-cache-dir --constraint requirements.lock ".[demo]"
+    && /opt/recserve/bin/pip install --quiet --no-cache-dir --constraint requirements.lock \
+        ".[approximate,dask,demo,postgres,s3]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/recserve /opt/recserve
