@@ -9,15 +9,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, wait
+from concurrent.futures import Future as Coming
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
 import dask.config
 from distributed import Client, Future, KilledWorker
 
-from recserve.cluster.orders import PROGRESS_TOPIC, release, seal
+from recserve.cluster.orders import PROGRESS_TOPIC, Parcel, release, seal
 from recserve.cluster.worker import perform, wrong_release
 from recserve.errors import TooLarge, Unavailable
 from recserve.kernels.crew import Crew, Held, Result
@@ -28,23 +29,24 @@ WAITING = "waiting for a Dask worker"
 
 _TICK_SECONDS, _ROLL_CALL_SECONDS = 0.1, 1.0
 _CONNECT_SECONDS, _CLOSE_SECONDS = 5, 2
+# Work reports at least twice a second.
+_SILENCE_SECONDS = 2.0
 
 
 @contextmanager
-def connect(settings: Settings, prepare: Callable[[], None], progress: Progress) -> Iterator["DaskCrew"]:
+def connect(scheduler: str, patience: float, prepare: str, progress: Progress) -> Iterator["DaskCrew"]:
     """A crew for one fit. Leaving, or dying, stops its work and frees all that it held.
 
-    A worker calls `prepare` before each piece of work.
+    `prepare` is a `module:function` that a worker calls before each piece of work.
     """
     progress.part(0, 0, "connecting to Dask")
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
         try:
-            timeout = min(_CONNECT_SECONDS, settings.dask_wait_seconds)
-            client = Client(settings.dask_scheduler, timeout=timeout, set_as_default=False)
+            client = Client(scheduler, timeout=min(_CONNECT_SECONDS, patience), set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as failure:
             raise _unreachable(failure) from None
         try:
-            yield DaskCrew(client, settings.dask_wait_seconds, prepare, progress)
+            yield DaskCrew(client, patience, prepare, progress)
         finally:
             with suppress(OSError):
                 client.close(_CLOSE_SECONDS)
@@ -58,23 +60,35 @@ def _unreachable(failure: BaseException) -> Unavailable:
     )
 
 
+class _Heard(NamedTuple):
+    fraction: float
+    stage: str
+    when: float
+
+
 def _itself(value: Any) -> Any:
     return value
 
 
 class DaskCrew(Crew):
-    def __init__(self, client: Client, patience: float, prepare: Callable[[], None], progress: Progress) -> None:
+    is_here = False
+
+    def __init__(self, client: Client, patience: float, prepare: str, progress: Progress) -> None:
         self._client, self._patience, self._prepare = client, patience, prepare
         self._report, self._stage = progress.report, progress.stage
-        self._heard: dict[str, tuple[float, str]] = {}
-        self._workers: list[str] = []
+        self._heard: dict[str, _Heard] = {}
+        self.workers: list[str] = []
         self._roll_called = 0.0
         client.subscribe_topic(PROGRESS_TOPIC, self._hear)
         self._await_workers()
         self._check_releases()
 
     def keep(self, work: Callable[..., Any], calls: Iterable[tuple[Any, ...]], on: int | None = None) -> list[Held]:
-        return [self._submit(work, arguments, at if on is None else on) for at, arguments in enumerate(calls)]
+        # Left to itself, the scheduler would move partitions to the worker that has the factors.
+        return [
+            self.submit(work, arguments, self.workers[(at if on is None else on) % len(self.workers)])
+            for at, arguments in enumerate(calls)
+        ]
 
     def ask(
         self, work: Callable[..., Result], calls: Iterable[tuple[Any, ...]], progress: Progress = SILENT
@@ -83,39 +97,61 @@ class DaskCrew(Crew):
         for done in range(count := len(futures)):
             yield self._result(futures.popleft(), progress.part(done / count, 1).start, self._stage)
 
-    def share(self, value: Any) -> Held:
-        return self._submit(_itself, (value,), None)
+    def share(self, value: Any, worker: str | None = None) -> Held:
+        return self.submit(_itself, (value,), worker)
 
     def run(self, work: Callable[..., Result], *arguments: Any, progress: Progress) -> Result:
-        return self._result(self._submit(work, (*arguments, progress), None), progress.start, WAITING)
+        return self._result(self.submit(work, (*arguments, progress)), progress.start, WAITING)
 
-    def _submit(self, work: Callable[..., Any], arguments: tuple[Any, ...], place: int | None) -> Future:
+    def submit(self, work: Callable[..., Any], arguments: tuple[Any, ...], worker: str | None = None) -> Future:
+        """On that worker, for as long as it lives."""
         order, needs = seal(self._prepare, work, arguments)
-        key = f"{getattr(work, '__name__', 'work').strip('_')}-{uuid4().hex}"
-        # Left to itself, the scheduler would move partitions to the worker that has the factors.
-        where = {} if place is None else {"workers": [self._workers[place % len(self._workers)]]}
+        key, workers = f"{work.__name__.strip('_')}-{uuid4().hex}", [worker] if worker else None
         try:
-            return self._client.submit(perform, order, *needs, key=key, allow_other_workers=bool(where), **where)
+            return self._client.submit(
+                perform, order, *needs, key=key, workers=workers, allow_other_workers=bool(worker)
+            )
         except Exception as failure:
             if self._client.status == "running" and not isinstance(failure, CancelledError):
                 raise
             raise _unreachable(failure) from None
 
+    def if_under_way(self, future: Future, progress: Progress) -> Parcel | None:
+        """Wait for its result, but only while there are signs that it is coming."""
+        with self._gathering(future) as coming:
+            while not wait([coming], _TICK_SECONDS).done:
+                progress.advance(0)
+                heard = self._heard.get(str(future.key))
+                if future.status != "finished" and (not heard or time.monotonic() > heard.when + _SILENCE_SECONDS):
+                    return None
+            return None if coming.cancelled() or coming.exception() else coming.result()
+
     def _hear(self, event: tuple[float, list[Any]]) -> None:
         key, fraction, stage = event[1]
         if key in self._client.futures:
-            self._heard[key] = fraction, stage
+            self._heard[key] = _Heard(fraction, stage, time.monotonic())
 
-    def _result(self, future: Future, fraction: float, stage: str) -> Any:
-        """Wait for it, passing on what the worker reports, or else this fraction and stage."""
+    @contextmanager
+    def _gathering(self, future: Future) -> Iterator[Coming[Parcel]]:
+        """Dask's own ways to wait cannot be interrupted while a result is fetched, or made again."""
         gathering = self._client.gather(future, asynchronous=True)
         coming = asyncio.run_coroutine_threadsafe(gathering, cast(Any, self._client.loop).asyncio_loop)
         try:
-            while not wait([coming], _TICK_SECONDS).done:
-                self._report(*self._heard.get(str(future.key), (fraction, stage)))
-                if time.monotonic() > self._roll_called + _ROLL_CALL_SECONDS:
-                    self._await_workers()
-            return coming.result().open()
+            yield coming
+        finally:
+            coming.cancel()
+            self._heard.pop(str(future.key), None)
+
+    def _result(self, future: Future, fraction: float, stage: str) -> Any:
+        """Wait for it, passing on what the worker reports, or else this fraction and stage."""
+        try:
+            with self._gathering(future) as coming:
+                while not wait([coming], _TICK_SECONDS).done:
+                    heard = self._heard.get(str(future.key), _Heard(fraction, stage, 0))
+                    self._report(heard.fraction, heard.stage)
+                    if time.monotonic() > self._roll_called + _ROLL_CALL_SECONDS:
+                        self._await_workers()
+                return coming.result().open()
         except KilledWorker:
             raise TooLarge(
                 "One Dask worker after another died in the same step of this fit, most likely for lack of memory. "
@@ -123,9 +159,6 @@ class DaskCrew(Crew):
             ) from None
         except (CancelledError, ConnectionError, TimeoutError) as failure:
             raise _unreachable(failure) from None
-        finally:
-            coming.cancel()
-            self._heard.pop(str(future.key), None)
 
     def _await_workers(self) -> None:
         deadline = time.monotonic() + self._patience
@@ -138,7 +171,7 @@ class DaskCrew(Crew):
                 )
             self._report(0.0, WAITING)
             time.sleep(_TICK_SECONDS)
-        self._workers, self._roll_called = workers, time.monotonic()
+        self.workers, self._roll_called = workers, time.monotonic()
 
     def _running_workers(self) -> list[str]:
         scheduler = self._client.scheduler
@@ -151,7 +184,7 @@ class DaskCrew(Crew):
 
     def _check_releases(self) -> None:
         """Before any task, which a worker without recserve could not even read. Later workers check each order."""
-        found = self._client.run(version, "recserve", workers=self._workers, on_error="return")
+        found = self._client.run(version, "recserve", workers=self.workers, on_error="return")
         for address, answer in found.items():
             if isinstance(answer, PackageNotFoundError):
                 raise wrong_release(address, "no recserve", release())

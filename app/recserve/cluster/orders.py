@@ -8,6 +8,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import cloudpickle
 from dask.sizeof import sizeof
 from distributed import Future
 
@@ -30,6 +31,8 @@ class Order:
     """A call, sealed: the scheduler need not open it, no log prints it, and each run gets arguments of its own."""
 
     release: str
+    prepare: str
+    """The `module:function` to call first."""
     sealed: bytes
 
 
@@ -55,10 +58,12 @@ def _size(value: Any) -> int:
         return int(value.estimated_size())
     if isinstance(value, dict | list | tuple) and len(value) <= _LONGEST_WALKED:
         return sum(map(_size, value.values() if isinstance(value, dict) else value))
-    return _size(vars(value)) if hasattr(value, "__dict__") and not callable(value) else sizeof(value)
+    if callable(value):
+        return sum(_size(cell.cell_contents) for cell in getattr(value, "__closure__", None) or ())
+    return _size(vars(value)) if hasattr(value, "__dict__") else sizeof(value)
 
 
-class _Sealer(pickle.Pickler):
+class _Sealer(cloudpickle.Pickler):
     """Leaves out what cannot be copied: values that workers hold, the listener of a `Progress`, and locks."""
 
     def __init__(self, file: io.BytesIO) -> None:
@@ -89,12 +94,12 @@ class _Opener(pickle.Unpickler):
         return threading.RLock() if which else threading.Lock()
 
 
-def seal(*contents: Any) -> tuple[Order, list[Future]]:
+def seal(prepare: str, *contents: Any) -> tuple[Order, list[Future]]:
     """The order, and the held values that it needs."""
     file = io.BytesIO()
     sealer = _Sealer(file)
     sealer.dump(contents)
-    return Order(release(), file.getvalue()), sealer.needs
+    return Order(release(), prepare, file.getvalue()), sealer.needs
 
 
 def unseal(order: Order, held: tuple[Parcel, ...], progress: Progress) -> tuple[Any, ...]:

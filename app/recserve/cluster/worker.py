@@ -1,6 +1,8 @@
 """What a Dask worker runs. Other releases call `perform` too, so its name and arguments must stay."""
 
 import time
+from functools import partial
+from pkgutil import resolve_name
 
 from distributed import Reschedule, get_worker
 
@@ -16,10 +18,14 @@ def perform(order: Order, *held: Parcel) -> Parcel:
     worker = get_worker()
     if order.release != release():
         return Parcel(refusal=wrong_release(worker.address, f"recserve {release()}", order.release))
-    progress = Progress(_Reporter(), worker.memory_manager.memory_limit, memory_setting=_MORE_MEMORY)
+    # That module hands out orders, and so imports this one.
+    from recserve.cluster.lookahead import lookahead
+
+    memory, ahead = worker.memory_manager.memory_limit, partial(lookahead, order.prepare)
+    progress = Progress(_Reporter(), memory, memory_setting=_MORE_MEMORY, lookahead=ahead)
     try:
-        prepare, work, arguments = unseal(order, held, progress)
-        prepare()
+        resolve_name(order.prepare)()
+        work, arguments = unseal(order, held, progress)
         return Parcel(work(*arguments))
     except RecserveError as refusal:
         # A new error, since the traceback of this one holds all the data.

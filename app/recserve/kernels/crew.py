@@ -21,6 +21,8 @@ class Crew:
     Each of `calls` is a tuple of arguments, and the nth call of every list runs on the same worker.
     """
 
+    is_here = True
+
     def keep(self, work: Callable[..., Any], calls: Iterable[tuple[Any, ...]], on: int | None = None) -> list[Held]:
         """Leave each result where it is made. With `on`, all calls run where the call of that number would."""
         return [work(*arguments) for arguments in calls]

@@ -1,7 +1,9 @@
 """How long work reports where it is, and learns that it should stop."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from recserve.errors import TooLarge
 from recserve.settings import Limits
@@ -21,6 +23,11 @@ class Progress:
     end: float = 1.0
     memory_setting: str = Limits.variable("max_fit_memory")
     """What raises `memory`."""
+    lookahead: Callable[[Callable[..., Any]], AbstractContextManager[Callable[..., Any]]] | None = None
+    """On a cluster, `lookahead(work)` gives `run(call, likely, progress)`, which returns `work(call, progress)`.
+
+    Meanwhile it may have other workers start on the calls that `likely()` lists.
+    """
 
     def part(self, start: float, end: float, stage: str | None = None) -> "Progress":
         """Enter the stretch from `start` to `end` of this one (both 0 to 1)."""

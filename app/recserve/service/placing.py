@@ -86,7 +86,7 @@ def _crew(settings: Settings, progress: Progress) -> Iterator[Crew]:
     with needing("dask", Settings.variable("dask_scheduler")):
         from recserve.cluster.crew import connect
 
-    with connect(settings, _prepare_worker, progress) as crew:
+    with connect(settings.dask_scheduler, settings.dask_wait_seconds, f"{__name__}:prepare_worker", progress) as crew:
         yield crew
 
 
@@ -94,7 +94,7 @@ def _crew(settings: Settings, progress: Progress) -> Iterator[Crew]:
 
 
 @cache
-def _prepare_worker() -> None:
+def prepare_worker() -> None:
     own = Settings()
     use_threads(own.threads)
     if own.warm:

@@ -16,7 +16,6 @@ from scipy.sparse import csr_array
 from recserve.families.lfm.als_kernels import solve_rows
 from recserve.families.lfm.sides import LEAST_RIDGE, Half, Side, blank, padded, padded_width
 from recserve.families.lfm.strengths import Strengths
-from recserve.kernels.crew import HERE
 from recserve.kernels.progress import SILENT, Progress
 
 # Moving past each solution (over-relaxation) about halves the passes needed. Any stride below 2 lowers the loss.
@@ -130,7 +129,7 @@ class Problem:
         """Start from random factors, or from those of an earlier fit of this problem."""
         factors = settings.factors
         # With a cluster, this process gets only the model's own copy of the entries.
-        entries = (20 if self.by_user.crew is HERE else 8) * self.by_user.nnz
+        entries = (20 if self.by_user.crew.is_here else 8) * self.by_user.nnz
         progress.need(8 * padded_width(factors) * sum(self.by_user.shape) + entries, "its factors")
         users, items, penalties, confidence = self._halves(settings)
         x, y = _first_factors(self.by_user.shape, settings, seed, start)

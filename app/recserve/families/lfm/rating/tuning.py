@@ -107,9 +107,10 @@ def _choose(
 ) -> tuple[Params, dict[str, Any], dict[int, float]]:
     """The best parameters, their validation metrics, and their validation curve."""
 
-    def attempt(params: Params, best: Trial | None, progress: Progress) -> tuple[float, Run]:
+    def attempt(params: Params, best: Trial | None, progress: Progress) -> tuple[float, tuple[Any, ...]]:
         run = _run(plan, train, held, params, options, progress)
-        return -run.validation[run.iterations], run
+        used = run.solver.params | {"max_iter": options.max_iter or run.iterations}
+        return -run.validation[run.iterations], (used, run.predicted, run.validation)
 
     def cost(params: Params) -> float:
         return (16 + params["factors"]) / (16 + start["factors"])
@@ -117,11 +118,10 @@ def _choose(
     candidates = {name: values for name, values in plan.candidates.items() if getattr(options, name) is None}
     budget = 16 if len(train) < 200_000 else 6
     margin = LEAST_GAIN * float(held.rating.std())
-    best, _ = search(candidates, start, attempt, progress, budget, cost, margin)
-    run = best.state
-    params = run.solver.params | {"max_iter": options.max_iter or run.iterations}
+    best, _ = search(candidates, start, attempt, progress, budget, cost, margin, spread=True)
+    params, predicted, curve = best.state
     tuned = bool(candidates) or options.max_iter is None
-    return params, validate(run.predicted, train, held, tuned), run.validation
+    return params, validate(predicted, train, held, tuned), curve
 
 
 def is_fully_given(options: Options) -> bool:
