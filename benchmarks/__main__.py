@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import machine
 
 FAMILIES = ("knn", "kmeans", "tfidf", "lfm", "ratings", "recommender")
-RACES = (*FAMILIES, "events")
+RACES = (*FAMILIES, "events", "approximate")
 PARTS = (*RACES, "serving", "costs", "growth", "sizing", "setups", "limits")
 
 

@@ -15,7 +15,7 @@ import polars as pl
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from benchmarks.calls import Model
+from benchmarks.calls import Call, Model
 from benchmarks.choosing import cost_of_choosing
 from benchmarks.harness import ACCURACY, RECALL, Bench, Entrant, Race, kernel_alone
 from benchmarks.points import blobs, read, written
@@ -63,12 +63,9 @@ class Searcher:
 
 
 class Faiss(Searcher):
-    def empty(self, columns: int) -> faiss.Index:
-        kinds = {"l1": faiss.METRIC_L1, "l2": faiss.METRIC_L2, "cosine": faiss.METRIC_INNER_PRODUCT}
-        return faiss.IndexFlat(columns, kinds[self.metric])
-
     def build(self, points: np.ndarray, file: Path) -> None:
-        self.index = self.empty(points.shape[1])
+        kinds = {"l1": faiss.METRIC_L1, "l2": faiss.METRIC_L2, "cosine": faiss.METRIC_INNER_PRODUCT}
+        self.index = faiss.IndexFlat(points.shape[1], kinds[self.metric])
         self.index.add(points)
         faiss.write_index(self.index, str(file))
 
@@ -86,6 +83,11 @@ class ScikitLearn(Searcher):
         return self.model.kneighbors(queries)
 
 
+def recall(true: np.ndarray, found: Any) -> float:
+    """Over as many queries as have true neighbours."""
+    return float(np.mean([np.isin(np.array(got, int), own) for got, own in zip(found, true, strict=False)]))
+
+
 class Shape:
     """Points and queries, in memory and in files."""
 
@@ -99,63 +101,47 @@ class Shape:
         name = {"l1": "cityblock", "l2": "euclidean"}.get(metric, metric)
         return np.argpartition(cdist(self.queries[:JUDGED], self.points, name), K)[:, :K].copy()
 
-    def races(
-        self,
-        kind: str,
-        true: np.ndarray,
-        peers: dict[str, Searcher],
-        with_fit: bool,
-        kernel: Callable[[], object] | None = None,
-        goal: float = 2,
-        **fields: Any,
-    ) -> Iterator[Race]:
-        def recall(found: Any) -> float:
-            return float(np.mean([np.isin(np.array(got, int), own) for got, own in zip(found, true, strict=False)]))
+    def races(self, metric: str, with_fit: bool, faiss_rows: float, scikit_learn_rows: float) -> Iterator[Race]:
+        peers = {"faiss": Faiss(metric, faiss_rows), "scikit-learn": ScikitLearn(metric, scikit_learn_rows)}
+        judge = partial(recall, self.true_neighbours(metric))
 
-        def race(work: str, call: Callable, run: Callable[[Searcher], Any], **more: Any) -> Race:
-            entrants = {
-                name: Entrant(partial(run, peer), recall, most_rows=peer.most_rows) for name, peer in peers.items()
+        def race(work: str, call: Call, run: Callable[[Searcher], Any], kernel: Callable | None = None) -> Race:
+            theirs = {
+                name: Entrant(partial(run, peer), judge, most_rows=peer.most_rows) for name, peer in peers.items()
             }
-            ours = Entrant(call, lambda answer: recall(answer["neighbors"]))
-            return Race(f"kNN {work}, {kind}, {self.name}", RECALL, ours, entrants, goal, **more)
+            ours = Entrant(call, lambda answer: judge(answer["neighbors"]))
+            return Race(f"kNN {work}, {metric}, {self.name}", RECALL, ours, theirs, kernel=kernel)
 
-        fit = self.model.call("fit", self.file, k=K, scale="none", **fields)
         search = self.model.call("neighbors", self.asked)
-        # Our index may be built by the first query, so a fit is timed with one.
+        # Our index is built by the first query, so a fit is timed with one.
+        both = search.after(self.model.call("fit", self.file, k=K, scale="none", metric=metric))
         if with_fit:
-            yield race(
-                "fit and `neighbors`", search.after(fit), lambda peer: peer.fit_and_search(self.file, self.asked)
-            )
+            yield race("fit and `neighbors`", both, lambda peer: peer.fit_and_search(self.file, self.asked))
         else:
-            search.after(fit)()
+            both()
             for peer in peers.values():
                 if self.model.bench.rows <= peer.most_rows:
                     peer.fit(self.file)
-        yield race("`neighbors`", search, lambda peer: peer.search(self.asked), kernel=kernel)
-
-    def exact(self, metric: str, with_fit: bool, faiss_rows: float, scikit_learn_rows: float) -> Iterator[Race]:
-        peers = {"faiss": Faiss(metric, faiss_rows), "scikit-learn": ScikitLearn(metric, scikit_learn_rows)}
         columns, queries = self.points.shape[1], Points(self.queries.astype(np.float64))
         index = cache(lambda: build_index(Points(self.points), Space(np.zeros(columns), np.ones(columns)), metric))
-        true = self.true_neighbours(metric)
-        yield from self.races(metric, true, peers, with_fit, lambda: index().search(queries, K), metric=metric)
+        yield race("`neighbors`", search, lambda peer: peer.search(self.asked), lambda: index().search(queries, K))
 
 
 def narrow(bench: Bench) -> Iterator[Race]:
     shape = Shape(bench, bench.rows, 4, min(bench.rows // 10, 20_000))
-    yield from shape.exact("l2", True, SLOW, QUICK)
-    yield from shape.exact("l1", False, SLOW, QUICK)
+    yield from shape.races("l2", True, SLOW, QUICK)
+    yield from shape.races("l1", False, SLOW, QUICK)
 
 
 def middle(bench: Bench) -> Iterator[Race]:
     shape = Shape(bench, bench.rows // 10, 64, 2000)
-    yield from shape.exact("l2", True, QUICK, 10**6)
-    yield from shape.exact("cosine", False, QUICK, 10**6)
-    yield from shape.exact("l1", False, QUICK, SLOW)
+    yield from shape.races("l2", True, QUICK, 10**6)
+    yield from shape.races("cosine", False, QUICK, 10**6)
+    yield from shape.races("l1", False, QUICK, SLOW)
 
 
 def wide(bench: Bench) -> Iterator[Race]:
-    yield from Shape(bench, max(bench.rows // 40, 1000), 768, 1000).exact("cosine", True, QUICK, 10**6)
+    yield from Shape(bench, max(bench.rows // 40, 1000), 768, 1000).races("cosine", True, QUICK, 10**6)
 
 
 def labelled(bench: Bench) -> Iterator[Race]:
