@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 import orjson
+import polars as pl
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Scope
 
@@ -18,6 +19,9 @@ _PROBLEM_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1
 
 
 def _as_list(array: Any) -> Any:
+    if isinstance(array, pl.Series):
+        line = array.implode().to_frame("").write_ndjson()
+        return orjson.Fragment(line.removeprefix('{"":').removesuffix("}\n"))
     # orjson writes contiguous arrays itself, and hands the others over.
     return array.tolist()
 

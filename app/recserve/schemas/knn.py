@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
-from recserve.schemas.base import Answer, FitRequest, Rows, RowsAnswer, RowsRequest, TableRequest
+from recserve.schemas.base import Answer, FitRequest, Rows, RowsAnswer, RowsRequest, Shape, TableRequest
 
 Metric = Literal["l1", "l2", "cosine"]
 Label = str | bool | int | float
@@ -39,6 +39,14 @@ class KnnFit(FitRequest):
     text_weight: float | None = Field(
         None, ge=1e-6, le=1e6, description="The length of a row's text vector, where other features stand beside it."
     )
+    index: Literal["exact", "approximate"] = Field(
+        "exact",
+        description="`approximate` is for millions of rows of many columns. It fits slowly, answers sooner and misses "
+        "a few neighbours; the card gives its recall. The server needs the extra `approximate`.",
+    )
+    target_recall: float | None = Field(
+        None, gt=0, le=1, description="The share of the true neighbours that `approximate` aims for. By default 0.95."
+    )
 
 
 class KnnQuery(RowsRequest):
@@ -66,7 +74,7 @@ class KnnNeighbors(RowsAnswer):
     distances: list[list[float]] = Field(description="Their distances, after scaling.")
 
 
-class KnnResult(BaseModel):
+class KnnResult(Shape):
     k: int
     metric: Metric
     accuracy: float | None = Field(None, description="For classification, the share of right answers.")

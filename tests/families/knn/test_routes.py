@@ -1,5 +1,8 @@
 """kNN over HTTP."""
 
+import csv
+import io
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_iris
@@ -140,3 +143,15 @@ def test_texts_are_classified(knn):
 )
 def test_a_bad_fit_names_its_cause(knn, fields, words):
     assert words in refused(knn(**{"data": [{"x": x, "y": x * x} for x in range(3)]} | fields), 422)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_long_answer_has_the_neighbours_of_short_ones(knn, named):
+    ids = [f'"{at}"\\\n\u2028é' if named else str(at) for at in range(60)]
+    ok(knn(data=[{"x": at**1.5} | ({"id": id} if named else {}) for at, id in enumerate(ids)], k=50))
+    asked = [{"x": at**1.5} for at in range(60)]
+    long = ok(knn("/neighbors", data=asked))["neighbors"]
+    assert [row[0] for row in long] == ids
+    assert long == [row for part in (asked[:30], asked[30:]) for row in ok(knn("/neighbors", data=part))["neighbors"]]
+    lines = csv.DictReader(io.StringIO(knn("/neighbors", data=asked, headers={"accept": "text/csv"}).text))
+    assert [line["neighbor"] for line in lines] == [id for row in long for id in row]

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
 
+from recserve.families.knn import dense, tiles
 from recserve.families.knn.index import build_index
 from recserve.families.knn.space import Points, Space
 
@@ -23,6 +24,8 @@ SHAPES = {
     "two far clumps": lambda rng, shape: rng.normal(size=shape) + 1e7 * rng.choice([-1, 1], (shape[0], 1)),
     "corners": lambda rng, shape: rng.choice([-1e90, 1e90], shape),
 }
+
+needs_bytes = pytest.mark.skipif(not tiles.HAS_BYTE_PRODUCTS, reason="the processor lacks AVX-512 VNNI")
 
 
 def plain(width):
@@ -40,6 +43,27 @@ def assert_nearest(found, distances, atol=0.0):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("rows", "width"), [(7, 3), (1500, 2), (5000, 4), (1001, 33), (300, 768)])
 def test_neighbours_are_exact(metric, shape, rows, width):
+    check_exact(metric, shape, rows, width)
+
+
+@needs_bytes
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("rows", "width"), [(70, 1), (3001, 33), (900, 768)])
+def test_neighbours_are_exact_on_a_coarse_grid(monkeypatch, metric, shape, rows, width):
+    monkeypatch.setattr(dense, "_affordable", lambda *_: np.inf)
+    assert check_exact(metric, shape, rows, width).is_coarse
+
+
+@needs_bytes
+def test_the_grid_is_coarse_only_where_that_tells_rows_apart():
+    points = np.random.default_rng(0).standard_normal((30_000, 64), np.float32)
+    assert build_index(Points(points), plain(64), "l2").is_coarse
+    points[::2] += 1000
+    assert not build_index(Points(points), plain(64), "l2").is_coarse
+
+
+def check_exact(metric, shape, rows, width):
     rng = np.random.default_rng(rows)
     points, queries = SHAPES[shape](rng, (rows, width)), SHAPES[shape](rng, (20, width))
     queries[:3] *= 50
@@ -52,6 +76,22 @@ def test_neighbours_are_exact(metric, shape, rows, width):
     index, atol = build_index(Points(points), space, metric), 1e-13 * (metric == "cosine")
     assert_nearest(index.search(Points(queries), 7), distances, atol)
     assert_nearest(index.search(Points(queries[5:6]), 7), distances[5:6], atol)
+    return index
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("k", [1, 200])
+def test_each_row_may_be_nearer_than_all_before_it(metric, k):
+    points = np.linspace([9.0] * 10 + [0] * 10, [1] * 20, 4000)
+    queries = np.array([[0.9] * 10 + [1.1] * 10] * 2)
+    found = build_index(Points(points), plain(20), metric).search(Points(queries), k)
+    assert_nearest(found, cdist(queries, points, METRICS[metric]), 1e-13)
+
+
+def test_many_queries_of_a_tree_keep_their_order_and_groups():
+    points, groups = np.random.default_rng(0).normal(size=(1500, 2)), np.arange(1500, dtype=np.int32) % 3
+    found = build_index(Points(points), plain(2), "l2", groups).search(Points(points), 4, groups)
+    assert_nearest(found, np.where(groups == groups[:, None], np.inf, cdist(points, points)))
 
 
 @pytest.mark.parametrize("metric", ["l1", "l2"])

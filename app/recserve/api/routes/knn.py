@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from recserve.api.access import Access
 from recserve.api.family import FamilyRoutes
-from recserve.api.tabular import Columns, aligned, listed, ranked
+from recserve.api.tabular import ROW, Columns, aligned, listed
 from recserve.data.table import Table
 from recserve.families.knn.family import FAMILY
 from recserve.families.knn.model import KnnModel
@@ -26,8 +29,9 @@ routes.fit("Fit on a table. With labels, whatever is left out is chosen by valid
 
 
 def _neighbor_lines(answer: dict[str, Any]) -> Columns:
-    pairs = map(zip, answer["neighbors"], answer["distances"].tolist())
-    return ranked([[{"neighbor": id, "distance": far} for id, far in row] for row in pairs], "neighbor", "distance")
+    (rows, k), ids = answer["distances"].shape, pl.Series(answer["neighbors"]).explode()
+    places = np.indices((rows, k)).reshape(2, -1)
+    return {ROW: places[0], "rank": places[1] + 1, "neighbor": ids.to_list(), "distance": answer["distances"].ravel()}
 
 
 def _result_lines(answer: dict[str, Any]) -> Columns:
@@ -60,7 +64,7 @@ def predict(model: KnnModel, request: KnnQuery, table: Table) -> dict[str, Any]:
     size=lambda model, request: model.reach(request.k),
 )
 def neighbors(model: KnnModel, request: KnnQuery, table: Table) -> dict[str, Any]:
-    """The exact nearest training rows of each row. Equally near ones come in training order."""
+    """The nearest training rows of each row, exact unless the fit asked otherwise. Ties come in training order."""
     return model.neighbors(table, request.k)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.encoder import Encoder
+from recserve.families.knn.linking import Recall
 from recserve.families.knn.plots import Findings
 from recserve.families.knn.targets import Amounts, Target
 from recserve.families.knn.tuning import Choice
@@ -43,13 +44,15 @@ def assess(
     return metrics, Findings(found.ks, found.curves, metrics.get("confusion", {}), pairs, weights)
 
 
-def summarize(choice: Choice, target: Target | None, encoder: Encoder, rows: int, metrics: dict[str, Any]) -> str:
+def summarize(
+    choice: Choice, target: Target | None, encoder: Encoder, rows: int, metrics: dict[str, Any], approximate: bool
+) -> str:
     features = [_SCALINGS[choice.scale]] if encoder.columns else []
     features += ["TF-IDF vectors of the text"] if encoder.text_columns else []
     nearest = f"the {'nearest' if choice.k == 1 else f'{choice.k} nearest'} of {counted(rows, 'row')}"
     by = f"by {_DISTANCES[choice.metric]} distance on {' and '.join(features)}"
     if target is None:
-        return f"Finds {nearest}, exactly, {by}."
+        return f"Finds {nearest}, {'approximately' if approximate else 'exactly'}, {by}."
     action = "Predicts the mean of" if isinstance(target, Amounts) else "Classifies by a vote of"
     if choice.k == 1:
         action = "Copies the target of"
@@ -59,6 +62,16 @@ def summarize(choice: Choice, target: Target | None, encoder: Encoder, rows: int
     if heaviest := list(metrics.get("column_weights", ()))[:3]:
         sentences.append(f"The columns that count most are {listed(heaviest)}.")
     return " ".join(sentences + (_verdict(metrics) if metrics else ["It was not validated; the notes say why."]))
+
+
+def summarize_recall(recall: Recall, target: float, scored: bool) -> str:
+    nearest = "nearest rows" if recall.k == 1 else f"{recall.k} nearest"
+    sentences = [f"For {recall.rows:,} held-out rows, the approximate index found {recall.share:.1%} of the {nearest}."]
+    if recall.share < target:
+        sentences.append(f"That is short of the target, {target:.1%}; `index: exact` finds them all.")
+    if scored:
+        sentences.append("The other scores are those of an exact search; `evaluate` scores the approximate one.")
+    return " ".join(sentences)
 
 
 def _verdict(metrics: dict[str, Any]) -> list[str]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from recserve.data.cells import counted, quoted
+from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.encoder import Encoder
 from recserve.data.features.fit import fit_encoder
 from recserve.data.roles import find_role, note_unused_fields, row_ids
@@ -13,9 +13,11 @@ from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.evaluation.rows import MOST_CLASSES_SHOWN, duplicate_groups
 from recserve.families.base import Fitted
-from recserve.families.knn.card import assess, summarize
+from recserve.families.knn.card import assess, summarize, summarize_recall
 from recserve.families.knn.examples import Examples
+from recserve.families.knn.graph import library
 from recserve.families.knn.labels import read_target
+from recserve.families.knn.linking import FEWEST_ROWS, link
 from recserve.families.knn.mixing import MOST_FEATURES
 from recserve.families.knn.model import KnnModel
 from recserve.families.knn.space import Points, Space
@@ -30,10 +32,12 @@ _MOST_CELLS_TO_REPORT = 1_000_000
 _ROWS_PER_COMBINATION = 10
 _EMBEDDING_WIDTH = 32
 _SEARCH_K, _VOTING_K = 10, 3
+_TARGET_RECALL = 0.95
 _BLOCK_CELLS = 1 << 18
 
 
 def fit(table: Table, request: KnnFit, progress: Progress) -> Fitted:
+    _check_index(request)
     note_unused_fields(table, request, ("id", "target", "feature", "text"))
     ids, id_column = row_ids(table, request)
     column = find_role(table, request, "target")
@@ -51,14 +55,24 @@ def fit(table: Table, request: KnnFit, progress: Progress) -> Fitted:
     if len(rows) < table.rows:
         points, ids = points.take(rows), Vocabulary.of(ids.series().gather(rows))
 
-    choice = _choose(points, target, encoder, request, table, progress.part(0.15, 0.98))
+    approximate = request.index == "approximate" and len(points) >= FEWEST_ROWS
+    if request.index == "approximate" and not approximate:
+        table.note(f"the index is exact, which is the quicker one below {FEWEST_ROWS:,} rows")
+    chosen_by = 0.25 if approximate else 0.98
+    choice = _choose(points, target, encoder, request, table, progress.part(0.15, chosen_by))
     metrics, findings = assess(choice, target, encoder, open_parameters(request, encoder))
     if metrics and isinstance(target, Classes) and len(target.labels) > MOST_CLASSES_SHOWN:
         table.note(f"the scores by class list the {MOST_CLASSES_SHOWN} commonest of {len(target.labels):,} classes")
     stored = Points(_narrowed(points.dense), points.text)
-    model = KnnModel(
-        encoder, ids, stored, choice.space, choice.k, choice.metric, choice.weights, target, target_column, findings
-    )
+    summary, graph = summarize(choice, target, encoder, len(rows), metrics, approximate), None
+    target_recall = (request.target_recall or _TARGET_RECALL) if approximate else None
+    if target_recall:
+        linking = progress.part(chosen_by, 0.98)
+        graph, recall = link(stored, choice.space, choice.metric, choice.k, target_recall, request.seed, linking)
+        summary += " " + summarize_recall(recall, target_recall, scored=bool(metrics))
+        metrics |= {"recall": recall.share, "recall_k": recall.k, "recall_rows": recall.rows}
+    voting = choice.k, choice.metric, choice.weights
+    model = KnnModel(encoder, ids, stored, choice.space, *voting, target, target_column, findings, graph)
     params = {
         "task": "search" if target is None else target.task,
         "k": choice.k,
@@ -66,13 +80,24 @@ def fit(table: Table, request: KnnFit, progress: Progress) -> Fitted:
         "weights": choice.weights,
         "scale": choice.scale,
         "text_weight": choice.space.text_weight if encoder.columns and encoder.text_columns else None,
+        "index": "approximate" if approximate else "exact",
+        "target_recall": target_recall,
         "seed": request.seed,
     }
     features = [each.name for each in encoder.columns]
     roles = {"id": id_column, "target": target_column, "features": features, "text": encoder.text_columns}
     data = {"rows": len(rows), "columns": {role: name for role, name in roles.items() if name}, "notes": table.notes}
     params = {name: value for name, value in params.items() if value is not None}
-    return Fitted(model, params, data, metrics, summarize(choice, target, encoder, len(rows), metrics))
+    return Fitted(model, params, data, metrics, summary)
+
+
+def _check_index(request: KnnFit) -> None:
+    if request.index == "approximate":
+        if request.metric == "l1":
+            raise Invalid("`index: approximate` takes the `metric` l2 or cosine, not l1. Use one, or `index: exact`.")
+        library()
+    elif request.target_recall is not None:
+        raise Invalid("`target_recall` applies only to `index: approximate`. Leave it out.")
 
 
 def _check_target(request: KnnFit, target: Target | None, column: str | None, table: Table, rows: int) -> None:
@@ -90,6 +115,11 @@ def _check_target(request: KnnFit, target: Target | None, column: str | None, ta
 
 
 def _check_features(request: KnnFit, encoder: Encoder) -> None:
+    if request.index == "approximate" and encoder.text_columns:
+        raise Invalid(
+            f"`index: approximate` takes no text, but the features include {listed(encoder.text_columns)}. "
+            "Send embeddings in its place, or use `index: exact`."
+        )
     if request.text_weight is not None and not (encoder.columns and encoder.text_columns):
         raise Invalid("`text_weight` applies only to `text_columns` beside other features. Leave it out.")
     if request.scale not in (None, "none") and not encoder.columns:

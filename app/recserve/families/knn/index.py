@@ -1,4 +1,4 @@
-"""The index that suits a set of points."""
+"""The exact index that suits a set of points."""
 
 import numpy as np
 
@@ -12,22 +12,32 @@ from recserve.kernels.progress import SILENT, Progress
 _BLOCK_ROWS = 4096
 
 
+def mixed(points: Points, space: Space) -> np.ndarray:
+    """The dense rows as the space's matrix mixes them, or as they are if it has none."""
+    if space.mixing is None:
+        return points.dense
+    dense, result, factors = (
+        points.widened().dense,
+        np.zeros(points.dense.shape),
+        (space.centre, space.weights, space.mixing),
+    )
+    map_blocks(lambda start, stop: mix(dense[start:stop], *factors, result[start:stop]), len(dense), _BLOCK_ROWS)
+    return result
+
+
+def plain_space(space: Space) -> Space:
+    """The space that `mixed` rows are measured in."""
+    return space if space.mixing is None else Space(np.zeros_like(space.centre), np.ones_like(space.weights))
+
+
 class MixedIndex:
-    """A dense index of the rows as a space's matrix mixes them."""
+    """A dense index of `mixed` rows."""
 
     def __init__(self, points: Points, space: Space, metric: str, groups: np.ndarray) -> None:
-        assert space.mixing is not None
-        self._space = space.centre, space.weights, space.mixing
-        as_they_are = Space(np.zeros_like(space.centre), np.ones_like(space.weights))
-        self._index = DenseIndex(self._mixed(points), as_they_are, metric, groups)
+        self._space, self._index = space, DenseIndex(mixed(points, space), plain_space(space), metric, groups)
 
     def search(self, queries: Points, k: int, own: np.ndarray = NO_GROUPS, progress: Progress = SILENT) -> Neighbours:
-        return self._index.search(Points(self._mixed(queries)), k, own, progress)
-
-    def _mixed(self, points: Points) -> np.ndarray:
-        dense, mixed = points.widened().dense, np.zeros(points.dense.shape)
-        map_blocks(lambda start, stop: mix(dense[start:stop], *self._space, mixed[start:stop]), len(dense), _BLOCK_ROWS)
-        return mixed
+        return self._index.search(Points(mixed(queries, self._space)), k, own, progress)
 
 
 Index = DenseIndex | MixedIndex | SparseIndex

@@ -12,6 +12,7 @@ from recserve.data.features.encoder import Encoder
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
+from recserve.families.knn.graph import Graph, GraphIndex
 from recserve.families.knn.index import Index, build_index
 from recserve.families.knn.labels import read_actual
 from recserve.families.knn.plots import Findings, distance_panel
@@ -21,12 +22,14 @@ from recserve.families.panels import Panel
 from recserve.schemas.knn import KnnEvaluate
 
 _HELD_NEIGHBOURS = 1 << 22
+# From here on, Polars writes ids sooner than Python makes strings of them.
+_MANY_IDS = 2000
 _PLOTTED_ROWS, _PLOTTED_RANKS = 30, 30
 
 
 @dataclass(frozen=True, eq=False)
 class KnnModel:
-    """Indexes are built at the first query and never stored, since their layout suits one kind of processor."""
+    """Exact indexes are built at the first query and never stored, since their layout suits one kind of processor."""
 
     encoder: Encoder
     ids: Vocabulary
@@ -38,6 +41,8 @@ class KnnModel:
     target: Classes | Amounts | None
     target_column: str | None
     findings: Findings
+    graph: Graph | None = None
+    """The approximate index, if the fit asked for one."""
 
     def reach(self, k: int | None) -> int:
         """How many neighbours a query for `k` gets."""
@@ -46,6 +51,8 @@ class KnnModel:
     def neighbors(self, table: Table, k: int | None) -> dict[str, Any]:
         k = self.reach(k)
         found = self._index.search(self._read(table), k)
+        if found.rows.size >= _MANY_IDS:
+            return {"neighbors": self.ids.gather(found.rows), "distances": found.distances}
         ids = self.ids.take(found.rows.ravel())
         return {"neighbors": [ids[at : at + k] for at in range(0, len(ids), k)], "distances": found.distances}
 
@@ -92,15 +99,16 @@ class KnnModel:
         return self.target, self.weights
 
     @cached_property
-    def _index(self) -> Index:
+    def _index(self) -> Index | GraphIndex:
         # Queries that arrive together wait for one build.
         with self.__dict__.setdefault("_building", Lock()):
             if "_index" not in self.__dict__:
-                self.__dict__["_index"] = build_index(self.points, self.space, self.metric)
+                rows = self.points, self.space, self.metric
+                self.__dict__["_index"] = build_index(*rows) if self.graph is None else GraphIndex(*rows, self.graph)
             return self.__dict__["_index"]
 
 
-def _batches(index: Index, queries: Points, k: int) -> Iterator[Neighbours]:
+def _batches(index: Index | GraphIndex, queries: Points, k: int) -> Iterator[Neighbours]:
     """The neighbours of a run of queries at a time, so that a large k needs little memory."""
     size = max(1, _HELD_NEIGHBOURS // k)
     if len(queries) <= size:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.families.knn.scanning import COSINE, L1, L2, METRICS, finish
+from recserve.families.knn.measuring import COSINE, L1, L2, METRICS, finish
 from recserve.families.knn.space import NO_GROUPS, Neighbours, Points, Space
 from recserve.kernels.jit import kernel
 from recserve.kernels.pool import map_blocks

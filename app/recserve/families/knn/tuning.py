@@ -75,6 +75,8 @@ class _Tuner:
         self.ks = [k for k in _KS if k <= len(examples) / 2]
         # Of equals, the first is chosen.
         metrics = ["cosine", "l2", "l1"] if encoder.text_columns else ["l2", "l1", "cosine"]
+        if request.index == "approximate":
+            metrics.remove("l1")
         self.grid = Grid(
             [request.k] if request.k else self.ks,
             [request.metric] if request.metric else metrics,

@@ -1,0 +1,123 @@
+"""Approximate neighbours: usearch's graphs (HNSW) propose candidates, and those are measured exactly.
+
+A graph that threads build together depends on their timing. So the rows are dealt into shards, by their number and the
+seed alone, each shard's graph is built on one thread, and a query searches them all.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recserve.errors import needing
+from recserve.families.knn.index import mixed, plain_space
+from recserve.families.knn.measuring import METRICS, best_among, place_all
+from recserve.families.knn.space import Neighbours, Points, Space
+from recserve.kernels.pool import map_blocks, thread_count
+
+# Far rows are drawn in to here, so that float16 holds them.
+_FARTHEST = 60_000.0
+_BLOCK_CANDIDATES, _FEWEST_IN_BLOCK = 1 << 15, 4
+SEARCHING = {"expansion_search": 1, "enable_key_lookups": False}
+"""usearch looks at the larger of `expansion_search` and the number of candidates asked for, so the latter decides."""
+
+
+def library() -> Any:
+    """usearch's class of indexes."""
+    with needing("approximate", "`index: approximate`"):
+        from usearch.index import Index
+    return Index
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The graphs hold (placed row - middle) / unit, and measure L2. For cosine, a placed row has length 1."""
+
+    middle: np.ndarray
+    unit: float
+
+    def vectors(self, rows: np.ndarray, space: tuple) -> np.ndarray:
+        placed = np.empty(rows.shape)
+        place_all(rows, space, placed)
+        return ((placed - self.middle) / self.unit).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    shards: tuple[np.ndarray, ...]
+    """uint8: each is a saved usearch index, whose keys are row numbers."""
+    frame: Frame
+    breadth: float
+    """A query takes this many candidates from each shard for every neighbour that it asks for."""
+    least_k: int
+    """The k that `breadth` was chosen for. A smaller one takes as many candidates."""
+
+    def __post_init__(self) -> None:
+        # A server without the library must refuse to load the model, rather than make it live and fail each query.
+        library()
+
+    def candidates(self, k: int) -> int:
+        return round(self.breadth * max(k, self.least_k))
+
+
+class Finder:
+    """Searches open shards for rows and queries that are mixed already."""
+
+    def __init__(self, rows: np.ndarray, space: Space, metric: str, frame: Frame) -> None:
+        self.rows, self._frame, self._space = rows, frame, (METRICS[metric], space.centre, space.weights)
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        return self._frame.vectors(rows, self._space)
+
+    def propose(self, shard: Any, vectors: np.ndarray, count: int) -> np.ndarray:
+        """int64[queries, count or fewer] of row numbers, with -1 where the graph led to too few."""
+        count = min(count, len(shard))
+        matches, rows = shard.search(vectors, count, threads=1), np.full((len(vectors), count), -1)
+        # The answer to one query has another type.
+        if len(vectors) == 1:
+            rows[0, : len(matches)] = matches.keys
+        else:
+            np.copyto(rows, matches.keys, "unsafe", np.arange(count) < matches.counts[:, None])
+        return rows
+
+    def best(self, queries: np.ndarray, candidates: np.ndarray, k: int) -> Neighbours:
+        found = Neighbours.empty(len(queries), k)
+        best_among(self.rows, self._space, queries, candidates, found.distances, found.rows)
+        return found
+
+
+class GraphIndex:
+    def __init__(self, points: Points, space: Space, metric: str, graph: Graph) -> None:
+        self._graph, self._space = graph, space
+        self._finder = Finder(mixed(points, space), plain_space(space), metric, graph.frame)
+        self._idle: list[list[Any]] = []
+
+    def search(self, queries: Points, k: int) -> Neighbours:
+        finder, dense, count = self._finder, mixed(queries, self._space), self._graph.candidates(k)
+
+        def run(start: int, stop: int) -> Neighbours:
+            vectors = finder.vectors(dense[start:stop])
+            with self._shards() as shards:
+                candidates = np.hstack([finder.propose(shard, vectors, count) for shard in shards])
+            found = finder.best(dense[start:stop], candidates, k)
+            # A graph need not lead to every row, as among many copies of one.
+            for at in np.flatnonzero(found.rows[:, -1] < 0):
+                whole = finder.best(dense[start + at][None], np.arange(len(finder.rows))[None], k)
+                found.rows[at], found.distances[at] = whole.rows[0], whole.distances[0]
+            return found
+
+        # Each query's answer is its own, so the blocks may follow the thread count.
+        block = min(_BLOCK_CANDIDATES // count + 1, max(-(-len(dense) // thread_count()), _FEWEST_IN_BLOCK))
+        return Neighbours(*map(np.concatenate, zip(*map_blocks(run, len(dense), block), strict=True)))
+
+    @contextmanager
+    def _shards(self) -> Iterator[list[Any]]:
+        """Views of the stored bytes for one thread at a time, so that no search waits for another."""
+        try:
+            shards = self._idle.pop()
+        except IndexError:
+            shards = [library().restore(saved.data, view=True, **SEARCHING) for saved in self._graph.shards]
+        yield shards
+        self._idle.append(shards)
