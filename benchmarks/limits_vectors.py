@@ -1,13 +1,6 @@
-"""How near the machine's limit the kernels of kNN and k-means run on one thread, and the instructions they use.
+"""How near the machine's limit the kernels of kNN and k-means run on one thread, and the instructions they use."""
 
-`python -m benchmarks.limits_vectors --avx2` measures them as they are compiled for a processor without AVX-512.
-"""
-
-import argparse
-import os
 import re
-import subprocess
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,23 +10,16 @@ import numba
 import numpy as np
 
 from benchmarks.harness import best_of
-from benchmarks.kmeans import blobs
+from benchmarks.points import blobs
 from recserve.families.kmeans import kernels
 from recserve.families.kmeans.dense import Centroids
 from recserve.families.knn import scanning
 from recserve.families.knn.dense import DenseIndex
 from recserve.families.knn.space import Points, Space
-from recserve.kernels.jit import CACHE_ROOT
 from recserve.kernels.pool import use_threads
 
 K, REPEATS = 10, 5
 PRODUCT = "float32 product of the same shape"
-AVX2 = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt",
-    "OPENBLAS_CORETYPE": "Haswell",
-    "RECSERVE_KERNEL_CACHE": str(CACHE_ROOT / "avx2"),
-}
 ARITHMETIC = re.compile(r"^\s+(vpdp\w+|vpmadd\w+|vpsadbw|vpmin\w+|vpaddd|vfmadd\w+ps)\s.*%([xyz]mm)\d+$", re.MULTILINE)
 SPILL = re.compile(r"\(%rsp\).*%[yz]mm|%[yz]mm.*\(%rsp\)")
 
@@ -108,24 +94,12 @@ def main(rows: int) -> None:
         ours, limit = 1000 * np.min(turns, axis=0)
         print(f"| {each.work} | {ours:.3g} | {each.limit} | {limit:.3g} | {limit / ours:.0%} |", flush=True)
     use_threads()
+    print_instructions()
 
 
 def print_instructions() -> None:
-    """Call it after `main`, which shows what types the kernels take."""
+    """The kernels must have run, which shows what types they take."""
     print("\n| Kernel | Vector arithmetic in an inner loop | All instructions | Spills |\n" + "|---" * 4 + "|")
     for name, kernel in (("kNN", scanning.nearest), ("Lloyd", kernels.scan)):
         for loop in dict.fromkeys(inner_loops(kernel, kernel.signatures[0])):
             print(f"| {name} | {loop} |")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.limits_vectors", description=__doc__)
-    parser.add_argument("--rows", type=float, default=1e6)
-    parser.add_argument("--avx2", action="store_true")
-    options = parser.parse_args()
-    if options.avx2:
-        command = [sys.executable, "-m", "benchmarks.limits_vectors", "--rows", str(options.rows)]
-        subprocess.run(command, env=os.environ | AVX2, check=True)
-    else:
-        main(int(options.rows))
-        print_instructions()

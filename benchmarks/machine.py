@@ -1,11 +1,12 @@
 """Which instructions each library uses. They choose as they load, so this module imports none of them at its top."""
 
 import os
+import sys
 from pathlib import Path
 
 _AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt",
     "OPENBLAS_CORETYPE": "Haswell",
     "FAISS_SIMD_LEVEL": "AVX2",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
@@ -22,8 +23,6 @@ def choose_instructions(only_avx2: bool) -> None:
 
 
 def describe(threads: int) -> str:
-    import sys
-
     from threadpoolctl import threadpool_info
 
     from recserve.kernels.vectors import HAS_AVX512
