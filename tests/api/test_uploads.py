@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from recserve.api.bodies import Room
 from tests import datasets
 from tests.servers import ok
 
@@ -28,8 +29,7 @@ def line(server):
     return "/v1/kmeans/line/cluster"
 
 
-# The longer files are spooled, and written in several batches.
-@pytest.mark.parametrize("rows", [3, 600_000])
+@pytest.mark.parametrize(("rows", "way"), [(3, "whole"), (400_000, "whole"), (400_000, "form"), (400_000, "chunked")])
 @pytest.mark.parametrize(
     ("media", "write"),
     [
@@ -39,14 +39,32 @@ def line(server):
         ("text/csv; charset=utf-8", lambda points: pl.DataFrame(points).write_csv(include_header=False).encode()),
     ],
 )
-def test_a_file_as_the_body_gives_each_row_its_cluster(http, line, media, write, rows):
+def test_a_file_as_the_body_gives_each_row_its_cluster(http, line, media, write, rows, way):
     points = np.random.default_rng(0).uniform(0, 9, (rows, 2)).astype(np.float32)
     points[1, 0] = np.nan
-    answer = ok(http.post(line, content=write(points), headers=typed(media)))
+    # A long body of a known length is held in memory, and one of an unknown length is spooled.
+    content = iter([write(points)]) if way == "chunked" else write(points)
+    sent = {"files": {"data": content}} if way == "form" else {"content": content, "headers": typed(media)}
+    answer = ok(http.post(line, **sent))
     points[1, 0] = 0
     distances = np.linalg.norm(points[:, None] - [[0, 0], [9, 9]], axis=2)
     np.testing.assert_allclose(answer["distances"], distances.min(axis=1), atol=1e-5)
     np.testing.assert_allclose(distances[np.arange(rows), answer["clusters"]], distances.min(axis=1), atol=1e-5)
+
+
+def test_long_bodies_share_a_bounded_room():
+    room, size = Room(), 30 << 20
+    assert [room.claim(each) for each in (2 * size, size, size, size)] == [0, size, size, 0]
+    room.release(size)
+    assert room.claim(size) == size
+
+
+def test_a_long_fit_fills_the_empty_cells_of_its_mapped_array(http, name):
+    points = np.repeat(np.float32([[1, 1], [1, 1], [7, 7]]), 50_000, axis=0)
+    points[0, 0] = np.nan
+    fields, file = {"init": "[[0, 0], [9, 9]]", "scale": "none"}, written(lambda file: np.save(file, points))
+    ok(http.put(f"/v1/kmeans/{name}", content=file, params=fields, headers=typed("application/x-npy")))
+    assert ok(http.get(f"/v1/kmeans/{name}/centroids"))["centroids"] == [[1, 1], [7, 7]]
 
 
 def test_the_query_string_beside_a_file_is_read_as_a_form(http, name):

@@ -87,6 +87,13 @@ def test_pages_add_up_to_the_whole(films, http):
     assert as_csv(films.factors, "users").decode("utf-8-sig") == text
 
 
+def test_a_csv_of_several_pages_is_marked_as_utf8_from_the_start(films):
+    text = as_csv(films.factors, "users")
+    assert text[3:].split(b"\n", streams.PAGE_SIZE + 1)[streams.PAGE_SIZE].isascii()
+    assert text.startswith(b"\xef\xbb\xbf")
+    assert text.count(b"\xef\xbb\xbf") == 1
+
+
 def test_pages_come_from_one_version(client, name):
     model = client.kmeans(name)
     model.fit(FLOWERS, k=2)

@@ -24,6 +24,7 @@ POINTS = np.random.default_rng(0).normal(size=(20, 2)).round(3) * [1, 100]
 @pytest.fixture(params=["small", "large"])
 def size(request, monkeypatch):
     monkeypatch.setattr(tables, "LARGE_CELLS", 1 if request.param == "large" else 10**9)
+    monkeypatch.setattr(tables, "LARGE_ARRAY_CELLS", tables.LARGE_CELLS)
 
 
 def outcome(card, answer):
@@ -60,9 +61,22 @@ def test_labels_keep_their_types(client, http, name, labels, monkeypatch):
 def test_arrays_are_number_lists(client, http, name):
     labels = np.arange(20) % 3
     expected = through_json(http, name, POINTS.tolist(), labels=labels.tolist())
-    forms = [POINTS, np.asfortranarray(POINTS), list(POINTS), POINTS.tolist(), pd.DataFrame(POINTS)]
+    forms = [
+        POINTS.repeat(2, axis=1)[:, ::2],
+        np.asfortranarray(POINTS),
+        list(POINTS),
+        POINTS.tolist(),
+        pd.DataFrame(POINTS),
+    ]
     for data, given in zip(forms, [labels, pd.Series(labels), pl.Series(labels), list(labels), labels], strict=True):
         assert through_client(client, name, data, labels=given) == expected
+
+
+def test_fields_too_long_for_a_url_travel_in_a_form(client, name):
+    points = np.arange(30_000.0)[:, None]
+    model = client.knn(name)
+    model.fit(points, labels=(points[:, 0] >= 100).tolist(), scale="none", **GIVEN)
+    assert model.predict([[99], [100]]).predictions == [False, True]
 
 
 def test_large_tables_travel_as_binary_files(server):

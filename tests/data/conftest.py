@@ -5,10 +5,10 @@ from recserve.schemas.base import TableRequest
 from recserve.settings import Limits
 
 
-@pytest.fixture(scope="session")
-def read(tmp_path_factory):
-    """Reads text or bytes as an upload, and a list as the rows of a JSON body."""
-    path = tmp_path_factory.mktemp("uploads") / "upload"
+@pytest.fixture(scope="session", params=["spooled", "held"])
+def read(tmp_path_factory, request):
+    """Reads text or bytes as an upload, from a file or from memory, and a list as the rows of a JSON body."""
+    path, is_held = tmp_path_factory.mktemp("uploads") / "upload", request.param == "held"
 
     def read(content, filename="data.csv", limits=None, **fields):
         request, limits = TableRequest(**fields), Limits(**limits or {})
@@ -16,7 +16,7 @@ def read(tmp_path_factory):
             return read_rows(content, request, limits)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         try:
-            return read_file(path, filename, request, limits)
+            return read_file(path.read_bytes() if is_held else path, filename, request, limits)
         finally:
             path.unlink()
 

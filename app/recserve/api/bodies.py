@@ -1,4 +1,4 @@
-"""Reading a request's body within the limits. Anything long goes to a file as it arrives."""
+"""Reading a request's body within the limits. What is too long to hold goes to a file as it arrives."""
 
 import asyncio
 import re
@@ -19,10 +19,27 @@ ARRIVED = "recserve.arrived"
 
 _IN_MEMORY_BYTES = 1 << 20
 _BATCH_BYTES = 2 << 20
+_MOST_HELD, _MOST_HELD_IN_ALL = 32 << 20, 64 << 20
 _SILENCE_SECONDS = 60
 _MOST_PARTS = 20_000
 _LONGEST_PATH = 4096
 _PATH = re.compile(rb"[^\n\r]*\.(csv|tsv|dat|data|txt|jsonl?|ndjson|parquet|xlsx|arrow|npy|gz)", re.IGNORECASE)
+
+
+class Room:
+    """The memory that all requests share for long bodies, which a file would take twice as long to receive."""
+
+    def __init__(self) -> None:
+        self._free = _MOST_HELD_IN_ALL
+
+    def claim(self, size: int) -> int:
+        """Returns `size` if that much was set aside, and otherwise 0."""
+        granted = size if size <= min(self._free, _MOST_HELD) else 0
+        self._free -= granted
+        return granted
+
+    def release(self, size: int) -> None:
+        self._free += size
 
 
 class Incoming:
@@ -47,6 +64,12 @@ class Incoming:
             self.chunks.append(message.get("body", b""))
             self.size, self.more = self.size + len(self.chunks[-1]), message.get("more_body", False)
         self.check_size(self.size)
+
+    async def copy(self, file: BinaryIO) -> None:
+        """Write `chunks` and all that follows to a file in memory, each chunk while it is still in the cache."""
+        while self.chunks:
+            file.writelines(self.chunks)
+            await self.take(1)
 
     async def pour(self, write: Callable[[list[bytes]], object]) -> None:
         """Write `chunks` and all that follows. A thread writes each batch while the next arrives."""

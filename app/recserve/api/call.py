@@ -4,7 +4,8 @@ import asyncio
 import io
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -15,7 +16,7 @@ from starlette.types import Receive, Scope
 from recserve.api import bodies, fields, media
 from recserve.api.access import Caller
 from recserve.errors import Invalid, Unreadable
-from recserve.schemas.base import Request, TableRequest
+from recserve.schemas.base import Request, RowsRequest, TableRequest
 from recserve.service.core import Service
 from recserve.service.intake import Schema, Submission
 
@@ -29,8 +30,15 @@ class Call:
     scope: Scope
     headers: dict[bytes, bytes]
     receive: Receive
-    spooled: list[Path] = field(default_factory=list)
-    """Files to delete once the route has returned."""
+    room: bodies.Room = field(default_factory=bodies.Room)
+    _held: int = 0
+    _spooled: Path | None = None
+
+    def release(self) -> None:
+        """Give up the body's memory or file, once the route has returned."""
+        self.room.release(self._held)
+        if self._spooled:
+            self._spooled.unlink(missing_ok=True)
 
     @property
     def name(self) -> str:
@@ -51,7 +59,7 @@ class Call:
 
     async def request(self, schema: type[Schema]) -> Schema:
         submission = await self.submission(schema)
-        if submission.file:
+        if submission.file or self._held:
             return await self.compute(submission.request, schema, self.service.settings)
         return submission.request(schema, self.service.settings)
 
@@ -69,19 +77,21 @@ class Call:
         body = self._incoming(is_form or is_file)
         await body.take()
         start = b"".join(body.chunks)
-        if is_form:
-            await self._read_form(body, submission, schema, folder)
+        if is_file and start:
+            bodies.check_not_a_path(start, "--data-binary @FILE")
+            submission.filename = media.filename(sent, self.headers.get(b"content-disposition", b""), start)
+        elif not is_form:
+            media.check_json(sent, start, takes_table)
+        if is_form or body.more:
+            with self._keeping(body, submission, schema, folder) as file:
+                if is_form:
+                    await self._read_form(body, file, submission, schema)
+                else:
+                    await (body.copy(file) if self._held else body.pour(file.writelines))
+            if is_form and submission.filename is None:
+                submission.file = None
         else:
-            if is_file and start:
-                bodies.check_not_a_path(start, "--data-binary @FILE")
-                submission.filename = media.filename(sent, self.headers.get(b"content-disposition", b""), start)
-            else:
-                media.check_json(sent, start, takes_table)
-            if body.more:
-                with self._spool(submission, folder) as file:
-                    await body.pour(file.writelines)
-            else:
-                submission.body = start
+            submission.body = start
         submission.size += body.size
         return submission
 
@@ -98,27 +108,39 @@ class Call:
         limits = self.service.settings
         limit = "max_upload_bytes" if is_upload or limits.max_upload_bytes < limits.max_json_bytes else "max_json_bytes"
         body = bodies.Incoming(self.scope, self.receive, limit, limits)
-        body.check_size(int(self.headers.get(b"content-length", 0)))
+        body.check_size(self._length)
         return body
 
-    def _spool(self, submission: Submission, folder: Path | None) -> BinaryIO:
-        descriptor, path = tempfile.mkstemp(prefix="recserve-", dir=folder)
-        submission.file = Path(path)
-        self.spooled.append(submission.file)
-        return os.fdopen(descriptor, "wb")
+    @property
+    def _length(self) -> int:
+        return int(self.headers.get(b"content-length", 0))
+
+    @contextmanager
+    def _keeping(
+        self, body: bodies.Incoming, submission: Submission, schema: type[Request], folder: Path | None
+    ) -> Iterator[BinaryIO]:
+        """What is written becomes the submission's `body` or its `file`."""
+        # Fits and imports wait in queues and are read by other processes. A query is read here, and soon.
+        if body.more and issubclass(schema, RowsRequest):
+            self._held = self.room.claim(self._length)
+        if body.more and not self._held:
+            descriptor, path = tempfile.mkstemp(prefix="recserve-", dir=folder)
+            submission.file = self._spooled = Path(path)
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+        else:
+            memory = io.BytesIO(bytes(self._held))
+            yield memory
+            memory.truncate()
+            submission.body = memory.getvalue()
 
     async def _read_form(
-        self, body: bodies.Incoming, submission: Submission, schema: type[Request], folder: Path | None
+        self, body: bodies.Incoming, file: BinaryIO, submission: Submission, schema: type[Request]
     ) -> None:
         limits = self.service.settings
-        with self._spool(submission, folder) if body.more else io.BytesIO() as file:
-            form = bodies.Form(self.headers[b"content-type"], file, schema.model_fields, limits)
-            await body.pour(form.writelines)
-            form.finish()
-            if isinstance(file, io.BytesIO):
-                submission.body = file.getvalue()
+        form = bodies.Form(self.headers[b"content-type"], file, schema.model_fields, limits)
+        await body.pour(form.writelines)
+        form.finish()
         if form.pairs:
             submission.fields |= await asyncio.to_thread(fields.decode, form.pairs, schema, limits, form=True)
         submission.filename = form.filename
-        if form.filename is None:
-            submission.file = None

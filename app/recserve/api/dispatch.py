@@ -10,6 +10,7 @@ from starlette.routing import compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from recserve.api.access import Access, Caller, Gate
+from recserve.api.bodies import Room
 from recserve.api.call import Call
 from recserve.api.operations import Operation
 from recserve.api.responses import json_response, no_such_route, problem_response
@@ -28,7 +29,7 @@ class Dispatcher:
 
     def __init__(self, app: ASGIApp, service: Service, gate: Gate, operations: Iterable[Operation]) -> None:
         self.service, self.gate, self._app = service, gate, app
-        self.busy = 0
+        self.busy, self._room = 0, Room()
         paths: dict[str, Methods] = defaultdict(dict)
         # Paths are tried in turn, so those of the frequent, quick requests go first.
         for operation in sorted(operations, key=lambda each: each.access not in (Access.READ, Access.EVENTS)):
@@ -54,7 +55,7 @@ class Dispatcher:
         scope["recserve.operation"] = operation.id
         headers = scope["recserve.headers"]
         self.busy += 1
-        call = Call(self.service, _NOBODY, scope, headers, receive)
+        call = Call(self.service, _NOBODY, scope, headers, receive, self._room)
         try:
             try:
                 if operation.access is not Access.PUBLIC:
@@ -64,8 +65,7 @@ class Dispatcher:
             except RecserveError as error:
                 answer = problem_response(error)
             finally:
-                for path in call.spooled:
-                    path.unlink(missing_ok=True)
+                call.release()
             if not isinstance(answer, Response):
                 answer = Response(status_code=204) if answer is None else json_response(answer)
             await answer(scope, receive, send)

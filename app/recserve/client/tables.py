@@ -13,7 +13,7 @@ from recserve.errors import Invalid
 
 # Below this many cells JSON is as quick as a file, and Polars need not be imported.
 LARGE_CELLS = 50_000
-_LARGE_ARRAY_CELLS = 1000
+LARGE_ARRAY_CELLS = 1000
 _COPY_BYTES = 1 << 20
 
 
@@ -87,7 +87,7 @@ def _from_numeric(data: Any, package: str, has_header: bool) -> Any:
             columns = [as_python(data[name]) for name in data.dtype.names]
             return [dict(zip(data.dtype.names, row, strict=True)) for row in zip(*columns, strict=True)]
         is_numbers = data.dtype.kind in "biuf" and data.ndim <= 2 and not hasattr(data, "mask")
-        if has_header or not is_numbers or data.size < _LARGE_ARRAY_CELLS:
+        if has_header or not is_numbers or data.size < LARGE_ARRAY_CELLS:
             return as_python(data)
         from recserve.client.arrays import NpyFile
 

@@ -89,17 +89,19 @@ def read_array(source: Path | bytes, request: TableRequest, limits: Limits) -> T
         try:
             formats = np.lib.format
             is_old = formats.read_magic(file) == (1, 0)
-            shape, _, dtype = (formats.read_array_header_1_0 if is_old else formats.read_array_header_2_0)(file)
+            shape, by_column, dtype = (formats.read_array_header_1_0 if is_old else formats.read_array_header_2_0)(file)
             if dtype.kind not in "biuf" or len(shape) not in (1, 2):
                 raise Invalid("The .npy file must hold numbers, in rows and columns. Send other tables as Parquet.")
             if min(shape) < 1:
                 raise no_rows()
             rows, width = (*shape, 1)[:2]
             check_shape(limits, rows, width)
-            file.seek(0)
-            # What is written to a mapped array stays out of the file.
-            cells = np.load(source, mmap_mode="c") if isinstance(source, Path) else formats.read_array(file)
-            array = np.asarray(cells).reshape(rows, width)
+            if isinstance(source, bytes):
+                cells = np.frombuffer(source, dtype, rows * width, file.tell())
+            else:
+                # What is written to the array stays out of the file.
+                cells = np.asarray(np.memmap(file, dtype, "c", file.tell(), rows * width))
+            array = cells.reshape((rows, width), order="F" if by_column else "C")
         except (ValueError, EOFError, SyntaxError, TokenError):
             raise Unreadable("The .npy file is damaged or cut short. Send it again.") from None
     if not dtype.isnative or dtype.itemsize > 8:
