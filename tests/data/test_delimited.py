@@ -276,6 +276,11 @@ def test_any_text_is_a_whole_table_or_a_refusal(read, pieces, filename):
     assert all(table.kind(column) for column in table.columns)
 
 
+@pytest.mark.parametrize(("last", "rows"), [(" ", 3), ("\u00a0", 4)])
+def test_a_last_row_of_spaces_is_read(read, last, rows):
+    assert read(f"user,item\nann,tea\nbo,jam\ncy,rye\n,{last}\n").rows == rows
+
+
 def test_dashes_under_the_header_are_units_only_above_numbers(read):
     table = read("user,item,rating\n,,-\nann,tea,1\nbo,jam,2\ncy,rye,3\n")
     assert (table.rows, table.notes) == (3, ["left out a row of units below the header: '-'"])

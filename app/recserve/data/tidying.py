@@ -76,8 +76,8 @@ def _is_empty(column: pl.Series) -> pl.Series:
 
 def _blank_rows(frame: pl.DataFrame) -> np.ndarray:
     last = frame.to_series(-1)
-    # A line of spaces leaves all cells but the first empty, so the last needs no trimming unless it is the first.
-    blank = last.fill_null("") == "" if last.dtype == pl.String and frame.width > 1 else _is_empty(last)
+    # Spaces sort before "!", so one comparison rules most rows out, without trimming any.
+    blank = last.fill_null("") < "!" if last.dtype == pl.String and frame.width > 1 else _is_empty(last)
     for column in frame.iter_columns():
         if not blank.any():
             break
@@ -93,6 +93,8 @@ def _footer_rows(frame: pl.DataFrame, blank: np.ndarray, notes: list[str]) -> li
     unsure: list[int] = []
     for row in reversed(last_rows):
         cells = [(spell(cell) or "").strip() for cell in frame.row(row)]
+        if not any(cells):
+            continue
         label, *others = filter(None, cells)
         lone_text = not others and bool(cells[0]) and not is_value(label)
         is_remark = (lone_text and blank[row - 1]) or (len(others) <= frame.width // 3 and _REMARK(label))
