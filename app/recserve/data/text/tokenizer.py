@@ -65,6 +65,10 @@ class Words:
         places = np.arange(starts[-1]) + np.repeat(begins - starts[:-1], ends - begins)
         return Words(self.forms, self.form[places], self.gaps[places], starts)
 
+    def shortened(self, longest: int) -> "Words":
+        """Up to `longest` words of each text."""
+        return self if len(self.form) <= longest else self.take(np.arange(len(self.starts) - 1), longest)
+
     def take(self, texts: np.ndarray, longest: int) -> "Words":
         """Up to `longest` words of some of the texts, with only the forms that they use."""
         words = self.cut(self.starts[texts], np.minimum(self.starts[texts + 1], self.starts[texts] + longest))
@@ -85,7 +89,7 @@ def tokenize(texts: Texts, tokenizer: str = "words", language: str = "none", pro
             strings = [_without_html(s) if "<" in s or "&" in s else s for s in strings]
         return _scan([(_segment(s) if segmented and not s.isascii() else s).encode() for s in strings], classes)
 
-    rows = _rows_per_block(texts)
+    rows = rows_per_block(texts, _BLOCK_BYTES)
     if len(texts) <= rows:
         listing, form, gaps, counts = scan_block(0, len(texts))
     else:
@@ -100,9 +104,9 @@ def tokenize(texts: Texts, tokenizer: str = "words", language: str = "none", pro
     return Words(listing.decode().split("\n")[:-1], form, gaps, starts)
 
 
-def _rows_per_block(texts: Texts) -> int:
+def rows_per_block(texts: Texts, block_bytes: int) -> int:
     size = texts.str.len_bytes().cast(pl.Int64).sum() if isinstance(texts, pl.Series) else sum(map(len, texts))
-    return max(len(texts) * _BLOCK_BYTES // (int(size) + len(texts) + 1), 1)
+    return max(len(texts) * block_bytes // (int(size) + len(texts) + 1), 1)
 
 
 def _scan(texts: Sequence[bytes], classes: np.ndarray) -> tuple[bytes, np.ndarray, np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
 K1, B = 1.5, 0.75
+QUERY_BLOCK = 128
 _MOST_PARTS, _PART_WORDS = 16, 1 << 19
 
 
@@ -105,7 +106,7 @@ class Index:
             queries = terms, starts[start : stop + 1]
             index_kernels.search(self._postings, text, by_term, queries, feedback, best[start:stop], scores[start:stop])
 
-        map_blocks(search_block, len(best), 64)
+        map_blocks(search_block, len(best), QUERY_BLOCK)
         return best, scores
 
     def similar(self, document: int, n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from recserve.kernels.jit import exact_kernel
+from recserve.kernels.jit import exact_kernel, inline_kernel
+from recserve.kernels.prefetching import LINE, prefetch
 from recserve.kernels.topk import clear, offer, settle, top_k
 
 # Scores are summed for this many documents at a time, which keeps them in the processor's nearest cache.
@@ -10,6 +11,8 @@ _STRETCH = 8192
 LEAST_SCORE = 1e-30
 # Looking one posting up costs about as much as walking this many.
 _LOOKUP_COST = 8
+# So many postings or words are asked for ahead of their use.
+_AHEAD = 64
 _NO_DOCUMENT = 2**31 - 1
 # Bounds are widened by more than float32 sums can err.
 _ROUNDING = 1.001
@@ -53,20 +56,36 @@ def fill_postings(
                 counts[cursors[term] - 1] += 1
 
 
-@exact_kernel
-def _add_term(postings: tuple, term: int, factor: np.float32, documents: np.ndarray, sums: np.ndarray) -> None:
-    """Add factor × the term's weight in each of the documents to its sum."""
+@inline_kernel
+def _ask_ahead(postings: tuple, terms: np.ndarray) -> None:
+    """Start to bring in the first postings of these terms. Most have few, so the wait is most of the work."""
     offsets, holders, weights = postings
-    # The binary searches go in step, so that the processor waits for all their memory at once.
-    places, size = np.full(len(documents), offsets[term]), offsets[term + 1] - offsets[term]
-    while size > 1:
-        half = size >> 1
+    for term in terms:
+        for posting in range(offsets[term], min(offsets[term + 1], offsets[term] + _AHEAD) + LINE - 1, LINE):
+            prefetch(holders, posting)
+            prefetch(weights, posting)
+
+
+@exact_kernel
+def _add_terms(
+    postings: tuple, terms: np.ndarray, factors: np.ndarray, documents: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add each term's factor × its weight in each of the documents to that one's sum."""
+    offsets, holders, weights = postings
+    places = np.empty(len(documents), np.uint64)
+    for term, factor in zip(terms, factors):  # noqa: B905  numba has no `strict`.
+        size = np.uint64(offsets[term + 1] - offsets[term])
         for at in range(len(documents)):
-            places[at] += half * (holders[np.uint64(places[at] + half)] <= documents[at])
-        size -= half
-    for at in range(len(documents)):
-        if holders[places[at]] == documents[at]:
-            sums[at] += factor * weights[places[at]]
+            places[at] = offsets[term]
+        # The binary searches go in step, so that the processor waits for all their memory at once.
+        while size > 1:
+            half = size >> np.uint64(1)
+            for at in range(len(documents)):
+                places[at] += half * np.uint64(holders[places[at] + half] <= documents[at])
+            size -= half
+        for at in range(len(documents)):
+            if holders[places[at]] == documents[at]:
+                sums[at] += factor * weights[places[at]]
 
 
 @exact_kernel
@@ -74,7 +93,8 @@ def best_sums(postings: tuple, query: tuple, scales: np.ndarray, floor: float, n
     """The `n` documents with the highest sum of factor × weight, times their scale if there are scales.
 
     `query` is (terms, factors, reach), and the terms from i on add at most `reach[i]` to any score. Once that is less
-    than the n-th score, their postings are no longer walked, only looked up. Scores under `floor` are not wanted.
+    than the n-th score they lead to no document, and only add to those of the leading terms: by a walk over their
+    postings if these are few, else by looking each up. Scores under `floor` are not wanted.
     """
     offsets, holders, weights = postings
     terms, factors, reach = query
@@ -85,38 +105,42 @@ def best_sums(postings: tuple, query: tuple, scales: np.ndarray, floor: float, n
     for at, term in enumerate(terms):
         ends[at] = offsets[term]
     sums = np.zeros(_STRETCH, np.float32)
-    hopefuls, totals = np.empty(_STRETCH, np.int32), np.empty(_STRETCH, np.float32)
+    hopefuls, totals = np.empty(_STRETCH + 1, np.int32), np.empty(_STRETCH + 1, np.float32)
     while True:
-        walked, first, work = 0, _NO_DOCUMENT, 0
-        while walked < len(terms):
-            size = offsets[terms[walked] + 1] - offsets[terms[walked]]
-            if reach[walked] < scores[0] and size > _LOOKUP_COST * work:
-                break
-            if ends[walked] < offsets[terms[walked] + 1]:
-                first = min(first, holders[ends[walked]])
-            walked, work = walked + 1, work + size
+        leading, first, work = 0, _NO_DOCUMENT, 0
+        while leading < len(terms) and reach[leading] >= scores[0]:
+            if ends[leading] < offsets[terms[leading] + 1]:
+                first = min(first, holders[ends[leading]])
+            leading, work = leading + 1, work + offsets[terms[leading] + 1] - offsets[terms[leading]]
         if first == _NO_DOCUMENT:
             break
+        walked = leading
+        while walked < len(terms) and offsets[terms[walked] + 1] - offsets[terms[walked]] <= _LOOKUP_COST * work:
+            walked += 1
         for at in range(walked):
             posting, end, factor = np.uint64(ends[at]), np.uint64(offsets[terms[at] + 1]), factors[at]
-            while posting < end and holders[posting] - first < _STRETCH:
-                sums[np.uint64(holders[posting] - first)] += factor * weights[posting]
+            while posting < end and holders[posting] < first:
                 posting += np.uint64(1)
-            begins[at], ends[at] = ends[at], posting
-        for at in range(walked):
+            # A term that does not lead adds only to sums above 0.
+            begins[at], least = posting, np.float32(-1 if at < leading else 0)
+            while posting < end and holders[posting] - first < _STRETCH:
+                place = np.uint64(holders[posting] - first)
+                sums[place] += factor * weights[posting] * np.float32(sums[place] > least)
+                posting += np.uint64(1)
+            ends[at] = posting
+        for at in range(leading):
             # A document with a stronger term was met in that term's postings, which left a 0.
             least = np.float32(max(scores[0] - (reach[walked] if walked < len(terms) else 0), LEAST_SCORE))
-            kept = 0
+            kept = np.uint64(0)
             for walked_posting in range(np.uint64(begins[at]), np.uint64(ends[at])):
                 document = holders[walked_posting]
                 score, sums[np.uint64(document - first)] = sums[np.uint64(document - first)], 0
                 if len(scales):
                     score *= scales[document]
-                if score >= least:
-                    hopefuls[kept], totals[kept] = document, score
-                    kept += 1
-            for rest in range(walked, len(terms) if kept else 0):
-                _add_term(postings, terms[rest], factors[rest], hopefuls[:kept], totals)
+                hopefuls[kept], totals[kept] = document, score
+                kept += np.uint64(score >= least)
+            if kept and walked < len(terms):
+                _add_terms(postings, terms[walked:], factors[walked:], hopefuls[:kept], totals)
             for hopeful in range(kept):
                 if totals[hopeful] >= scores[0]:
                     offer(scores, best, totals[hopeful], hopefuls[hopeful])
@@ -129,12 +153,15 @@ def _plan(postings: tuple, idf: np.ndarray, peaks: np.ndarray, asked: np.ndarray
     """A query for `best_sums` with its strongest terms first, and a score that `n` documents are sure to reach."""
     offsets, _, weights = postings
     distinct, weighed, most, count = asked.copy(), np.zeros(len(asked), np.float32), np.empty(len(asked), np.float32), 0
+    slots = np.zeros(2 * len(asked) + 1, np.int32)
     for term in asked:
         if term >= 0:
-            at, distinct[count] = 0, term
-            while distinct[at] != term:
-                at += 1
-            count += at == count
+            slot = (np.int64(term) * 2654435761 >> 16) % len(slots)
+            while slots[slot] and distinct[slots[slot] - 1] != term:
+                slot = (slot + 1) % len(slots)
+            if not slots[slot]:
+                distinct[count], slots[slot], count = term, count + 1, count + 1
+            at = slots[slot] - 1
             weighed[at] += idf[term]
             most[at] = weighed[at] * peaks[term]
     terms, reach = top_k(most[:count], count)
@@ -142,6 +169,7 @@ def _plan(postings: tuple, idf: np.ndarray, peaks: np.ndarray, asked: np.ndarray
     for at in range(count - 1, -1, -1):
         later += reach[at]
         terms[at], factors[at], reach[at] = distinct[terms[at]], weighed[terms[at]], later * _ROUNDING
+    _ask_ahead(postings, terms)
     for at, term in enumerate(terms):
         if offsets[term + 1] - offsets[term] >= n:
             sample = weights[offsets[term] : min(offsets[term + 1], offsets[term] + 3 * n)]
@@ -157,6 +185,9 @@ def _shared_terms(text: tuple, idf: np.ndarray, hits: np.ndarray, scores: np.nda
     slots = np.zeros(8192, np.int16)
     terms, sums = np.empty(len(hits) * _FEEDBACK_WORDS, np.int32), np.empty(len(hits) * _FEEDBACK_WORDS, np.float32)
     distinct = 0
+    for hit in hits:
+        for word in range(starts[hit], min(starts[hit + 1], starts[hit] + 2 * _AHEAD), LINE):
+            prefetch(form, word)
     for rank, hit in enumerate(hits):
         length = min(starts[hit + 1] - starts[hit], _FEEDBACK_WORDS)
         share = (scores[rank] / scores[0]) ** 4 / length
@@ -184,12 +215,14 @@ def _shared_terms(text: tuple, idf: np.ndarray, hits: np.ndarray, scores: np.nda
 def _feed_back(postings: tuple, text: tuple, idf: np.ndarray, mass: int, hits: np.ndarray, scores: np.ndarray) -> None:
     """Raise the scores of the hits by the terms of the first few, which together weigh as `mass` query words."""
     terms, strengths = _shared_terms(text, idf, hits[:FEEDBACK_HITS], scores)
+    _ask_ahead(postings, terms)
     total = 0.0
     for strength in strengths:
         total += strength
     gains = np.zeros(len(hits), np.float32)
     for rank, term in enumerate(terms):
-        _add_term(postings, term, np.float32(mass * strengths[rank] / total * idf[term]), hits, gains)
+        strengths[rank] = mass * strengths[rank] / total * idf[term]
+    _add_terms(postings, terms, strengths, hits, gains)
     for at in range(len(hits)):
         # None gains more than the first, so that a search for one known document is not led astray.
         scores[at] += min(gains[at], gains[0])

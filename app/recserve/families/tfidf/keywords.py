@@ -68,11 +68,12 @@ def keyphrases(reading: Reading, weighting: Weighting, usage: Usage, n: int) -> 
     term, role = reading.term_of[words.form], reading.role_of[words.form]
     found = Candidates.find(term, role, words.gaps, words.starts)
     rows, counts = found.rows, usage.of(found)
+    first, last = rows[:, pk.FIRST].astype(np.intp), rows[:, pk.LAST].astype(np.intp)
     # The words of each candidate, (MOST_WORDS, candidates), with the last repeated as padding.
-    span = np.minimum(rows[:, pk.FIRST] + np.arange(pk.MOST_WORDS)[:, None], rows[:, pk.LAST])
-    holders = np.where(term >= 0, reading.holders[words.form], weighting.documents)[span].min(0)
+    span = np.minimum(first + np.arange(pk.MOST_WORDS)[:, None], last)
+    holders = np.where(term >= 0, reading.holders[words.form], weighting.documents).take(span).min(0)
     single, recurs = rows[:, pk.PARTS] == 1, counts[:, 1] > 1
-    name = ((role >= pk.CAPITALIZED) | (role == pk.TITLE) | (role == pk.NUMBER))[span].all(0)
+    name = ((role >= pk.CAPITALIZED) | (role == pk.TITLE) | (role == pk.NUMBER)).take(span).all(0)
     if weighting.name == "classic":
         estimate = np.where(counts[:, 0] > 1, counts[:, 0] * weighting.documents // usage.texts, 1)
         scores = _weights(
@@ -103,14 +104,15 @@ def _evidence(
 ) -> dict[str, np.ndarray]:
     """What speaks for and against each candidate. `idf` is that of its rarest word."""
     words = reading.words
-    text, first, last, latest, parts, count, whole, edges, free = np.ascontiguousarray(rows.T)
+    text, first, last, latest, parts, count, whole, edges, free = np.ascontiguousarray(rows.T, np.intp)
     holders, uses, whole_in = counts.T
-    form, within = words.form[span], span[1:] > span[:-1]
-    first_role, last_role = reading.role_of[form[0]], reading.role_of[form[-1]]
-    sizes = np.array([len(normalize("NFC", written).encode()) + 1 for written in words.forms])[words.form].cumsum()
+    within, role = span[1:] > span[:-1], reading.role_of.take(words.form)
+    first_role, last_role = role.take(first), role.take(last)
+    form_sizes = _sizes(words.forms)
+    sizes = form_sizes[words.form].cumsum()
     size = sizes[last] - np.r_[0, sizes][first] - 1
-    lone = np.array([len(written) == 1 and not written.isascii() for written in words.forms], bool)[words.form]
-    opening, closing = reading.edges.T
+    lone = ((np.fromiter(map(len, words.forms), np.int64) == 1) & (form_sizes > 2))[words.form]
+    opening, closing = reading.edges.T.take(words.form, axis=1)
     return {
         "repeated": np.log(count),
         # Texts that name their subject name it again; other phrases come once.
@@ -127,7 +129,7 @@ def _evidence(
         # A phrase that many documents use is a term of the field, and a word that many use is merely common.
         "established": np.where(first == last, -1, 1) * np.log(holders),
         # A word that usually ends a phrase, followed by one that usually starts one.
-        "seam": (closing[form[:-1]] * within).max(0) + (opening[form[1:]] * within).max(0),
+        "seam": (closing.take(span[:-1]) * within).max(0) + (opening.take(span[1:]) * within).max(0),
         "size": np.log(np.minimum(size, 12) / 12) + np.log(np.minimum(size, 24) / 24),
         "one_part": parts == 1,
         "four_parts": parts == 4,
@@ -139,10 +141,17 @@ def _evidence(
     }
 
 
+def _sizes(forms: list[str]) -> np.ndarray:
+    """The bytes of each form and of a space after it."""
+    lines = np.frombuffer(normalize("NFC", "\n".join([*forms, ""])).encode(), np.uint8)
+    return np.diff(np.flatnonzero(lines == BREAK), prepend=-1)
+
+
 def _best(words: Words, term: np.ndarray, rows: np.ndarray, scores: np.ndarray, n: int) -> Keywords:
     # Of candidates that tie, the earlier wins, and of those that start together the longer.
-    order = np.lexsort((-rows[:, pk.LAST], rows[:, pk.FIRST], -scores, rows[:, pk.TEXT]))
-    picked = pk.pick(term, rows, order[scores[order] > 0], n)
+    order = np.argsort(rows[:, pk.FIRST].astype(np.int64) * (pk.MOST_WORDS + 1) - rows[:, pk.LAST])
+    order = order[scores[order] > 0]
+    picked = pk.pick(term, rows, order, scores[order].astype(np.float64, copy=False), n)
     forms, form, gaps = words.forms, words.form.data, words.gaps.data
     keywords: Keywords = [[] for _ in range(len(words.starts) - 1)]
     for (text, first, last), score in zip(rows[picked, : pk.LAST + 1].tolist(), scores[picked].tolist(), strict=True):

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from recserve.data.cells import quoted
 from recserve.data.text.analyzer import Analyzer, commonest_forms
-from recserve.data.text.tokenizer import Texts, Words
+from recserve.data.text.tokenizer import Texts, Words, rows_per_block
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import NotFound
 from recserve.families.panels import Bars, Panel
 from recserve.families.tfidf import lexicon
-from recserve.families.tfidf.index import Index
+from recserve.families.tfidf.index import QUERY_BLOCK, Index
 from recserve.families.tfidf.keywords import Keywords, Reading, keyphrases, single_words
 from recserve.families.tfidf.phrase_kernels import ACTION, FILLER
 from recserve.families.tfidf.phrases import LONGEST_TEXT, Usage, texts_per_block
@@ -24,6 +25,8 @@ from recserve.kernels.topk import top_k
 Hits = list[dict[str, Any]]
 
 _PLOTTED_TERMS = 20
+# The arrays of so much text stay in a near cache while its candidates are scored.
+_KEYWORD_BYTES = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +43,33 @@ class TfidfModel:
     usage: Usage | None
 
     def keywords(self, texts: Texts, n: int) -> Keywords:
-        return self._keywords_of(self.analyzer.split(texts), np.arange(len(texts)), n)
+        def extract(start: int, stop: int) -> Keywords:
+            return self._extract(self.analyzer.split(texts[start:stop]).shortened(self._longest), n)
+
+        return list(chain.from_iterable(map_blocks(extract, len(texts), rows_per_block(texts, _KEYWORD_BYTES))))
 
     def fitted_keywords(self, ids: Sequence[str], n: int) -> Keywords:
-        return self._keywords_of(self._words, self._find(ids), n)
+        words, texts = self._words, self._find(ids)
+
+        def extract(start: int, stop: int) -> Keywords:
+            return self._extract(words.take(texts[start:stop], self._longest), n)
+
+        block = texts_per_block(len(texts), int((words.starts[texts + 1] - words.starts[texts]).sum()))
+        return list(chain.from_iterable(map_blocks(extract, len(texts), block)))
 
     def search(self, queries: Sequence[str], n: int, feedback: bool | None = None) -> list[Hits]:
-        words = self.analyzer.split(queries)
-        terms = _numbers(self.stems, self.analyzer.stems(words.forms))[words.form]
         feedback = self.index.weighting.name != "classic" if feedback is None else feedback
-        best, scores = self.index.search(terms, words.starts, n, feedback)
-        found = best >= 0
-        hits, ends = self._hits(best[found], scores[found]), found.sum(1).cumsum().tolist()
-        return [hits[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+        def search_block(start: int, stop: int) -> list[Hits]:
+            # One thread reads and writes in Python while the others are in the kernel.
+            words = self.analyzer.split(queries[start:stop])
+            terms = self.stems.look_up(self.analyzer.stems(words.forms))[words.form]
+            best, scores = self.index.search(terms, words.starts, n, feedback)
+            found = best >= 0
+            hits, ends = self._hits(best[found], scores[found]), found.sum(1).cumsum().tolist()
+            return [hits[first:end] for first, end in zip([0, *ends], ends, strict=False)]
+
+        return list(chain.from_iterable(map_blocks(search_block, len(queries), QUERY_BLOCK)))
 
     def similar(self, id: str, n: int) -> Hits:
         return self._hits(*self.index.similar(int(self._find([id])[0]), n))
@@ -68,14 +85,6 @@ class TfidfModel:
         terms, totals = top_k(self.index.totals(), _PLOTTED_TERMS)
         return [Bars("Top terms", "TF-IDF weight, summed over the documents", self._written(terms), totals)]
 
-    def _keywords_of(self, words: Words, texts: np.ndarray, n: int) -> Keywords:
-        longest = LONGEST_TEXT if self.usage else len(words.form)
-        block = texts_per_block(len(texts), int((words.starts[texts + 1] - words.starts[texts]).sum()))
-        blocks = map_blocks(
-            lambda start, stop: self._extract(words.take(texts[start:stop], longest), n), len(texts), block
-        )
-        return [keywords for found in blocks for keywords in found]
-
     def _extract(self, words: Words, n: int) -> Keywords:
         reading, weighting = self._read(words), self.index.weighting
         if self.usage:
@@ -88,20 +97,32 @@ class TfidfModel:
         return [best or rest for best, rest in zip(found, single_words(reading, weighting, FILLER, n), strict=True)]
 
     def _read(self, words: Words) -> Reading:
-        stems = self.analyzer.stems(words.forms)
-        term_of = _numbers(self.stems, stems)
-        holders = np.zeros(len(stems), np.int64)
-        holders[term_of >= 0] = self.index.holder_counts[term_of[term_of >= 0]]
-        unseen: dict[str, int] = {}
-        for form in np.flatnonzero(term_of < 0).tolist():
-            if stems[form]:
-                term_of[form] = unseen.setdefault(stems[form], len(self.stems) + len(unseen))
-        edges = np.full((len(stems), 2), 0.5, np.float32)
-        if self.usage:
-            known = _numbers(self.forms, words.forms)
-            edges[known >= 0] = self.usage.edges[known[known >= 0]]
-        role_of = lexicon.roles(self.analyzer, words.forms, term_of, holders, self.index.weighting.documents)
+        """Forms that the fit saw keep the term and role that it gave them."""
+        count, usage = len(words.forms), self.usage
+        term_of, role_of = np.empty(count, np.int32), np.empty(count, np.uint8)
+        edges, unread = np.full((count, 2), 0.5, np.float32), np.arange(count)
+        if usage:
+            fitted = self.forms.look_up(words.forms)
+            known = np.flatnonzero(fitted >= 0)
+            edges[known] = usage.edges[fitted[known]]
+            if usage.roles is not None:
+                term_of[known], role_of[known] = self.index.term_of[fitted[known]], usage.roles[fitted[known]]
+                unread = np.flatnonzero(fitted < 0)
+        forms = [words.forms[at] for at in unread.tolist()]
+        term_of[unread] = terms = self._terms_of(forms)
+        holders, indexed = np.zeros(count, np.int64), (term_of >= 0) & (term_of < len(self.stems))
+        holders[indexed] = self.index.holder_counts[term_of[indexed]]
+        role_of[unread] = lexicon.roles(self.analyzer, forms, terms, holders[unread], self.index.weighting.documents)
         return Reading(words, term_of, role_of, holders, edges)
+
+    def _terms_of(self, forms: list[str]) -> np.ndarray:
+        """-1 for a stop word. Terms that the fit never saw get the numbers after its last."""
+        stems, unseen = self.analyzer.stems(forms), dict[str, int]()
+        terms = self.stems.look_up(stems)
+        for form in np.flatnonzero(terms < 0).tolist():
+            if stems[form]:
+                terms[form] = unseen.setdefault(stems[form], len(self.stems) + len(unseen))
+        return terms
 
     def _find(self, ids: Sequence[str]) -> np.ndarray:
         documents = self.ids.find(ids)
@@ -116,6 +137,11 @@ class TfidfModel:
     def _written(self, terms: np.ndarray) -> list[str]:
         return self.forms.take(self._commonest_forms[terms])
 
+    @property
+    def _longest(self) -> int:
+        """How many words of a text its keywords come from."""
+        return LONGEST_TEXT if self.usage else 2**62
+
     @cached_property
     def _words(self) -> Words:
         return Words(self.forms.take(range(len(self.forms))), self.index.form, self.gaps, self.index.starts)
@@ -127,8 +153,3 @@ class TfidfModel:
     @cached_property
     def _by_documents(self) -> np.ndarray:
         return np.argsort(-self.index.holder_counts, kind="stable")
-
-
-def _numbers(vocabulary: Vocabulary, strings: list[str]) -> np.ndarray:
-    # `find` would join a long list with the whole vocabulary, once for every block of texts.
-    return np.fromiter(map(vocabulary.get, strings), np.int32, len(strings))

@@ -4,6 +4,7 @@ import numpy as np
 
 from recserve.data.text.scanning import BREAK, SPACE, TOUCHING
 from recserve.kernels.jit import exact_kernel, inline_kernel
+from recserve.kernels.topk import top_k
 
 # Roles of words. A FILLER is in no phrase, unless a compound holds it. A NUMBER may follow a name (Apollo 11), and a
 # TITLE may lead one (New York). A MODIFIER never ends a phrase, and a VAGUE word needs a better one beside it.
@@ -149,25 +150,30 @@ def _repeats(term: np.ndarray, row: np.ndarray, other: np.ndarray) -> bool:
 
 
 @exact_kernel
-def pick(term: np.ndarray, rows: np.ndarray, order: np.ndarray, n: int) -> np.ndarray:
-    """The first `n` candidates of each text that repeat no earlier pick. `order` lists them by text, best first."""
+def pick(term: np.ndarray, rows: np.ndarray, order: np.ndarray, scores: np.ndarray, n: int) -> np.ndarray:
+    """The best `n` candidates of each text that repeat no better pick.
+
+    `order` lists them by text, with the winner of a tie first, and `scores` are in that order.
+    """
     picked, summaries = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
-    count, earlier = 0, 0
-    for candidate in order:
-        row = rows[candidate]
-        if count and rows[picked[count - 1], TEXT] != row[TEXT]:
-            earlier = count
-        if count - earlier == n:
-            continue
-        summary = 0
-        for word in range(row[FIRST], row[LAST] + 1):
-            summary |= 1 << (term[word] & 63)
-        fresh = True
-        for at in range(earlier, count):
-            if summary & summaries[at] and _repeats(term, row, rows[picked[at]]):
-                fresh = False
-                break
-        if fresh:
-            picked[count], summaries[count] = candidate, summary
-            count += 1
+    count, stop = 0, 0
+    while stop < len(order):
+        start, earlier, tried = stop, count, 0
+        while stop < len(order) and rows[order[stop], TEXT] == rows[order[start], TEXT]:
+            stop += 1
+        while count - earlier < n and tried < stop - start:
+            # The first few nearly always do, so the rest are not sorted unless they are needed.
+            for rank in top_k(scores[start:stop], 4 * max(n, tried))[0][tried:]:
+                row, summary, tried = rows[order[start + rank]], 0, tried + 1
+                for word in range(row[FIRST], row[LAST] + 1):
+                    summary |= 1 << (term[word] & 63)
+                fresh = True
+                for at in range(earlier, count):
+                    if summary & summaries[at] and _repeats(term, row, rows[picked[at]]):
+                        fresh = False
+                        break
+                picked[count], summaries[count] = order[start + rank], summary
+                count += fresh
+                if count - earlier == n:
+                    break
     return picked[:count]

@@ -41,13 +41,15 @@ class Usage:
     """What `texts` documents show of their phrases and words.
 
     For each candidate in two or more of them, by sorted key, `counts` has the documents that hold it, its uses, and the
-    documents where it fills a run. For each form, `edges` has the shares of its uses that open and that close a run.
+    documents where it fills a run. For each form, `edges` has the shares of its uses that open and that close a run,
+    and `roles` has its role.
     """
 
     texts: int
     keys: np.ndarray
     counts: np.ndarray
     edges: np.ndarray
+    roles: np.ndarray | None = None
 
     @classmethod
     def learn(cls, words: Words, term_of: np.ndarray, role_of: np.ndarray, progress: Progress) -> "Usage":
@@ -66,15 +68,19 @@ class Usage:
         phrases = phrases.filter(pl.col("len") > 1).sort("key")
         counts = np.ascontiguousarray(phrases.drop("key").cast(pl.Int32).to_numpy())
         edges = _edge_shares(words, np.concatenate(marks))
-        return cls(texts, phrases["key"].to_numpy(writable=True), counts, edges)
+        return cls(texts, phrases["key"].to_numpy(writable=True), counts, edges, role_of)
 
     def of(self, found: Candidates) -> np.ndarray:
         """`counts` for each candidate, and no less than its own text shows."""
         counts = np.stack([np.ones(len(found.keys), np.int32), found.rows[:, COUNT], found.rows[:, WHOLE] > 0], 1)
         if len(self.keys):
-            places = np.minimum(np.searchsorted(self.keys, found.keys), len(self.keys) - 1)
-            known = self.keys[places] == found.keys
-            counts[known] = np.maximum(counts[known], self.counts[places[known]])
+            # Keys that are sought in order share most of their way through memory.
+            order = found.keys.argsort()
+            sought = found.keys[order]
+            places = np.minimum(np.searchsorted(self.keys, sought), len(self.keys) - 1)
+            known = np.flatnonzero(self.keys[places] == sought)
+            rows = order[known]
+            counts[rows] = np.maximum(counts.take(rows, axis=0), self.counts.take(places[known], axis=0))
         return counts
 
 
