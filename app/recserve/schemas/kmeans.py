@@ -1,10 +1,10 @@
 """Requests and answers of k-means."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Discriminator, Field, Tag, ValidationInfo, field_validator
+from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator, model_validator
 
-from recserve.schemas.base import Answer, FitRequest, Rows, RowsAnswer
+from recserve.schemas.base import Answer, RowsAnswer, SourceRequest, Shape
 
 _Centroid = Annotated[list[Annotated[float, Field(ge=-1e100, le=1e100)]], Field(min_length=1)]
 _Start = Annotated[
@@ -14,8 +14,7 @@ _Start = Annotated[
 ]
 
 
-class KMeansFit(FitRequest):
-    data: Rows
+class KMeansFit(SourceRequest):
     init: _Start = Field(
         "breathing",
         description="`breathing` searches for the best centroids. `k-means++`, `random` or a list of centroids in "
@@ -59,20 +58,26 @@ class KMeansFit(FitRequest):
             raise ValueError(f"It is {k}, but the number of centroids in `init` is {len(init)}. Leave `k` out")
         return len(init)
 
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        if self.data is None and self.source is None:
+            raise ValueError("`data` is required, or else `source`")
+        return self
+
 
 class KMeansClusters(RowsAnswer):
     clusters: list[int] = Field(description="The nearest centroid of each row. A tie goes to the lower number.")
     distances: list[float] = Field(description="The Euclidean distance to it, on the scaled features.")
 
 
-class KMeansTrait(BaseModel):
+class KMeansTrait(Shape):
     feature: str = Field(description="A column, or `column=value` for a category.")
     value: float = Field(description="Its mean in the cluster. For a category, the share of rows that have it.")
     overall: float = Field(description="The same over all rows.")
     deviations: float = Field(description="The difference, in standard deviations of all rows.")
 
 
-class KMeansDescription(BaseModel):
+class KMeansDescription(Shape):
     label: str = Field(description="A short name, made of the strongest terms and features.")
     features: list[KMeansTrait] = Field(description="The features that set the cluster apart, strongest first.")
     terms: list[str] = Field(description="The words that set it apart, if the model has text columns.")
