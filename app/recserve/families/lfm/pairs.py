@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from recserve.families.lfm.damping import damped, typical
+
 # Far beyond the point where damping makes all weights alike, and small enough that no sum overflows.
 _LARGEST_WEIGHT = 1e30
 _STRONGEST = 6.0
@@ -95,8 +97,7 @@ class Damping:
 
     @classmethod
     def of(cls, weight: np.ndarray | None, rating: np.ndarray | None) -> "Damping":
-        amounts = np.empty(0) if weight is None else weight[weight > 0]
-        typical_weight = float(np.median(amounts)) if len(amounts) else 1.0
+        typical_weight = 1.0 if weight is None else typical(weight)
         ratings = np.empty(0) if rating is None else rating[~np.isnan(rating)]
         if not len(ratings) or (lowest := float(ratings.min())) == (highest := float(ratings.max())):
             return cls(typical_weight)
@@ -110,7 +111,7 @@ class Damping:
         strength = np.ones(count, np.float32)
         with np.errstate(over="ignore"):
             if weight is not None:
-                strength *= _bounded(np.log2(1 + np.maximum(weight, 0) / self.typical_weight))
+                strength *= _bounded(damped(np.maximum(weight, 0) / self.typical_weight, _STRONGEST))
             if rating is not None and self.disliked_rating is not None and self.typical_rating is not None:
                 strength *= _bounded((rating - self.disliked_rating) / (self.typical_rating - self.disliked_rating))
         return np.minimum(strength, _STRONGEST, out=strength)
@@ -122,4 +123,4 @@ def _bounded(factor: np.ndarray) -> np.ndarray:
 
 def add_strengths(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The strength of the sum of two weights, from the strength of each."""
-    return np.minimum(np.log2(np.exp2(first) + np.exp2(second) - 1), _STRONGEST)
+    return damped(np.exp2(first) + np.exp2(second) - 2, _STRONGEST)
