@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,15 +86,19 @@ def inner_loops(kernel: Any, signature: Any) -> Iterator[str]:
 
 
 def main(rows: int) -> None:
+    print_measures(measures(rows))
+    print_instructions()
+
+
+def print_measures(measured: Iterable[Measure]) -> None:
     use_threads(1)
     print("| Kernel, one thread | ms | Set beside | ms | Speed, as a share of that |\n" + "|---" * 5 + "|")
-    for each in measures(rows):
+    for each in measured:
         # They take turns, so that a busy moment hits both.
         turns = [(best_of(1, each.run), best_of(1, each.run_limit)) for _ in range(REPEATS)]
         ours, limit = 1000 * np.min(turns, axis=0)
         print(f"| {each.work} | {ours:.3g} | {each.limit} | {limit:.3g} | {limit / ours:.0%} |", flush=True)
     use_threads()
-    print_instructions()
 
 
 def print_instructions() -> None:
