@@ -36,14 +36,12 @@ def item_scans(items: int) -> Iterator[Measure]:
         f"Live scores of factors, {shape}": partial(codes.dots, query),
     }
     for work, run in scans.items():
-        yield Measure(work, run, "reading the 8-bit codes", codes.tiles.view(np.int32).max)
+        yield Measure(work, run, "reading the 8-bit codes", codes.tiles.ravel().view(np.int32).max)
         yield Measure(work, run, "float32 matrix-vector product", partial(np.dot, vectors, query))
 
     scores, values, curve = np.zeros(items, np.float32), vectors[:, 0].copy(), np.ones((3, 2), np.float32)
-    run = partial(add_curve, scores, values, curve, 0.5)
-    yield Measure(
-        f"Live blend of a signal, {items:,}", run, "adding two arrays", partial(np.add, scores, values, scores)
-    )
+    run, adding = partial(add_curve, scores, values, curve, 0.5), partial(np.add, scores, values, scores)
+    yield Measure(f"Live blend of a signal, {items:,}", run, "adding two arrays", adding)
 
 
 def posting_scans(documents: int) -> Iterator[Measure]:

@@ -15,7 +15,7 @@ def fit_stars(events: Events, shape: tuple[int, int], seed: int, progress: Progr
     """From the latest rating of each pair; None if there is none."""
     if not len(rated := events[np.isfinite(events.rating)]):
         return None
-    pairs = merge_pairs(rated.user, rated.item, shape, _values(rated), time=rated.time)
+    pairs = merge_pairs(rated.user, rated.item, shape, _values(rated.rating), time=rated.time)
     assert pairs.rating is not None
     user = np.repeat(np.arange(shape[0], dtype=np.int32), np.diff(pairs.indptr))
     return rating.fit(rating.Ratings(user, pairs.item, pairs.rating, *shape), rating.Options(seed=seed), progress)
@@ -23,12 +23,12 @@ def fit_stars(events: Events, shape: tuple[int, int], seed: int, progress: Progr
 
 def predict_stars(side: rating.ItemSide, history: Events, items: np.ndarray) -> np.ndarray:
     covered = len(side.vectors) - 1
-    rated = np.flatnonzero(np.isfinite(history.rating) & (history.item < covered))
+    rated = (np.isfinite(history.rating) & (history.item < covered)).nonzero()[0]
     newest_first = rated[history.time[rated].argsort(kind="stable")[::-1]]
-    latest = history[newest_first[np.unique(history.item[newest_first], return_index=True)[1]]]
-    taste = side.fold_in(latest.item, _values(latest))
+    rated_items, latest = np.unique(history.item[newest_first], return_index=True)
+    taste = side.fold_in(rated_items, _values(history.rating[newest_first[latest]]))
     return side.predict(taste, np.where(np.asarray(items) < covered, items, -1))
 
 
-def _values(rated: Events) -> np.ndarray:
-    return rated.rating.astype(np.float64).clip(-_LARGEST_RATING, _LARGEST_RATING)
+def _values(ratings: np.ndarray) -> np.ndarray:
+    return ratings.astype(np.float64).clip(-_LARGEST_RATING, _LARGEST_RATING)

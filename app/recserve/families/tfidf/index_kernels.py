@@ -4,13 +4,15 @@ import numpy as np
 
 from recserve.kernels.jit import exact_kernel, inline_kernel
 from recserve.kernels.prefetching import LINE, prefetch
-from recserve.kernels.topk import clear, offer, settle, top_k
+from recserve.kernels.topk import clear, offer, offer_run, settle, top_k
 
 # Scores are summed for this many documents at a time, which keeps them in the processor's nearest cache.
 _STRETCH = 8192
 LEAST_SCORE = 1e-30
 # Looking one posting up costs about as much as walking this many.
 _LOOKUP_COST = 8
+# With a posting for every so many documents, reading all their sums in vectors beats a second walk.
+_DENSE = 6
 # So many postings or words are asked for ahead of their use.
 _AHEAD = 64
 _NO_DOCUMENT = 2**31 - 1
@@ -128,6 +130,12 @@ def best_sums(postings: tuple, query: tuple, scales: np.ndarray, floor: float, n
                 sums[place] += factor * weights[posting] * np.float32(sums[place] > least)
                 posting += np.uint64(1)
             ends[at] = posting
+        if walked == len(terms) and _DENSE * (ends[:leading].sum() - begins[:leading].sum()) > _STRETCH:
+            for at in range(min(_STRETCH, len(scales) - first)):
+                sums[at] *= scales[np.uint64(first + at)]
+            offer_run(scores, best, sums, first)
+            sums[:] = 0
+            continue
         for at in range(leading):
             # A document with a stronger term was met in that term's postings, which left a 0.
             least = np.float32(max(scores[0] - (reach[walked] if walked < len(terms) else 0), LEAST_SCORE))

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from recserve.data.cells import quoted
 from recserve.data.text.analyzer import Analyzer, commonest_forms
@@ -43,10 +44,13 @@ class TfidfModel:
     usage: Usage | None
 
     def keywords(self, texts: Texts, n: int) -> Keywords:
-        def extract(start: int, stop: int) -> Keywords:
-            return self._extract(self.analyzer.split(texts[start:stop]).shortened(self._longest), n)
+        # Each step on a series is a query for Polars' threads, which takes longer than reading a short text.
+        strings = [text or "" for text in (texts.to_list() if isinstance(texts, pl.Series) else texts)]
 
-        return list(chain.from_iterable(map_blocks(extract, len(texts), rows_per_block(texts, _KEYWORD_BYTES))))
+        def extract(start: int, stop: int) -> Keywords:
+            return self._extract(self.analyzer.split(strings[start:stop]).shortened(self._longest), n)
+
+        return list(chain.from_iterable(map_blocks(extract, len(texts), rows_per_block(strings, _KEYWORD_BYTES))))
 
     def fitted_keywords(self, ids: Sequence[str], n: int) -> Keywords:
         words, texts = self._words, self._find(ids)
