@@ -6,6 +6,9 @@ distance gives a lower bound on the true one. Only rows whose bound could beat t
 direct differences. With few columns, a k-d tree over the grid skips most of the scan.
 """
 
+from functools import partial
+from threading import Lock
+
 import numpy as np
 
 from recserve.families.knn import grid, scanning, tree
@@ -20,7 +23,8 @@ _BLOCK_CELLS = 1 << 18
 _BLOCK_TILES, _BLOCK_WORK, _THREAD_WORK = 40, 3e10, 3e7
 # Measuring a row costs about what a coarse grid saves on so many cells, and so many more for each column.
 _CELLS_A_ROW, _CELLS_A_COLUMN = 20_000, 70
-_PROBES, _PROBED_K, _FEWEST_MEASURED = 12, 10, 40
+_FEWEST_MEASURED = 40
+_TRIALS, _TRIAL_K, _FEWEST_TRIED = 13, 10, 100
 # Beyond this, a sum of byte products could overflow.
 _WIDEST_COARSE = 1 << 14
 FEWEST_SORTED = 1000
@@ -30,26 +34,54 @@ class DenseIndex:
     """`groups` numbers the rows' duplicate groups, for searches that leave out each query's own."""
 
     def __init__(self, points: np.ndarray, space: Space, metric: str, groups: np.ndarray = NO_GROUPS) -> None:
-        count, width = points.shape
-        self._space = (METRICS[metric], space.centre, space.weights)
-        self._work = (min(count, 100 << width) if _tree_pays(count, width) else count) * (width + 8)
-        extent, affordable = grid.usual_range(points, self._space), _affordable(count, width, self._space[0])
-        for coarse in (True, False) if affordable >= _FEWEST_MEASURED else (False,):
-            self._grid = grid.fit_grid(*extent, self._space[0], coarse)
-            self._build(points, groups)
-            if coarse and self._measures_at_most(affordable):
-                break
-
-    @property
-    def is_coarse(self) -> bool:
-        return self._grid[3]
+        placing = (METRICS[metric], space.centre, space.weights)
+        self._snap = partial(Snapped, points, placing, grid.usual_range(points, placing), groups)
+        self._affordable = _affordable(len(points), points.shape[1], METRICS[metric])
+        self._coarse = self._snap(coarse=True) if self._affordable >= _FEWEST_MEASURED else None
+        if self._coarse:
+            rows = np.linspace(0, len(points) - 1, _TRIALS).astype(np.intp)
+            own = groups[rows] if len(groups) else groups
+            if not self._coarse.tells_apart(points[rows].astype(np.float64), _TRIAL_K, own, self._affordable):
+                self._coarse = None
+        self._building, self._fine = Lock(), None if self._coarse else self._snap(coarse=False)
 
     def search(self, queries: Points, k: int, own: np.ndarray = NO_GROUPS, progress: Progress = SILENT) -> Neighbours:
+        return self.snapped_for(queries.dense, k, own).search(queries.dense, k, own, progress)
+
+    def snapped_for(self, queries: np.ndarray, k: int, own: np.ndarray = NO_GROUPS) -> "Snapped":
+        """A large k, or queries unlike the rows, can leave a coarse grid with too many rows to measure."""
+        if self._coarse and (
+            len(queries) < _FEWEST_TRIED or self._coarse.tells_apart(queries[:TILE], k, own[:TILE], self._affordable)
+        ):
+            return self._coarse
+        with self._building:
+            self._fine = self._fine or self._snap(coarse=False)
+            return self._fine
+
+
+class Snapped:
+    """The rows on one grid."""
+
+    def __init__(self, points: np.ndarray, space: tuple, extent: tuple, groups: np.ndarray, coarse: bool) -> None:
+        count, width = points.shape
+        self._space, self._grid, self.is_coarse = space, grid.fit_grid(extent[0], extent[1], space[0], coarse), coarse
+        self._work = (min(count, 100 << width) if _tree_pays(count, width) else count) * (width + 8)
+        self._build(points, groups)
+
+    def tells_apart(self, queries: np.ndarray, k: int, own: np.ndarray, affordable: float) -> bool:
+        """Whether these measure few rows beyond their k. One goes first, since it may measure them all."""
+        for part in (slice(1), slice(1, None)):
+            found = Neighbours.empty(len(queries[part]), k)
+            if self._fill(queries[part], own[part], *found) > (k + affordable) * len(queries):
+                return False
+        return True
+
+    def search(self, queries: np.ndarray, k: int, own: np.ndarray, progress: Progress) -> Neighbours:
         if len(queries) < FEWEST_SORTED or not len(self._rows.order):
-            return self._search(queries.dense, k, own, progress)
+            return self._search(queries, k, own, progress)
         # Queries that walk the same leaves one after another find them in the cache.
-        order = scanning.home_leaves(self._tree[0], queries.dense, self._space, self._grid).argsort()
-        found = self._search(queries.dense.take(order, axis=0), k, own[order] if len(own) else own, progress)
+        order = scanning.home_leaves(self._tree[0], queries, self._space, self._grid).argsort()
+        found = self._search(queries.take(order, axis=0), k, own[order] if len(own) else own, progress)
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         return Neighbours(*(each.take(places, axis=0) for each in found))
@@ -98,16 +130,6 @@ class DenseIndex:
             points, self._tree = points.take(order, axis=0), tree.enclose(codes.take(order, axis=0), order)
         self._panels = grid.empty_panels(count, width, self.is_coarse)
         self._rows = Rows(points, shrink, clamped, max(map_blocks(pack, count, block)), order, groups)
-
-    def _measures_at_most(self, affordable: float) -> bool:
-        """Whether the grid tells near rows apart, tried with some as queries. One goes first, since it may be slow."""
-        points, groups = self._rows.points, self._rows.groups
-        probes = np.linspace(0, len(points) - 1, _PROBES + 1).astype(np.intp)
-        for rows in np.split(probes, [1]):
-            queries, own = points[rows].astype(np.float64), groups[rows] if len(groups) else groups
-            if self._fill(queries, own, *Neighbours.empty(len(rows), _PROBED_K)) > affordable * _PROBES:
-                return False
-        return True
 
 
 def _tree_pays(count: int, width: int) -> bool:
