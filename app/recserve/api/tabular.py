@@ -19,6 +19,7 @@ Layout = Callable[[dict[str, Any]], Columns]
 ROW = "row"
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_WRITTEN_AS_JSON = (bool, np.bool_, list, dict, np.ndarray)
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
@@ -51,9 +52,16 @@ def _cell(value: Any) -> Any:
     if isinstance(value, str):
         # A spreadsheet would run such text as a formula.
         return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
-    if isinstance(value, bool | np.bool_ | list | dict | np.ndarray):
+    if isinstance(value, _WRITTEN_AS_JSON):
         return dumps(value).decode()
     return value
+
+
+def _cells(column: Sequence[Any]) -> Iterable[Any]:
+    if isinstance(column, np.ndarray) and column.ndim == 1 and column.size and column.dtype.kind in "iuf":
+        # The digits are those of the JSON answer, and come many times quicker than from `str`.
+        return dumps(np.ascontiguousarray(column))[1:-1].decode().replace("null", "").split(",")
+    return column if set(map(type, column)) <= {int, float} else map(_cell, column)
 
 
 def _csv_text(columns: Columns, header: bool) -> str:
@@ -61,7 +69,7 @@ def _csv_text(columns: Columns, header: bool) -> str:
     writer = csv.writer(buffer)
     if header:
         writer.writerow(map(_cell, columns))
-    writer.writerows(zip(*(map(_cell, cells) for cells in columns.values()), strict=True))
+    writer.writerows(zip(*map(_cells, columns.values()), strict=True))
     return buffer.getvalue()
 
 
