@@ -36,8 +36,12 @@ def public(thing):
     return {name for name in dir(thing) if not name.startswith("_")}
 
 
+def _is_error(value):
+    return inspect.isclass(value) and issubclass(value, Exception)
+
+
 def test_the_public_surface():
-    errors = {name for name, value in vars(recserve.errors).items() if inspect.isclass(value)}
+    errors = {name for name, value in vars(recserve.errors).items() if _is_error(value)}
     assert public(recserve) == {"Client", "AsyncClient", "Unreachable"} | errors
     assert all(hasattr(recserve, name) for name in recserve.__all__)
     models = {"Model", "Knn", "KMeans", "Tfidf", "Lfm", "Recommender", "Sync", "Async"}
