@@ -1,18 +1,27 @@
 import secrets
 import shutil
+from functools import partial
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.servers import Server, needs
 from tests.services import S3, Postgres
+from tests.setups import SETUPS, remote_store, running
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server for every test that needs no settings of its own."""
-    with Server(tmp_path_factory.mktemp("models")) as running:
-        yield running
+    with Server(tmp_path_factory.mktemp("models")) as one:
+        yield one
+
+
+@pytest.fixture(scope="session", params=SETUPS)
+def any_server(tmp_path_factory, request):
+    """One of each set-up. A module's tests run on all if its `server` is this."""
+    with running(request.param, tmp_path_factory.mktemp("models"), request) as one:
+        yield one
 
 
 @pytest.fixture
@@ -25,14 +34,24 @@ def http(server):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as running:
-        yield running
+    with Postgres() as one:
+        yield one
 
 
 @pytest.fixture(scope="session")
 def s3():
-    with S3() as running:
-        yield running
+    with S3() as one:
+        yield one
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def place(request, monkeypatch):
+    """Gives the settings of a new, empty store of each kind."""
+    if request.param == "sqlite":
+        return dict
+    for variable, value in request.getfixturevalue("s3").environment.items():
+        monkeypatch.setenv(variable, value)
+    return partial(remote_store, request.getfixturevalue("postgres"))
 
 
 @pytest.fixture

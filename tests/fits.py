@@ -55,4 +55,4 @@ def leftovers(server):
     """Files that no version and no job owns."""
     cards = ok(server.http.get("/v1/models"))["models"]
     stored = sum(len(ok(server.http.get(f"/v1/models/{card['name']}/versions"))["versions"]) for card in cards)
-    return len(list(server.models.glob("artefacts/*"))) - stored + len(list(server.models.glob("inputs/*")))
+    return len(server.files()) - stored

@@ -20,6 +20,8 @@ PATIENCE = 900
 class Server:
     """`recserve serve` on a free port. Keyword arguments are settings; kernels compile on first use."""
 
+    subcommand = "serve"
+
     def __init__(self, models, prefix=(), environment=None, **settings):
         self.models, self.prefix, self.environment = Path(models), prefix, environment or {}
         self.settings = {"port": 0, "warm": False, "fit_niceness": 0} | settings
@@ -31,7 +33,7 @@ class Server:
         environment |= self.environment
         environment |= {f"RECSERVE_{name.upper()}": str(value) for name, value in self.settings.items()}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  It outlives this method.
-        command = [*self.prefix, sys.executable, "-m", "recserve", "serve", "--models", str(self.models)]
+        command = [*self.prefix, sys.executable, "-m", "recserve", self.subcommand, "--models", str(self.models)]
         self.process = subprocess.Popen(command, env=environment, stdout=self._log, stderr=subprocess.STDOUT)
         return self
 
@@ -49,7 +51,20 @@ class Server:
 
     def fitters(self):
         """The child processes that fit."""
-        return [child for child in psutil.Process(self.process.pid).children() if "spawn_main" in str(child.cmdline())]
+        return [child for child in self._children() if child not in self.workers()]
+
+    def workers(self):
+        """The child processes that serve. Each leads a process group."""
+        return [child for child in self._children() if os.getpgid(child.pid) == child.pid]
+
+    def files(self):
+        """What is stored beside the catalogue."""
+        if location := self.settings.get("artefacts"):
+            return bucket(os.environ | self.environment).find(location)
+        return [*self.models.glob("artefacts/*"), *self.models.glob("inputs/*")]
+
+    def _children(self):
+        return [child for child in psutil.Process(self.process.pid).children() if "spawn_main" in _line(child)]
 
     def stop(self, how=signal.SIGTERM):
         if self.process and self.process.poll() is None:
@@ -71,6 +86,21 @@ class Server:
             print(self.log)
 
 
+def bucket(environment):
+    """The S3 server that these variables name, as an fsspec file system."""
+    import s3fs
+
+    key, secret, url = (environment[f"AWS_{name}"] for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "ENDPOINT_URL"))
+    return s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=url, use_listings_cache=False)
+
+
+def _line(process):
+    try:
+        return str(process.cmdline())
+    except psutil.NoSuchProcess:
+        return ""
+
+
 def needs(present, what):
     """Skip a test whose tool is missing, except in CI."""
     if not present:
@@ -78,7 +108,11 @@ def needs(present, what):
 
 
 def command(*arguments, **options):
-    """Run the `recserve` command."""
+    """Run the `recserve` command. Keyword arguments are for `subprocess.run`, or the settings of a remote store."""
+    if store := {
+        f"RECSERVE_{name.upper()}": options.pop(name) for name in ("database_url", "artefacts") if name in options
+    }:
+        options["env"] = options.get("env", os.environ) | store
     line = [sys.executable, "-m", "recserve", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, **options)
 

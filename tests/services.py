@@ -15,7 +15,7 @@ import httpx
 import psutil
 import psycopg
 
-from tests.servers import needs, wait_for
+from tests.servers import bucket, needs, wait_for
 
 
 def free_ports(count):
@@ -121,8 +121,4 @@ class S3(_Service):
             return httpx.get(f"{self.url}/healthz").is_success
 
     def files(self):
-        """An fsspec file system."""
-        import s3fs
-
-        key, secret = (self.environment[name] for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"))
-        return s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=self.url, use_listings_cache=False)
+        return bucket(self.environment)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -48,6 +48,9 @@ class Settings(Limits):
     warm: bool = True
     fit_niceness: int = Field(10, ge=0, le=19)
 
+    workers: int = Field(1, ge=1, le=256)
+    database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://", repr=False)
+    artefacts: str | None = Field(None, pattern=r"^s3://[^/]", validate_default=True)
     dask_scheduler: str | None = None
     dask_wait_seconds: PositiveFloat = 60
     data_locations: Words = ()
@@ -61,12 +64,26 @@ class Settings(Limits):
     keep_versions: int = Field(5, ge=0)
     max_loaded_bytes: ByteSize | None = None
     max_queued_jobs: PositiveInt = 64
-    max_running_jobs: PositiveInt | None = None
+    max_running_jobs: int | None = Field(None, ge=0)
     max_concurrent_requests: PositiveInt = 1024
     max_requests_per_second: PositiveFloat = 50_000
 
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("artefacts")
+    @classmethod
+    def _with_the_database(cls, artefacts: str | None, others: ValidationInfo) -> str | None:
+        if "database_url" in others.data and bool(artefacts) != bool(others.data["database_url"]):
+            raise ValueError("set it to an s3:// location together with RECSERVE_DATABASE_URL, or set neither")
+        return artefacts
+
+    @field_validator("max_running_jobs")
+    @classmethod
+    def _someone_fits(cls, slots: int | None, others: ValidationInfo) -> int | None:
+        if slots == 0 and not others.data.get("database_url"):
+            raise ValueError("0 leaves the fits to other servers, which takes RECSERVE_DATABASE_URL")
+        return slots
 
     @property
     def has_keys(self) -> bool:

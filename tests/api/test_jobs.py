@@ -6,13 +6,14 @@ import psutil
 import pytest
 
 from tests.fits import ASYNC, answering, ended, fit, leftovers, ratings, start_endless
-from tests.servers import Server, ok, refused, wait_for
+from tests.servers import ok, refused, wait_for
+from tests.setups import SETUPS, running
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("jobs"), max_queued_jobs=3, max_running_jobs=2) as running:
-        yield running
+@pytest.fixture(scope="module", params=SETUPS)
+def server(tmp_path_factory, request):
+    with running(request.param, tmp_path_factory.mktemp("jobs"), request, max_queued_jobs=3, max_running_jobs=2) as one:
+        yield one
 
 
 def queue_quick(http, name, seed=0):
@@ -44,7 +45,7 @@ def test_progress_rises_and_cancelling_stops_the_work(server, http, name):
     assert ok(http.delete(path))["state"] == "cancelled"
     wait_for(lambda: all(child.status() != psutil.STATUS_RUNNING for child in server.fitters()))
     refused(http.get(f"/v1/models/{name}"), 404)
-    assert leftovers(server) == 0
+    wait_for(lambda: leftovers(server) == 0)
 
 
 def test_fits_of_one_name_run_in_order_while_other_names_pass(http, name):
@@ -73,17 +74,17 @@ def test_activate_outranks_the_fits_before_it(http, name):
 
 
 def test_deleting_a_name_cancels_its_fits(server, http, name):
-    running = start_endless(http, name)
+    endless = start_endless(http, name)
     assert "lfm" in refused(fit(http, name, 1), 409)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(http.put, f"/v1/lfm/{name}", json=ratings(5))
         wait_for(lambda: ok(http.get("/v1/jobs"))["jobs"][0]["state"] == "queued")
         assert http.delete(f"/v1/models/{name}").status_code == 204
         assert "deleted" in refused(waiting.result(), 409)
-    assert ok(http.get(running))["state"] == "cancelled"
+    assert ok(http.get(endless))["state"] == "cancelled"
     ok(fit(http, name, 7))
     assert answering(http, name) == (1, 7)
-    assert leftovers(server) == 0
+    wait_for(lambda: leftovers(server) == 0)
 
 
 def test_a_fit_whose_process_dies_fails_alone(server, http, name):
@@ -94,7 +95,7 @@ def test_a_fit_whose_process_dies_fails_alone(server, http, name):
     assert ended(http, path)["error"]["code"] == "fit_died"
     assert ok(http.get(f"/v1/lfm/{name}/recommend?user=0"))["version"] == 1
     assert ended(http, queue_quick(http, name))["result"]["version"] == 2
-    assert leftovers(server) == 0
+    wait_for(lambda: leftovers(server) == 0)
 
 
 def test_a_caller_can_wait_for_a_job_to_end(http, name):

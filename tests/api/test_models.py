@@ -8,6 +8,11 @@ from tests.fits import answering, ask, fit, leftovers, marked, versions
 from tests.servers import Server, ok, refused
 
 
+@pytest.fixture
+def server(any_server):
+    return any_server
+
+
 def test_a_refit_goes_live_and_activate_rolls_it_back(http, name):
     assert [fit(http, name, mark).status_code for mark in (10, 20)] == [201, 200]
     assert answering(http, name) == (2, 20)

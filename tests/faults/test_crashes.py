@@ -7,10 +7,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import psutil
 
 from tests.fits import answering, fit, leftovers, versions
 from tests.servers import Server, ok, wait_for
+from tests.services import gone
 
 KEPT = 2
 # Versions are in the order in which they were last live, which is the order in which they are pruned.
@@ -72,13 +72,6 @@ class Writer:
         for number in self.state["marks"]:
             ok(http.post(f"{model}/activate", json={"version": number}))
             assert answering(http, self.name) == (number, marks[number])
-
-
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_no_acknowledged_change_is_lost(tmp_path, pytestconfig):

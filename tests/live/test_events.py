@@ -11,6 +11,11 @@ TEA = {"user": "ann", "item": "tea"}
 AT_NOON = TEA | {"timestamp": "2026-03-01T12:00:00Z"}
 
 
+@pytest.fixture
+def server(any_server):
+    return any_server
+
+
 def counts(receipt):
     return receipt["accepted"], receipt["duplicates"]
 

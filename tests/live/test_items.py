@@ -8,6 +8,11 @@ FILMS = """movieId,title,genres,year,code,colour,released
 """
 
 
+@pytest.fixture
+def server(any_server):
+    return any_server
+
+
 def attributes(shop, item):
     return shop.get("items", item=item)["attributes"]
 

@@ -12,7 +12,7 @@ from recserve.service.live import journal, lists, recommenders
 from recserve.service.live.event_tables import read_put
 from recserve.service.live.report import report
 from recserve.settings import Settings
-from recserve.store.recommenders import block_starts
+from recserve.store import logs
 from tests.live.shops import purchases
 
 ROOM = 1 << 20
@@ -43,7 +43,7 @@ def test_the_least_recently_used_is_freed_and_keeps_its_events_and_counts(servic
     assert ROOM / 2 < service.registry.loaded_bytes() <= ROOM
     view = service.recommenders.get("first").view
     assert lists.popular(view, RecommenderPopular())["items"] == answer
-    service.recommenders.flush("first")
+    service.recommenders.counts.flush_all()
     assert report(view, service.store.database, 2)[0]["lists"] == 2
 
 
@@ -61,7 +61,7 @@ def test_small_blocks_are_joined_however_often_it_is_opened(service, monkeypatch
     view = service.recommenders.get("shop").view
     assert view.log.block(view.log.records, ["tea"]).column("user") == list(map(str, range(20)))
     with service.store.database.read() as connection:
-        assert len(block_starts(connection, view.usage.key)) < 10
+        assert len(logs.starts(connection, view.usage.key)) < 10
 
 
 def test_those_that_are_slow_to_open_are_opened_at_the_start(service, monkeypatch):
@@ -89,7 +89,7 @@ def test_many_that_are_due_do_not_fill_the_queue(service, monkeypatch):
     started = []
     for _ in range(10):
         for _ in range(3):
-            service.recommenders._refit(thorough=False)
+            service.refits.start_one()
         (job,) = [job for job in service.jobs.recent() if job["state"] == "queued"]
         started.append(service.jobs.cancel(job["id"])["model"])
     assert sorted(started) == [f"other{at}" for at in range(10)]

@@ -1,7 +1,8 @@
-"""Any run of writes, failed writes and restarts leaves the lists that a plain model of the rules gives."""
+"""Any run of writes, failed writes and restarts, in one process or several, leaves the lists of a plain model."""
 
 import math
 import operator
+import random
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -9,7 +10,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from recserve.data.reading import read_rows
 from recserve.errors import Invalid, NotFound
@@ -20,6 +21,7 @@ from recserve.service.live import journal, lists, records
 from recserve.service.live.event_tables import read_events
 from recserve.service.live.item_tables import read_items
 from recserve.settings import Settings
+from recserve.store.host import Host
 
 WEIGHTS = {"view": 1, "buy": 4, "dislike": -1}
 BOUNDS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
@@ -69,14 +71,20 @@ def names_in(conditions):
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, store, processes):
         super().__init__()
         self.folder, self.events, self.listed, self.deleted = TemporaryDirectory(), [], {}, set()
-        self.service = Service(Settings(models=self.folder.name))
+        self.store, self.memory = store, Host(processes - 1).memory
+        self.services = [self.open(seat, processes) for seat in range(processes)]
+        self.service, self.turns = self.services[0], random.Random(0)
         self.service.recommenders.put("shop", kept.RecommenderPut(event_weights=WEIGHTS, seen_events=["buy"]), None)
 
+    def open(self, seat, processes):
+        return Service(Settings(models=self.folder.name, **self.store), Host(processes - 1, seat, self.memory))
+
     def teardown(self):
-        self.service.close()
+        for service in self.services:
+            service.close()
         self.folder.cleanup()
 
     @property
@@ -95,7 +103,7 @@ class Machine(RuleBasedStateMachine):
     @rule(group=st.lists(st.lists(events, min_size=1, max_size=5), min_size=1, max_size=3), fails=st.booleans())
     def add_events(self, group, fails):
         if fails:
-            with patch("recserve.store.recommenders.link_blocks", side_effect=OSError), suppress(OSError):
+            with patch("recserve.store.logs.append", side_effect=OSError), suppress(OSError):
                 self.shop.add_events([self.upload(rows) for rows in group[::-1]])
         with patch.object(journal, "_LOOSE_BLOCKS", 2):
             receipts = self.shop.add_events([self.upload(rows) for rows in group])
@@ -146,7 +154,12 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def restart(self):
         self.service.close()
-        self.service = Service(Settings(models=self.folder.name))
+        seat = self.services.index(self.service)
+        self.service = self.services[seat] = self.open(seat, len(self.services))
+
+    @invariant()
+    def any_process_may_take_the_next_step(self):
+        self.service = self.turns.choice(self.services)
 
     @invariant()
     def the_log_is_the_plain_one(self):
@@ -202,5 +215,7 @@ class Machine(RuleBasedStateMachine):
             assert [accounts[entry["item"]]["rank"] for entry in entries] == list(range(1, len(entries) + 1))
 
 
-TestRules = Machine.TestCase
-TestRules.settings = settings(max_examples=25, stateful_step_count=30, deadline=None, derandomize=True, database=None)
+@pytest.mark.parametrize("processes", [1, 3])
+def test_rules(place, processes):
+    budget = settings(max_examples=15, stateful_step_count=40, deadline=None, derandomize=True, database=None)
+    run_state_machine_as_test(lambda: Machine(place(), processes), settings=budget)

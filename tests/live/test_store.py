@@ -18,7 +18,7 @@ from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelecti
 from recserve.service.core import Service
 from recserve.service.live.event_tables import read_put
 from recserve.settings import Settings
-from recserve.store import recommenders
+from recserve.store import logs
 from recserve.store.backup import back_up, restore
 from recserve.store.blocks import Block
 from recserve.store.disk import explain
@@ -122,7 +122,9 @@ def test_purging_leaves_no_id(service):
 
 def test_a_backup_holds_events_and_items(service, tmp_path):
     stored = add(service, purchases()).view
-    assert back_up(service.store.root, tmp_path / "backup.tar") == restore(tmp_path / "backup.tar", tmp_path / "new")
+    assert back_up(service.settings, tmp_path / "backup.tar") == restore(
+        tmp_path / "backup.tar", Settings(models=tmp_path / "new")
+    )
     restored = Service(Settings(models=tmp_path / "new"))
     view = restored.recommenders.get("shop").view
     assert (view.log.records.tobytes(), view.catalogue.ids) == (stored.log.records.tobytes(), stored.catalogue.ids)
@@ -149,7 +151,7 @@ def test_a_full_disk_refuses_events_and_loses_none(service, users):
 
 def test_an_import_that_a_crash_cut_short_is_swept(service):
     with service.store.database.write() as connection:
-        recommenders.add_block(connection, bytes(5000) + SECRET.encode())
+        logs.append(connection, -service.store.database.member, [(None, bytes(5000) + SECRET.encode())])
     service.close()
     Service(service.settings).close()
     assert holding(service.store.root, SECRET) == []

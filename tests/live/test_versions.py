@@ -1,11 +1,18 @@
 from types import SimpleNamespace
 
+import pytest
+
 from recserve.service.live.refits import Schedule
 from recserve.store import catalogue
 from recserve.store.artefacts import Artefact
-from recserve.store.folder import Store
+from recserve.store.whole import Store
 from tests.live.shops import GOODS, Shop, purchases
 from tests.servers import Server, ok, refused, wait_for
+
+
+@pytest.fixture
+def server(any_server):
+    return any_server
 
 
 def test_refits_come_by_themselves_and_wait_after_a_rollback(http, name):

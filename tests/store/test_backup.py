@@ -3,31 +3,31 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.fits import answering, fit, leftovers, versions
-from tests.servers import Server, command, ok
+from tests.servers import Server, command, ok, wait_for
 
 
-def test_a_backup_taken_during_refits_restores_whole(tmp_path):
-    archive = tmp_path / "backup.tar"
-    with Server(tmp_path / "live", keep_versions=1) as server, ThreadPoolExecutor() as pool:
+def test_a_backup_taken_during_refits_restores_whole(tmp_path, place):
+    archive, live, new, cut = tmp_path / "backup.tar", place(), place(), place()
+    with Server(tmp_path / "live", keep_versions=1, **live) as server, ThreadPoolExecutor() as pool:
         ok(fit(server.http, "still", 7))
         ok(fit(server.http, "busy", 1))
-        backup = pool.submit(command, "backup", archive, "--models", server.models)
+        backup = pool.submit(command, "backup", archive, "--models", server.models, **live)
         for mark in itertools.takewhile(lambda _: not backup.done(), itertools.count(2)):
             ok(fit(server.http, "busy", mark))
         assert backup.result().returncode == 0, backup.result().stderr
         ok(fit(server.http, "busy", 0))
-        assert leftovers(server) == 0
-    assert command("restore", archive, "--models", tmp_path / "restored").returncode == 0
-    with Server(tmp_path / "restored") as restored:
+        wait_for(lambda: leftovers(server) == 0)
+    assert command("restore", archive, "--models", tmp_path / "restored", **new).returncode == 0
+    with Server(tmp_path / "restored", **new) as restored:
         assert answering(restored.http, "still") == (1, 7)
         for number in versions(restored.http, "busy"):
             ok(restored.http.post("/v1/models/busy/activate", json={"version": number}))
             assert answering(restored.http, "busy") == (number, number)
-    assert "already holds" in command("restore", archive, "--models", tmp_path / "live").stderr
-    assert "already exists" in command("backup", archive, "--models", tmp_path / "live").stderr
+    assert "already holds" in command("restore", archive, "--models", tmp_path / "live", **live).stderr
+    assert "already exists" in command("backup", archive, "--models", tmp_path / "live", **live).stderr
     archive.write_bytes(archive.read_bytes()[:5000])
-    assert "not a whole" in command("restore", archive, "--models", tmp_path / "cut").stderr
-    assert not (tmp_path / "cut/catalogue.sqlite").exists()
+    assert "not a whole" in command("restore", archive, "--models", tmp_path / "cut", **cut).stderr
+    assert "holds no" in command("backup", tmp_path / "other.tar", "--models", tmp_path / "cut", **cut).stderr
 
 
 def test_restore_writes_nothing_outside_its_folder(tmp_path):

@@ -1,37 +1,38 @@
 import tempfile
-from pathlib import Path
+from contextlib import closing
 from uuid import uuid4
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from recserve.errors import Conflict, NotFound
+from recserve.settings import Settings
 from recserve.store import catalogue
 from recserve.store.artefacts import Artefact
-from recserve.store.database import Database
 from recserve.store.tables import metadata
+from recserve.store.whole import Store
 
 
-def migrated(folder):
-    database = Database(Path(folder) / "catalogue.sqlite")
-    database.migrate()
-    return database
+def migrated(folder, place):
+    store = Store.of(Settings(models=folder, **place()))
+    store.prepare()
+    return closing(store.database)
 
 
-def test_the_migrations_build_the_tables_that_the_code_uses(tmp_path):
-    with migrated(tmp_path).read() as connection:
+def test_the_migrations_build_the_tables_that_the_code_uses(tmp_path, place):
+    with migrated(tmp_path, place) as database, database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
-def test_a_catalogue_from_a_later_release_is_left_alone(tmp_path):
-    database = migrated(tmp_path)
-    with database.write() as connection:
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(Conflict, match="later release"):
-        database.migrate()
+def test_a_catalogue_from_a_later_release_is_left_alone(tmp_path, place):
+    with migrated(tmp_path, place) as database:
+        with database.write() as connection:
+            connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+        with pytest.raises(Conflict, match="later release"):
+            database.migrate()
 
 
 STEPS = st.tuples(
@@ -39,12 +40,11 @@ STEPS = st.tuples(
 )
 
 
-@settings(derandomize=True, max_examples=25, deadline=None, database=None)
-@given(st.lists(STEPS, min_size=5, max_size=25))
-def test_the_catalogue_follows_a_plain_model(steps):
+@settings(derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(steps=st.lists(STEPS, min_size=5, max_size=25))
+def test_the_catalogue_follows_a_plain_model(place, steps):
     stored, live = {"a": [], "b": []}, {}
-    with tempfile.TemporaryDirectory() as folder:
-        database = migrated(folder)
+    with tempfile.TemporaryDirectory() as folder, migrated(folder, place) as database:
         for step, name, number in steps:
             possible = {"add": True, "crash": False, "activate": number in stored[name], "delete": bool(stored[name])}[
                 step
@@ -66,7 +66,6 @@ def test_the_catalogue_follows_a_plain_model(steps):
             with database.read() as connection:
                 found = [(each.name, each.number, each.card["live"]) for each in catalogue.all_versions(connection)]
             assert found == [(name, number, live[name] == number) for name in "ab" for number in stored[name]]
-        database.close()
 
 
 def apply(connection, step, name, number):

@@ -21,10 +21,11 @@ def differences(then, now, place=""):
 
 
 @pytest.mark.parametrize("folder", sorted(FORMATS.iterdir()), ids=lambda folder: folder.name)
-def test_an_old_store_opens(folder, tmp_path):
-    assert command("restore", folder / "store.tar.xz", "--models", tmp_path).returncode == 0
+def test_an_old_store_opens(folder, tmp_path, place):
+    store = place()
+    assert command("restore", folder / "store.tar.xz", "--models", tmp_path, **store).returncode == 0
     recorded = [json.loads(line) for line in (folder / "answers.jsonl").read_text().splitlines()]
-    with Server(tmp_path) as server:
+    with Server(tmp_path, **store) as server:
         for each in recorded:
             assert differences(each["answer"], ask(server.http, *each["request"]), each["request"][1]) == []
         for card in recorded[-1]["answer"]["models"]:

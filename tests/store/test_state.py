@@ -5,6 +5,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from recserve.store.artefacts import Artefacts
+from recserve.store.files import Files
 from recserve.store.state import from_state, to_state
 
 
@@ -28,12 +29,13 @@ class Whole:
 
 def test_a_model_comes_back_with_its_types_and_names_no_class(tmp_path):
     model = Whole((Sparse(csr_array(np.eye(2, dtype="f4")), (2, "a")), None, Dense(np.arange(3))), [1, True, "1", 1.5])
-    artefacts = Artefacts(tmp_path)
+    (tmp_path / "artefacts").mkdir()
+    artefacts = Artefacts(Files(tmp_path))
     loaded = artefacts.read(artefacts.write("key", model), Whole)
     assert repr(loaded) == repr(model)
     assert loaded.parts[0].matrix.toarray().tolist() == [[1, 0], [0, 1]]
-    assert b"test_state" not in artefacts.path("key").read_bytes()
-    assert b"scipy" not in artefacts.path("key").read_bytes()
+    assert b"test_state" not in (tmp_path / "artefacts/key.joblib").read_bytes()
+    assert b"scipy" not in (tmp_path / "artefacts/key.joblib").read_bytes()
 
 
 def test_a_field_that_an_older_file_lacks_takes_its_default():

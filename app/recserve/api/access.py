@@ -4,10 +4,12 @@ import hashlib
 import hmac
 import ipaddress
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, MutableSequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
+from itertools import count
+from typing import Any
 
 from recserve.errors import Forbidden, RateLimited, Unauthorized
 from recserve.settings import Settings
@@ -43,8 +45,8 @@ class Caller:
 
     levels: set[Access]
     rate: float
-    _allowance: float = field(default=float("inf"), repr=False)
-    _counted: float = field(default=0.0, repr=False)
+    paid_until: MutableSequence[float] = field(default_factory=lambda: [0.0], repr=False)
+    """When the allowance would be full again. Workers share it without a lock, so two at once may count as one."""
 
     def require(self, access: Access) -> None:
         if access not in self.levels and Access.ADMIN not in self.levels:
@@ -52,26 +54,24 @@ class Caller:
 
     def spend(self) -> None:
         now = time.monotonic()
-        self._allowance = min(self._allowance + (now - self._counted) * self.rate, max(self.rate, 1))
-        self._counted = now
-        if self._allowance < 1:
+        paid = max(self.paid_until[0], now)
+        if paid - now > max(1 - 1 / self.rate, 0):
             limit = Settings.variable("max_requests_per_second")
             raise RateLimited(f"This key is past {self.rate:g} requests a second ({limit}). Send the request again.")
-        self._allowance -= 1
+        self.paid_until[0] = paid + 1 / self.rate
 
 
 class Gate:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, allowances: memoryview) -> None:
         self._origins = settings.cors_origins
-        self._anyone = Caller({Access.ADMIN}, settings.max_requests_per_second)
+        rate = settings.max_requests_per_second
+        places: Iterator[Any] = (allowances[at % len(allowances) :] for at in count())
+        self._anyone = Caller({Access.ADMIN}, rate, next(places))
         self._callers: dict[bytes, Caller] = {}
         scopes = {Access.ADMIN: settings.api_keys, Access.READ: settings.read_keys, Access.EVENTS: settings.event_keys}
         for level, keys in scopes.items():
             for key in keys:
-                caller = self._callers.setdefault(
-                    _digest(key.encode()), Caller(set(), settings.max_requests_per_second)
-                )
-                caller.levels.add(level)
+                self._callers.setdefault(_digest(key.encode()), Caller(set(), rate, next(places))).levels.add(level)
 
     def check_source(self, headers: Mapping[bytes, bytes]) -> None:
         """Without keys, keep other web sites from reaching this server through its user's browser."""

@@ -31,8 +31,8 @@ def create_app(core: Service, gate: Gate) -> FastAPI:
     )
     app.openapi = cache(lambda: document(GROUPS))  # type: ignore[method-assign]
     app.router.routes += console.ROUTES
-    app.state.metrics = Metrics(core)
     operations = [operation for group in GROUPS for operation in group.operations]
+    app.state.metrics = Metrics(core, [operation.id for operation in operations])
     app.add_middleware(Dispatcher, service=core, gate=gate, operations=operations)
     app.add_middleware(Envelope, gate=gate, metrics=app.state.metrics)
     if core.settings.cors_origins:

@@ -1,47 +1,92 @@
-"""Prometheus metrics. Labels are operation ids, statuses and job states, never anything that a caller chose."""
+"""Prometheus metrics of all of a server's processes. No label is anything that a caller chose."""
 
-from collections.abc import Iterator
-from functools import cache
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+import numpy as np
+import psutil
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
+from recserve.errors import Outage
 from recserve.service.core import Service
+from recserve.store.host import Fact
 
-_BUCKETS = (0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600)
+_BUCKETS = (0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600, float("inf"))
+# A series is a row of the process's tallies: its operation counted from 1, its status, its seconds, and the buckets.
+_SECONDS, _FIRST_BUCKET = 2, 3
+_WIDTH = _FIRST_BUCKET + len(_BUCKETS)
 
 
 class Metrics(Collector):
-    def __init__(self, service: Service) -> None:
-        self._service, self._registry = service, CollectorRegistry()
-        self._latency = Histogram(
-            "recserve_request_seconds",
-            "Time from request to answer.",
-            ("operation", "status"),
-            buckets=_BUCKETS,
-            registry=self._registry,
-        )
-        self._series = cache(self._latency.labels)
-        ProcessCollector(registry=self._registry)
+    def __init__(self, service: Service, operations: Sequence[str]) -> None:
+        self._service, self._host, self._registry = service, service.store.host, CollectorRegistry()
+        self._operations = ["", "other", *operations]
+        # A worker that replaces another goes on from its counts.
+        self._rows: dict[tuple[str, int], Any] = {key: row.data for key, row in self._series(self._host.seat)}
         self._registry.register(self)
 
     def observe(self, operation: str, status: int, seconds: float) -> None:
-        self._series(operation, status).observe(seconds)
+        if (row := self._rows.get((operation, status))) is None:
+            row = self._rows[operation, status] = self._table(self._host.seat)[len(self._rows)].data
+            row[1], row[0] = float(status), float(self._operations.index(operation))
+        row[_SECONDS] += seconds
+        row[_FIRST_BUCKET + bisect_left(_BUCKETS, seconds)] += 1
 
     def collect(self) -> Iterator[Metric]:
-        requests = CounterMetricFamily("recserve_requests", "Requests answered.", labels=("operation", "status"))
-        for sample in (sample for family in self._latency.collect() for sample in family.samples):
-            if sample.name.endswith("_count"):
-                requests.add_metric((sample.labels["operation"], sample.labels["status"]), sample.value)
+        yield from self._requests()
+        self._service.registry.publish_size()
+        totals = self._host.facts.sum(axis=0)
         ended = CounterMetricFamily("recserve_jobs", "Fits that ran, by how they ended.", labels=("state",))
-        for state in ("succeeded", "failed", "cancelled"):
-            ended.add_metric((state,), self._service.runner.ended[state])
-        registry = self._service.registry
-        yield from (requests, ended)
-        yield GaugeMetricFamily("recserve_jobs_unfinished", "Fits queued or running.", len(self._service.jobs))
-        yield GaugeMetricFamily("recserve_loaded_models", "Models in memory.", len(registry))
-        yield GaugeMetricFamily("recserve_loaded_model_bytes", "Their size.", registry.loaded_bytes())
+        for state in (Fact.SUCCEEDED, Fact.FAILED, Fact.CANCELLED):
+            ended.add_metric((state.name.lower(),), totals[state])
+        yield ended
+        reachable = False
+        with suppress(Outage):
+            unfinished, reachable = len(self._service.jobs.unfinished()), True
+            yield GaugeMetricFamily("recserve_jobs_unfinished", "Fits queued or running.", unfinished)
+        yield GaugeMetricFamily("recserve_database_up", "Whether the catalogue can be read.", reachable)
+        yield GaugeMetricFamily("recserve_loaded_models", "Models in memory.", totals[Fact.LOADED_MODELS])
+        yield GaugeMetricFamily("recserve_loaded_model_bytes", "Their size.", totals[Fact.LOADED_BYTES])
+        yield from self._usage()
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
+
+    def _requests(self) -> Iterator[Metric]:
+        sums: dict[tuple[str, int], np.ndarray] = defaultdict(lambda: np.zeros(_WIDTH))
+        for seat in range(self._host.workers + 1):
+            for key, row in self._series(seat):
+                sums[key] += row
+        labels = "operation", "status"
+        latency = HistogramMetricFamily("recserve_request_seconds", "Time from request to answer.", labels=labels)
+        requests = CounterMetricFamily("recserve_requests", "Requests answered.", labels=labels)
+        for (operation, status), row in sums.items():
+            counts = row[_FIRST_BUCKET:].cumsum()
+            buckets = list(zip(map(floatToGoString, _BUCKETS), counts, strict=True))
+            latency.add_metric((operation, str(status)), buckets, row[_SECONDS])
+            requests.add_metric((operation, str(status)), counts[-1])
+        yield from (latency, requests)
+
+    def _usage(self) -> Iterator[Metric]:
+        memory, seconds = 0, 0.0
+        for pid in filter(None, self._host.facts[:, Fact.PID].tolist()):
+            with suppress(psutil.NoSuchProcess):
+                process = psutil.Process(int(pid))
+                memory, seconds = memory + process.memory_info().rss, seconds + sum(process.cpu_times()[:2])
+        yield GaugeMetricFamily("process_resident_memory_bytes", "Memory, without that of fits.", memory)
+        yield CounterMetricFamily("process_cpu_seconds", "Processor time, without that of fits.", seconds)
+
+    def _table(self, seat: int) -> np.ndarray:
+        return self._host.tallies[seat].reshape(-1, _WIDTH)
+
+    def _series(self, seat: int) -> Iterator[tuple[tuple[str, int], np.ndarray]]:
+        for row in self._table(seat):
+            if not row[0]:
+                return
+            yield (self._operations[int(row[0])], int(row[1])), row

@@ -32,14 +32,24 @@ def serve(
     host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
     port: Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")] = None,
     models: Models = None,
+    workers: Annotated[int | None, typer.Option(help="Processes that answer requests.", show_default="1")] = None,
     demo: Annotated[bool | None, typer.Option("--demo", help="Fit a demo on real film ratings at start.")] = None,
 ) -> None:
     """Start the service. Each option is also a RECSERVE_* environment variable."""
-    settings = _settings(host=host, port=port, models=models, demo=demo)
-    from recserve.api.server import serve
+    settings = _settings(host=host, port=port, models=models, workers=workers, demo=demo)
+    from recserve.api.launch import serve
 
     if not serve(settings):
         raise typer.Exit(1)
+
+
+@commands.command(rich_help_panel="Server")
+def worker(models: Models = None) -> None:
+    """Run the fits of the replicas at RECSERVE_DATABASE_URL, without serving."""
+    settings = _settings(models=models)
+    from recserve.api.launch import work
+
+    work(settings)
 
 
 @commands.command(rich_help_panel="Server")
@@ -55,15 +65,15 @@ def backup(archive: Annotated[Path, typer.Argument(help="The tar file to create.
     """Copy everything stored into one file. Safe while the server runs."""
     from recserve.store.backup import back_up
 
-    _report("Backed up", *back_up(_settings(models=models).models, archive))
+    _report("Backed up", *back_up(_settings(models=models), archive))
 
 
 @commands.command(rich_help_panel="Server")
 def restore(archive: Annotated[Path, typer.Argument(exists=True, dir_okay=False)], models: Models = None) -> None:
-    """Unpack a backup into a folder that holds no models yet."""
+    """Unpack a backup into a folder, or the database at RECSERVE_DATABASE_URL, that holds no models yet."""
     from recserve.store.backup import restore
 
-    _report("Restored", *restore(archive, _settings(models=models).models))
+    _report("Restored", *restore(archive, _settings(models=models)))
 
 
 def _report(done: str, versions: int, faults: list[str]) -> None:

@@ -20,6 +20,9 @@ class RecommenderSettings(Request):
     refit: Literal["auto", "manual"] = Field("auto", description="Whether to refit as events accumulate.")
     holdout: float = Field(0, ge=0, le=1, description="The share of users who get popular items, for the report.")
 
+    def weighs_unlike(self, other: "RecommenderSettings") -> bool:
+        return (self.event_weights, self.seen_events) != (other.event_weights, other.seen_events)
+
 
 class RecommenderEventTable(TableRequest):
     event_id_column: str | None = Field(None, description="The id that makes an event safe to send again.")

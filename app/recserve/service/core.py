@@ -1,55 +1,107 @@
 """The service's parts, put together, started and stopped."""
 
 import logging
-import threading
+import os
 from concurrent.futures import ThreadPoolExecutor
 
-from recserve.errors import Cancelled
 from recserve.kernels.pool import thread_count, use_threads
 from recserve.service.jobs import Jobs
+from recserve.service.live import counts
 from recserve.service.live.recommenders import Recommenders
+from recserve.service.live.refits import Refits
 from recserve.service.live.snapshot import FAMILY_NAME
 from recserve.service.memory import loaded_memory, total_memory, within_memory
-from recserve.service.models import Models
+from recserve.service.models import Models, deleted
 from recserve.service.registry import Registry
 from recserve.service.runner import Runner
+from recserve.service.upkeep import Upkeep
 from recserve.service.warming import warm_kernels
 from recserve.settings import Settings
-from recserve.store.folder import Store
+from recserve.store import logs, queue, recommenders
+from recserve.store.host import Fact, Host
+from recserve.store.whole import Store
 
 log = logging.getLogger("recserve")
 
+_FLUSH_SECONDS, _SWEEP_SECONDS = 5, 600
+# A file this old that has no row is not about to get one.
+_ORPHAN_SECONDS = 3600
+
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, host: Host | None = None, *, serves: bool = True) -> None:
+        """One that `serves` no queries only runs jobs, and keeps no model in memory."""
         use_threads(settings.threads)
         settings = self.settings = within_memory(settings, total_memory())
-        self.store = Store(settings.models)
+        self.store = Store.of(settings, host)
         self.store.open()
-        self.registry = Registry(self.store, loaded_memory(settings))
+        self.store.host.own[Fact.PID] = os.getpid()
+        self.registry = Registry(self.store, loaded_memory(settings), serves)
         self.jobs = Jobs(self.store, settings)
-        self.jobs.recover()
-        self.recommenders = Recommenders(self.store, self.jobs, self.registry)
+        self.recommenders = Recommenders(self.store, self.registry)
+        self.refits = Refits(self.store.database, self.jobs)
         self.models = Models(self.store, self.registry, settings.keep_versions, {FAMILY_NAME: self.recommenders})
         self.runner = Runner(self.store, self.models, self.jobs, settings)
         self.compute = ThreadPoolExecutor(thread_count(), thread_name_prefix="query")
         """For queries too large to answer on the event loop."""
-        self.ready = threading.Event()
+        self._upkeep = Upkeep()
+        if self.store.host.seat == 0 and not self.store.remote:
+            # No other process is running yet, so whatever is unfinished was left by a crash.
+            self._recover()
+            self._sweep(age=None)
 
     def start(self) -> None:
         """Start taking jobs, and load what is slow to load. Requests work meanwhile, but may wait for it."""
         self.runner.start()
-        self.recommenders.start()
-        if self.settings.warm:
+        self._start_upkeep()
+        if self.settings.warm and self.registry.serves:
             log.info("loading kernels; the first start compiles them, which takes a few minutes")
             warm_kernels()
             self.recommenders.open_largest()
 
+    @property
+    def ready(self) -> bool:
+        """Whether the whole server has warmed up, and this process too, and it is not stopping."""
+        host = self.store.host
+        return bool(host.facts[0, Fact.READY] and host.own[Fact.READY]) and not self.jobs.closed
+
     def delete(self, name: str, purge: bool = False) -> None:
         for job in self.models.delete(name, purge):
-            self.jobs.settle(job.id, Cancelled(f"The fit was cancelled, because {name!r} was deleted."))
+            self.jobs.settle(job.id, deleted(name))
 
     def close(self) -> None:
+        self._upkeep.stop()
         self.compute.shutdown(wait=False, cancel_futures=True)
         self.recommenders.close()
         self.store.close()
+
+    def _start_upkeep(self) -> None:
+        upkeep, host = self._upkeep, self.store.host
+        upkeep.every(1, self._lead)
+        upkeep.every(_FLUSH_SECONDS, self.recommenders.counts.flush_all)
+        # Recommenders grow as they are written to.
+        upkeep.every(_FLUSH_SECONDS, self.registry.trim)
+        upkeep.every(_FLUSH_SECONDS, self.store.remove)
+        if self.store.database.shared:
+            upkeep.on_news(host, queue.TOPIC, self.jobs.look, 1)
+            upkeep.every(0.25, self.jobs.store_progress)
+            upkeep.every(0.5, self.registry.refresh)
+            upkeep.every(0.5, self.recommenders.refresh)
+        if self.store.database.shared and host.seat == 0:
+            upkeep.every(_SWEEP_SECONDS, self._sweep)
+        if host.seat:
+            upkeep.on_news(host, counts.TOPIC, self.recommenders.counts.flush_if_asked, 1)
+
+    def _lead(self) -> None:
+        if self.runner.slots and self.store.database.leads():
+            if self.store.database.shared:
+                self._recover()
+            self.refits.start_one()
+
+    def _recover(self) -> None:
+        self.jobs.recover()
+        logs.undo_abandoned_imports(self.store.database)
+
+    def _sweep(self, age: float | None = _ORPHAN_SECONDS) -> None:
+        recommenders.finish_deletions(self.store.database)
+        self.store.sweep(age)

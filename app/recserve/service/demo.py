@@ -38,7 +38,7 @@ def install_demo(service: Service) -> str:
     events = _table(ratings, "userId", "movieId", "rating", "timestamp")
     service.recommenders.put(NAME, *read_put(events, RecommenderPut(), None))
     with suppress(Cancelled):
-        service.jobs.submit(NAME, FAMILY_NAME, service.recommenders.explicit_fit(NAME), detached=True).card.result()
+        service.jobs.submit(NAME, FAMILY_NAME, service.refits.explicit_fit(NAME), detached=True).card.result()
     return _QUERY
 
 

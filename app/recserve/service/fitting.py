@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 from typing import Any
 
 import orjson
@@ -14,8 +14,8 @@ from recserve.service.keepers import KeptFamily
 from recserve.service.placing import fit_kept, fit_submission
 from recserve.settings import Settings
 from recserve.store.artefacts import Artefact
-from recserve.store.folder import Store
 from recserve.store.queue import now
+from recserve.store.whole import Store
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,6 @@ class Task:
     name: str
     family: str
     submission: Submission
-    root: Path
-    """The store's folder."""
     key: str
 
 
@@ -35,18 +33,23 @@ class Outcome:
     """With `promoted` if the family chooses whether its versions go live."""
 
 
+@cache
+def _store(settings: Settings) -> Store:
+    return Store.of(settings)
+
+
 def run_fit(task: Task, settings: Settings, progress: Progress) -> Outcome:
     started, family = time.perf_counter(), FAMILIES[task.family]
     working = progress.part(0.0, 0.97, "reading")
     kept = family if isinstance(family, KeptFamily) else None
     if kept:
         request = task.submission.request(family.request, settings)
-        source = kept.read(task.root, task.name)
+        source = kept.read(_store(settings), task.name)
         fitted = fit_kept(kept, source, request, settings, working)
     else:
         fitted = fit_submission(family, task.submission, settings, working)
     progress.part(0.97, 1.0, "storing")
-    artefact = Store(task.root).artefacts.write(task.key, fitted.model)
+    artefact = _store(settings).artefacts.write(task.key, fitted.model)
     card = {
         "created_at": now(),
         "fit_seconds": round(time.perf_counter() - started, 3),

@@ -1,61 +1,64 @@
-"""The queue of fits as requests see it: submit, watch, cancel."""
+"""The queue of fits: submit, take, watch, cancel. Its rows are the truth, and other processes may change them."""
 
 import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from recserve.errors import Cancelled, RecserveError, Unavailable
-from recserve.schemas.problems import to_problem
+from recserve.schemas.problems import from_problem, to_problem
 from recserve.service.intake import Submission
 from recserve.settings import Settings
 from recserve.store import queue
 from recserve.store.disk import sync
-from recserve.store.folder import Store
+from recserve.store.whole import Store
 
 _MOST_ATTEMPTS = 2
+_INTERRUPTED = "The server stopped before this fit finished. Send it again.", "interrupted"
+
+Ending = dict[str, Any] | RecserveError
+"""A card, or why there is none."""
 
 
 @dataclass
 class Ticket:
-    """What this process knows of an unfinished job, beyond its row."""
+    """A job whose end this process waits for."""
 
     id: str
     card: Future[dict[str, Any]] = field(default_factory=Future)
+
+
+@dataclass
+class Run:
+    """This process's attempt at a job."""
+
+    job: queue.Job
+    key: str
     cancelled: threading.Event = field(default_factory=threading.Event)
     progress: float = 0.0
     stage: str = "starting"
+    stored: tuple[float, str] | None = None
 
     def report(self, fraction: float, stage: str) -> None:
-        self.progress, self.stage = max(self.progress, fraction), stage
+        self.progress, self.stage = max(self.progress, round(fraction, 4)), stage
 
 
 class Jobs:
     def __init__(self, store: Store, settings: Settings) -> None:
-        self._store, self._capacity = store, settings.max_queued_jobs
+        self._store, self._database, self._capacity = store, store.database, settings.max_queued_jobs
         self._tickets: dict[str, Ticket] = {}
+        self.runs: dict[str, Run] = {}
+        """By the key of their artefact."""
         self.changed = threading.Condition()
         """Notified when a job may have become ready to run."""
-        self.closed = False
+        self._may_run, self.closed = True, False
 
-    def recover(self) -> None:
-        """Deal with the jobs that the last server left. One that was accepted with a 202 is tried once more."""
-        ended = RecserveError("The server stopped before this fit finished. Send it again.", "interrupted")
-        with self._store.database.write(urgent=True) as connection:
-            for job in queue.unfinished(connection):
-                if job.detached and job.attempts < _MOST_ATTEMPTS and self._input(job.id).exists():
-                    queue.change(connection, job.id, state="queued")
-                    self._tickets[job.id] = Ticket(job.id)
-                else:
-                    queue.finish(connection, job.id, "failed", error=to_problem(ended))
-                    self._input(job.id).unlink(missing_ok=True)
-
-    def check_room(self) -> None:
+    def check_room(self, unfinished: int | None = None) -> None:
+        """Without the store's count, it goes by the jobs that this process waits for."""
         if self.closed:
             raise Unavailable("The server is stopping. Send the fit again when it is back.")
-        if len(self._tickets) >= self._capacity:
+        if (len(self._tickets) if unfinished is None else unfinished) >= self._capacity:
             raise Unavailable(
                 f"{self._capacity} fits are already waiting or running ({Settings.variable('max_queued_jobs')}). "
                 "Send this one again when some have finished.",
@@ -65,7 +68,7 @@ class Jobs:
     def submit(self, name: str, family: str, submission: Submission, *, detached: bool) -> Ticket:
         """Queue a fit, taking over the submission's file. A `detached` one survives a restart once this returns."""
         ticket = Ticket(uuid4().hex)
-        stored = self._input(ticket.id)
+        stored = self._store.files.path(queue.input_name(ticket.id))
         try:
             if submission.file:
                 submission.file.rename(stored)
@@ -73,88 +76,189 @@ class Jobs:
                 stored.write_bytes(submission.body)
             if detached:
                 sync(stored)
+            self._store.files.publish(queue.input_name(ticket.id))
             with self.changed:
-                self.check_room()
-                with self._store.database.write() as connection:
+                with self._database.write() as connection:
+                    self.check_room(len(queue.unfinished(connection)))
                     queue.check_name(connection, name, family)
                     described = {"fields": submission.fields, "filename": submission.filename}
-                    queue.add(connection, ticket.id, name, family, described, detached=detached)
-                    self._tickets[ticket.id] = ticket
-                self.changed.notify_all()
+                    waiter = None if detached else self._database.member
+                    queue.add(connection, ticket.id, name, family, described, waiter)
+                self._tickets[ticket.id] = ticket
+                self._wake()
         except BaseException:
-            self._tickets.pop(ticket.id, None)
-            stored.unlink(missing_ok=True)
+            self._store.remove([queue.input_name(ticket.id)])
             raise
         return ticket
 
-    def claim(self) -> tuple[queue.Job, Ticket, Submission] | None:
+    def claim(self) -> Run | None:
         """Take the next job that may run. Call it while holding `changed`."""
-        if self.closed or not self._tickets:
+        if self.closed or not self._may_run:
             return None
-        with self._store.database.write(urgent=True) as connection:
-            if job := queue.claim(connection):
-                return job, self._tickets[job.id], Submission(**job.submission, file=self._input(job.id))
-        return None
+        with self._database.write(urgent=True) as connection:
+            waiting = queue.unfinished(connection)
+            job = queue.next_to_run(waiting)
+            run = Run(job, queue.start(connection, job, self._database.member)) if job else None
+        self._may_run = bool(run) and sum(each.state == "queued" for each in waiting) > 1
+        if run:
+            self.runs[run.key] = run
+        return run
 
-    def settle(self, id: str, outcome: dict[str, Any] | RecserveError, *, keep_input: bool = False) -> None:
+    def release(self, run: Run) -> None:
+        """Its work has stopped."""
+        with self.changed:
+            del self.runs[run.key]
+            self.changed.notify_all()
+
+    def fail(self, run: Run, error: RecserveError) -> None:
+        job = run.job
+        with self._database.write(urgent=True) as connection:
+            current = queue.find(connection, job.id)
+            if current is None or current.artefact != run.key:
+                return
+            ended = queue.finish(connection, job.id, "failed", error=to_problem(error))
+            # A caller who waits gets the error itself, and a refused request stores nothing.
+            if ended and job.waiter == self._database.member:
+                queue.forget(connection, job.id)
+        self.settle(job.id, error)
+
+    def cancel(self, id: str) -> dict[str, Any]:
+        error = Cancelled("The fit was cancelled.")
+        with self._database.write(urgent=True) as connection:
+            stopped = queue.finish(connection, id, "cancelled", error=to_problem(error))
+        if stopped:
+            self.settle(id, error)
+        return self.get(id)
+
+    def settle(self, id: str, ending: Ending, *, keep_input: bool = False) -> None:
         """Stop the work of a job whose row has left the running state, and answer whoever waits for it."""
         with self.changed:
             ticket = self._tickets.pop(id, None)
-            self.changed.notify_all()
-        if ticket is None:
-            return
-        ticket.cancelled.set()
+            for run in self.runs.values():
+                if run.job.id == id:
+                    run.cancelled.set()
+            self._wake()
         if not keep_input:
-            self._input(id).unlink(missing_ok=True)
-        if ticket.card.set_running_or_notify_cancel():
-            if isinstance(outcome, RecserveError):
-                ticket.card.set_exception(outcome)
+            self._store.remove([queue.input_name(id)])
+        if ticket and ticket.card.set_running_or_notify_cancel():
+            if isinstance(ending, RecserveError):
+                ticket.card.set_exception(ending)
             else:
-                ticket.card.set_result(outcome)
+                ticket.card.set_result(ending)
 
-    def cancel(self, id: str) -> dict[str, Any]:
-        with self._store.database.write(urgent=True) as connection:
-            stopped = queue.finish(connection, id, "cancelled")
-        if stopped:
-            self.settle(id, Cancelled("The fit was cancelled."))
-        return self.get(id)
+    def look(self) -> None:
+        """Learn what other processes have done to the queue."""
+        with self.changed, self._database.read() as connection:
+            awaited = list(self._tickets)
+            rows = queue.among(connection, {*awaited, *(run.job.id for run in self.runs.values())})
+            for run in self.runs.values():
+                row = rows.get(run.job.id)
+                if row is None or row.artefact != run.key or row.state != "running":
+                    run.cancelled.set()
+            waiting = queue.unfinished(connection)
+            # Taken in a commit whose answer was lost.
+            lost = [job for job in waiting if job.runner == self._database.member and job.artefact not in self.runs]
+            if queue.next_to_run(waiting):
+                self._wake()
+        for job in lost:
+            with self._database.write() as connection:
+                queue.put_back(connection, job, counts=False)
+        for id in awaited:
+            if (row := rows.get(id)) is None or row.state not in queue.UNFINISHED:
+                self._settle_as(id, row)
 
-    def suspend(self) -> None:
-        """Give up every job because the server is stopping. Detached ones run again at the next start."""
-        stopping = Unavailable("The server stopped before this fit finished. Send it again.", "interrupted")
-        with self._store.database.write(urgent=True) as connection:
-            left = queue.unfinished(connection)
-            for job in left:
-                if not job.detached:
-                    queue.forget(connection, job.id)
-                elif job.state == "running":
-                    queue.change(connection, job.id, state="queued", attempts=job.attempts - 1)
-        for job in left:
-            self.settle(job.id, stopping, keep_input=job.detached)
+    def store_progress(self) -> None:
+        for run in self.runs.copy().values():
+            if (latest := (run.progress, run.stage)) != run.stored:
+                with self._database.write() as connection:
+                    queue.report(connection, run.key, *latest)
+                run.stored = latest
+
+    def recover(self) -> None:
+        """Deal with the jobs of processes that died. Each is tried once more, unless its caller went with them."""
+        with self._database.read() as connection:
+            waiting = queue.unfinished(connection)
+        members = {member for job in waiting for member in (job.waiter, job.runner) if member}
+        gone = self._database.gone(members) if members else set()
+        for job in waiting:
+            deserted = not job.detached and (job.waiter is None or job.waiter in gone)
+            stalled = job.state == "running" and (job.runner is None or job.runner in gone)
+            if stalled and not deserted and job.attempts < _MOST_ATTEMPTS:
+                with self._database.write(urgent=True) as connection:
+                    queue.put_back(connection, job, counts=True)
+            elif stalled or deserted:
+                with self._database.write(urgent=True) as connection:
+                    ended = queue.finish(connection, job.id, "failed", error=to_problem(RecserveError(*_INTERRUPTED)))
+                self._store.remove([queue.input_name(job.id)] if ended else [])
+
+    def close(self, grace: float) -> None:
+        """Take no more jobs. Those under way get `grace` seconds, and then go back to the queue or their callers."""
+        with self.changed:
+            self.closed = True
+            self.changed.notify_all()
+            self.changed.wait_for(lambda: not self.runs and not (self._database.shared and self._tickets), grace)
+            ids, forgotten = {*self._tickets, *(run.job.id for run in self.runs.values())}, set()
+        try:
+            with self._database.write(urgent=True) as connection:
+                rows = queue.among(connection, ids)
+                for job in queue.unfinished(connection):
+                    if job.waiter == self._database.member:
+                        queue.forget(connection, job.id)
+                        forgotten.add(job.id)
+                    elif job.runner == self._database.member:
+                        queue.put_back(connection, job, counts=False)
+            for id, row in rows.items():
+                if row.state not in queue.UNFINISHED:
+                    self._settle_as(id, row)
+        finally:
+            for id in ids:
+                self.settle(id, Unavailable(*_INTERRUPTED), keep_input=id not in forgotten)
 
     def get(self, id: str) -> dict[str, Any]:
-        with self._store.database.read() as connection:
-            return self._view(queue.get(connection, id))
+        with self._database.read() as connection:
+            job = queue.get(connection, id)
+        self._heed(job)
+        return self._view(job)
 
     def ending(self, id: str) -> Future[dict[str, Any]] | None:
         """What completes when the job ends, or None if it already has."""
-        ticket = self._tickets.get(id)
-        return ticket.card if ticket else None
+        with self.changed, self._database.read() as connection:
+            if queue.get(connection, id).state in queue.UNFINISHED and not self.closed:
+                return self._tickets.setdefault(id, Ticket(id)).card
+        return None
 
     def recent(self) -> list[dict[str, Any]]:
-        with self._store.database.read() as connection:
+        with self._database.read() as connection:
             return [self._view(job) for job in queue.recent(connection)]
 
-    def __len__(self) -> int:
-        return len(self._tickets)
+    def unfinished(self, name: str | None = None) -> list[queue.Job]:
+        with self._database.read() as connection:
+            return queue.unfinished(connection, name)
+
+    def _wake(self) -> None:
+        self._may_run = True
+        self.changed.notify_all()
+
+    def _settle_as(self, id: str, ended: queue.Job | None) -> None:
+        if ended is None or not (ended.result or ended.error):
+            return self.settle(id, Cancelled("The fit was cancelled, or its model deleted."))
+        self._heed(ended)
+        if ended.state == "failed" and ended.waiter == self._database.member:
+            with self._database.write(urgent=True) as connection:
+                queue.forget(connection, id)
+        return self.settle(id, ended.result or from_problem(ended.error))
+
+    def _heed(self, job: queue.Job) -> None:
+        """Whoever is told here that a fit is done must find its version here, even if the news is still on its way."""
+        if self._database.shared and job.state == "succeeded":
+            self._database.host.ring(job.name)
 
     def _view(self, job: queue.Job) -> dict[str, Any]:
         progress, stage = float(job.state != "queued"), job.state
-        if job.state == "running" and (ticket := self._tickets.get(job.id)):
-            progress, stage = round(ticket.progress, 4), ticket.stage
+        if job.state == "running":
+            # With several processes each goes by the row, so that progress never seems to fall.
+            run = None if self._database.shared else self.runs.get(job.artefact)
+            progress, stage = (run.progress, run.stage) if run else (job.progress or 0.0, job.stage or "starting")
         view = {"id": job.id, "model": job.name, "state": job.state, "progress": progress, "stage": stage}
-        ends = {"result": job.result, "error": job.error}
+        ends = {"result": job.result, "error": job.state == "failed" and job.error}
         return view | {"created_at": job.created_at} | {key: value for key, value in ends.items() if value}
-
-    def _input(self, id: str) -> Path:
-        return self._store.inputs / id

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection
@@ -11,14 +10,15 @@ from sqlalchemy import Connection
 from recserve.families.base import Family
 from recserve.store.catalogue import Version
 from recserve.store.queue import Job
+from recserve.store.whole import Store
 
 Card = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class KeptFamily(Family):
-    read: Callable[[Path, str], Any]
-    """`read(store's folder, name)` gives what `fit` takes in place of a table."""
+    read: Callable[[Store, str], Any]
+    """`read(store, name)` gives what `fit` takes in place of a table."""
     promotes: Callable[..., bool]
     """`promotes(what was read, request, fitted)` says whether the new version should go live."""
 

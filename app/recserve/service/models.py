@@ -8,15 +8,20 @@ from typing import Any
 from sqlalchemy import Connection
 
 from recserve.errors import Cancelled, Conflict, Damaged
+from recserve.schemas.problems import to_problem
 from recserve.service.families import FAMILIES
 from recserve.service.fitting import Outcome
 from recserve.service.keepers import Card, Keeper
 from recserve.service.registry import Registry
 from recserve.store import catalogue, queue
 from recserve.store.catalogue import Version
-from recserve.store.folder import Store
+from recserve.store.whole import Store
 
 _NO_KEEPER = Keeper()
+
+
+def deleted(name: str) -> Cancelled:
+    return Cancelled(f"The fit was cancelled, because {name!r} was deleted.")
 
 
 class Models:
@@ -43,7 +48,11 @@ class Models:
         with self._switching(keeper if wanted else _NO_KEEPER, job.name, model) as serve:
             with self._store.database.write() as connection:
                 current = queue.find(connection, job.id)
-                if current is None or current.state != "running":
+                ours = current is not None and current.artefact == outcome.artefact.key
+                if current and ours and current.state == "succeeded":
+                    # This is the second try at a commit whose answer was lost.
+                    return current.result
+                if current is None or not ours or current.state != "running":
                     raise Cancelled("The fit was cancelled.")
                 live = wanted and not current.outranked
                 card = outcome.card | {"promoted": live} if "promoted" in outcome.card else outcome.card
@@ -54,7 +63,7 @@ class Models:
                 queue.finish(connection, job.id, "succeeded", result=card)
             if live:
                 serve(version)
-        self._remove_files(pruned)
+        self._store.remove_versions(pruned)
         return card
 
     def activate(self, name: str, number: int) -> Card:
@@ -64,12 +73,13 @@ class Models:
         try:
             model = self._registry.load(version)
         except Damaged:
-            self._check_kept(version)
+            with self._store.database.read() as connection:
+                _check_kept(connection, version)
             raise
         with self._switching(keeper, name, model) as serve:
-            self._check_kept(version)
             version = replace(version, card=version.card | {"live": True})
             with self._store.database.write(urgent=True) as connection:
+                _check_kept(connection, version)
                 catalogue.set_live(connection, name, number)
                 queue.outrank(connection, name)
                 keeper.activated(connection, name)
@@ -83,7 +93,7 @@ class Models:
             if version.card["live"]:
                 raise Conflict(f"Version {number} of {name!r} is live. Activate another one first.", "version_is_live")
             catalogue.delete_versions(connection, [version])
-        self._remove_files([version])
+        self._store.remove_versions([version])
 
     def delete(self, name: str, purge: bool) -> list[queue.Job]:
         """Delete every version and cancel the name's fits, which are returned."""
@@ -98,12 +108,12 @@ class Models:
                 keeper.deleted(connection, name, purge)
                 fits = queue.unfinished(connection, name)
                 for job in fits:
-                    queue.finish(connection, job.id, "cancelled")
+                    queue.finish(connection, job.id, "cancelled", error=to_problem(deleted(name)))
                 queue.forget_results(connection, name)
                 first_fit_pending = fits and held_by is None
                 doomed = [] if first_fit_pending else catalogue.delete_model(connection, name)
             self._registry.drop(name)
-            self._remove_files(doomed)
+            self._store.remove_versions(doomed)
         return fits
 
     @contextmanager
@@ -126,11 +136,8 @@ class Models:
     def _card(self, connection: Connection, version: Version) -> Card:
         return self._keeper(version.family).describe(connection, version.card)
 
-    def _check_kept(self, version: Version) -> None:
-        """Refuse a version that was deleted since it was looked up."""
-        with self._store.database.read() as connection:
-            if catalogue.version(connection, version.name, version.number).artefact != version.artefact:
-                raise catalogue.unknown_model(version.name)
 
-    def _remove_files(self, versions: list[Version]) -> None:
-        self._store.remove(version.artefact.key for version in versions)
+def _check_kept(connection: Connection, version: Version) -> None:
+    """Refuse a version that was deleted since it was looked up."""
+    if catalogue.version(connection, version.name, version.number).artefact != version.artefact:
+        raise catalogue.unknown_model(version.name)

@@ -2,14 +2,16 @@
 
 import itertools
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from recserve.errors import Damaged
+from recserve.errors import Damaged, NotFound, Outage, RecserveError
 from recserve.service.families import FAMILIES
 from recserve.store import catalogue
 from recserve.store.catalogue import Version
-from recserve.store.folder import Store
+from recserve.store.host import Fact
+from recserve.store.whole import Store
 
 # Lookup tables built on first use, and Python's own objects, come on top of a model's arrays.
 _OVERHEAD_BYTES = 64 << 10
@@ -29,14 +31,19 @@ class Live:
     last_used: int = 0
     paces: dict[str, tuple[float, int]] = field(default_factory=dict)
     """For each kind of query, the seconds that the last one took and its size."""
+    heard: float = 0.0
+    """Its name's token when it was last compared with the store."""
+    behind: bool = False
+    """That failed in an outage. It goes on answering, and is compared again in the background."""
+    sharers: int = 1
 
     def size(self) -> int:
-        return self.version.artefact.size + _OVERHEAD_BYTES
+        return self.version.artefact.size // self.sharers + _OVERHEAD_BYTES
 
 
 class Registry:
-    def __init__(self, store: Store, capacity: int) -> None:
-        self._store, self.capacity = store, capacity
+    def __init__(self, store: Store, capacity: int, serves: bool = True) -> None:
+        self._store, self._host, self.capacity, self.serves = store, store.host, capacity, serves
         self._live: dict[str, Live] = {}
         self._held: dict[str, Resident] = {}
         self._clock = itertools.count(1)
@@ -45,41 +52,40 @@ class Registry:
         self._loading = [threading.Lock() for _ in range(16)]
 
     def peek(self, name: str) -> Live | None:
-        """The live model if it is in memory. Never blocks."""
-        if live := self._live.get(name):
+        """The live model if it is in memory, and no other process has changed it. Never blocks."""
+        if (live := self._live.get(name)) and live.heard == self._host.token(name):
             live.last_used = next(self._clock)
-        return live
+            return live
+        return None
 
     def get(self, name: str) -> Live:
-        """The live model, loaded from disk if need be."""
+        """The live model, loaded if need be."""
         with self._loading[hash(name) % len(self._loading)]:
-            while not (live := self.peek(name)):
-                version, outcome = self._current(name), None
-                try:
-                    model = self.load(version)
-                except Damaged as damage:
-                    outcome = damage
-                with self.changing:
-                    # A version that was replaced meanwhile may have lost its file for good reason.
-                    if self._current(name).artefact == version.artefact:
-                        if outcome:
-                            raise outcome
-                        return self.put(version, model)
-            return live
+            return self.peek(name) or self._fetch(name)
+
+    def refresh(self) -> None:
+        """Follow other processes' changes without waiting for a query, so that a deleted model leaves memory."""
+        for name, live in self._live.copy().items():
+            if live.behind or live.heard != self._host.token(name):
+                with self._loading[hash(name) % len(self._loading)], suppress(RecserveError):
+                    self._fetch(name)
 
     def load(self, version: Version) -> Any:
         return self._store.load(version, FAMILIES[version.family].model)
 
-    def put(self, version: Version, model: Any) -> Live:
+    def put(self, version: Version, model: Any, heard: float = 0.0) -> Live:
         """Serve this version from now on. Call it while holding `changing`."""
-        live = self._live[version.name] = Live(version, model, next(self._clock))
-        self.trim()
+        live = Live(version, model, next(self._clock), heard=heard, sharers=self._host.workers or 1)
+        if self.serves:
+            self._live[version.name] = live
+            self.trim()
         return live
 
     def hold(self, name: str, resident: Resident) -> None:
         """Keep what a family has opened beside its model, as the most recently used. Never blocks."""
         resident.last_used = next(self._clock)
-        self._held[name] = resident
+        if self.serves:
+            self._held[name] = resident
 
     def trim(self) -> None:
         """Let the least recently used go until the rest fit. The last one stays, whatever its size."""
@@ -90,6 +96,11 @@ class Registry:
                 if excess > 0:
                     excess -= each.size()
                     place.pop(name, None)
+        self.publish_size(self.capacity + excess)
+
+    def publish_size(self, size: int | None = None) -> None:
+        self._host.own[Fact.LOADED_MODELS] = len(self._live.copy() | self._held.copy())
+        self._host.own[Fact.LOADED_BYTES] = self.loaded_bytes() if size is None else size
 
     def forget_version(self, name: str) -> None:
         self._live.pop(name, None)
@@ -102,8 +113,40 @@ class Registry:
         residents: list[Resident] = [*self._live.copy().values(), *self._held.copy().values()]
         return sum(each.size() for each in residents)
 
-    def __len__(self) -> int:
-        return len(self._live.copy() | self._held.copy())
+    def _fetch(self, name: str) -> Live:
+        while True:
+            heard, old = self._host.token(name), self._live.get(name)
+            try:
+                version = self._current(name)
+                if old and old.version.artefact == version.artefact:
+                    old.heard, old.behind = heard, False
+                    return old
+                if live := self._load_if_still_live(version, heard):
+                    return live
+            except Outage:
+                if old is None:
+                    raise
+                old.heard, old.behind = heard, True
+                return old
+            except (NotFound, Damaged):
+                with self.changing:
+                    if self._live.get(name) is old:
+                        self.forget_version(name)
+                raise
+
+    def _load_if_still_live(self, version: Version, heard: float) -> Live | None:
+        model, damage = None, None
+        try:
+            model = self.load(version)
+        except Damaged as error:
+            damage = error
+        with self.changing:
+            # A version that was replaced meanwhile may have lost its file for good reason.
+            if self._current(version.name).artefact != version.artefact:
+                return None
+            if damage:
+                raise damage
+            return self.put(version, model, heard)
 
     def _current(self, name: str) -> Version:
         with self._store.database.read() as connection:

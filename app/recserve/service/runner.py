@@ -2,24 +2,26 @@
 
 import logging
 import threading
-import time
-from collections import Counter
-from uuid import uuid4
+from collections.abc import Callable
+from typing import TypeVar
 
-from recserve.errors import Cancelled, RecserveError
+from recserve.errors import Cancelled, Outage, RecserveError
 from recserve.kernels.pool import thread_count
-from recserve.schemas.problems import to_problem
 from recserve.service.child import Child
-from recserve.service.fitting import Task
+from recserve.service.fitting import Outcome, Task
 from recserve.service.intake import Submission
-from recserve.service.jobs import Jobs, Ticket
+from recserve.service.jobs import Jobs, Run
 from recserve.service.models import Models
 from recserve.settings import Settings
 from recserve.store import queue
+from recserve.store.artefacts import file_name
 from recserve.store.disk import explain
-from recserve.store.folder import Store
+from recserve.store.host import Fact
+from recserve.store.whole import Store
 
 log = logging.getLogger("recserve.jobs")
+
+Result = TypeVar("Result")
 
 _RETRY_SECONDS = 1.0
 
@@ -27,25 +29,23 @@ _RETRY_SECONDS = 1.0
 class Runner:
     def __init__(self, store: Store, models: Models, jobs: Jobs, settings: Settings) -> None:
         self._store, self._models, self._jobs, self._settings = store, models, jobs, settings
-        self.ended: Counter[str] = Counter()
         self._idle: list[Child] = []
-        self._running = 0
         # Each fit uses every core; a second slot only keeps small fits from waiting behind a long one.
-        slots = settings.max_running_jobs or min(2, thread_count())
-        self._threads = [threading.Thread(target=self._work, name="runner", daemon=True) for _ in range(slots)]
+        self.slots = min(2, thread_count()) if settings.max_running_jobs is None else settings.max_running_jobs
+        self._threads = [threading.Thread(target=self._work, name="runner", daemon=True) for _ in range(self.slots)]
 
     def start(self) -> None:
-        self._idle.append(Child(self._settings))
+        if self.slots:
+            self._idle.append(Child(self._settings))
         for thread in self._threads:
             thread.start()
 
     def stop(self, grace: float) -> None:
         """Give running fits `grace` seconds to finish, then suspend what is left."""
-        with self._jobs.changed:
-            self._jobs.closed = True
-            self._jobs.changed.notify_all()
-            self._jobs.changed.wait_for(lambda: not self._running, grace)
-        self._jobs.suspend()
+        try:
+            self._jobs.close(grace)
+        except Outage:
+            log.warning("the database is down, so other servers will take this one's jobs for a crashed one's")
         for thread in self._threads:
             if thread.is_alive():
                 thread.join(grace)
@@ -53,43 +53,47 @@ class Runner:
             self._idle.pop().kill()
 
     def _work(self) -> None:
-        while claimed := self._next():
+        while run := self._next():
             try:
-                self._run(*claimed)
+                self._run(run)
             finally:
-                with self._jobs.changed:
-                    self._running -= 1
-                    self._jobs.changed.notify_all()
+                self._jobs.release(run)
 
-    def _next(self) -> tuple[queue.Job, Ticket, Submission] | None:
+    def _next(self) -> Run | None:
         with self._jobs.changed:
             while not self._jobs.closed:
                 try:
-                    if claimed := self._jobs.claim():
-                        self._running += 1
-                        return claimed
+                    if run := self._jobs.claim():
+                        return run
                     self._jobs.changed.wait()
-                except Exception:
-                    log.exception("could not take a job from the queue")
+                except Exception as failure:
+                    if not isinstance(failure, Outage):
+                        log.exception("could not take a job from the queue")
                     self._jobs.changed.wait(_RETRY_SECONDS)
         return None
 
-    def _run(self, job: queue.Job, ticket: Ticket, submission: Submission) -> None:
-        task = Task(job.name, job.family, submission, self._store.root, uuid4().hex)
+    def _run(self, run: Run) -> None:
         try:
-            child = self._take_child()
-            try:
-                outcome = child.fit(task, ticket.report, ticket.cancelled)
-            finally:
-                self._give_back(child)
-            card = self._models.commit(job, outcome)
+            outcome = _patiently(run, lambda: self._fit(run))
+            _patiently(run, lambda: self._store.files.publish(file_name(run.key)))
+            card = _patiently(run, lambda: self._models.commit(run.job, outcome))
         except Exception as failure:
-            self._store.remove([task.key])
-            self._fail(job, ticket, failure)
+            self._store.discard(run.key)
+            self._fail(run, failure)
         else:
-            self.ended["succeeded"] += 1
-            log.info("fitted %s version %d in %.2f s", job.name, card["version"], card["fit_seconds"])
-            self._jobs.settle(job.id, card)
+            self._count(Fact.SUCCEEDED)
+            log.info("fitted %s version %d in %.2f s", run.job.name, card["version"], card["fit_seconds"])
+            self._jobs.settle(run.job.id, card)
+
+    def _fit(self, run: Run) -> Outcome:
+        if not (stored := self._store.files.fetch(queue.input_name(run.job.id))).exists():
+            raise RecserveError("This fit's request is no longer stored. Send it again.", "interrupted")
+        task = Task(run.job.name, run.job.family, Submission(**run.job.submission, file=stored), run.key)
+        child = self._take_child()
+        try:
+            return child.fit(task, run.report, run.cancelled)
+        finally:
+            self._give_back(child)
 
     def _take_child(self) -> Child:
         with self._jobs.changed:
@@ -105,28 +109,32 @@ class Runner:
             elif not self._idle and not self._jobs.closed:
                 self._idle.append(Child(self._settings))
 
-    def _fail(self, job: queue.Job, ticket: Ticket, failure: Exception) -> None:
-        if isinstance(failure, Cancelled) or ticket.cancelled.is_set():
+    def _fail(self, run: Run, failure: Exception) -> None:
+        if isinstance(failure, Cancelled) or run.cancelled.is_set():
             # Whoever cancelled it has updated the row, and answers the caller.
-            self.ended["cancelled"] += 1
-            return
+            return self._count(Fact.CANCELLED)
         error = explain(failure)
         if error is None:
-            log.error("the fit of %s failed", job.name, exc_info=failure)
+            log.error("the fit of %s failed", run.job.name, exc_info=failure)
             error = RecserveError("The fit failed on a fault in recserve. The server's log has the details.")
-        problem = to_problem(error)
-        self.ended["failed"] += 1
-        while not self._record(job, problem) and not self._jobs.closed:
-            time.sleep(_RETRY_SECONDS)
-        self._jobs.settle(job.id, error)
+        self._count(Fact.FAILED)
+        while not run.cancelled.is_set():
+            try:
+                return self._jobs.fail(run, error)
+            except Exception as unrecorded:
+                log.warning("could not record the end of job %s: %r", run.job.id, unrecorded)
+                run.cancelled.wait(_RETRY_SECONDS)
+        return None
 
-    def _record(self, job: queue.Job, problem: dict[str, object]) -> bool:
+    def _count(self, ending: Fact) -> None:
+        self._store.host.own[ending] += 1
+
+
+def _patiently(run: Run, step: Callable[[], Result]) -> Result:
+    """Wait out an outage. A caller is told of the bucket's at once; the database's leaves no way to end the job."""
+    while True:
         try:
-            with self._store.database.write(urgent=True) as connection:
-                # A caller who waits gets the error itself, and a refused request stores nothing.
-                if queue.finish(connection, job.id, "failed", error=problem) and not job.detached:
-                    queue.forget(connection, job.id)
-        except Exception:
-            log.exception("could not record the end of job %s", job.id)
-            return False
-        return True
+            return step()
+        except Outage as outage:
+            if (outage.code == "bucket_down" and not run.job.detached) or run.cancelled.wait(_RETRY_SECONDS):
+                raise

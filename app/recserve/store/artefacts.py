@@ -8,12 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 
 from recserve.errors import Damaged
 from recserve.store.disk import sync
+from recserve.store.files import Files
 from recserve.store.state import from_state, to_state
 
 FORMAT = 1
+FOLDER = "artefacts"
+
+# Each mapped array holds a file descriptor.
+_MAPPED_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -23,20 +29,23 @@ class Artefact:
     size: int
 
 
+def file_name(key: str) -> str:
+    return f"{FOLDER}/{key}.joblib"
+
+
 def checksum(file: BufferedReader) -> str:
     return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
 class Artefacts:
-    folder: Path
-
-    def path(self, key: str) -> Path:
-        return self.folder / f"{key}.joblib"
+    files: Files
+    mapped: bool = False
+    """Workers map large arrays, to share them. A lone process does not: a mapped file that is truncated kills it."""
 
     def write(self, key: str, model: object) -> Artefact:
-        """Store a model durably. Nothing reads the file until the catalogue names it, so it is written in place."""
-        path = self.path(key)
+        """Store a model on this machine's disk. Nothing reads it until the catalogue names it, so it is in place."""
+        path = self.files.path(file_name(key))
         with path.open("xb") as target:
             joblib.dump({"format": FORMAT, "model": to_state(model)}, target)
         with ThreadPoolExecutor(1) as beside, path.open("rb") as written:
@@ -47,24 +56,42 @@ class Artefacts:
 
     def open(self, artefact: Artefact) -> BufferedReader:
         """The file, once it is known to be the one that was written: loading a pickle runs code."""
-        path = self.path(artefact.key)
+        name = file_name(artefact.key)
         try:
-            file = path.open("rb")
-        except FileNotFoundError:
-            raise Damaged(f"its file {path.name} is missing") from None
-        if checksum(file) != artefact.sha256:
-            size = file.tell()
-            file.close()
-            change = "altered" if size >= artefact.size else f"truncated to {size:,} of {artefact.size:,} bytes"
-            raise Damaged(f"its file {path.name} was {change} and fails its checksum")
-        file.seek(0)
-        return file
+            return _checked(self.files.fetch(name), artefact)
+        except Damaged:
+            if not self.files.forget_copy(name):
+                raise
+        return _checked(self.files.fetch(name), artefact)
 
     def read(self, artefact: Artefact, kind: type, *, just_written: bool = False) -> Any:
         """Load a model. The checksum of one that is `just_written` was taken from this very file a moment ago."""
-        # Not mapped: a mapped file that is truncated kills the whole process, and each holds a descriptor.
-        with self.path(artefact.key).open("rb") if just_written else self.open(artefact) as file:
-            stored = joblib.load(file)
+        with self.files.path(file_name(artefact.key)).open("rb") if just_written else self.open(artefact) as file:
+            # Copy-on-write, since numba would compile every kernel again for read-only arrays.
+            stored = _plain(joblib.load(file.name, mmap_mode="c")) if self.mapped else joblib.load(file)
         if stored["format"] > FORMAT:
             raise Damaged("it was written by a later release of recserve")
         return from_state(kind, stored["model"])
+
+
+def _checked(path: Path, artefact: Artefact) -> BufferedReader:
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        raise Damaged(f"its file {path.name} is missing") from None
+    if checksum(file) != artefact.sha256:
+        size = file.tell()
+        file.close()
+        change = "altered" if size >= artefact.size else f"truncated to {size:,} of {artefact.size:,} bytes"
+        raise Damaged(f"its file {path.name} was {change} and fails its checksum")
+    file.seek(0)
+    return file
+
+
+def _plain(state: Any) -> Any:
+    """The state with ordinary arrays, of which the large ones are still mapped."""
+    if isinstance(state, np.memmap):
+        return np.asarray(state) if state.nbytes >= _MAPPED_BYTES else np.array(state)
+    if isinstance(state, dict):
+        return {key: _plain(value) for key, value in state.items()}
+    return [_plain(value) for value in state] if isinstance(state, list) else state

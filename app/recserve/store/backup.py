@@ -1,4 +1,4 @@
-"""A store as one tar file, and back."""
+"""A store as one tar file, and back. The file is the same for both set-ups, so it also moves a store between them."""
 
 import shutil
 import sqlite3
@@ -7,79 +7,152 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sqlalchemy import Connection, func, insert, inspect, select
+
 from recserve.errors import Conflict, Damaged, NotFound, Unreadable
-from recserve.store import catalogue
+from recserve.settings import Settings
+from recserve.store import catalogue, queue, tables
+from recserve.store.artefacts import file_name
 from recserve.store.disk import sync
-from recserve.store.folder import CATALOGUE, KEY_FILE, Store
+from recserve.store.sqlite import CATALOGUE
+from recserve.store.whole import FOLDERS, KEY_FILE, Store
+
+Report = tuple[int, list[str]]
+"""The number of versions copied, and a sentence on each that was already damaged."""
+
+# A row can be a block of events.
+_ROWS_AT_ONCE = 500
 
 
-def back_up(root: Path, archive: Path) -> tuple[int, list[str]]:
-    """Copy the store as it is at one moment, while its server goes on.
-
-    Returns the number of versions copied, and a sentence on each that was already damaged.
-    """
-    store = Store(root)
-    if not store.database.path.exists():
-        raise NotFound(f"{store.root} holds no models. Name the server's folder with --models.")
+def back_up(settings: Settings, archive: Path) -> Report:
+    """Copy the store as it is at one moment, while its servers go on."""
     if archive.exists():
         raise Conflict(f"{archive} already exists. Choose another name.")
-    with TemporaryDirectory(dir=archive.parent) as scratch, store.backup_lock:
+    with TemporaryDirectory(dir=archive.parent) as scratch:
         snapshot, partial = Store(Path(scratch)), Path(scratch) / "partial"
-        with (
-            closing(sqlite3.connect(f"{store.database.path.as_uri()}?mode=ro", uri=True)) as source,
-            closing(sqlite3.connect(snapshot.database.path)) as target,
-        ):
-            source.backup(target)
-        versions = _versions(snapshot)
-        partial.touch(mode=0o600)
-        with tarfile.open(partial, "w", dereference=True) as tar:
-            tar.add(snapshot.database.path, CATALOGUE)
-            for path in (store.root / KEY_FILE, *(store.artefacts.path(each.artefact.key) for each in versions)):
-                if path.exists():
-                    tar.add(path, path.relative_to(store.root))
+        store = Store(Path(scratch) if settings.database_url else settings.models, remote=settings)
+        _check_exists(store)
+        with closing(store), closing(snapshot), store.database.backing_up():
+            _copy_catalogue(store, snapshot)
+            versions, names = _contents(snapshot)
+            faults = _faults(store, versions)
+            snapshot.close()
+            partial.touch(mode=0o600)
+            with tarfile.open(partial, "w", dereference=True) as tar:
+                tar.add(snapshot.root / CATALOGUE, CATALOGUE)
+                for name in names:
+                    if (path := store.files.fetch(name)).exists():
+                        tar.add(path, name)
         sync(partial)
         sync(partial.rename(archive))
-        return len(versions), _faults(store, versions)
+        return len(versions), faults
 
 
-def restore(archive: Path, root: Path) -> tuple[int, list[str]]:
-    """Unpack a backup into a folder that holds no store. Returns what `back_up` does."""
-    store = Store(root)
-    store.own()
-    with closing(store), TemporaryDirectory(dir=store.root) as scratch:
-        if store.database.path.exists():
-            raise Conflict(f"{store.root} already holds a store. Restore into an empty folder.")
-        unpacked = Store(Path(scratch))
-        _unpack(archive, unpacked)
-        versions = _versions(unpacked)
-        store.artefacts.folder.mkdir(mode=0o700, exist_ok=True)
-        # The catalogue moves last, so an interrupted restore is never taken for a whole one.
-        for path in (*unpacked.artefacts.folder.iterdir(), *unpacked.root.glob(KEY_FILE), unpacked.database.path):
-            sync(path.replace(store.root / path.relative_to(unpacked.root)))
-        return len(versions), _faults(store, versions)
+def restore(archive: Path, settings: Settings) -> Report:
+    """Unpack a backup into a folder, or a database, that holds no store."""
+    settings.models.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=settings.models) as scratch:
+        store = Store(Path(scratch) if settings.database_url else settings.models, remote=settings)
+        with closing(store), closing(unpacked := Store(Path(scratch))):
+            store.own()
+            if (store.root / CATALOGUE).exists():
+                raise Conflict(f"{store.root} already holds a store. Restore into an empty folder.")
+            _unpack(archive, unpacked)
+            versions, names = _contents(unpacked)
+            faults = _faults(unpacked, versions)
+            (_into_database if store.remote else _into_folder)(unpacked, store, names)
+            return len(versions), faults
+
+
+def _check_exists(store: Store) -> None:
+    if store.remote:
+        with store.database.read() as connection:
+            if not inspect(connection).has_table(tables.models.name):
+                raise NotFound("That database holds no store. Check RECSERVE_DATABASE_URL.")
+    elif not (store.root / CATALOGUE).exists():
+        raise NotFound(f"{store.root} holds no models. Name the server's folder with --models.")
+
+
+def _copy_catalogue(store: Store, snapshot: Store) -> None:
+    if store.remote:
+        store.prepare()
+        snapshot.database.migrate()
+        with store.database.read() as source, snapshot.database.write() as target:
+            _copy_rows(source, target)
+        return
+    with (
+        closing(sqlite3.connect(f"{(store.root / CATALOGUE).as_uri()}?mode=ro", uri=True)) as original,
+        closing(sqlite3.connect(snapshot.root / CATALOGUE)) as copy,
+    ):
+        original.backup(copy)
+
+
+def _copy_rows(source: Connection, target: Connection) -> None:
+    for table in tables.metadata.sorted_tables:
+        if table is not tables.installation:
+            rows = source.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE))
+            for some in rows.mappings().partitions():
+                target.execute(insert(table), list(map(dict, some)))
+
+
+def _into_folder(unpacked: Store, store: Store, names: list[str]) -> None:
+    unpacked.close()
+    # The catalogue moves last, so an interrupted restore is never taken for a whole one.
+    _move_files(unpacked, store, [*names, CATALOGUE])
+
+
+def _into_database(unpacked: Store, store: Store, names: list[str]) -> None:
+    store.prepare()
+    with store.database.read() as connection:
+        _check_empty(connection)
+    _move_files(unpacked, store, names)
+    with unpacked.database.read() as source, store.database.write() as target:
+        _check_empty(target)
+        _copy_rows(source, target)
+        for column in (tables.jobs.c.number, tables.event_blocks.c.id):
+            sequence = func.pg_get_serial_sequence(column.table.name, column.name)
+            target.execute(select(func.setval(sequence, func.coalesce(func.max(column), 0) + 1)))
+
+
+def _check_empty(connection: Connection) -> None:
+    for table in (tables.models, tables.jobs, tables.event_log):
+        if connection.execute(select(table).limit(1)).first():
+            raise Conflict("That database already holds a store. Restore into an empty one.")
+
+
+def _move_files(unpacked: Store, store: Store, names: list[str]) -> None:
+    for name in names:
+        if (path := unpacked.files.path(name)).exists():
+            store.files.path(name).parent.mkdir(mode=0o700, exist_ok=True)
+            sync(path.replace(store.files.path(name)))
+            store.files.publish(name)
 
 
 def _unpack(archive: Path, into: Store) -> None:
-    into.artefacts.folder.mkdir()
     try:
         with tarfile.open(archive) as tar:
             for member in tar:
-                # Only the last part of a name is used, so no member lands outside the folder.
-                name = Path(member.name).name
+                # Only the last part of a name and a known folder are used, so no member lands anywhere else.
+                given = Path(member.name)
                 if member.isfile() and (source := tar.extractfile(member)):
-                    path = (into.artefacts.folder if name.endswith(".joblib") else into.root) / name
+                    path = into.root / (given.parent.name if given.parent.name in FOLDERS else "") / given.name
+                    path.parent.mkdir(exist_ok=True)
                     path.touch(mode=0o600)
                     with path.open("wb") as target:
                         shutil.copyfileobj(source, target)
     except tarfile.TarError as error:
         raise Unreadable(f"{archive} is not a whole recserve backup: {error}") from None
-    if not into.database.path.exists():
+    if not (into.root / CATALOGUE).exists():
         raise Unreadable(f"{archive} is not a recserve backup: it holds no {CATALOGUE}.")
 
 
-def _versions(store: Store) -> list[catalogue.Version]:
-    with closing(store.database), store.database.read() as connection:
-        return catalogue.all_versions(connection)
+def _contents(copy: Store) -> tuple[list[catalogue.Version], list[str]]:
+    """Its versions, and the names of all the files that it needs."""
+    copy.database.migrate()
+    with copy.database.read() as connection:
+        versions = catalogue.all_versions(connection)
+        inputs = [queue.input_name(job.id) for job in queue.unfinished(connection) if job.detached]
+    return versions, [KEY_FILE, *inputs, *(file_name(version.artefact.key) for version in versions)]
 
 
 def _faults(store: Store, versions: list[catalogue.Version]) -> list[str]:

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, 
 
 from recserve.errors import Conflict, NotFound
 from recserve.store.artefacts import Artefact
+from recserve.store.database import announce
 from recserve.store.tables import models, versions
 
 UNFITTED = 0
@@ -26,6 +27,8 @@ class Version:
 
 def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Version]:
     query = select(versions, models.c.family, _IS_LIVE.label("live")).join(models).where(*conditions)
+    # Sorted here, since a database sorts text by its locale.
+    rows = sorted(connection.execute(query), key=lambda row: (row.name, -row.version))
     return [
         Version(
             row.name,
@@ -34,7 +37,7 @@ def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Ve
             Artefact(row.artefact, row.sha256, row.size),
             row.card | {"live": bool(row.live)},
         )
-        for row in connection.execute(query.order_by(versions.c.name, versions.c.version.desc()))
+        for row in rows
     ]
 
 
@@ -49,8 +52,7 @@ def unknown_model(name: str) -> NotFound:
 def check_family(name: str, held_by: str | None, wanted: str) -> None:
     if held_by not in (None, wanted):
         raise Conflict(
-            f"The name {name!r} is held by the family {held_by}, not {wanted}. Use another name.",
-            "name_taken",
+            f"The name {name!r} is held by the family {held_by}, not {wanted}. Use another name.", "name_taken"
         )
 
 
@@ -114,6 +116,7 @@ def add_version(
 
 
 def set_live(connection: Connection, name: str, number: int) -> None:
+    announce(connection, name)
     connection.execute(update(models).where(models.c.name == name).values(live_version=number))
     of_model = versions.c.name == name
     turn = (connection.scalar(select(func.max(versions.c.turn)).where(of_model)) or 0) + 1
@@ -138,6 +141,7 @@ def prune(connection: Connection, name: str, keep: int, spare: int) -> list[Vers
 
 
 def delete_model(connection: Connection, name: str) -> list[Version]:
+    announce(connection, name)
     doomed = versions_of(connection, name)
     delete_versions(connection, doomed)
     connection.execute(delete(models).where(models.c.name == name))

@@ -1,78 +1,107 @@
-"""The SQL connection: transactions, and migrations at start."""
+"""What SQLite and PostgreSQL have in common here: one writer at a time, news of each change, and migrations."""
 
+import secrets
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import orjson
-from sqlalchemy import URL, Connection, create_engine, event, inspect, text
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import URL, Connection, create_engine, inspect, text
 
-from recserve.errors import Conflict, Unavailable
-from recserve.store.disk import explain, mind_reserve
+from recserve.errors import Conflict
+from recserve.store.host import Host
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "busy_timeout=30000")
 
 
-def _configure(connection: Any, _record: object) -> None:
-    # The driver would otherwise choose when transactions begin.
-    connection.isolation_level = None
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+def announce(connection: Connection, topic: str) -> None:
+    """Have other processes look at this model, or at the jobs, once the transaction is committed."""
+    connection.info["topics"].add(topic)
 
 
-class Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+class _Turn:
+    def __init__(self) -> None:
+        self.threads, self.held = threading.RLock(), False
+
+
+class Database(ABC):
+    shared: bool
+    """Whether other processes write to it too."""
+
+    def __init__(self, url: URL, host: Host, **options: Any) -> None:
+        self.host, self.member = host, secrets.randbelow(2**31 - 1) + 1
+        """`member` stands for this process in the rows of its unfinished work."""
         self._engine = create_engine(
-            URL.create("sqlite", database=str(path)),
+            url,
             json_serializer=lambda value: orjson.dumps(value).decode(),
             json_deserializer=orjson.loads,
             hide_parameters=True,
             max_overflow=-1,
+            **options,
         )
-        event.listen(self._engine, "connect", _configure)
-        # SQLite before 3.51.3 can corrupt a WAL database when two connections write and checkpoint at once.
-        self._writer = threading.RLock()
+        self._turns: WeakValueDictionary[str, _Turn] = WeakValueDictionary()
+        self._guard = threading.Lock()
 
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
+    @abstractmethod
+    def read(self) -> AbstractContextManager[Connection]:
         """One consistent view of the catalogue."""
-        with self._engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
-            yield connection
 
     @contextmanager
     def write(self, *, urgent: bool = False) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends. An `urgent` one works on a full disk too."""
-        with self._writer:
-            if urgent:
-                mind_reserve(self.path.parent)
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-                yield connection
+        topics: set[str] = set()
+        with self._transaction(urgent) as connection:
+            connection.info["topics"] = topics
+            yield connection
+            self._publish(connection, topics)
+        for topic in topics if self.shared else ():
+            self.host.ring(topic)
 
-    def checkpoint(self) -> None:
-        """Let the write-ahead log start over, if no reader needs it, so that a run of transactions does not grow it."""
-        self._checkpoint("PASSIVE")
+    @contextmanager
+    def turn(self, name: str) -> Iterator[None]:
+        """Keep out every other thread and process that asks for this name. A thread may ask again while it has it.
 
-    def wipe_journal(self) -> None:
-        """Empty the write-ahead log, which still holds pages as they were before a deletion."""
-        if not self._checkpoint("TRUNCATE"):
-            raise Unavailable("It is deleted, but a backup is still reading the old copy. Send the request again.")
-
-    def _checkpoint(self, mode: str) -> bool:
-        """False if a reader stood in the way. It can make the database grow, so on a full disk it uses the reserve."""
-        with self._writer, self._engine.connect() as connection:
-            while True:
+        A process that loses its database loses its turn without knowing, so transactions still check what they assume.
+        """
+        with self._guard:
+            turn = self._turns.setdefault(name, _Turn())
+        with turn.threads:
+            before = turn.held
+            with self._exclude_processes(name) if self.shared and not before else nullcontext():
+                turn.held = True
                 try:
-                    return not connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").one()[0]
-                except OperationalError as failure:
-                    if not explain(failure) or not mind_reserve(self.path.parent):
-                        raise
+                    yield
+                finally:
+                    turn.held = before
+
+    @abstractmethod
+    def join(self) -> None:
+        """Become a member: one of the processes that others wait for, and hear from."""
+
+    @abstractmethod
+    def gone(self, members: Collection[int]) -> set[int]:
+        """Those that have stopped or died."""
+
+    @abstractmethod
+    def leads(self) -> bool:
+        """Whether this process should do what only one may, such as starting refits. Asking makes it a candidate."""
+
+    @abstractmethod
+    def backing_up(self) -> AbstractContextManager[object]:
+        """Held while a backup reads files."""
+
+    @abstractmethod
+    def backup_runs(self) -> bool: ...
+
+    def checkpoint(self) -> None:  # noqa: B027
+        """Keep a run of transactions from growing the journal."""
+
+    def wipe_journal(self) -> None:  # noqa: B027
+        """Overwrite what was just deleted, as far as the database lets its users."""
 
     def migrate(self) -> None:
         known = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
@@ -83,7 +112,7 @@ class Database:
             if current == known[-1]:
                 return
             if current is not None and current not in known:
-                raise Conflict(f"{self.path} was written by a later release of recserve. Upgrade to open it.")
+                raise Conflict("This store was written by a later release of recserve. Upgrade to open it.")
             # Imported here because it is slow to load and seldom needed.
             from alembic import command, config
 
@@ -93,3 +122,12 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    @abstractmethod
+    def _transaction(self, urgent: bool) -> AbstractContextManager[Connection]: ...
+
+    @abstractmethod
+    def _exclude_processes(self, name: str) -> AbstractContextManager[object]: ...
+
+    def _publish(self, connection: Connection, topics: Collection[str]) -> None:  # noqa: B027
+        """Tell other machines."""

@@ -1,27 +1,42 @@
 """Fits as rows: queued, running, then one of three ends. Each function runs in its caller's transaction."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
+from uuid import uuid4
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
 from recserve.errors import NotFound
 from recserve.store import catalogue
+from recserve.store.database import announce
 from recserve.store.tables import jobs
 
 Job = Row[*tuple[Any, ...]]
 
+TOPIC = "/jobs"
+INPUTS = "inputs"
+UNFINISHED = "queued", "running"
+
 _HISTORY = 1000
-_UNFINISHED = jobs.c.state.in_(("queued", "running"))
+_UNFINISHED = jobs.c.state.in_(UNFINISHED)
 
 
 def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def add(connection: Connection, id: str, name: str, family: str, submission: dict[str, Any], *, detached: bool) -> None:
-    fresh = {"state": "queued", "created_at": now(), "outranked": False, "attempts": 0}
-    values = {"id": id, "name": name, "family": family, "submission": submission, "detached": detached} | fresh
+def input_name(id: str) -> str:
+    return f"{INPUTS}/{id}"
+
+
+def add(
+    connection: Connection, id: str, name: str, family: str, submission: dict[str, Any], waiter: int | None
+) -> None:
+    """A job with no `waiter` is detached."""
+    announce(connection, TOPIC)
+    fresh = {"state": "queued", "created_at": now(), "outranked": False, "attempts": 0, "detached": waiter is None}
+    values = {"id": id, "name": name, "family": family, "submission": submission, "waiter": waiter} | fresh
     number = connection.execute(insert(jobs).values(values).returning(jobs.c.number)).scalar_one()
     connection.execute(delete(jobs).where(jobs.c.number <= number - _HISTORY, ~_UNFINISHED))
 
@@ -34,6 +49,10 @@ def get(connection: Connection, id: str) -> Job:
     if job := find(connection, id):
         return job
     raise NotFound(f"There is no job {id!r}. GET /v1/jobs lists the recent ones.", "unknown_job")
+
+
+def among(connection: Connection, ids: Collection[str]) -> dict[str, Job]:
+    return {job.id: job for job in connection.execute(select(jobs).where(jobs.c.id.in_(ids)))} if ids else {}
 
 
 def recent(connection: Connection) -> list[Job]:
@@ -55,18 +74,33 @@ def check_name(connection: Connection, name: str, family: str) -> None:
     catalogue.check_family(name, family_of(connection, name), family)
 
 
-def claim(connection: Connection) -> Job | None:
-    """Start the oldest job whose model has none running."""
-    waiting = unfinished(connection)
+def next_to_run(waiting: list[Job]) -> Job | None:
+    """The oldest of these unfinished jobs whose model has none running."""
     busy = {job.name for job in waiting if job.state == "running"}
-    job = next((job for job in waiting if job.name not in busy), None)
-    if job:
-        change(connection, job.id, state="running", attempts=job.attempts + 1)
-    return job
+    return next((job for job in waiting if job.name not in busy), None)
+
+
+def start(connection: Connection, job: Job, runner: int) -> str:
+    """Returns the key of the artefact that this attempt is to write."""
+    key = uuid4().hex
+    change(connection, job.id, state="running", attempts=job.attempts + 1, runner=runner, artefact=key)
+    return key
+
+
+def put_back(connection: Connection, job: Job, *, counts: bool) -> None:
+    """Queue a job again, if this attempt still runs. One that was given up in good order does not count."""
+    if (current := find(connection, job.id)) and current.artefact == job.artefact:
+        blank = dict.fromkeys(("runner", "artefact", "progress", "stage"))
+        change(connection, job.id, state="queued", attempts=job.attempts - (not counts), **blank)
+
+
+def report(connection: Connection, key: str, progress: float, stage: str) -> None:
+    connection.execute(update(jobs).where(jobs.c.artefact == key, _UNFINISHED).values(progress=progress, stage=stage))
 
 
 def change(connection: Connection, id: str, **values: Any) -> bool:
     """Update a job, unless it has already ended. Returns whether it had not."""
+    announce(connection, TOPIC)
     return connection.execute(update(jobs).where(jobs.c.id == id, _UNFINISHED).values(values)).rowcount > 0
 
 
@@ -79,6 +113,7 @@ def outrank(connection: Connection, name: str) -> None:
 
 
 def forget(connection: Connection, id: str) -> None:
+    announce(connection, TOPIC)
     connection.execute(delete(jobs).where(jobs.c.id == id))
 
 

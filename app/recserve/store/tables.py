@@ -5,6 +5,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Float,
     ForeignKey,
     Index,
     Integer,
@@ -13,14 +14,28 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    TypeDecorator,
 )
 
 metadata = MetaData()
 
+
+class Key(TypeDecorator[str]):
+    """Text that is looked up by what a caller sent. PostgreSQL refuses a NUL, where it should find nothing."""
+
+    impl, cache_ok = String, True
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        return value and value.replace("\0", "?")
+
+
+# One row. A bucket keeps this catalogue's files under its id.
+installation = Table("installation", metadata, Column("id", String(32), primary_key=True))
+
 models = Table(
     "models",
     metadata,
-    Column("name", String(64), primary_key=True),
+    Column("name", Key(64), primary_key=True),
     Column("family", String(32), nullable=False),
     Column("live_version", Integer),
     Column("last_version", Integer, nullable=False),
@@ -29,7 +44,7 @@ models = Table(
 versions = Table(
     "versions",
     metadata,
-    Column("name", String(64), ForeignKey("models.name"), primary_key=True),
+    Column("name", Key(64), ForeignKey("models.name"), primary_key=True),
     Column("version", Integer, primary_key=True),
     Column("artefact", String(32), nullable=False, unique=True),
     Column("sha256", String(64), nullable=False),
@@ -43,8 +58,8 @@ jobs = Table(
     "jobs",
     metadata,
     Column("number", Integer, primary_key=True),
-    Column("id", String(32), nullable=False, unique=True),
-    Column("name", String(64), nullable=False),
+    Column("id", Key(32), nullable=False, unique=True),
+    Column("name", Key(64), nullable=False),
     Column("family", String(32), nullable=False),
     Column("state", String(16), nullable=False, index=True),
     Column("created_at", Text, nullable=False),
@@ -56,12 +71,19 @@ jobs = Table(
     Column("attempts", Integer, nullable=False),
     Column("result", JSON(none_as_null=True)),
     Column("error", JSON(none_as_null=True)),
+    # The member on which a caller waits, and the one that runs it.
+    Column("waiter", Integer),
+    Column("runner", Integer),
+    # The key that the running attempt writes to. No other attempt can commit.
+    Column("artefact", String(32)),
+    Column("progress", Float),
+    Column("stage", Text),
 )
 
 recommenders = Table(
     "recommenders",
     metadata,
-    Column("name", String(64), ForeignKey("models.name"), primary_key=True),
+    Column("name", Key(64), ForeignKey("models.name"), primary_key=True),
     # The tables below refer to this, and not to the name, so a deleted recommender's rows can go a few at a time.
     Column("key", BigInteger, nullable=False, unique=True),
     Column("settings", JSON, nullable=False),
@@ -73,6 +95,11 @@ recommenders = Table(
     Column("fitted_revision", BigInteger, nullable=False),
     # After a rollback, automatic refits wait for an explicit fit.
     Column("paused", Boolean, nullable=False),
+    # How many edits there have been, and how many events were answered as already stored.
+    Column("edits", BigInteger, nullable=False, server_default="0"),
+    Column("duplicates", BigInteger, nullable=False, server_default="0"),
+    # The latest revision of any item.
+    Column("items_revision", BigInteger, nullable=False, server_default="0"),
 )
 
 event_blocks = Table(
@@ -83,7 +110,6 @@ event_blocks = Table(
     Column("payload", LargeBinary, nullable=False),
 )
 
-# A block counts once it has a row here, so a large import can store its blocks first and then appear all at once.
 event_log = Table(
     "event_log",
     metadata,
@@ -102,7 +128,19 @@ items = Table(
     Column("id", LargeBinary, nullable=False),
     Column("status", Integer, nullable=False),
     Column("attributes", LargeBinary, nullable=False),
+    Column("revision", BigInteger, nullable=False, server_default="0"),
+    Index("ix_items_revision", "recommender", "revision"),
     sqlite_with_rowid=False,
+)
+
+edits = Table(
+    "edits",
+    metadata,
+    Column("recommender", BigInteger, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("spans", LargeBinary, nullable=False),
+    Column("person", BigInteger),
+    Column("heir", BigInteger),
 )
 
 # Rows add up. `person` is a hash of the user's id, and `placement` one of its name.

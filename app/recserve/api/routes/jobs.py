@@ -35,7 +35,7 @@ async def get_job(call: Call) -> Any:
     The id `last-ended` stands for the newest job that has ended.
     """
     request, id = await call.request(JobQuery), await _job_id(call)
-    if request.wait and (ending := call.service.jobs.ending(id)):
+    if request.wait and (ending := await to_thread(call.service.jobs.ending, id)):
         waiting = wrap_future(ending)
         # How it ended is read from its row.
         waiting.add_done_callback(lambda done: done.cancelled() or done.exception())

@@ -38,8 +38,9 @@ Answer = dict[str, Any]
 _INLINE_BYTES = 256 << 10
 
 
-async def _recommender(call: Call) -> Recommender:
-    return call.service.recommenders.peek(call.name) or await to_thread(call.service.recommenders.get, call.name)
+async def _recommender(call: Call, *, to_write: bool = False) -> Recommender:
+    recommenders = call.service.recommenders
+    return recommenders.peek(call.name, to_write=to_write) or await to_thread(recommenders.get, call.name)
 
 
 class RecommenderRoutes(FamilyRoutes):
@@ -51,7 +52,15 @@ class RecommenderRoutes(FamilyRoutes):
         submission, recommender = await call.submission(query.schema), await _recommender(call)
         if recommender.damage and query.method not in (events, get_item, catalogue):
             raise recommender.damage.with_traceback(None)
-        response: Any = await query.answer(call, recommender.live, submission)
+        try:
+            response: Any = await query.answer(call, recommender.live, submission)
+        except Invalid as refusal:
+            if refusal.code != "unknown_revision":
+                raise
+            # The news of another replica's write is still on its way.
+            await to_thread(recommender.follow, insist=True)
+            recommender = await _recommender(call)
+            response = await query.answer(call, recommender.live, submission)
         # A stream keeps it from being opened a second time, where an erasure would not reach the stream.
         response.recommender = recommender
         return response
@@ -103,7 +112,7 @@ async def put(call: Call) -> Response:
         return json_response(await to_thread(call.service.models.card, call.name), 201 if created else 200)
     fields = {"force": True, "seed": request.seed, "columns": upload.columns, "notes": upload.notes}
     try:
-        fit = await to_thread(recommenders.explicit_fit, call.name, **fields)
+        fit = await to_thread(call.service.refits.explicit_fit, call.name, **fields)
         return await run_fit(call, FAMILY.name, fit, created=created)
     except Exception:
         # The caller will send it again, and events without a time would then count twice.
@@ -138,7 +147,7 @@ async def add_events(call: Call) -> Answer:
     All are on disk when it answers, or none is. An event is a duplicate, and is left out, if its `event_id` is known;
     or, having none, if its user, item, event and given timestamp are, and not in another basket.
     """
-    recommender, submission = await _recommender(call), await call.submission(kept.RecommenderEvents)
+    recommender, submission = await _recommender(call, to_write=True), await call.submission(kept.RecommenderEvents)
     work = partial(
         read, submission, kept.RecommenderEvents, call.service.settings, read_events, recommender.view.settings
     )
@@ -154,7 +163,7 @@ async def fit(call: Call) -> Response:
     """
     request, recommender = await call.request(kept.RecommenderFit), await _recommender(call)
     check_events(recommender.name, len(recommender.view.log))
-    submission = await to_thread(call.service.recommenders.explicit_fit, call.name, **request.model_dump())
+    submission = await to_thread(call.service.refits.explicit_fit, call.name, **request.model_dump())
     return await run_fit(call, FAMILY.name, submission, created=False)
 
 
@@ -236,7 +245,7 @@ def segments(view: View, request: asks.RecommenderQuery) -> Answer:
 async def get_report(call: Call) -> Any:
     """For each placement, how often its lists are acted on, and their lift over the holdout's popular items."""
     request, recommender = await call.request(kept.RecommenderReportQuery), await _recommender(call)
-    await to_thread(call.service.recommenders.flush, call.name)
+    await to_thread(call.service.recommenders.counts.flush_everywhere)
     placements = await to_thread(report, recommender.view, call.service.store.database, request.days)
     return layouts.report(placements) if call.wants_csv else {"days": request.days, "placements": placements}
 

@@ -1,5 +1,6 @@
 """Routes about the service itself, and the one that looks at a table without fitting it."""
 
+from asyncio import to_thread
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -26,7 +27,7 @@ async def health(call: Call) -> Any:
 @routes.add("GET", "/ready", {200: Status}, access=Access.PUBLIC)
 async def ready(call: Call) -> Any:
     """Answer 200 once the catalogue is open and the kernels are warm, and 503 until then."""
-    if not call.service.ready.is_set():
+    if not call.service.ready:
         raise Unavailable("The server is still loading its kernels, or is stopping.", "not_ready")
     return {"status": "ready"}
 
@@ -34,7 +35,7 @@ async def ready(call: Call) -> Any:
 @routes.add("GET", "/metrics", {200: None}, access=Access.READ, media=("text/plain",))
 async def metrics(call: Call) -> Response:
     """Get Prometheus metrics."""
-    return Response(call.scope["app"].state.metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(await to_thread(call.scope["app"].state.metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @routes.add(

@@ -1,8 +1,6 @@
 """The recommender as a family: its fits read the store, where other families' read the request."""
 
-from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -17,7 +15,6 @@ from recserve.schemas.base import FitRequest
 from recserve.service.keepers import KeptFamily
 from recserve.service.live import log
 from recserve.service.live.snapshot import FAMILY_NAME, Snapshot
-from recserve.store.folder import Store
 
 
 class Refit(FitRequest):
@@ -32,11 +29,6 @@ class Refit(FitRequest):
 def check_events(name: str, events: int) -> None:
     if not events:
         raise Invalid(f"{name!r} has no events to learn from. Post some first.", "no_events")
-
-
-def _read(root: Path, name: str) -> Snapshot:
-    with closing(Store(root)) as store:
-        return Snapshot.read(store, name)
 
 
 def _fit(state: Snapshot, request: Refit, progress: Progress) -> Fitted:
@@ -63,4 +55,4 @@ def _warm() -> None:
     scoring.warm()
 
 
-FAMILY = KeptFamily(FAMILY_NAME, Refit, RecommenderModel, _fit, _warm, _read, _promotes)
+FAMILY = KeptFamily(FAMILY_NAME, Refit, RecommenderModel, _fit, _warm, Snapshot.read, _promotes)

@@ -8,9 +8,11 @@ from itertools import islice
 import numpy as np
 from sqlalchemy import Connection
 
-from recserve.store import recommenders
+from recserve.store import logs
 from recserve.store.blocks import BLOCK_EVENTS, Block
 from recserve.store.database import Database
+
+Span = tuple[int, int]
 
 # More blocks than this are stored ahead of their import, this many to a transaction, so other writers get turns.
 _BLOCKS_AT_ONCE = 16
@@ -30,12 +32,11 @@ def is_large(block: Block) -> bool:
 
 
 def store_ahead(database: Database, block: Block, ids: list[int]) -> None:
-    """Store events outside any log, and add the ids of their blocks to `ids`."""
+    """Store events in the log of this process, and add the ids of their blocks to `ids`."""
     payloads = block.split()
     while some := list(islice(payloads, _BLOCKS_AT_ONCE)):
         with database.write() as connection:
-            added = [recommenders.add_block(connection, payload) for _, payload in some]
-        ids += added
+            ids += logs.append(connection, -database.member, ((None, payload) for _, payload in some))
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Journal:
         self.loose += 1
 
     def append(
-        self, connection: Connection, sent: list[Block], new: Block, fresh: np.ndarray, ahead: list[int]
+        self, connection: Connection, sent: list[Block], new: Block, fresh: np.ndarray, ahead: list[int], member: int
     ) -> list[int]:
         """Add the `new` events, which are those that `fresh` kept of the ones `sent`, perhaps stored `ahead`.
 
@@ -62,7 +63,7 @@ class Journal:
         if not ahead:
             as_sent = len(new) == len(sent[0]) == len(fresh) <= BLOCK_EVENTS
             payloads = [(int(new.records["position"][0]), sent[0].payload())] if as_sent else new.split()
-            recommenders.append_blocks(connection, self.key, payloads)
+            logs.append(connection, self.key, payloads)
             return []
         row, whole, unused = 0, {}, []
         for at, id in enumerate(ahead):
@@ -71,23 +72,27 @@ class Journal:
             if kept.all():
                 whole[int(records["position"][0])] = id
             else:
-                recommenders.append_blocks(connection, self.key, Block(records, new.texts).split())
+                logs.append(connection, self.key, Block(records, new.texts).split())
                 unused.append(id)
-        recommenders.link_blocks(connection, self.key, whole)
+        logs.adopt(connection, self.key, member, whole)
         return unused
 
     def join_loose(self, connection: Connection, stored: Block, end: int) -> None:
         """Rewrite the latest blocks as few, if they are many and small. `stored` is the whole log, up to `end`."""
         if self.loose >= _LOOSE_BLOCKS:
-            tail = part(stored, self.loose_from, end)
-            if len(tail) <= _BLOCKS_AT_ONCE * BLOCK_EVENTS:
-                recommenders.cut_blocks(connection, self.key, self.loose_from, end)
-                recommenders.append_blocks(connection, self.key, tail.split())
+            # Another process may have joined some, so that `loose_from` is now inside a block.
+            first = min(logs.starts(connection, self.key, self.loose_from), default=end)
+            if len(tail := part(stored, first, end)) <= _BLOCKS_AT_ONCE * BLOCK_EVENTS:
+                logs.cut(connection, self.key, first, end)
+                logs.append(connection, self.key, tail.split())
             self.loose_from, self.loose = end, 0
 
-    def rewrite(self, connection: Connection, positions: np.ndarray, change: Callable[[int, int], Block]) -> None:
+    def rewrite(self, connection: Connection, positions: np.ndarray, change: Callable[[int, int], Block]) -> list[Span]:
         """Replace each block that holds any of these positions by `change(first position, end)`."""
-        starts = [*recommenders.block_starts(connection, self.key), 2**62]
-        for at in np.unique(np.searchsorted(starts, positions, "right") - 1).tolist():
-            recommenders.cut_blocks(connection, self.key, starts[at], starts[at])
-            recommenders.append_blocks(connection, self.key, change(starts[at], starts[at + 1]).split())
+        starts = [*logs.starts(connection, self.key), 2**62]
+        holders = np.unique(np.searchsorted(starts, positions, "right") - 1).tolist()
+        spans = [(starts[at], starts[at + 1]) for at in holders]
+        for first, end in spans:
+            logs.cut(connection, self.key, first, first)
+            logs.append(connection, self.key, change(first, end).split())
+        return spans

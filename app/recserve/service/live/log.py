@@ -1,6 +1,7 @@
 """A recommender's events in memory. One thread writes at a time, while any number read."""
 
 import threading
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import chain, count, repeat
 
@@ -47,6 +48,10 @@ def _grown(array: np.ndarray, size: int) -> np.ndarray:
     return array if len(array) >= size else np.append(array, np.full(size - len(array) + size // 2, -1, np.int32))
 
 
+def _keyed(imports: np.ndarray) -> list[int]:
+    return np.unique(imports[imports % 2 == 1]).tolist()
+
+
 class Log:
     """Records hold the catalogue's item numbers, and for other texts those of `names`.
 
@@ -69,6 +74,15 @@ class Log:
     def records(self) -> np.ndarray:
         size = self._size
         return self._records[:size]
+
+    @property
+    def placed(self) -> np.ndarray:
+        return self._records[self._size : self._end]
+
+    def row_at(self, position: int) -> int:
+        """The first row at or after a position."""
+        # np.searchsorted would first copy the whole column.
+        return bisect_left(self.records["position"], position)
 
     def block(self, records: np.ndarray, items: Sequence[str]) -> Block:
         return Block(records, {name: names.texts for name, names in self.names.items()} | {"item": items})
@@ -94,12 +108,22 @@ class Log:
         self._make_room(len(fresh))
         kernels.admit(self._slots, self._id_rows, self._records, self._size, fresh)
         self._end = self._size + int(np.count_nonzero(fresh))
-        return fresh, self._records[self._size : self._end]
+        return fresh, self.placed
 
     def publish(self) -> None:
         with self._chains:
             self._link(np.arange(self._size, self._end, dtype=np.int32))
             self._size = self._end
+
+    def publish_stored(self) -> None:
+        """`publish` events that another process has already checked for duplicates."""
+        rows, imports = np.arange(self._size, self._end, dtype=np.int32), self.placed["import_id"]
+        if len(self._slots):
+            self._make_room(len(rows))
+            kernels.enter(self._slots, self._id_rows, self._records, self._end, rows)
+        if self._keyed is not None:
+            self._keyed.update(_keyed(imports))
+        self.publish()
 
     def retract(self) -> None:
         self._end = self._size
@@ -113,19 +137,26 @@ class Log:
 
     def reassign(self, user: str, heir: str) -> None:
         """Give one user's events to another."""
-        moved, kept = self.rows_of(user), self.rows_of(heir)
-        numbers = self.names["user"].add([user, heir])[:2]
-        self._make_room(len(moved))
-        with self._chains:
-            self._records["user"][moved] = numbers[1]
-            self._latest = _grown(self._latest, max(numbers) + 1)
-            self._latest[numbers] = -1
-            self._link(np.union1d(moved, kept))
-        kernels.enter(self._slots, self._id_rows, self._records, self._size, moved)
+        moved = self.rows_of(user)
+        self.relabel(moved, self.names["user"].add([heir])[:1].repeat(len(moved)))
 
-    def hide(self, user: str) -> None:
-        """Keep an erased user from readers of any earlier log, since all share the names."""
-        self.names["user"].numbers.pop(user, None)
+    def relabel(self, rows: np.ndarray, users: np.ndarray) -> None:
+        """Give each of these rows to the user of that number."""
+        affected = np.union1d(self._records["user"][rows], users)
+        theirs = np.sort(np.concatenate([self._rows_of(number) for number in affected.tolist()]))
+        self._make_room(len(rows))
+        with self._chains:
+            self._records["user"][rows] = users
+            self._latest = _grown(self._latest, affected[-1] + 1)
+            self._latest[affected] = -1
+            self._link(theirs)
+        kernels.enter(self._slots, self._id_rows, self._records, self._size, rows.astype(np.int32))
+
+    def hide_absent(self, users: np.ndarray) -> None:
+        """Keep those of these users who have no events left from readers of earlier logs, since all share the names."""
+        names = self.names["user"]
+        for number in users[self._latest[users] < 0].tolist():
+            names.numbers.pop(names.texts[number], None)
 
     def repeats_if_merged(self, user: str, heir: str) -> np.ndarray:
         """The rows that would be duplicates, had one user's events been sent as another's."""
@@ -142,7 +173,9 @@ class Log:
         return len(self) * _EVENT_BYTES + sum(len(names.texts) for names in self.names.values()) * _NAME_BYTES
 
     def rows_of(self, user: str) -> np.ndarray:
-        number = self.names["user"].numbers.get(user, -1)
+        return self._rows_of(self.names["user"].numbers.get(user, -1))
+
+    def _rows_of(self, number: int) -> np.ndarray:
         with self._chains:
             return kernels.follow(self._previous, int(self._latest[number]) if 0 <= number < len(self._latest) else -1)
 
@@ -158,8 +191,7 @@ class Log:
     def keyed_imports(self) -> set[int]:
         """The imports that were sent with an idempotency key. The writer adds to the set."""
         if self._keyed is None:
-            imports = self.records["import_id"]
-            self._keyed = set(np.unique(imports[imports % 2 == 1]).tolist())
+            self._keyed = set(_keyed(self.records["import_id"]))
         return self._keyed
 
     def event_names(self) -> list[str]:

@@ -1,62 +1,38 @@
 """One recommender's writes. Each goes to the store first, then to memory, and is then acknowledged."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
-from recserve.errors import Unavailable
 from recserve.recommender.catalogue import Item, Status
-from recserve.recommender.engine import Engine
-from recserve.recommender.model import RecommenderModel
 from recserve.schemas.recommender_data import RecommenderSelection, RecommenderSettings
 from recserve.service.live import journal
 from recserve.service.live.commits import Commits
 from recserve.service.live.event_tables import Receipt, Upload, check_event_names
+from recserve.service.live.following import Follower, Tokens
 from recserve.service.live.item_tables import ItemChanges
 from recserve.service.live.records import item_number, select_rows
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.usage import Usage
-from recserve.service.live.view import View
-from recserve.service.registry import Live
-from recserve.store import recommenders, served
+from recserve.store import edits, logs, served
 from recserve.store.blocks import Block, copied
-from recserve.store.catalogue import Version
-from recserve.store.database import Database
+from recserve.store.edits import ERASED_BITS, Edit
+from recserve.store.whole import Store
 
 _IDS_AT_ONCE = 20_000
-_WEIGHING = ("event_weights", "seen_events")
 
 
-class Recommender:
+class Recommender(Follower):
     def __init__(
-        self, database: Database, state: Snapshot, usage: Usage, lock: "threading.RLock", threads: Executor
+        self, store: Store, state: Snapshot, usage: Usage, lock: "threading.RLock", heard: Tokens, threads: Executor
     ) -> None:
-        header = state.header
-        self.name, self.separators, self.damage = header.name, header.separators, state.damage
-        self._lock, self.closed, self._commits = lock, False, Commits(threads)
-        self._database, self._key, self._model = database, header.key, state.model
-        self._journal, self.last_used = state.journal, 0
-        self.duplicates = 0
-        """How many events were answered as already stored, since it was opened."""
-        engine = Engine(state.model, state.log.events(state.log.records, state.settings), state.catalogue)
-        self.live = Live(
-            state.version, View(engine, state.catalogue, state.log, state.settings, header.revision, usage)
-        )
-
-    @property
-    def view(self) -> View:
-        return self.live.model
-
-    def size(self) -> int:
-        """Bytes, by estimate. Scoring keeps the model's arrays in a second form."""
-        view = self.view
-        return 2 * self.live.size() + view.log.size() + view.catalogue.size
+        super().__init__(store, state, usage, lock, heard)
+        self._journal, self._commits = state.journal, Commits(threads)
 
     async def submit(self, upload: Upload) -> Receipt:
         """`add_events`, together with the other requests that are waiting."""
@@ -71,18 +47,17 @@ class Recommender:
                 self._number_ahead(uploads[0].block)
             with self._writing():
                 accepted, revision = self._import(uploads, ahead), self.view.revision
-                self.duplicates += sum(len(upload.block) for upload in uploads) - sum(accepted.values())
         finally:
-            # What stays is swept at the next start.
+            # What stays is swept once this process has ended.
             with suppress(Exception):
-                recommenders.discard_blocks(self._database, ahead)
+                logs.discard(self._database, -self._database.member, ahead)
         return [upload.receipt(accepted.pop(upload.import_id, 0), revision) for upload in uploads]
 
     def _number_ahead(self, block: Block) -> None:
         """Meet a large import's new ids a few at a time, so that other writers get turns."""
         for column, names in self.view.log.names.items():
             for first in range(0, len(block.texts[column]), _IDS_AT_ONCE):
-                with self._writing():
+                with self._lock:
                     names.add(block.texts[column][first : first + _IDS_AT_ONCE])
 
     def _import(self, uploads: Sequence[Upload], ahead: list[int]) -> dict[int, int]:
@@ -90,15 +65,16 @@ class Recommender:
         blocks = {upload.import_id: upload.block for upload in uploads}
         keyed = {number for number in blocks if number % 2}
         known = self.view.log.keyed_imports() if keyed else set()
-        if not (blocks := {number: block for number, block in blocks.items() if number not in known}):
+        blocks = {number: block for number, block in blocks.items() if number not in known}
+        fresh = self._append(list(blocks.values()), ahead, sum(len(upload.block) for upload in uploads))
+        if not blocks:
             return {}
-        fresh = self._append(list(blocks.values()), ahead)
         starts = [0, *accumulate(map(len, blocks.values()))][:-1]
         accepted = dict(zip(blocks, np.add.reduceat(fresh, starts, dtype=np.int64).tolist(), strict=True))
         known.update(number for number in keyed if accepted.get(number))
         return accepted
 
-    def _append(self, blocks: list[Block], ahead: list[int]) -> np.ndarray:
+    def _append(self, blocks: list[Block], ahead: list[int], sent: int) -> np.ndarray:
         """Returns which events were new, and leaves in `ahead` the blocks that were not used."""
         view, unknown = self.view, dict[str, int]()
         log, catalogue = view.log, view.catalogue
@@ -106,18 +82,25 @@ class Recommender:
         for block in blocks:
             log.place(block, catalogue.number(block.texts["item"], unknown))
         fresh, records = log.drop_duplicates()
+        duplicates = self.duplicates + sent - len(records)
         if not len(records):
+            with self._change(view.revision, {}, urgent=True, duplicates=duplicates):
+                pass
+            with self._stored():
+                self.duplicates = duplicates
             return fresh
         revision = view.revision + len(records)
         records["position"] = np.arange(view.revision + 1, revision + 1)
         items = catalogue.mentioned(records["item"], unknown)
         ids = [*catalogue.ids, *unknown] if unknown else catalogue.ids
-        with self._change(revision, items, events=len(log) + len(records)) as connection:
+        with self._change(revision, items, events=len(log) + len(records), duplicates=duplicates) as connection:
             self._journal.join_loose(connection, log.block(log.records, ids), view.revision + 1)
-            unused = self._journal.append(connection, blocks, log.block(records, ids), fresh, ahead)
+            unused = self._journal.append(
+                connection, blocks, log.block(records, ids), fresh, ahead, self._database.member
+            )
         ahead[:] = unused
-        with self._following():
-            view = self._with_items(view, items)
+        with self._stored():
+            view, self.duplicates = view.with_items(items), duplicates
             view.engine.add_events(log.events(records, view.settings))
             log.publish()
             self._show(replace(view, revision=revision))
@@ -145,9 +128,9 @@ class Recommender:
         revision = self.view.revision + len(items)
         with self._change(revision, items, separators=separators):
             pass
-        with self._following():
+        with self._stored():
             self.separators = separators
-            self._show(replace(self._with_items(self.view, items), revision=revision))
+            self._show(replace(self.view.with_items(items), revision=revision))
         return revision
 
     def delete_events(self, selection: RecommenderSelection, *, erase: bool = False) -> Receipt:
@@ -158,17 +141,20 @@ class Recommender:
             log, gone = view.log.without(rows) if len(rows) else view.log, view.log.take(rows)
             items = view.catalogue.forgotten(gone["item"], log.records["item"]) if len(rows) else {}
             remaining, revision = log.block(log.records, view.catalogue.ids), view.revision + len(rows)
-            with self._change(revision, items, urgent=True, events=len(log)) as connection:
-                self._journal.rewrite(connection, gone["position"], lambda *span: journal.part(remaining, *span))
-                if erase and selection.user:
+            erased = erase and selection.user
+            with self._change(revision, items, urgent=True, events=len(log), edits=view.edits + 1) as connection:
+                spans = self._journal.rewrite(connection, gone["position"], lambda *at: journal.part(remaining, *at))
+                edit = Edit(view.edits + 1, spans, person & ERASED_BITS if erased else None)
+                edits.add(connection, self._key, edit)
+                if erased:
                     served.move_person(connection, self._key, person, None)
-            with self._following():
+                    edits.forget_person(connection, self._key, person)
+            with self._stored():
+                view.usage.follow([edit])
                 if len(rows):
-                    changed = replace(view, log=log, catalogue=view.catalogue.updated(items), revision=revision)
-                    self._show(_rebuilt(changed, self._model))
-                if erase and selection.user:
-                    log.hide(selection.user)
-                    view.usage.move(person, None)
+                    view = replace(view, log=log, catalogue=view.catalogue.updated(items)).rebuilt(self._model)
+                    log.hide_absent(np.unique(gone["user"]))
+                self._show(replace(view, revision=revision, edits=edit.number))
         self._database.wipe_journal()
         return {"deleted": len(rows), "revision": revision}
 
@@ -190,16 +176,17 @@ class Recommender:
                 records["user"][records["user"] == old] = new
                 return Block(records, stored.texts)
 
-            with self._change(revision, {}, events=len(log)) as connection:
-                self._journal.rewrite(connection, touched["position"], merged)
+            with self._change(revision, {}, events=len(log), edits=view.edits + 1) as connection:
+                edit = Edit(view.edits + 1, self._journal.rewrite(connection, touched["position"], merged), *people)
+                edits.add(connection, self._key, edit)
                 served.move_person(connection, self._key, *people)
-            with self._following():
+            with self._stored():
+                view.usage.follow([edit])
                 if moved:
                     log.reassign(visitor, account)
                 if len(repeats) or (moved and view.engine.keeps_users):
-                    view = _rebuilt(replace(view, log=log), self._model)
-                view.usage.move(*people)
-                self._show(replace(view, revision=revision))
+                    view = replace(view, log=log).rebuilt(self._model)
+                self._show(replace(view, revision=revision, edits=edit.number))
         return {"moved": moved, "revision": revision}
 
     def configure(self, settings: RecommenderSettings) -> None:
@@ -207,64 +194,12 @@ class Recommender:
             view = self.view
             if settings == view.settings:
                 return
-            reweighed = any(getattr(settings, name) != getattr(view.settings, name) for name in _WEIGHING)
-            if reweighed:
+            if reweighed := settings.weighs_unlike(view.settings):
                 check_event_names(view.log.event_names(), settings, "The stored log")
             # New weights change every event, which is what brings on a refit.
             view = replace(view, settings=settings, revision=view.revision + 1 + reweighed * len(view.log))
-            view = _rebuilt(view, self._model) if reweighed else view
+            view = view.rebuilt(self._model) if reweighed else view
             with self._change(view.revision, {}, urgent=True, settings=settings.model_dump()):
                 pass
-            self._show(view)
-
-    @contextmanager
-    def switching(self, model: RecommenderModel) -> Iterator[Callable[[Version], None]]:
-        """Join a model with every event so far. No write comes between that and its going live."""
-        with self._writing():
-            view = _rebuilt(self.view, model)
-
-            def serve(version: Version) -> None:
-                self._model, self.live, self.damage = model, Live(version, view), None
-
-            yield serve
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._lock:
-            if self.closed:
-                raise Unavailable(f"{self.name!r} was deleted or reopened meanwhile. Send the request again.")
-            yield
-
-    @contextmanager
-    def _change(self, revision: int, items: dict[int, Item], urgent: bool = False, **header: Any) -> Iterator[Any]:
-        with self._database.write(urgent=urgent) as connection:
-            if items:
-                recommenders.write_items(connection, self._key, items, len(self.view.catalogue))
-            recommenders.change(connection, self.name, revision=revision, **header)
-            yield connection
-
-    @contextmanager
-    def _following(self) -> Iterator[None]:
-        """Bring memory up to what was just stored. If that fails, the next request reads the store afresh."""
-        try:
-            yield
-        except BaseException:
-            self.closed = True
-            raise
-
-    @staticmethod
-    def _with_items(view: View, items: dict[int, Item]) -> View:
-        if not items:
-            return view
-        catalogue = view.catalogue.updated(items)
-        view.engine.update_items(catalogue, np.fromiter(items, np.int32, len(items)))
-        return replace(view, catalogue=catalogue)
-
-    def _show(self, view: View) -> None:
-        self.live = Live(self.live.version, view, paces=self.live.paces)
-
-
-def _rebuilt(view: View, model: RecommenderModel | None) -> View:
-    """The view with an engine made afresh. The attributes must be those that its engine has."""
-    events = view.log.events(view.log.records, view.settings)
-    return replace(view, engine=Engine(model, events, view.catalogue, content=view.engine.known.content))
+            with self._stored():
+                self._show(view)

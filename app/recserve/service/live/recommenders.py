@@ -1,13 +1,11 @@
-"""All of a server's recommenders: making, opening and deleting them, and their work in the background."""
+"""All of a server's recommenders: making, opening and deleting them."""
 
 import logging
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 from uuid import uuid4
 from weakref import WeakValueDictionary
@@ -17,23 +15,21 @@ from sqlalchemy import Connection
 from recserve.data.cells import counted
 from recserve.errors import Conflict, NotFound, RecserveError, Unavailable
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection, RecommenderSettings
-from recserve.service.intake import Submission
-from recserve.service.jobs import Jobs
 from recserve.service.keepers import Card, Keeper
+from recserve.service.live.counts import Counts
 from recserve.service.live.event_tables import Upload, check_event_names
+from recserve.service.live.following import tokens
 from recserve.service.live.recommender import Recommender
-from recserve.service.live.refits import Schedule, candidates
+from recserve.service.live.refits import is_automatic
 from recserve.service.live.snapshot import FAMILY_NAME, Snapshot
-from recserve.service.live.usage import Usage
 from recserve.service.registry import Registry
 from recserve.store import catalogue, queue, recommenders
+from recserve.store.artefacts import file_name
 from recserve.store.catalogue import Version
-from recserve.store.folder import Store
+from recserve.store.whole import Store
 
 log = logging.getLogger("recserve.recommenders")
 
-_TICK_SECONDS = 1.0
-_TICKS_PER_FLUSH, _TICKS_PER_THOROUGH_LOOK = 5, 60
 # With fewer events or items, opening takes no time that a caller would notice.
 _SLOW_TO_OPEN = 50_000
 _UNFITTED = "Not fitted yet: it recommends what is popular among the events so far."
@@ -53,24 +49,18 @@ class Change:
 
 
 class Recommenders(Keeper):
-    def __init__(self, store: Store, jobs: Jobs, registry: Registry) -> None:
-        self._store, self._jobs, self._registry = store, jobs, registry
+    def __init__(self, store: Store, registry: Registry) -> None:
+        self._store, self._turn, self._registry = store, store.database.turn, registry
+        self.counts = Counts(store.database)
         # The registry holds them. One that it evicts is still found here while a request uses it, so none opens twice.
         self._open: WeakValueDictionary[str, Recommender] = WeakValueDictionary()
-        self._usages: dict[str, Usage] = {}
-        self._schedules: dict[str, Schedule] = defaultdict(Schedule)
         self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
-        self._guard, self._stopping = threading.Lock(), threading.Event()
+        self._guard = threading.Lock()
         self._writers = ThreadPoolExecutor(32, thread_name_prefix="events")
-        recommenders.sweep_leftovers(store.database)
-
-    def start(self) -> None:
-        threading.Thread(target=self._tick, name="recommenders", daemon=True).start()
 
     def close(self) -> None:
-        self._stopping.set()
         self._writers.shutdown()
-        self._flush_all()
+        self.counts.flush_all()
 
     def open_largest(self) -> None:
         """Open those that a first request would have to wait for, largest first, up to half of the room."""
@@ -84,41 +74,47 @@ class Recommenders(Keeper):
             except Exception as failure:
                 log.warning("could not open %s: %r", name, failure)
 
-    def peek(self, name: str) -> Recommender | None:
-        """The recommender if it is in memory. Never blocks."""
+    def peek(self, name: str, *, to_write: bool = False) -> Recommender | None:
+        """The recommender if it is in memory and current, or current enough `to_write` events. Never blocks."""
         found = self._open.get(name)
-        if found is None or found.closed:
+        if found is None or not (found.takes_events if to_write else found.current):
             return None
         self._registry.hold(name, found)
         return found
 
     def get(self, name: str) -> Recommender:
         with (lock := self._lock(name)):
-            if not (recommender := self.peek(name)):
+            if (recommender := self._open.get(name)) and not recommender.current:
+                recommender.follow()
+            if recommender is None or recommender.closed:
+                self._registry.drop(name)
+                heard = tokens(self._store, name)
                 state = Snapshot.read(self._store, name)
-                usage = self._usages.setdefault(name, Usage(name, state.header.key))
-                recommender = self._open[name] = Recommender(self._store.database, state, usage, lock, self._writers)
+                usage = self.counts.of(state.header)
+                recommender = self._open[name] = Recommender(self._store, state, usage, lock, heard, self._writers)
                 self._registry.hold(name, recommender)
                 self._registry.trim()
+            self._registry.hold(name, recommender)
             return recommender
 
-    def flush(self, name: str) -> None:
-        """Store the counts of the lists that it has served. On a full disk they wait, and a report is without them."""
-        try:
-            with self._lock(name):
-                if usage := self._usages.get(name):
-                    usage.flush(self._store.database)
-        except Exception as failure:
-            log.warning("could not store the counts of the lists of %s: %r", name, failure)
+    def refresh(self) -> None:
+        """Follow other processes' changes without waiting for a request, so that what they erased leaves memory."""
+        for name, recommender in self._open.copy().items():
+            if recommender.behind or not recommender.current:
+                with self._lock(name):
+                    recommender.follow()
+                    if recommender.closed and self._open.get(name) is recommender:
+                        self._registry.drop(name)
 
     def settings(self, name: str) -> RecommenderSettings | None:
         with suppress(NotFound):
+            self.get(name).follow(insist=True)
             return self.get(name).view.settings
         return None
 
     def put(self, name: str, request: RecommenderPut, upload: Upload | None = None) -> Change:
         """Make or change a recommender, and add events."""
-        with self._lock(f"putting {name}"):
+        with self._turn(f"putting {name}"):
             before = self.settings(name)
             settings = request.over(before)
             check_event_names(settings.seen_events or (), settings, "`seen_events`")
@@ -138,7 +134,8 @@ class Recommenders(Keeper):
     def undo(self, change: Change) -> None:
         """A refused request stores nothing. What other requests have done since then stays."""
         recommender = change.recommender
-        with self._lock(f"putting {recommender.name}"), self._lock(recommender.name), suppress(RecserveError):
+        with suppress(RecserveError), self._turn(f"putting {recommender.name}"), self._turn(recommender.name):
+            recommender.follow(insist=True)
             if change.import_id:
                 if recommender.duplicates != change.duplicates:
                     # Another request may have been told that these events are stored.
@@ -151,17 +148,13 @@ class Recommenders(Keeper):
             elif not recommender.view.catalogue.described:
                 self._unmake(recommender.name)
 
-    def explicit_fit(self, name: str, **fields: Any) -> Submission:
-        """What to queue for a fit that was asked for. An automatic one would only hold it up."""
-        if ticket := self._schedules[name].ticket:
-            self._jobs.cancel(ticket.id)
-        return Submission(fields)
-
-    def switching(self, name: str, model: Any) -> AbstractContextManager[Callable[[Version], None]]:
-        return self.get(name).switching(model)
+    @contextmanager
+    def switching(self, name: str, model: Any) -> Iterator[Callable[[Version], None] | None]:
+        with self.get(name).switching(model) if self._registry.serves else self._turn(name) as serve:
+            yield serve
 
     def fitted(self, connection: Connection, job: queue.Job, version: Version) -> None:
-        resumes = not job.outranked and not job.submission["fields"].get("automatic")
+        resumes = not job.outranked and not is_automatic(job)
         marks = {"fitted_revision": version.card["data"]["revision"]} | ({"paused": False} if resumes else {})
         recommenders.change(connection, job.name, **marks)
 
@@ -170,12 +163,11 @@ class Recommenders(Keeper):
 
     @contextmanager
     def deleting(self, name: str) -> Iterator[None]:
-        with self._lock(name):
+        with self._turn(name), self._lock(name):
             with self._store.database.read() as connection:
                 key = recommenders.header(connection, name).key
             yield
-            self._schedules.pop(name, None)
-            self._usages.pop(name, None)
+            self.counts.forget(key)
             if found := self._open.pop(name, None):
                 found.closed = True
         recommenders.sweep(self._store.database, key)
@@ -198,7 +190,7 @@ class Recommenders(Keeper):
         return card | {"params": card["params"] | header.settings, "state": state}
 
     def _lock(self, name: str) -> Any:
-        """Held by whoever writes to, opens or deletes this recommender."""
+        """Held by whoever opens this recommender, or changes it in memory. It is taken after the name's turn."""
         with self._guard:
             return self._locks.setdefault(name, threading.RLock())
 
@@ -208,6 +200,7 @@ class Recommenders(Keeper):
         key = uuid4().hex
         try:
             artefact = self._store.artefacts.write(key, None)
+            self._store.files.publish(file_name(key))
             with self._store.database.write() as connection:
                 queue.check_name(connection, name, FAMILY_NAME)
                 catalogue.add_version(
@@ -215,7 +208,7 @@ class Recommenders(Keeper):
                 )
                 recommenders.create(connection, name, settings.model_dump())
         except BaseException:
-            self._store.remove([key])
+            self._store.discard(key)
             raise
 
     def _unmake(self, name: str) -> None:
@@ -224,39 +217,4 @@ class Recommenders(Keeper):
                 self.deleted(connection, name, purge=False)
                 versions = catalogue.delete_model(connection, name)
             self._registry.drop(name)
-        self._store.remove(version.artefact.key for version in versions)
-
-    def _tick(self) -> None:
-        for tick in count(1):
-            if self._stopping.wait(_TICK_SECONDS):
-                return
-            if tick % _TICKS_PER_FLUSH == 0:
-                self._flush_all()
-                # Recommenders grow as they are written to.
-                self._registry.trim()
-            try:
-                self._refit(thorough=tick % _TICKS_PER_THOROUGH_LOOK == 0)
-            except Exception as failure:
-                log.warning("could not start a refit: %r", failure)
-
-    def _flush_all(self) -> None:
-        for name, usage in self._usages.copy().items():
-            if usage.unstored:
-                self.flush(name)
-
-    def _refit(self, *, thorough: bool) -> None:
-        """Start the one that has waited longest. They run one at a time, and so never fill the queue."""
-        if any(schedule.ticket for schedule in self._schedules.copy().values()):
-            return
-        with self._store.database.read() as connection:
-            waiting = candidates(connection, thorough=thorough)
-        names = [each.name for each in waiting if self._schedules[each.name].due(each)]
-        for name in sorted(names, key=lambda name: self._schedules[name].changed_at or 0):
-            # Under the lock, a rollback either comes first and is seen here, or comes later and outranks the fit.
-            with self._lock(name):
-                with self._store.database.read() as connection:
-                    header, busy = recommenders.header(connection, name), queue.unfinished(connection, name)
-                if not busy and self._schedules[name].due(header):
-                    ticket = self._jobs.submit(name, FAMILY_NAME, Submission({"automatic": True}), detached=True)
-                    self._schedules[name].started(header, ticket)
-                    return
+        self._store.remove_versions(versions)

@@ -1,12 +1,16 @@
-"""When a recommender is fitted without being asked."""
+"""When a recommender is fitted without being asked. Of the processes that share a store, only one decides."""
 
 import time
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import count
+from typing import Any
 
-from sqlalchemy import Connection
-
-from recserve.service.jobs import Ticket
-from recserve.store import recommenders
+from recserve.service.intake import Submission
+from recserve.service.jobs import Jobs, Ticket
+from recserve.service.live.snapshot import FAMILY_NAME
+from recserve.store import queue, recommenders
+from recserve.store.database import Database
 from recserve.store.recommenders import Header
 
 _FEWEST_CHANGES = 20
@@ -15,19 +19,13 @@ _LONGEST_WAIT_SECONDS = 86_400
 # Time for the rest of a load to arrive, and for the explicit fit that often follows it.
 _SETTLING_SECONDS = 3
 _REST_PER_FIT = 4
-
-
-def candidates(connection: Connection, *, thorough: bool) -> list[Header]:
-    """Those that may be due. Only a `thorough` look finds the ones that have changed little, and can wait a day."""
-    least = (1, 0.0) if thorough else (_FEWEST_CHANGES, _SHARE_OF_EVENTS)
-    return recommenders.awaiting_fit(connection, *least)
+_LOOKS_PER_THOROUGH_ONE = 60
 
 
 @dataclass
 class Schedule:
     """Refits once a tenth of the log is new, and daily if anything is. They take at most a fifth of the time."""
 
-    ticket: Ticket | None = None
     changed_at: float | None = None
     """When it was first seen to have changed since the last fit."""
     _tried_revision: int = 0
@@ -55,7 +53,43 @@ class Schedule:
 
         def rest(_: object) -> None:
             now = time.monotonic()
-            self.ticket, self._rested_at = None, now + _REST_PER_FIT * (now - started)
+            self._rested_at = now + _REST_PER_FIT * (now - started)
 
-        self.ticket, self._tried_revision = ticket, header.revision
+        self._tried_revision = header.revision
         ticket.card.add_done_callback(rest)
+
+
+class Refits:
+    def __init__(self, database: Database, jobs: Jobs) -> None:
+        self._database, self._jobs, self._looks = database, jobs, count(1)
+        self._schedules: dict[int, Schedule] = defaultdict(Schedule)
+
+    def explicit_fit(self, name: str, **fields: Any) -> Submission:
+        """What to queue for a fit that was asked for. An automatic one would only hold it up."""
+        for job in filter(is_automatic, self._jobs.unfinished(name)):
+            self._jobs.cancel(job.id)
+        return Submission(fields)
+
+    def start_one(self) -> None:
+        """Start the one that has waited longest. They run one at a time, and so never fill the queue."""
+        # Only a thorough look finds those that have changed little, and can wait a day.
+        least = (_FEWEST_CHANGES, _SHARE_OF_EVENTS) if next(self._looks) % _LOOKS_PER_THOROUGH_ONE else (1, 0.0)
+        with self._database.read() as connection:
+            if any(map(is_automatic, queue.unfinished(connection))):
+                return
+            due = [
+                each for each in recommenders.awaiting_fit(connection, *least) if self._schedules[each.key].due(each)
+            ]
+        for name in (each.name for each in sorted(due, key=lambda each: self._schedules[each.key].changed_at or 0)):
+            # In its turn, a rollback either comes first and is seen here, or comes later and outranks the fit.
+            with self._database.turn(name):
+                with self._database.read() as connection:
+                    header, busy = recommenders.find(connection, name), queue.unfinished(connection, name)
+                if header and not busy and self._schedules[header.key].due(header):
+                    ticket = self._jobs.submit(name, FAMILY_NAME, Submission({"automatic": True}), detached=True)
+                    self._schedules[header.key].started(header, ticket)
+                    return
+
+
+def is_automatic(job: queue.Job) -> bool:
+    return job.family == FAMILY_NAME and bool(job.submission["fields"].get("automatic"))

@@ -8,10 +8,10 @@ from recserve.recommender.model import RecommenderModel
 from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live.journal import Journal
 from recserve.service.live.log import Log
-from recserve.store import catalogue, recommenders
+from recserve.store import catalogue, logs, recommenders
 from recserve.store.blocks import Block
 from recserve.store.catalogue import Version
-from recserve.store.folder import Store
+from recserve.store.whole import Store
 
 FAMILY_NAME = "recommender"
 
@@ -35,7 +35,7 @@ class Snapshot:
             catalogue.check_family(name, version.family, FAMILY_NAME)
             header = recommenders.header(connection, name)
             stored_items = recommenders.read_items(connection, header.key)
-            blocks = recommenders.read_blocks(connection, header.key)[::-1]
+            blocks = logs.read_from(connection, header.key, 0)[::-1]
         items = Catalogue().updated(stored_items)
         log = Log(capacity=header.events + header.events // 2)
         journal = Journal(header.key, header.revision + 1)
@@ -45,9 +45,20 @@ class Snapshot:
             log.place(block, items.find(block.texts["item"]))["position"] += start
             journal.found(start, len(block))
         log.publish()
-        model, damage = None, None
-        try:
-            model = store.load(version, RecommenderModel)
-        except Damaged as error:
-            damage = Damaged(error.detail)
+        model, damage = load_model(store, version)
+        if damage and was_replaced(store, version):
+            return cls.read(store, name)
         return cls(header, RecommenderSettings(**header.settings), log, items, version, model, damage, journal)
+
+
+def load_model(store: Store, version: Version) -> tuple[RecommenderModel | None, Damaged | None]:
+    try:
+        return store.load(version, RecommenderModel), None
+    except Damaged as error:
+        return None, Damaged(error.detail)
+
+
+def was_replaced(store: Store, version: Version) -> bool:
+    """If so, it may have lost its file for good reason."""
+    with store.database.read() as connection:
+        return catalogue.live_version(connection, version.name).artefact != version.artefact

@@ -3,15 +3,19 @@
 import hashlib
 import random
 import re
+import threading
 import time
 import zlib
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 from enum import IntEnum
 
 import numpy as np
+from sqlalchemy import Connection
 
-from recserve.store import served
+from recserve.store import edits, recommenders, served
 from recserve.store.database import Database
+from recserve.store.edits import ERASED_BITS, Edit
 
 KEPT_DAYS = 366
 NOBODY = 0
@@ -44,8 +48,9 @@ def parse_id(recommendation_id: str) -> tuple[int, ...] | None:
 
 
 class Usage:
-    def __init__(self, name: str, key: int) -> None:
-        self._salt, self.key = name.encode(), key
+    def __init__(self, name: str, key: int, edit_count: int) -> None:
+        self.name, self._salt, self.key = name, name.encode(), key
+        self._edits, self._lock = edit_count, threading.RLock()
         self._notes: deque[tuple[int, int, int, int, np.ndarray]] = deque()
         self._lists: Counter[tuple[int, int, int, int]] = Counter()
         self._shown: dict[tuple[int, int], int] = defaultdict(int)
@@ -73,33 +78,44 @@ class Usage:
         self._notes.append((day, code, arm.value, person, items))
         return f"r{day:04x}{code:08x}{arm.value}{_RANDOM.getrandbits(64):016x}"
 
-    @property
-    def unstored(self) -> bool:
-        return bool(self._notes or self._lists)
-
     def flush(self, database: Database) -> None:
-        """Call it while holding the recommender's lock. Counts that cannot be stored wait for the next call."""
-        self._add_up()
-        if not self._lists:
-            return
-        names = {code: name for name, code in list(self._placements.items())}
-        with database.write() as connection:
-            served.add_lists(connection, self.key, self._lists)
-            for (day, code), bitmap in self._shown.items():
-                served.add_shown(connection, self.key, day, code, names[code], bitmap)
-            if self._pruned != today():
-                served.forget_before(connection, self.key, today() - KEPT_DAYS)
-        self._lists.clear()
-        self._shown.clear()
-        self._pruned = today()
+        """Counts that cannot be stored wait for the next call."""
+        with self._lock:
+            self._add_up()
+            if not self._lists:
+                return
+            with database.write() as connection:
+                if (header := recommenders.find(connection, self.name)) and header.key == self.key:
+                    # An erasure by another process must not be undone.
+                    self.follow(edits.after(connection, self.key, self._edits))
+                    self._store(connection)
+            self._lists.clear()
+            self._shown.clear()
 
-    def move(self, person: int, heir: int | None) -> None:
-        """What `served.move_person` does, for the counts that are not stored yet."""
+    def follow(self, news: Iterable[Edit]) -> None:
+        """What `served.move_person` did in these edits, for the counts that are not stored yet."""
+        with self._lock:
+            for number, _, person, heir in news:
+                if number > self._edits and person is not None:
+                    self._move(person, heir)
+                self._edits = max(number, self._edits)
+
+    def _store(self, connection: Connection) -> None:
+        names = {code: name for name, code in list(self._placements.items())}
+        served.add_lists(connection, self.key, self._lists)
+        for (day, code), bitmap in self._shown.items():
+            served.add_shown(connection, self.key, day, code, names[code], bitmap)
+        if self._pruned != today():
+            served.forget_before(connection, self.key, today() - KEPT_DAYS)
+            self._pruned = today()
+
+    def _move(self, person: int, heir: int | None) -> None:
         self._add_up()
-        for day, code, arm, _ in [unit for unit in self._lists if unit[3] == person]:
-            lists = self._lists.pop((day, code, arm, person))
+        known_bits = ERASED_BITS if heir is None else -1
+        for unit in [unit for unit in self._lists if unit[3] != NOBODY and unit[3] & known_bits == person]:
+            lists = self._lists.pop(unit)
             if heir is not None:
-                self._lists[day, code, arm, heir] += lists
+                self._lists[*unit[:3], heir] += lists
 
     def _add_up(self) -> None:
         shown = defaultdict(list)

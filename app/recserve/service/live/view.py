@@ -1,13 +1,14 @@
 """What a query sees of a recommender. Each write makes a new view, so a query takes no lock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from recserve.errors import Invalid
-from recserve.recommender.catalogue import Catalogue
+from recserve.recommender.catalogue import Catalogue, Item
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
+from recserve.recommender.model import RecommenderModel
 from recserve.schemas.recommender import RecommenderQuery, RecommenderVisit
 from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live.event_tables import check_event_names
@@ -25,6 +26,20 @@ class View:
     settings: RecommenderSettings
     revision: int
     usage: Usage
+    edits: int = 0
+    """How many deletions and merges it has."""
+
+    def with_items(self, items: dict[int, Item]) -> "View":
+        if not items:
+            return self
+        catalogue = self.catalogue.updated(items)
+        self.engine.update_items(catalogue, np.fromiter(items, np.int32, len(items)))
+        return replace(self, catalogue=catalogue)
+
+    def rebuilt(self, model: RecommenderModel | None) -> "View":
+        """With an engine made afresh. The attributes must be those that its engine has."""
+        events = self.log.events(self.log.records, self.settings)
+        return replace(self, engine=Engine(model, events, self.catalogue, content=self.engine.known.content))
 
     def at(self, request: RecommenderQuery) -> "View":
         """This view, if it has the write that the request asks for."""

@@ -1,0 +1,95 @@
+"""`--workers`: processes that only answer requests. Their parent runs the fits, and replaces any that die."""
+
+import logging
+import multiprocessing
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from recserve.api import logs
+from recserve.api.server import Server
+from recserve.kernels.pool import thread_count
+from recserve.service.core import Service
+from recserve.service.memory import loaded_memory
+from recserve.settings import Settings
+from recserve.store.host import Fact, Host
+
+log = logging.getLogger("recserve")
+
+_WATCH_SECONDS = 0.05
+_RESTART_SECONDS, _STOP_SECONDS = 1, 9
+
+
+class Workers:
+    def __init__(self, settings: Settings, host: Host, listeners: list[socket.socket]) -> None:
+        shares = {
+            "threads": thread_count(),
+            "max_loaded_bytes": loaded_memory(settings),
+            "max_concurrent_requests": settings.max_concurrent_requests,
+        }
+        divided = {name: max(whole // settings.workers, 1) for name, whole in shares.items()}
+        self._settings = settings.model_copy(update=divided | {"max_running_jobs": 0})
+        self._host, self._listeners = host, dict(enumerate(listeners, 1))
+        self._processes: dict[int, BaseProcess] = {}
+
+    def supervise(self, stopped: threading.Event, when_warm: Callable[[], None]) -> bool:
+        """Keep them running until `stopped`, and then ask them to stop. False if the service could not get ready."""
+        announcing: Future[None] | None = None
+        try:
+            for seat in self._listeners:
+                self._start(seat)
+            while not stopped.wait(_WATCH_SECONDS):
+                if announcing is None and self._host.facts[1:, Fact.READY].all():
+                    announcing = ThreadPoolExecutor(1).submit(when_warm)
+                if announcing and announcing.done():
+                    announcing.result()
+                for seat in [seat for seat, process in self._processes.items() if not process.is_alive()]:
+                    log.error("worker %d ended with code %s", seat, self._processes[seat].exitcode)
+                    if announcing is None:
+                        return False
+                    self._host.facts[seat] = 0
+                    # It may have committed a change and not rung it.
+                    self._host.ring_all()
+                    if not stopped.wait(_RESTART_SECONDS):
+                        self._start(seat)
+            return True
+        finally:
+            for process in self._processes.values():
+                process.terminate()
+
+    def join(self) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        for process in self._processes.values():
+            process.join(max(deadline - time.monotonic(), 0))
+            process.kill()
+
+    def _start(self, seat: int) -> None:
+        arguments = self._settings, seat, self._host.memory, self._listeners[seat]
+        context = multiprocessing.get_context("spawn")
+        self._processes[seat] = context.Process(target=_serve, args=arguments, name=f"recserve-worker-{seat}")
+        self._processes[seat].start()
+
+
+def _serve(settings: Settings, seat: int, memory: Any, listener: socket.socket) -> None:
+    # A Ctrl-C would otherwise reach it too, and after the parent's signal make uvicorn drop its requests.
+    os.setpgrp()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    logs.configure(settings)
+    host = Host(settings.workers, seat, memory)
+    service = Service(settings, host)
+
+    def say_ready() -> None:
+        host.own[Fact.READY] = True
+
+    Server(service, settings, say_ready).run([listener])
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,55 @@
+"""Getting each recommender's counts of served lists from memory into the store."""
+
+import logging
+import time
+
+from recserve.service.live.usage import Usage
+from recserve.store.database import Database
+from recserve.store.host import Fact
+from recserve.store.recommenders import Header
+
+log = logging.getLogger("recserve.recommenders")
+
+TOPIC = "/counts"
+
+_PATIENCE_SECONDS = 5
+
+
+class Counts:
+    """They outlast a recommender's stay in memory."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._host = database, database.host
+        self._usages: dict[int, Usage] = {}
+
+    def of(self, header: Header) -> Usage:
+        return self._usages.setdefault(header.key, Usage(header.name, header.key, header.edits))
+
+    def forget(self, key: int) -> None:
+        self._usages.pop(key, None)
+
+    def flush_all(self) -> None:
+        """On a full disk or in an outage they wait, and a report is without them."""
+        for usage in self._usages.copy().values():
+            try:
+                usage.flush(self._database)
+            except Exception as failure:
+                log.warning("could not store the counts of the lists of %s: %r", usage.name, failure)
+
+    def flush_everywhere(self) -> None:
+        """In every worker of this server. Those of other replicas arrive within seconds."""
+        host, asked = self._host, time.monotonic()
+        host.own[Fact.FLUSH_ASKED] = asked
+        host.ring(TOPIC)
+        self.flush_all()
+        workers = host.facts[1:]
+        while (workers[:, Fact.READY] * (workers[:, Fact.FLUSHED] < asked)).any():
+            if time.monotonic() > asked + _PATIENCE_SECONDS:
+                return
+            time.sleep(0.005)
+
+    def flush_if_asked(self) -> None:
+        started = time.monotonic()
+        if self._host.facts[:, Fact.FLUSH_ASKED].max() > self._host.own[Fact.FLUSHED]:
+            self.flush_all()
+            self._host.own[Fact.FLUSHED] = started

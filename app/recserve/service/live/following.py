@@ -1,0 +1,174 @@
+"""An open recommender as a copy of what is stored: keeping it current, and the frame of every write to it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection
+
+from recserve.errors import Outage, Unavailable
+from recserve.recommender.catalogue import Item
+from recserve.recommender.engine import Engine
+from recserve.recommender.model import RecommenderModel
+from recserve.service.live.news import News
+from recserve.service.live.snapshot import Snapshot, load_model, was_replaced
+from recserve.service.live.usage import Usage
+from recserve.service.live.view import View
+from recserve.service.registry import Live
+from recserve.store import catalogue, edits, recommenders
+from recserve.store.catalogue import Version
+from recserve.store.whole import Store
+
+Tokens = tuple[float, float]
+
+
+def tokens(store: Store, name: str) -> Tokens:
+    return store.host.token(name), store.host.token(recommenders.log_topic(name))
+
+
+class Follower:
+    def __init__(self, store: Store, state: Snapshot, usage: Usage, lock: "threading.RLock", heard: Tokens) -> None:
+        """`lock` is held by whoever changes this copy. `heard` is from before `state` was read."""
+        header = state.header
+        self.name, self.separators, self.damage = header.name, header.separators, state.damage
+        self.duplicates: int = header.duplicates
+        """How many events were ever answered as already stored."""
+        self.closed, self.last_used = False, 0
+        self.behind = False
+        """It could not follow in an outage. It goes on answering, and tries again in the background."""
+        self._store, self._database, self._key, self._model = store, store.database, header.key, state.model
+        self._lock, self._heard = lock, heard
+        engine = Engine(state.model, state.log.events(state.log.records, state.settings), state.catalogue)
+        view = View(engine, state.catalogue, state.log, state.settings, header.revision, usage, header.edits)
+        self.live = Live(state.version, view)
+
+    @property
+    def view(self) -> View:
+        return self.live.model
+
+    @property
+    def current(self) -> bool:
+        """Whether nothing was heard of a change that it lacks."""
+        return self._heard == tokens(self._store, self.name) and not self.closed
+
+    @property
+    def takes_events(self) -> bool:
+        """Whether its settings are current. The write itself catches up with the rest."""
+        return self._heard[0] == self._store.host.token(self.name) and not self.closed
+
+    def size(self) -> int:
+        """Bytes, by estimate. Scoring keeps the model's arrays in a second form."""
+        view = self.view
+        return 2 * self.live.size() + view.log.size() + view.catalogue.size
+
+    def follow(self, *, insist: bool = False) -> None:
+        """Take in what other processes stored. It ends up `closed` if it must be read afresh.
+
+        In an outage it stays as it is, unless the caller would rather fail.
+        """
+        with self._lock:
+            if self.closed or not self._database.shared:
+                return
+            heard = tokens(self._store, self.name)
+            try:
+                self._catch_up()
+            except Outage:
+                self.behind = True
+                if insist:
+                    raise
+            self._heard = heard
+
+    @contextmanager
+    def switching(self, model: RecommenderModel) -> Iterator[Callable[[Version], None]]:
+        """Join a model with every event so far. No write comes between that and its going live."""
+        with self._writing():
+            view = self.view.rebuilt(model)
+
+            def serve(version: Version) -> None:
+                self._model, self.live, self.damage = model, Live(version, view), None
+
+            yield serve
+
+    def _catch_up(self) -> None:
+        view = self.view
+        with self._database.read() as connection:
+            header = recommenders.find(connection, self.name)
+            if header is None or header.key != self._key or not self._can_follow(header.revision, header.edits):
+                self.closed = True
+                return
+            changed = (header.revision, header.edits) != (view.revision, view.edits)
+            news = News.read(connection, header, view) if changed else None
+            switched = header.live_version != self.live.version.number
+            version = catalogue.live_version(connection, self.name) if switched else None
+        self.separators, self.duplicates = header.separators, header.duplicates
+        if news:
+            with self._updating():
+                view.usage.follow(news.edits)
+                view, afresh = news.applied(view)
+                self._show(view.rebuilt(self._model) if afresh else view)
+        self.behind = False
+        if version:
+            self._switch_to(version)
+
+    def _can_follow(self, revision: int, edit_count: int) -> bool:
+        """The store may be an earlier copy of itself, or may no longer list all the edits since this view."""
+        return revision >= self.view.revision and 0 <= edit_count - self.view.edits <= edits.KEPT
+
+    def _switch_to(self, version: Version) -> None:
+        try:
+            model, damage = load_model(self._store, version)
+        except Outage:
+            # Events need no bucket, so the earlier version goes on with them.
+            self.behind = True
+            return
+        if damage and was_replaced(self._store, version):
+            self._catch_up()
+        else:
+            self._model, self.live, self.damage = model, Live(version, self.view.rebuilt(model)), damage
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """The view is that of the store, and stays so until the block ends."""
+        with self._database.turn(self.name), self._lock:
+            self.follow(insist=True)
+            if self.closed:
+                raise self._overtaken()
+            yield
+
+    @contextmanager
+    def _change(
+        self, revision: int, items: dict[int, Item], urgent: bool = False, **header: Any
+    ) -> Iterator[Connection]:
+        view = self.view
+        with self._database.write(urgent=urgent) as connection:
+            header |= {"items_revision": revision} if items else {}
+            seen = self._key, view.revision, view.edits
+            if not recommenders.advance(connection, self.name, seen, revision=revision, **header):
+                raise self._overtaken()
+            if items:
+                recommenders.write_items(connection, self._key, items, len(view.catalogue), revision)
+            yield connection
+
+    @contextmanager
+    def _stored(self) -> Iterator[None]:
+        """Bring memory up to the change that was just committed, which then is no news to this process."""
+        with self._updating():
+            yield
+        self._heard = tokens(self._store, self.name)
+
+    @contextmanager
+    def _updating(self) -> Iterator[None]:
+        """If a change to memory fails half way, the next request reads the store afresh."""
+        try:
+            yield
+        except BaseException:
+            self.closed = True
+            raise
+
+    def _overtaken(self) -> Unavailable:
+        return Unavailable(f"{self.name!r} was deleted or reopened meanwhile. Send the request again.")
+
+    def _show(self, view: View) -> None:
+        self.live = replace(self.live, model=view)

@@ -1,0 +1,91 @@
+"""What other processes have done to a recommender since it was read, and bringing its view up to that."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection
+
+from recserve.recommender.catalogue import Item
+from recserve.schemas.recommender_data import RecommenderSettings
+from recserve.service.live.log import Log
+from recserve.service.live.view import View
+from recserve.store import edits, logs, recommenders
+from recserve.store.blocks import Block
+from recserve.store.edits import Edit
+from recserve.store.recommenders import Header
+
+
+@dataclass(frozen=True)
+class News:
+    header: Header
+    items: dict[int, Item]
+    edits: list[Edit]
+    rewritten: list[logs.Stored]
+    """The blocks that now hold the stretches that were edited."""
+    latest: list[logs.Stored]
+    """The blocks that hold the new events."""
+
+    @classmethod
+    def read(cls, connection: Connection, header: Header, view: View) -> "News":
+        key, revision = header.key, view.revision
+        items = recommenders.read_items(connection, key, revision) if header.items_revision > revision else {}
+        edited = edits.after(connection, key, view.edits) if header.edits > view.edits else []
+        rewritten = []
+        if spans := [span for edit in edited for span in edit.spans]:
+            starts = np.array(logs.starts(connection, key), np.int64)
+            firsts, ends = np.array(spans).T
+            wanted = _covered(
+                len(starts), np.maximum(starts.searchsorted(firsts, "right") - 1, 0), starts.searchsorted(ends)
+            )
+            rewritten = logs.read_at(connection, key, starts[wanted].tolist())
+        latest = logs.read_from(connection, key, revision + 1) if header.revision > revision else []
+        return cls(header, items, edited, rewritten, latest)
+
+    def applied(self, view: View) -> tuple[View, bool]:
+        """The next view, and whether its engine must be made afresh. The given one is of no further use."""
+        settings = RecommenderSettings(**self.header.settings)
+        settings = view.settings if settings == view.settings else settings
+        view = view.with_items(self.items)
+        log, deleted, moved = self._edited(view.log)
+        afresh = deleted or (moved and view.engine.keeps_users) or settings.weighs_unlike(view.settings)
+        log.retract()
+        for start, layout, payload in self.latest:
+            block = Block.parse(layout, payload)
+            new = Block(
+                block.records[block.records["position"].searchsorted(view.revision - start, "right") :], block.texts
+            )
+            log.place(new, view.catalogue.find(block.texts["item"]))["position"] += start
+        if not afresh and len(log.placed):
+            view.engine.add_events(log.events(log.placed, settings))
+        log.publish_stored()
+        return replace(view, log=log, settings=settings, revision=self.header.revision, edits=self.header.edits), afresh
+
+    def _edited(self, log: Log) -> tuple[Log, bool, bool]:
+        """The log with the edited stretches as they are stored; whether events were deleted, and whether any moved."""
+        if not (spans := [span for edit in self.edits for span in edit.spans]):
+            return log, False, False
+        rows = _covered(len(log), *np.array([[log.row_at(position) for position in span] for span in spans]).T)
+        positions, users = [], []
+        for start, layout, payload in self.rewritten:
+            block = Block.parse(layout, payload)
+            positions.append(block.records["position"] + start)
+            users.append(log.names["user"].add(block.texts["user"]).take(block.records["user"]))
+        stored, stored_users = np.concatenate([*positions, [2**62]]), np.concatenate([*users, [-1]])
+        own = log.take(rows)
+        at = stored.searchsorted(own["position"])
+        kept = stored[at] == own["position"]
+        if (moved := kept & (stored_users[at] != own["user"])).any():
+            log.relabel(rows[moved], stored_users[at[moved]])
+        if not kept.all():
+            log = log.without(rows[~kept])
+            log.hide_absent(np.unique(own["user"][~kept]))
+        return log, not kept.all(), bool(moved.any())
+
+
+def _covered(size: int, firsts: Any, ends: Any) -> np.ndarray:
+    """The numbers below `size` that are in any of these ranges, which may overlap."""
+    inside = np.zeros(size, bool)
+    for first, end in zip(firsts.tolist(), ends.tolist(), strict=True):
+        inside[first:end] = True
+    return np.flatnonzero(inside)

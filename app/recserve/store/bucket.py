@@ -1,0 +1,87 @@
+"""A store's files on S3."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from uuid import uuid4
+
+import s3fs
+
+from recserve.errors import Outage, RecserveError
+from recserve.store.disk import explain
+from recserve.store.files import Files
+
+log = logging.getLogger("recserve.store")
+
+# After a failure, others fail at once for this long, so that requests do not queue up behind timeouts.
+_REST_SECONDS = 1.0
+_PATIENCE = {"connect_timeout": 3, "read_timeout": 30, "retries": {"total_max_attempts": 2}}
+
+
+class Bucket(Files):
+    def __init__(self, cache: Path, url: str, installation: Callable[[], str]) -> None:
+        super().__init__(cache)
+        self._location, self._installation = url.removeprefix("s3://").strip("/"), installation
+        self._s3 = s3fs.S3FileSystem(use_listings_cache=False, config_kwargs=_PATIENCE)
+        self._s3.retries, self._failed_at = 1, float("-inf")
+
+    @cached_property
+    def _prefix(self) -> str:
+        # Each catalogue has its own, or one would sweep away the files that only another names.
+        return f"{self._location}/{self._installation()}"
+
+    def create(self) -> None:
+        with self._reaching(), suppress(FileExistsError):
+            if not self._s3.exists(bucket := self._location.partition("/")[0]):
+                self._s3.mkdir(bucket)
+
+    def publish(self, name: str) -> None:
+        with self._reaching():
+            self._s3.put_file(str(self.path(name)), f"{self._prefix}/{name}")
+
+    def fetch(self, name: str) -> Path:
+        if not (path := self.path(name)).exists():
+            partial = path.with_name(f"{uuid4().hex}.partial")
+            try:
+                with self._reaching(), suppress(FileNotFoundError):
+                    self._s3.get_file(f"{self._prefix}/{name}", str(partial))
+                    partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+        return path
+
+    def forget_copy(self, name: str) -> bool:
+        super().remove(name)
+        return True
+
+    def remove(self, name: str) -> None:
+        super().remove(name)
+        with self._reaching(), suppress(FileNotFoundError):
+            self._s3.rm_file(f"{self._prefix}/{name}")
+
+    def older(self, folder: str, seconds: float | None) -> Iterator[str]:
+        yield from super().older(folder, seconds)
+        with self._reaching():
+            found = self._s3.find(f"{self._prefix}/{folder}", detail=True)
+        for key, details in found.items():
+            if seconds is None or details["LastModified"].timestamp() < time.time() - seconds:
+                yield key.removeprefix(f"{self._prefix}/")
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        outage = Outage("The bucket cannot be reached, so nothing was stored. Send the request again.", "bucket_down")
+        if time.monotonic() < self._failed_at + _REST_SECONDS:
+            raise outage
+        try:
+            yield
+        except RecserveError:
+            raise
+        except Exception as failure:
+            if explain(failure):
+                raise
+            self._failed_at = time.monotonic()
+            log.warning("the bucket failed: %r", failure)
+            raise outage from failure

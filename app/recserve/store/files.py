@@ -1,0 +1,41 @@
+"""Where a store's files are: in a folder, or in a bucket of which that folder is a cache. Names are relative."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+class Files:
+    """A file is written at its `path`, and then published. It never changes afterwards."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, name: str) -> Path:
+        return self.root / name
+
+    def create(self) -> None:
+        """Make the place that files are published to, if there is none."""
+
+    def publish(self, name: str) -> None:
+        """Let every other server read it."""
+
+    def fetch(self, name: str) -> Path:
+        """Its `path`, at which there is nothing if the store has no such file."""
+        return self.path(name)
+
+    def forget_copy(self, name: str) -> bool:
+        """Drop the cached copy, so that it is fetched anew. False if that is the only one."""
+        return False
+
+    def remove(self, name: str) -> None:
+        self.path(name).unlink(missing_ok=True)
+
+    def older(self, folder: str, seconds: float | None) -> Iterator[str]:
+        """The files in a folder that were last written this long ago, or all of them."""
+        for entry in list(os.scandir(self.path(folder))):
+            with suppress(FileNotFoundError):
+                if seconds is None or entry.stat().st_mtime < time.time() - seconds:
+                    yield f"{folder}/{entry.name}"

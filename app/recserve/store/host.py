@@ -1,0 +1,57 @@
+"""What the processes of one server share in memory. With no `--workers`, that is one process."""
+
+import zlib
+from enum import IntEnum
+from multiprocessing import RawArray
+from random import getrandbits
+from typing import Any
+
+import numpy as np
+
+_BELLS, _ALLOWANCES = 4096, 1024
+_TALLIES = 32_768
+
+
+class Fact(IntEnum):
+    """What each process says of itself."""
+
+    MEMBER = 0
+    PID = 1
+    READY = 2
+    LOADED_MODELS = 3
+    LOADED_BYTES = 4
+    FLUSH_ASKED = 5
+    FLUSHED = 6
+    SUCCEEDED = 7
+    FAILED = 8
+    CANCELLED = 9
+
+
+class Host:
+    """Seat 0 is the process that was started, and the others are its workers. Each writes only to its own rows."""
+
+    def __init__(self, workers: int = 0, seat: int = 0, memory: Any = None) -> None:
+        self.workers, self.seat = workers, seat
+        row = len(Fact) + _TALLIES
+        self.memory = memory or RawArray("d", _BELLS + _ALLOWANCES + (workers + 1) * row)
+        bells, allowances, rows = np.split(np.frombuffer(self.memory), [_BELLS, _BELLS + _ALLOWANCES])
+        self._bells: Any = bells.data
+        self.allowances: Any = allowances.data
+        """A number for each key's rate limit, which any worker may write."""
+        self.facts, self.tallies = np.hsplit(rows.reshape(-1, row), [len(Fact)])
+        self.own = self.facts[seat]
+
+    def token(self, topic: str) -> float:
+        """It changes after each `ring` of the topic, and now and then of another. Take it before reading the store."""
+        return self._bells[_bell(topic)]
+
+    def ring(self, topic: str) -> None:
+        # A count would need a lock. Any value will do that nobody has seen.
+        self._bells[_bell(topic)] = float(getrandbits(53))
+
+    def ring_all(self) -> None:
+        np.asarray(self._bells)[:] = getrandbits(53)
+
+
+def _bell(topic: str) -> int:
+    return zlib.crc32(topic.encode(errors="replace")) % _BELLS

@@ -1,0 +1,103 @@
+"""Blocks of events, and the logs that they are in. A function that takes a connection runs in its transaction.
+
+A log's key is a recommender's; or, below zero, that of a member, which stores a large import there ahead of time.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+
+from recserve.errors import Unavailable
+from recserve.store.blocks import LAYOUT
+from recserve.store.database import Database
+from recserve.store.tables import event_blocks, event_log
+
+Stored = tuple[int, int, bytes]
+"""A block's start, layout and payload."""
+
+# Deleted pages are zeroed through the journal, and a transaction this small fits on a full disk.
+_DELETED_AT_ONCE = 8
+_NAMED_AT_ONCE = 5000
+# Built once, since every event is written through them.
+_ADD_BLOCK = insert(event_blocks).returning(event_blocks.c.id)
+_LINK_BLOCK = insert(event_log)
+_BLOCKS = (
+    select(event_log.c.start, event_blocks.c.layout, event_blocks.c.payload)
+    .join(event_blocks, event_blocks.c.id == event_log.c.block)
+    .where(event_log.c.recommender == bindparam("key"))
+    .order_by(event_log.c.start)
+)
+_EARLIER = event_log.alias()
+_HOLDING = select(func.max(_EARLIER.c.start)).where(
+    _EARLIER.c.recommender == bindparam("key"), _EARLIER.c.start <= bindparam("first")
+)
+_BLOCKS_FROM = _BLOCKS.where(event_log.c.start >= func.coalesce(_HOLDING.scalar_subquery(), 0))
+
+
+def append(connection: Connection, key: int, payloads: Iterable[tuple[int | None, bytes]]) -> list[int]:
+    """Add blocks and return their ids. One that is stored ahead has no start yet, and its id stands in."""
+    rows = []
+    for start, payload in payloads:
+        id = connection.execute(_ADD_BLOCK, {"layout": LAYOUT, "payload": payload}).scalar_one()
+        rows.append({"recommender": key, "start": id if start is None else start, "block": id})
+    if rows:
+        connection.execute(_LINK_BLOCK, rows)
+    return [row["block"] for row in rows]
+
+
+def adopt(connection: Connection, key: int, member: int, blocks: Mapping[int, int]) -> None:
+    """Move blocks that a member stored ahead into a recommender's log, given each one's start and id."""
+    ahead = event_log.c.recommender == -member, event_log.c.start == bindparam("id")
+    move = update(event_log).where(*ahead).values(recommender=key, start=bindparam("to"))
+    rows = [{"id": id, "to": start} for start, id in blocks.items()]
+    if rows and connection.execute(move, rows).rowcount != len(rows):
+        raise Unavailable("The database was out of reach for too long during this import. Send it again.")
+
+
+def starts(connection: Connection, key: int, first: int = 0) -> list[int]:
+    chosen = event_log.c.recommender == key, event_log.c.start >= first
+    return list(connection.scalars(select(event_log.c.start).where(*chosen).order_by(event_log.c.start)))
+
+
+def cut(connection: Connection, key: int, first: int, last: int) -> None:
+    """Delete the blocks that start at `first`, at `last` or between them."""
+    _delete(connection, event_log.c.recommender == key, event_log.c.start.between(first, last))
+
+
+def read_from(connection: Connection, key: int, first: int) -> list[Stored]:
+    """In order, from the block that holds this position on."""
+    return [tuple(row) for row in connection.execute(_BLOCKS_FROM, {"key": key, "first": first})]
+
+
+def read_at(connection: Connection, key: int, chosen: Sequence[int]) -> list[Stored]:
+    """The blocks with these starts."""
+    parts = (chosen[first : first + _NAMED_AT_ONCE] for first in range(0, len(chosen), _NAMED_AT_ONCE))
+    queries = (_BLOCKS.where(event_log.c.start.in_(part)) for part in parts)
+    return [tuple(row) for query in queries for row in connection.execute(query, {"key": key})]
+
+
+def discard(database: Database, key: int, chosen: Sequence[int]) -> None:
+    """Delete the blocks with these starts, if they are still in that log."""
+    for first in range(0, len(chosen), _DELETED_AT_ONCE):
+        with database.write(urgent=True) as connection:
+            some = event_log.c.start.in_(chosen[first : first + _DELETED_AT_ONCE])
+            _delete(connection, event_log.c.recommender == key, some)
+        database.checkpoint()
+
+
+def discard_all(database: Database, key: int) -> None:
+    with database.read() as connection:
+        chosen = starts(connection, key)
+    discard(database, key, chosen)
+
+
+def undo_abandoned_imports(database: Database) -> None:
+    with database.read() as connection:
+        keys = connection.scalars(select(event_log.c.recommender).where(event_log.c.recommender < 0).distinct()).all()
+    for member in database.gone([-key for key in keys]) if keys else ():
+        discard_all(database, -member)
+
+
+def _delete(connection: Connection, *chosen: ColumnElement[bool]) -> None:
+    connection.execute(delete(event_blocks).where(event_blocks.c.id.in_(select(event_log.c.block).where(*chosen))))
+    connection.execute(delete(event_log).where(*chosen))

@@ -1,0 +1,183 @@
+"""The catalogue in PostgreSQL, for replicas.
+
+Advisory locks give writers their turns. Each member keeps one connection that hears the others' changes and holds a
+lock in its name; PostgreSQL ends that connection when it falls silent, which makes the lock a lease.
+"""
+
+import logging
+import threading
+import time
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import psycopg
+from sqlalchemy import Connection, event, make_url, text
+from sqlalchemy.exc import DBAPIError
+
+from recserve.errors import DiskFull, Outage
+from recserve.store.database import Database
+from recserve.store.host import Host
+
+log = logging.getLogger("recserve.store")
+
+# The first of an advisory lock's two numbers says what kind it is. They start from "rec" in ASCII.
+_WRITER, _TURN, _MEMBER, _LEADER, _BACKUP = range(0x72656300, 0x72656305)
+_CHANNEL = "recserve"
+_PING_SECONDS, _RETRY_SECONDS, _SILENCE_SECONDS = 1.0, 0.25, 15
+# After a restart of the database, members need a moment to take their locks again.
+_ABSENCE_SECONDS = 5
+_SESSION = "SET idle_in_transaction_session_timeout = '2min'; SET synchronous_commit = on"
+_SOCKET = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
+_MEMBERS = text(
+    f"SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND classid = {_MEMBER} "
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+)
+
+
+def _configure(connection: Any, _record: object) -> None:
+    connection.execute(_SESSION)
+    connection.commit()
+
+
+def _outage() -> Outage:
+    return Outage(
+        "The database cannot be reached. Send the request again; if it was cut off while it was being committed, "
+        "it may have been stored.",
+        "database_down",
+    )
+
+
+class Postgres(Database):
+    shared = True
+
+    def __init__(self, url: str, host: Host) -> None:
+        given = make_url(url).set(drivername="postgresql+psycopg")
+        options = {name: value for name, value in _SOCKET.items() if name not in given.query}
+        super().__init__(given, host, connect_args=options, pool_size=8)
+        event.listen(self._engine, "connect", _configure)
+        self._writer, self._closing = threading.Lock(), threading.Event()
+        self._heard_at = float("inf")
+        self._stands = self._leads = False
+        self._absent: dict[int, float] = {}
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._connect() as connection:
+            yield connection.execution_options(isolation_level="REPEATABLE READ")
+
+    def join(self) -> None:
+        with self._explained():
+            line = self._open_line()
+        threading.Thread(target=self._listen, args=(line,), name="listener", daemon=True).start()
+
+    def gone(self, members: Collection[int]) -> set[int]:
+        with self.read() as connection:
+            present = set(connection.scalars(_MEMBERS))
+        now, missing = time.monotonic(), set(members) - present
+        absent = {member: since for member, since in self._absent.items() if member not in present}
+        self._absent = dict.fromkeys(missing, now) | absent
+        return {member for member in missing if now - self._absent[member] > _ABSENCE_SECONDS}
+
+    def leads(self) -> bool:
+        self._stands = True
+        return self._leads
+
+    def backing_up(self) -> AbstractContextManager[object]:
+        patience = "SET LOCAL idle_in_transaction_session_timeout = 0"
+        return self._holding(patience, f"SELECT pg_advisory_xact_lock({_BACKUP}, 0)")
+
+    def backup_runs(self) -> bool:
+        with self._connect() as connection:
+            return not connection.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock_shared({_BACKUP}, 0)").scalar()
+
+    def close(self) -> None:
+        self._closing.set()
+        super().close()
+
+    @contextmanager
+    def _transaction(self, urgent: bool) -> Iterator[Connection]:
+        # Threads wait here, and not each on a connection of its own.
+        with self._writer, self._connect() as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITER}, 0)")
+            yield connection
+            connection.commit()
+
+    def _exclude_processes(self, name: str) -> AbstractContextManager[object]:
+        return self._holding(f"SELECT pg_advisory_xact_lock({_TURN}, {zlib.crc32(name.encode()) >> 1})")
+
+    def _publish(self, connection: Connection, topics: Collection[str]) -> None:
+        if topics:
+            news = " ".join([str(self.member), *topics])
+            connection.exec_driver_sql("SELECT pg_notify(%s, %s)", (_CHANNEL, news))
+
+    @contextmanager
+    def _holding(self, *statements: str) -> Iterator[None]:
+        """A transaction that only holds a lock. What was done meanwhile stands, even if it cannot be ended."""
+        with self._connect() as connection:
+            for statement in statements:
+                connection.exec_driver_sql(statement)
+            try:
+                yield
+            finally:
+                with suppress(DBAPIError):
+                    connection.rollback()
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        if time.monotonic() - self._heard_at > _SILENCE_SECONDS:
+            raise _outage()
+        with self._explained(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, psycopg.Error) as failure:
+            cause = getattr(failure, "orig", failure)
+            if isinstance(cause, psycopg.errors.DiskFull):
+                raise DiskFull("The database's disk is full, so nothing was stored. Free some space.") from None
+            # A primary that was demoted still takes connections.
+            lost = psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction
+            if isinstance(cause, lost) or getattr(failure, "connection_invalidated", False):
+                raise _outage() from cause
+            raise
+
+    def _open_line(self) -> psycopg.Connection:
+        pooled = self._engine.raw_connection()
+        line: Any = pooled.driver_connection
+        pooled.detach()
+        self._pooled, line.autocommit = pooled, True
+        line.execute(f"SET idle_session_timeout = '{2 * _SILENCE_SECONDS}s'; LISTEN {_CHANNEL}")
+        line.execute(f"SELECT pg_advisory_lock_shared({_MEMBER}, {self.member})")
+        self._heard_at, self._absent = time.monotonic(), {}
+        # Anything may have changed while nobody listened.
+        self.host.ring_all()
+        return line
+
+    def _listen(self, line: psycopg.Connection | None) -> None:
+        while not self._closing.is_set():
+            try:
+                if line is None:
+                    self._engine.dispose()
+                    line = self._open_line()
+                    log.info("the database is back")
+                with line:
+                    self._hear(line)
+            except (DBAPIError, psycopg.Error) as failure:
+                if line is not None:
+                    log.warning("lost the database: %s", failure)
+                line, self._leads, self._heard_at = None, False, float("-inf")
+                self._closing.wait(_RETRY_SECONDS)
+
+    def _hear(self, line: psycopg.Connection) -> None:
+        while not self._closing.is_set():
+            for news in line.notifies(timeout=_PING_SECONDS):
+                sender, *topics = news.payload.split()
+                for topic in topics if sender != str(self.member) else ():
+                    self.host.ring(topic)
+            ping = f"pg_try_advisory_lock({_LEADER}, 0)" if self._stands and not self._leads else "false"
+            self._leads |= line.execute(f"SELECT {ping}").fetchall()[0][0]
+            self._heard_at = time.monotonic()

@@ -1,0 +1,149 @@
+"""A whole store: its catalogue and files, the one owner of its folder, and the removal of files that nothing names."""
+
+import secrets
+import shutil
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from sqlalchemy import select
+
+from recserve.errors import Conflict, Damaged, Outage, needing
+from recserve.settings import Settings
+from recserve.store import artefacts, catalogue, queue, tables
+from recserve.store.artefacts import Artefacts, file_name
+from recserve.store.database import Database
+from recserve.store.disk import mind_reserve, sync
+from recserve.store.files import Files
+from recserve.store.host import Host
+from recserve.store.sqlite import CATALOGUE, LOCKS, SQLite
+
+KEY_FILE = "api-key"
+FOLDERS = queue.INPUTS, artefacts.FOLDER
+
+
+class Store:
+    def __init__(self, root: Path, host: Host | None = None, remote: Settings | None = None) -> None:
+        """With the `database_url` and `artefacts` of `remote`, the folder is only a cache."""
+        self.root, self.host, self.remote = root.resolve(), host or Host(), bool(remote and remote.database_url)
+        self.database: Database
+        self.files: Files
+        if remote and remote.database_url and remote.artefacts:
+            with needing("postgres,s3", "RECSERVE_DATABASE_URL"):
+                from recserve.store.bucket import Bucket
+                from recserve.store.postgres import Postgres
+            self.database = Postgres(remote.database_url, self.host)
+            self.files = Bucket(self.root / "cache", remote.artefacts, self._installation)
+        else:
+            self.database, self.files = SQLite(self.root, self.host), Files(self.root)
+        self.inputs = self.files.path(queue.INPUTS)
+        self.artefacts = Artefacts(self.files, mapped=self.host.workers > 0)
+        self._owner_lock = FileLock(self.root / "server.lock", thread_local=False)
+        self._doomed: set[str] = set()
+        self._removing = threading.Lock()
+
+    @classmethod
+    def of(cls, settings: Settings, host: Host | None = None) -> "Store":
+        return cls(settings.models, host, settings)
+
+    def own(self) -> None:
+        """Become the folder's only server. The system releases the lock when the process ends, however it ends."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        try:
+            self._owner_lock.acquire(timeout=2)
+        except Timeout:
+            raise Conflict(
+                f"Another recserve is using {self.root}. Stop it, or give this one its own folder with --models."
+            ) from None
+
+    def open(self) -> None:
+        """Bring the store up to date and join it. A worker finds the first part done."""
+        if self.host.seat == 0:
+            self.own()
+            self.prepare()
+        self.database.join()
+
+    def prepare(self) -> None:
+        """Make what is missing, and migrate the catalogue."""
+        for folder in FOLDERS:
+            self.files.path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.remote:
+            if not (self.root / CATALOGUE).exists() and any(self.files.older(artefacts.FOLDER, None)):
+                raise Conflict(
+                    f"{self.root} holds models but no {CATALOGUE}. Put that file back, or restore a backup elsewhere."
+                )
+            (self.root / CATALOGUE).touch(mode=0o600)
+            mind_reserve(self.root)
+            shutil.rmtree(self.root / LOCKS, ignore_errors=True)
+            if self.database.shared:
+                (self.root / LOCKS).mkdir()
+        try:
+            self.database.migrate()
+            self.files.create()
+        except Outage as outage:
+            # Only the operator reads this. Callers are not told the addresses in it.
+            raise Outage(f"The store cannot be opened: {outage.__cause__}", outage.code) from None
+
+    def load(self, version: catalogue.Version, kind: type) -> Any:
+        try:
+            return self.artefacts.read(version.artefact, kind)
+        except Damaged as damage:
+            raise Damaged(
+                f"Version {version.number} of {version.name!r} cannot be loaded: {damage}. "
+                "Activate another version, fit it again, or restore a backup."
+            ) from None
+
+    def remove(self, names: Iterable[str] = ()) -> None:
+        """Delete files whose rows are gone. During a backup or an outage they wait for a later call.
+
+        It never fails, since its callers have already committed. What stays is swept.
+        """
+        with self._removing, suppress(OSError, Outage):
+            self._doomed.update(names)
+            # A backup that starts after this look no longer names them.
+            if self._doomed and not self.database.backup_runs():
+                for name in list(self._doomed):
+                    self.files.remove(name)
+                    self._doomed.remove(name)
+
+    def remove_versions(self, versions: Iterable[catalogue.Version]) -> None:
+        self.remove(file_name(version.artefact.key) for version in versions)
+
+    def discard(self, key: str) -> None:
+        """Delete the artefact of a change that failed, unless it was committed just as the database was lost."""
+        with suppress(Outage):
+            # Taking a turn to write waits for that commit.
+            with self.database.write(urgent=True) as connection:
+                named = key in catalogue.artefact_keys(connection)
+            self.remove([] if named else [file_name(key)])
+
+    def sweep(self, age: float | None) -> None:
+        """Delete the files that no row names. One that is not `age` seconds old may be about to get its row."""
+        found = {name for folder in FOLDERS for name in self.files.older(folder, age)}
+        with self.database.read() as connection:
+            jobs = queue.unfinished(connection)
+            keys = catalogue.artefact_keys(connection) | {job.artefact for job in jobs if job.artefact}
+        self.remove(found - set(map(file_name, keys)) - {queue.input_name(job.id) for job in jobs})
+
+    def generated_key(self) -> str:
+        """The key of a server that was given none, created on first use."""
+        with self.database.turn(f"/{KEY_FILE}"):
+            self.files.forget_copy(KEY_FILE)
+            path = self.files.fetch(KEY_FILE)
+            path.touch(mode=0o600)
+            if not path.read_text().strip():
+                path.write_text(secrets.token_urlsafe(32) + "\n")
+                sync(path)
+                self.files.publish(KEY_FILE)
+            return path.read_text().strip()
+
+    def close(self) -> None:
+        self.database.close()
+        self._owner_lock.release()
+
+    def _installation(self) -> str:
+        with self.database.read() as connection:
+            return connection.execute(select(tables.installation.c.id)).scalar_one()
