@@ -96,6 +96,10 @@ class RunsTable(Table):
         joined = {name: join_cells([frame[self.stored[name]] for frame in frames], files) for name in columns}
         return _Loaded(pl.DataFrame(joined), self)
 
+    def times(self, column: str) -> np.ndarray:
+        # It looks at the cells twice.
+        return self.with_cells([column]).times(column)
+
     def _cells(self, column: str) -> pl.Series:
         return self.with_cells([column])._cells(column)
 
