@@ -12,7 +12,7 @@ from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.choice import Choices, learn_weights
 from recserve.recommender.content import Content
 from recserve.recommender.events import Events
-from recserve.recommender.history import History
+from recserve.recommender.history import MOST_ITEMS, History
 from recserve.recommender.history_kernels import weigh_habits
 from recserve.recommender.link_kernels import fill_windows
 from recserve.recommender.links import PENALTY, associate, lift, regress
@@ -57,6 +57,20 @@ def test_association_and_lift_follow_their_formulas():
     barred = sparse(2)[:25]
     lifts = np.log((counts + 3) / (rows * columns / counts.sum() + 3)).clip(0) * (barred.toarray() == 0)
     assert lift(sources, targets, barred).toarray() == pytest.approx(lifts, abs=1e-5)
+
+
+def test_a_crowded_row_keeps_its_strongest_links_and_of_ties_the_first():
+    counts = np.random.default_rng(0).integers(1, 4, 3000).astype(np.float32)
+    source = csr_array(([1.0], ([0], [0])), shape=(1, 3000), dtype=np.float32)
+    links = associate(source, csr_array(counts[None]))
+    assert links[[0]].indices.tolist() == (1 + np.flatnonzero(counts[1:] == 3)[:200]).tolist()
+
+
+def test_only_the_latest_liked_items_of_a_long_history_attract():
+    items = np.append(np.arange(MOST_ITEMS + 50), 3)
+    history = History.of(Events.of(items, time=np.arange(len(items)), strength=np.where(items == 1, -1, 1)), Units())
+    assert np.flatnonzero(history.taste > 0).tolist() == [3, *range(51, MOST_ITEMS + 50)]
+    assert history.taste[[1, 3, 60]] == pytest.approx([-0.5, np.log2(3), 1])
 
 
 def test_a_very_long_row_is_thinned_and_others_are_not():

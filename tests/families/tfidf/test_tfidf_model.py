@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -126,6 +127,21 @@ def test_a_texts_subject_comes_first_and_is_not_repeated(prose):
 )
 def test_keyphrases_read_as_written(prose, text, expected):
     assert set(terms(prose[0].model, text)) == expected
+
+
+def test_stored_roles_give_the_keywords_that_reading_each_word_gives():
+    texts = [f"The Apollo {n} crew quickly tested new solar panels, and NASA studied lunar dust." for n in range(30)]
+    model, asked = fit(texts).model, ["NASA tested lunar rovers near the Apollo 11 site, using new solar panels."]
+    (found,) = model.keywords(asked, 10)
+    assert len(found) > 2
+    assert replace(model, usage=replace(model.usage, roles=None)).keywords(asked, 10) == [found]
+
+
+def test_fewer_keywords_are_the_first_of_more():
+    texts = list(map(spell, np.random.default_rng(0).integers(12, size=(30, 200))))
+    model = fit(texts).model
+    for n in (1, 3, 8):
+        assert model.keywords(texts, n) == [found[:n] for found in model.keywords(texts, 1000)]
 
 
 def test_search_reads_all_of_a_text_too_long_for_keyphrases():
