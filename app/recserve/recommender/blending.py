@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
@@ -174,6 +173,6 @@ def _repeat_odds(model: RecommenderModel, offers: Sequence[tuple[Offer | None, O
         for side, (offer, blend) in enumerate(zip(pair, (model.discovery, model.repeats), strict=True)):
             scores[at, side, : len(offer.chosen)] = offer.features(blend.bends) @ _weights(blend)
             choices.chosen[at, side] = offer.chosen.sum()
-    choices.offsets[:] = logsumexp(scores, axis=2)
+    choices.offsets[:] = np.logaddexp.reduce(scores, axis=2)
     short, long = learn_weights(choices, np.array(model.repeat_odds), np.full(2, -np.inf), _PENALTY / 10).tolist()
     return short, long

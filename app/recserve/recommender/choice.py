@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import lsq_linear
 
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
@@ -32,6 +31,8 @@ def learn_weights(
 
     d is w - prior, so with few cases the weights stay near the prior.
     """
+    # Only fits need it, and it is slow to import.
+    from scipy.optimize import lsq_linear
 
     def measure(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         single, away = weights.astype(np.float32), weights - prior
