@@ -23,8 +23,16 @@ def lists(bench: Bench) -> list[Row]:
     return _run("limits_lists", bench.rows)
 
 
+def als(bench: Bench) -> list[Row]:
+    return _run("limits_als", bench.rows)
+
+
+def als(bench: Bench) -> list[Row]:
+    return _run("limits_als", bench.rows)
+
+
 def cluster(bench: Bench) -> list[Row]:
     return _run("cluster", bench.rows)
 
 
-GROUPS = (vectors, lists, cluster)
+GROUPS = (vectors, lists, als, cluster)

@@ -1,8 +1,4 @@
-"""How near the machine's limit the kernels behind lists and searches run on one thread, and their instructions.
-
-To see AVX2 on a processor with AVX-512, set NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES=+avx2,+fma, with another
-RECSERVE_KERNEL_CACHE.
-"""
+"""How near the machine's limit the kernels behind lists and searches run on one thread, and their instructions."""
 
 import re
 from collections import Counter

@@ -21,6 +21,7 @@ from benchmarks.report import cost, figure, mebibytes
 from tests import fits
 from tests.servers import ok
 from tests.services import S3, Postgres
+from tests.setups import remote_store
 
 SIZES = (200_000,)
 SHOP, CONNECTIONS = "/v1/recommenders/shop", 16
@@ -70,6 +71,8 @@ class Setup:
             return ""
         seconds = []
         for turn in range(WRITES):
+            if shows(self.servers[1], turn):
+                raise RuntimeError("A write showed before it was made.")
             # Otherwise each write would come just after the other replica has looked.
             time.sleep(0.037 * turn % 0.25)
             write(turn)
@@ -131,7 +134,7 @@ def workers(bench: Bench) -> Iterator[Row]:
 def replicas(bench: Bench) -> Iterator[Row]:
     with Postgres() as postgres, S3() as s3:
         for count, name in (1, "One replica on PostgreSQL and S3"), (2, "Two replicas"):
-            store = {"database_url": postgres.new_database(), "artefacts": f"s3://bench/of-{count}"}
+            store = remote_store(postgres)
             with ExitStack() as stack:
                 folders = (bench.scratch / f"cache-{count}-{at}" for at in range(count))
                 servers = [stack.enter_context(new_server(at, environment=s3.environment, **store)) for at in folders]
