@@ -88,7 +88,8 @@ def test_everyone_is_streamed_as_json_or_csv(fitted):
     everyone = fitted.post("recommend/batch", n=2)["results"]
     assert sorted(result["user"] for result in everyone) == sorted(f"u{at}" for at in range(40))
     assert everyone[5]["items"] == fitted.post("recommend", user=everyone[5]["user"], n=2)["items"]
-    text = fitted.http.post(f"{fitted.path}/recommend/batch", json={"n": 2}, headers={"accept": "text/csv"}).text
+    answer = fitted.http.post(f"{fitted.path}/recommend/batch", json={"n": 2}, headers={"accept": "text/csv"})
+    text = answer.content.decode("utf-8-sig")
     assert [(row["user"], row["item"]) for row in csv.DictReader(io.StringIO(text))] == [
         (result["user"], entry["item"]) for result in everyone for entry in result["items"]
     ]
