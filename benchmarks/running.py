@@ -15,6 +15,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks import machine, racing
 from benchmarks.harness import Bench, Race, Row, Score, new_server
 from benchmarks.report import Report
+from tests import fits
+from tests.servers import ok
 
 
 class Group(NamedTuple):
@@ -89,6 +91,8 @@ class Run:
         """A group starts with no models and no files, whatever became of the one before."""
         if self._server.process.poll() is not None:
             self._server.restart()
+        # Until it has answered once, the process that fits may still be starting.
+        ok(fits.fit(self._server.http, "first", 0))
         threadpool_limits(self.threads)
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(self._server, Path(scratch), rows, self.threads, data)
