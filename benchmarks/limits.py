@@ -27,10 +27,6 @@ def als(bench: Bench) -> list[Row]:
     return _run("limits_als", bench.rows)
 
 
-def als(bench: Bench) -> list[Row]:
-    return _run("limits_als", bench.rows)
-
-
 def cluster(bench: Bench) -> list[Row]:
     return _run("cluster", bench.rows)
 
