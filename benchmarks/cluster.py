@@ -28,7 +28,6 @@ from tests.servers import Server
 _FILES, _WORKERS, _PASSES = 12, 3, 10
 _FIT = {"task": "ranking", "factors": 64, "regularization": 100, "max_iter": _PASSES}
 _WORKER_MEBIBYTES = 800
-_PARTITION_ROWS = 500_000
 _SIDES, _COMPARED = ("users", "items"), 20_000
 
 
@@ -36,7 +35,7 @@ def main(rows: int = 10**6) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         small, whole = _write_events(folder, rows)
-        settings = {"data_locations": folder, "partition_rows": min(rows, _PARTITION_ROWS)}
+        settings = {"data_locations": folder, "partition_rows": rows // 2}
         with (
             Server(folder / "alone", **settings) as alone,
             DaskCluster(_WORKERS, f"{_WORKER_MEBIBYTES}MiB") as cluster,

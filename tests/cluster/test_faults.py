@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from recserve.cluster.crew import seated
 from tests.cluster.lakes import QUICK, events, ranking, upload, write
 from tests.dask_cluster import DaskCluster
 from tests.fits import ASYNC, ended, fit, ratings, start_endless
@@ -117,3 +118,8 @@ def test_a_server_without_dask_says_what_to_install(tmp_path):
 def test_dask_is_not_imported_unless_it_is_asked_for():
     script = "import sys, recserve.service.child; print({'dask', 'distributed', 'pyarrow'} & {*sys.modules})"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_workers_keep_their_partitions_when_others_come_and_go():
+    assert seated(["a", "b", "c"], ["a", "c"]) == ["a", "b", "c"]
+    assert seated(["a", "b", "c"], ["a", "c", "d", "e"]) == ["a", "d", "c", "e"]

@@ -70,6 +70,13 @@ def _itself(value: Any) -> Any:
     return value
 
 
+def seated(seats: list[str], present: list[str]) -> list[str]:
+    """Workers keep their places, so that their partitions stay put. Newcomers first take those of the absent."""
+    new = deque(address for address in present if address not in seats)
+    kept = [new.popleft() if new and address not in present else address for address in seats]
+    return [*kept, *new]
+
+
 class DaskCrew(Crew):
     is_here = False
 
@@ -157,6 +164,8 @@ class DaskCrew(Crew):
                 "One Dask worker after another died in the same step of this fit, most likely for lack of memory. "
                 f"Raise their `--memory-limit`, or with `source` lower {Settings.variable('partition_rows')}."
             ) from None
+        except ImportError as failure:
+            raise wrong_release("The Dask scheduler or a worker", f"no {failure.name}", release()) from None
         except (CancelledError, ConnectionError, TimeoutError) as failure:
             raise _unreachable(failure) from None
 
@@ -171,7 +180,7 @@ class DaskCrew(Crew):
                 )
             self._report(0.0, WAITING)
             time.sleep(_TICK_SECONDS)
-        self.workers, self._roll_called = workers, time.monotonic()
+        self.workers, self._roll_called = seated(self.workers, workers), time.monotonic()
 
     def _running_workers(self) -> list[str]:
         scheduler = self._client.scheduler
@@ -184,9 +193,18 @@ class DaskCrew(Crew):
 
     def _check_releases(self) -> None:
         """Before any task, which a worker without recserve could not even read. Later workers check each order."""
-        found = self._client.run(version, "recserve", workers=self.workers, on_error="return")
-        for address, answer in found.items():
+        found: dict[str, Any] = {}
+        # One that is too busy to answer now is left to that check too.
+        with suppress(OSError):
+            try:
+                own = self._client.run_on_scheduler(version, "recserve", callback_timeout=_SILENCE_SECONDS)
+            except PackageNotFoundError as failure:
+                own = failure
+            found["The Dask scheduler"] = own
+            answers = self._client.run(version, "recserve", on_error="return", callback_timeout=_SILENCE_SECONDS)
+            found |= {f"The Dask worker at {address}": answer for address, answer in answers.items()}
+        for who, answer in found.items():
             if isinstance(answer, PackageNotFoundError):
-                raise wrong_release(address, "no recserve", release())
+                raise wrong_release(who, "no recserve", release())
             if isinstance(answer, str) and answer != release():
-                raise wrong_release(address, f"recserve {answer}", release())
+                raise wrong_release(who, f"recserve {answer}", release())

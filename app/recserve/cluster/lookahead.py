@@ -36,8 +36,9 @@ class _Lookahead:
 
     def run(self, call: Any, likely: Callable[[], list[Any]], progress: Progress) -> Any:
         if self._crew and (guess := self._guesses.pop(repr(call), None)):
-            if (parcel := self._crew.if_under_way(guess, progress)) is not None:
-                return parcel.open()
+            # A refusal may be that worker's alone, as for lack of memory.
+            if (parcel := self._crew.if_under_way(guess, progress)) and not parcel.refusal:
+                return parcel.value
             del guess
         if self._is_worth_it:
             with suppress(Unavailable):

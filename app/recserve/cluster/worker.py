@@ -17,7 +17,9 @@ _MORE_MEMORY = "the `--memory-limit` of the Dask workers"
 def perform(order: Order, *held: Parcel) -> Parcel:
     worker = get_worker()
     if order.release != release():
-        return Parcel(refusal=wrong_release(worker.address, f"recserve {release()}", order.release))
+        return Parcel(
+            refusal=wrong_release(f"The Dask worker at {worker.address}", f"recserve {release()}", order.release)
+        )
     # That module hands out orders, and so imports this one.
     from recserve.cluster.lookahead import lookahead
 
@@ -34,9 +36,9 @@ def perform(order: Order, *held: Parcel) -> Parcel:
         return Parcel(refusal=TooLarge(f"A Dask worker ran out of memory. Send less data, or raise {_MORE_MEMORY}."))
 
 
-def wrong_release(address: str, found: str, wanted: str) -> Unavailable:
+def wrong_release(who: str, found: str, wanted: str) -> Unavailable:
     return Unavailable(
-        f"The Dask worker at {address} has {found}, and this server has recserve {wanted}. "
+        f"{who} has {found}, and this server has recserve {wanted}. "
         "Give the scheduler and every worker the server's release, with its `dask` extra.",
         "cluster_version",
     )

@@ -96,6 +96,7 @@ def read_training(data: Table | None, request: LfmFit, progress: Progress) -> Tr
         bounds = even_bounds(np.bincount(whole.users.find_once(whole.probed_users), minlength=shape[0]), len(reads))
         ids = crew.share((whole.users, whole.items))
         rows = crew.keep(_renumbered, [(read, ids, roles, bounds) for read in reads])
+        del reads
         pairs = crew.regroup(rows, bounds, _cut, _pairs_of_run)
     count = whole.counts["rows"]
     return Training(whole.users, whole.items, crew, pairs, bounds, count, "rating" in roles, columns, notes)
