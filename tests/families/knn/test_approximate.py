@@ -83,7 +83,7 @@ def test_threads_change_no_bit_and_shards_lose_no_row(monkeypatch):
 def test_a_model_answers_alike_from_a_mapped_file(tmp_path):
     model, queries = fitted(cloud(1000, 40)).model, cloud(20, 40, 1)
     joblib.dump(to_state(model), tmp_path / "model")
-    loaded = from_state(type(model), joblib.load(tmp_path / "model", mmap_mode="r"))
+    loaded = from_state(type(model), joblib.load(tmp_path / "model", mmap_mode="c"))
     assert nearest(loaded, queries)[0].tolist() == nearest(model, queries)[0].tolist()
 
 
