@@ -62,6 +62,8 @@ def test_a_source_equals_an_upload(remote, alone, http, lake, name, rows, fields
     for each in (remote, alone):
         card = ok(each.put(path, json={"source": source} | fields))
         assert card["data"]["partitions"] > 1
+        if not fields:
+            assert "weighted sample" in card["data"]["notes"].pop()
         assert told(card) == rounded(told(expected))
         assert answers(each, name, table) == rounded(answers(http, name, table))
 

@@ -1,8 +1,16 @@
 """ALS on partitioned Parquet gives what an upload of the same rows gives."""
 
+import numpy as np
 import polars as pl
 import pytest
 
+from recserve.data.sources import open_source
+from recserve.families.lfm import tuning, weighing
+from recserve.families.lfm.fit import fit
+from recserve.kernels.crew import HERE
+from recserve.kernels.progress import SILENT
+from recserve.schemas.lfm import LfmFit
+from recserve.settings import Settings
 from tests.cluster.lakes import QUICK, events, ranking, rich_events, rounded, told, upload, write
 from tests.servers import ok, refused
 
@@ -31,6 +39,20 @@ def test_a_source_equals_an_upload(remote, alone, http, lake, name, rows, fields
         assert card["data"]["partitions"] >= 3
         assert told(card) == rounded(told(expected))
         assert ranking(each, name) == ranking(http, name)
+
+
+def test_the_samples_of_large_data_do_not_depend_on_the_partitions(monkeypatch, tmp_path):
+    monkeypatch.setattr(tuning, "_MOST_PAIRS", 2000)
+    monkeypatch.setattr(tuning, "_MOST_USERS", 100)
+    monkeypatch.setattr(weighing, "_MOST_JUDGED", 1100)
+    request = LfmFit(source=write(tmp_path / "rows", rich_events()), factors=8)
+    whole, cut = (
+        fit(open_source(request, Settings(data_locations=str(tmp_path), partition_rows=rows), HERE, SILENT), request)
+        for rows in (10**6, 1300)
+    )
+    assert any("sample of the users" in note for note in cut.data["notes"])
+    assert (cut.params, cut.data, cut.model.damping) == (whole.params, whole.data, whole.model.damping)
+    assert np.array_equal(cut.model.ranking.users, whole.model.ranking.users)
 
 
 def test_ratings_from_a_source_only_rank_and_the_card_says_so(alone, lake, name):

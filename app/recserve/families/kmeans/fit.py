@@ -53,6 +53,9 @@ def fit(table: Table, request: KMeansFit, progress: Progress) -> Fitted:
         if found.wordless and not encoder.columns:
             table.note(f"put {counted(found.wordless, 'text')} with no word to go by in cluster 0")
 
+    if isinstance(table, Source) and request.k is None:
+        table.note("k is chosen on a seeded, weighted sample if `source` has many rows; all are then fitted")
+
     progress.part(0.95, 1, "describing")
     k = len(solution.sizes)
     profile = _profile(encoder, ids, solution, topics)
