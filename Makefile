@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint crash fuzz soak bench lock
+.PHONY: run test lint crash chaos fuzz soak bench lock
 
 run: .venv/has-demo ## Serve on localhost:8000 with a demo; pass options as ARGS="--port 9000"
 	$(BIN)/recserve serve --demo $(ARGS)
@@ -18,6 +18,9 @@ lint: .venv/has-dev
 
 crash: .venv/has-dev ## kill -9 at 200 random moments
 	$(BIN)/pytest tests/faults/test_crashes.py --kills 200
+
+chaos: .venv/has-dev ## Needs PostgreSQL and SeaweedFS
+	$(BIN)/pytest tests/scale/test_chaos.py --rounds 10 -s
 
 fuzz: .venv/has-dev ## 50,000 generated requests
 	$(BIN)/pytest tests/api/test_fuzz.py --requests 50000 -s

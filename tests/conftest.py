@@ -72,4 +72,5 @@ def browser():
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=5, help="how often the crash test kills the server")
+    parser.addoption("--rounds", type=int, default=1, help="how often the chaos test kills each part")
     parser.addoption("--requests", type=int, default=1500, help="how many requests the fuzz test sends, at least")
