@@ -42,7 +42,7 @@ def line(server):
 def test_a_file_as_the_body_gives_each_row_its_cluster(http, line, media, write, rows, way):
     points = np.random.default_rng(0).uniform(0, 9, (rows, 2)).astype(np.float32)
     points[1, 0] = np.nan
-    # A long body of a known length is held in memory, and one of an unknown length is spooled.
+    # A long body of a known length is held in memory, and a form or one of an unknown length is spooled.
     content = iter([write(points)]) if way == "chunked" else write(points)
     sent = {"files": {"data": content}} if way == "form" else {"content": content, "headers": typed(media)}
     answer = ok(http.post(line, **sent))

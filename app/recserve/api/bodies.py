@@ -132,8 +132,7 @@ class Form:
 
     def writelines(self, chunks: list[bytes]) -> None:
         try:
-            for chunk in chunks:
-                self._parser.write(chunk)
+            self._parser.write(b"".join(chunks))
         except FormParserError as error:
             raise Unreadable(f"The multipart body cannot be read: {error}.") from None
 

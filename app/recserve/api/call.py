@@ -83,7 +83,9 @@ class Call:
         elif not is_form:
             media.check_json(sent, start, takes_table)
         if is_form or body.more:
-            with self._keeping(body, submission, schema, folder) as file:
+            # Fits and imports wait in queues for other processes, and the size of a form's file is not known ahead.
+            may_hold = issubclass(schema, RowsRequest) and not is_form
+            with self._keeping(body, submission, may_hold, folder) as file:
                 if is_form:
                     await self._read_form(body, file, submission, schema)
                 else:
@@ -117,11 +119,10 @@ class Call:
 
     @contextmanager
     def _keeping(
-        self, body: bodies.Incoming, submission: Submission, schema: type[Request], folder: Path | None
+        self, body: bodies.Incoming, submission: Submission, may_hold: bool, folder: Path | None
     ) -> Iterator[BinaryIO]:
         """What is written becomes the submission's `body` or its `file`."""
-        # Fits and imports wait in queues and are read by other processes. A query is read here, and soon.
-        if body.more and issubclass(schema, RowsRequest):
+        if body.more and may_hold:
             self._held = self.room.claim(self._length)
         if body.more and not self._held:
             descriptor, path = tempfile.mkstemp(prefix="recserve-", dir=folder)
@@ -131,7 +132,6 @@ class Call:
         else:
             memory = io.BytesIO(bytes(self._held))
             yield memory
-            memory.truncate()
             submission.body = memory.getvalue()
 
     async def _read_form(
