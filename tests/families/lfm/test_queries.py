@@ -176,7 +176,7 @@ def test_queries_that_do_not_apply_are_refused(models):
 def test_answers_as_csv(model):
     def table(method, route, **request):
         response = model.http.request(method, f"{model.path}/{route}", headers={"accept": "text/csv"}, **request)
-        return list(csv.DictReader(io.StringIO(response.raise_for_status().text)))
+        return list(csv.DictReader(io.StringIO(response.raise_for_status().content.decode("utf-8-sig"))))
 
     best, everyone = model.items(user="u1", n=2), table("POST", "recommend/batch", json={"n": 2})
     assert len(everyone) == 800
