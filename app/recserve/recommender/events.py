@@ -8,6 +8,7 @@ import numpy as np
 
 _COLUMNS = {
     "user": (np.int32, 0),
+    "item": (np.int32, 0),
     "time": (np.float64, 0.0),
     "timed": (np.bool_, False),
     "strength": (np.float32, 1.0),
@@ -16,9 +17,11 @@ _COLUMNS = {
     "basket": (np.int32, -1),
     "seen": (np.bool_, True),
 }
+KINDS = tuple(np.dtype(kind) for kind, _ in _COLUMNS.values())
+"""The type of each field of `Events`, in their order."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Events:
     """One element per event, in log order. The arrays are contiguous, writable and of exactly these types."""
 
@@ -44,12 +47,12 @@ class Events:
     @classmethod
     def of(cls, item: Any = (), **columns: Any) -> "Events":
         """Events from lists or scalars. A column that is left out takes its neutral value."""
-        items = np.array(item, np.int32)
+        columns["item"] = items = np.array(item, np.int32)
         columns.setdefault("timed", "time" in columns)
         arrays: dict[str, np.ndarray] = {
             name: np.full(len(items), columns.pop(name, neutral), kind) for name, (kind, neutral) in _COLUMNS.items()
         }
-        return cls(item=items, **arrays, **columns)
+        return cls(**arrays, **columns)
 
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":

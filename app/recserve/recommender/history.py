@@ -7,7 +7,7 @@ import numpy as np
 
 from recserve.families.lfm.damping import damped
 from recserve.recommender.events import Events
-from recserve.recommender.history_kernels import date_events, keep_latest, read_events, weigh_recency
+from recserve.recommender.history_kernels import keep_latest, read_events, weigh_recency
 from recserve.recommender.units import MOST_LIKING, Units
 
 MOST_ITEMS = 1000
@@ -35,10 +35,10 @@ class History(NamedTuple):
     @classmethod
     def of(cls, events: Events, units: Units, horizon: float = np.inf) -> "History":
         """An event dated after `horizon` has no known place, and counts as the oldest."""
-        time = date_events(events.time, events.timed, horizon)
-        amounts = units.rated(events).amounts(events, np.zeros(len(time), np.int32))
-        orders = time.argsort(kind="stable"), events.item.argsort()
-        items, sums, place, time, liked, last = read_events(*orders, events.item, time, amounts, events.rating)
+        amounts = units.rated(events).amounts(events, np.zeros(len(events.item), np.int32))
+        items, sums, place, time, liked, last = read_events(
+            events.item.argsort(), events.item, events.time, events.timed, horizon, amounts, events.rating
+        )
         liking = damped(sums, MOST_LIKING)
         taste = liking if liked <= MOST_ITEMS else keep_latest(place, liking, MOST_ITEMS)
         timed, length = last >= 0 and events.timed.item(last), min(math.log10(liked or 1) / 2, 1.0)

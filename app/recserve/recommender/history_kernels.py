@@ -40,7 +40,7 @@ def sum_amounts(pair: np.ndarray, time: np.ndarray, amount: np.ndarray, rating: 
 
 
 @exact_kernel
-def date_events(time: np.ndarray, timed: np.ndarray, horizon: float) -> np.ndarray:
+def _date_events(time: np.ndarray, timed: np.ndarray, horizon: float) -> np.ndarray:
     """Times to sort by. An event dated after `horizon` has no known place, and counts as the oldest."""
     dates, oldest = np.empty(len(time)), np.inf
     for event in range(len(time)):
@@ -55,12 +55,20 @@ def date_events(time: np.ndarray, timed: np.ndarray, horizon: float) -> np.ndarr
 
 @exact_kernel
 def read_events(
-    order: np.ndarray, by_item: np.ndarray, item: np.ndarray, time: np.ndarray, amount: np.ndarray, rating: np.ndarray
+    by_item: np.ndarray,
+    item: np.ndarray,
+    time: np.ndarray,
+    timed: np.ndarray,
+    horizon: float,
+    amount: np.ndarray,
+    rating: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
     """A `History`'s items, their amounts, its places and times; how many are liked; and its last event, or -1.
 
-    These events come in any order: `order` sorts them by time and `by_item` by item.
+    These events come in any order, and `by_item` sorts them by item.
     """
+    time = _date_events(time, timed, horizon)
+    order = np.arange(len(time)) if (time[1:] >= time[:-1]).all() else np.argsort(time, kind="mergesort")
     items, pair, count = np.empty(len(item), np.int32), np.empty(len(item), np.intp), 0
     for event in by_item:
         count += count == 0 or item[event] != items[count - 1]
@@ -94,6 +102,19 @@ def known_likes(items: np.ndarray, taste: np.ndarray, known: np.ndarray) -> tupl
         found[count], strengths[count] = item, taste[at]
         count += taste[at] > 0 and item < len(known) and known[item]
     return found[:count], strengths[:count]
+
+
+@exact_kernel
+def latest_ratings(by_item: np.ndarray, item: np.ndarray, time: np.ndarray, rating: np.ndarray, end: int) -> np.ndarray:
+    """The event with the latest rating of each item below `end`. They come in any order, which `by_item` sorts."""
+    latest, count = np.empty(len(item), np.intp), 0
+    for event in by_item:
+        if np.isfinite(rating[event]) and item[event] < end:
+            if count == 0 or item[event] != item[latest[count - 1]]:
+                latest[count], count = event, count + 1
+            elif (time[event], event) > (time[latest[count - 1]], latest[count - 1]):
+                latest[count - 1] = event
+    return latest[:count]
 
 
 @exact_kernel

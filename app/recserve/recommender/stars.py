@@ -6,6 +6,7 @@ from recserve.families.lfm import rating
 from recserve.families.lfm.pairs import merge_pairs
 from recserve.kernels.progress import Progress
 from recserve.recommender.events import Events
+from recserve.recommender.history_kernels import latest_ratings
 
 # A stored event must never be able to stop every later fit.
 _LARGEST_RATING = 1e14
@@ -23,12 +24,11 @@ def fit_stars(events: Events, shape: tuple[int, int], seed: int, progress: Progr
 
 def predict_stars(side: rating.ItemSide, history: Events, items: np.ndarray) -> np.ndarray:
     covered = len(side.vectors) - 1
-    rated = (np.isfinite(history.rating) & (history.item < covered)).nonzero()[0]
-    newest_first = rated[history.time[rated].argsort(kind="stable")[::-1]]
-    rated_items, latest = np.unique(history.item[newest_first], return_index=True)
-    taste = side.fold_in(rated_items, _values(history.rating[newest_first[latest]]))
+    latest = latest_ratings(history.item.argsort(), history.item, history.time, history.rating, covered)
+    rated, prior = history.item[latest], side.prior
+    taste = side.revise(prior.expect(rated), prior.covariance, rated, _values(history.rating[latest]))
     return side.predict(taste, np.where(np.asarray(items) < covered, items, -1))
 
 
 def _values(ratings: np.ndarray) -> np.ndarray:
-    return ratings.astype(np.float64).clip(-_LARGEST_RATING, _LARGEST_RATING)
+    return np.maximum(np.minimum(ratings.astype(np.float64), _LARGEST_RATING), -_LARGEST_RATING)

@@ -11,6 +11,7 @@ from recserve.recommender.score_kernels import share_around
 DAY = 86_400.0
 _MOST_REACH = 8192
 _MOST_KEPT = 12
+_NO_TIMES = np.empty(0)
 
 
 def horizon(times: np.ndarray) -> float:
@@ -34,7 +35,7 @@ class Timeline:
     @property
     def horizon(self) -> float:
         """It moves with the clock, also while no event arrives."""
-        return np.inf if self._mostly_ahead else horizon(np.empty(0))
+        return np.inf if self._mostly_ahead else horizon(_NO_TIMES)
 
     def grow(self, items: int) -> None:
         with self._lock:

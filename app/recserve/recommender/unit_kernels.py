@@ -15,6 +15,11 @@ def _level(rating: float, scale: tuple[float, float]) -> float:
 
 
 @exact_kernel
+def any_given(rating: np.ndarray) -> np.bool_:
+    return np.isfinite(rating).any()
+
+
+@exact_kernel
 def count_votes(
     strength: np.ndarray, weight: np.ndarray, rating: np.ndarray, typical: float, scale: tuple[float, float]
 ) -> np.ndarray:

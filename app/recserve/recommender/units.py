@@ -7,7 +7,7 @@ import numpy as np
 
 from recserve.families.lfm.damping import typical
 from recserve.recommender.events import Events
-from recserve.recommender.unit_kernels import count_votes, weigh_votes
+from recserve.recommender.unit_kernels import any_given, count_votes, weigh_votes
 
 _ENOUGH_RATINGS = 20
 MOST_LIKING = 4.0
@@ -30,9 +30,9 @@ class Units:
 
     def rated(self, events: Events) -> "Units":
         """With the scale that these events' ratings seem to be on, unless one is known."""
-        if self.rating_scale is not None or not np.count_nonzero(given := np.isfinite(events.rating)):
+        if self.rating_scale is not None or not any_given(events.rating):
             return self
-        ratings = events.rating[given]
+        ratings = events.rating[np.isfinite(events.rating)]
         # Quantiles, so that one mistyped rating cannot make all the others low.
         lowest, highest = np.quantile(ratings, [0.005, 0.995], method="nearest").tolist()
         if len(ratings) < _ENOUGH_RATINGS and not (lowest <= 0 < highest <= 1):

@@ -11,12 +11,14 @@ from recserve.errors import Invalid
 
 # A small window, because setting up zlib's usual one takes longer than a query.
 _WINDOW_BITS, _MEMORY_LEVEL = 9, 3
+# So few items are stored as they are, since packing them takes long and saves little.
+_SHORT = 12
 
 
 def to_cursor(shown: list[int]) -> str:
     numbers = sorted(shown)
     gaps = struct.pack(f"<{len(numbers)}I", *map(sub, numbers, [0, *numbers]))
-    packer = zlib.compressobj(1, zlib.DEFLATED, _WINDOW_BITS, _MEMORY_LEVEL)
+    packer = zlib.compressobj(int(len(numbers) > _SHORT), zlib.DEFLATED, _WINDOW_BITS, _MEMORY_LEVEL)
     # Byte by byte, since the high bytes of the gaps are nearly all zero.
     packed = packer.compress(gaps[::4] + gaps[1::4] + gaps[2::4] + gaps[3::4]) + packer.flush()
     return base64.urlsafe_b64encode(packed).decode().rstrip("=")

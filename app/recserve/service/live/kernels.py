@@ -1,8 +1,9 @@
-"""Loops over the event log: finding duplicates, and following one user's events."""
+"""Loops over the event log: finding duplicates, and following and reading one user's events."""
 
 import numpy as np
 
 from recserve.kernels.jit import exact_kernel
+from recserve.kernels.prefetching import prefetch
 
 Row = int | np.int64
 
@@ -82,12 +83,41 @@ def link(latest: np.ndarray, previous: np.ndarray, records: np.ndarray, rows: np
 
 
 @exact_kernel
-def follow(previous: np.ndarray, last: int) -> np.ndarray:
-    """The rows of the chain that ends at `last`, oldest first."""
+def follow(records: np.ndarray, previous: np.ndarray, latest: np.ndarray, user: int) -> np.ndarray:
+    """The rows of a user's chain, oldest first."""
+    last = latest[user] if 0 <= user < len(latest) else -1
     count, row = 0, last
     while row >= 0:
+        # Each step waits for memory, and the record that is read next can come meanwhile.
+        prefetch(records, row)
         count, row = count + 1, previous[row]
     rows, row = np.empty(count, np.int32), last
     for at in range(count - 1, -1, -1):
         rows[at], row = row, previous[row]
     return rows
+
+
+@exact_kernel
+def read_columns(
+    records: np.ndarray,
+    rows: np.ndarray,
+    strengths: np.ndarray,
+    seens: np.ndarray,
+    user: np.ndarray,
+    item: np.ndarray,
+    time: np.ndarray,
+    timed: np.ndarray,
+    strength: np.ndarray,
+    weight: np.ndarray,
+    rating: np.ndarray,
+    basket: np.ndarray,
+    seen: np.ndarray,
+) -> None:
+    """Fill the columns of `Events` from these rows. `strengths` and `seens` go by the number of the event's name."""
+    for at, row in enumerate(rows):
+        record = records[row]
+        user[at], item[at], basket[at] = record.user, record.item, record.basket
+        timed[at] = not np.isnan(record.timestamp)
+        time[at] = record.timestamp if timed[at] else record.received_at
+        strength[at], seen[at] = strengths[record.event], seens[record.event]
+        weight[at], rating[at] = record.weight, record.rating

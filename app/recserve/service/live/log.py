@@ -7,7 +7,7 @@ from itertools import chain, count, repeat
 
 import numpy as np
 
-from recserve.recommender.events import Events
+from recserve.recommender.events import KINDS, Events
 from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live import kernels
 from recserve.store.blocks import RECORD, TEXTS, Block, raw
@@ -177,7 +177,7 @@ class Log:
 
     def _rows_of(self, number: int) -> np.ndarray:
         with self._chains:
-            return kernels.follow(self._previous, int(self._latest[number]) if 0 <= number < len(self._latest) else -1)
+            return kernels.follow(self._records, self._previous, self._latest, number)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         return raw(self._records).take(rows).view(RECORD)
@@ -199,19 +199,16 @@ class Log:
 
     def events(self, records: np.ndarray, settings: RecommenderSettings) -> Events:
         """Records as scoring takes them."""
-        strength, seen = self._worth_of_names(settings)
-        timed, names = ~np.isnan(records["timestamp"]), records["event"].astype(np.intp)
-        return Events(
-            user=records["user"].copy(),
-            item=records["item"].copy(),
-            time=np.where(timed, records["timestamp"], records["received_at"]),
-            timed=timed,
-            strength=strength.take(names),
-            weight=records["weight"].astype(np.float32),
-            rating=records["rating"].astype(np.float32),
-            basket=records["basket"].copy(),
-            seen=seen.take(names),
-        )
+        return self._read(records, np.arange(len(records), dtype=np.int32), settings)
+
+    def events_at(self, rows: np.ndarray, settings: RecommenderSettings) -> Events:
+        return self._read(self._records, rows, settings)
+
+    def _read(self, records: np.ndarray, rows: np.ndarray, settings: RecommenderSettings) -> Events:
+        size = len(rows)
+        columns = [np.empty(size, kind) for kind in KINDS]
+        kernels.read_columns(records, rows, *self._worth_of_names(settings), *columns)
+        return Events(*columns)
 
     def _worth_of_names(self, settings: RecommenderSettings) -> tuple[np.ndarray, np.ndarray]:
         """`worth` by the number of the event's name. The last entry, number -1, is for events without one."""
@@ -243,3 +240,4 @@ def warm() -> None:
     log.drop_duplicates()
     log.publish()
     log.reassign("a", "b")
+    log.events(log.records, RecommenderSettings())

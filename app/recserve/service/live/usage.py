@@ -75,8 +75,8 @@ class Usage:
         if placement not in codes and len(codes) <= _MOST_PLACEMENTS:
             codes[placement] = placement_code(placement)
         day, code = today(), codes.get(placement, codes["other"])
-        self._notes.append((day, code, arm.value, person, items))
-        return f"r{day:04x}{code:08x}{arm.value}{_RANDOM.getrandbits(64):016x}"
+        self._notes.append((day, code, int(arm), person, items))
+        return f"r{day:04x}{code:08x}{arm:d}{_RANDOM.getrandbits(64):016x}"
 
     def flush(self, database: Database) -> None:
         """Counts that cannot be stored wait for the next call."""

@@ -52,10 +52,9 @@ class View:
         return self
 
     def events_of(self, user: str | None) -> Events:
-        rows = () if user is None else self.log.rows_of(user)
-        if not len(rows):
+        if user is None or not len(rows := self.log.rows_of(user)):
             return NO_EVENTS
-        events = self.log.events(self.log.take(np.asarray(rows)), self.settings)
+        events = self.log.events_at(rows, self.settings)
         # The log is shared with later views, whose events may bring new items.
         return events if len(self.catalogue) == len(self.catalogue.ids) else events[events.item < len(self.catalogue)]
 
