@@ -1,7 +1,7 @@
 """A score is a sum of curves, one for each signal. They are learned for short and for long histories."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from recserve.recommender.signals import Signal
 BENDS = np.array([0.3, 5.0], np.float32)
 """Where a curve's two parts are at half their height, in units of a high value of its signal."""
 _ITEMS_NAMED = 3
+_FLAT = np.array([[1, 1], [0, 0], [0, 0]], np.float32)
 
 
 class Prior(NamedTuple):
@@ -49,11 +50,19 @@ class Blend:
         return cls(list(priors), highs[:, None] * BENDS, weights, weights)
 
     def score(self, signals: Sequence[Signal], length: float, size: int) -> np.ndarray:
-        scores, curves = np.zeros(size, np.float32), self._curves
-        for signal in signals:
-            if (curve := curves.get(signal.key)) is not None:
-                add_curve(scores, signal.values, curve, float(length))
+        scores = np.zeros(size, np.float32)
+        self.add(scores, signals, length)
         return scores
+
+    def add(self, scores: np.ndarray, signals: Iterable[Signal], length: float) -> None:
+        curves, length = self._curves, float(length)
+        for key, values, _ in signals:
+            if key in curves:
+                add_curve(scores, values, curves[key], length)
+
+    def curves(self, keys: Sequence[str]) -> np.ndarray:
+        """float32[keys, 3, 2], as the kernels take them."""
+        return np.stack([self._curves.get(key, _FLAT) for key in keys])
 
     def plus(self, other: "Blend", share: float) -> "Blend":
         """This blend and a share of another, to whose keys ".plus" is added."""
@@ -88,7 +97,8 @@ class Blend:
 class Explainer:
     """Gives the terms of an item's score. A signal's term is divided among the query's items as its value is."""
 
-    def __init__(self, blend: Blend, signals: Sequence[Signal], length: float) -> None:
+    def __init__(self, blend: Blend, signals: Iterable[Signal], length: float) -> None:
+        """`signals` are read once, when the first item is asked about."""
         self._blend, self._signals, self._length = blend, signals, length
 
     def __call__(self, item: int) -> list[Reason]:

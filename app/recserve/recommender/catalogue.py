@@ -113,6 +113,10 @@ class Catalogue:
         """bool[items]: which may be shown."""
         return self.status <= Status.LISTED.value
 
+    @cached_property
+    def all_available(self) -> bool:
+        return bool(self.available.all())
+
     @property
     def described(self) -> bool:
         """Whether any item was posted, and is not only known from events."""

@@ -60,6 +60,10 @@ class Content:
         return replace(self, counts=grown + csr_array((change.data, (changed[change.row], change.col)), shape=shape))
 
     @cached_property
+    def has_terms(self) -> bool:
+        return self.counts.nnz > 0
+
+    @cached_property
     def vectors(self) -> csr_array:
         """Unit rows of the TF-IDF family's BM25 weights. The norm evens out lengths, so all count as the mean.
 

@@ -2,18 +2,21 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from recserve.families.kmeans.dense import Centroids
+from recserve.families.lfm.index import NO_ITEMS
 from recserve.recommender import priors
 from recserve.recommender.alternatives import alternative_signals, likeness
 from recserve.recommender.blend import Blend, Explainer, ranked
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.complements import complement_signals, correction_signals
 from recserve.recommender.content import Content
-from recserve.recommender.discovery import discovery_signals, taste_signals
+from recserve.recommender.discovery import discovery_parts, taste_signals
 from recserve.recommender.events import Events
 from recserve.recommender.history import History
 from recserve.recommender.knowledge import Described, Knowledge, Learned
@@ -44,7 +47,9 @@ class Engine:
         self.add_events(events)
         if len(liked := np.flatnonzero(learned.model.fans)):
             # Lookup tables are built on first use, which should not be a request's.
-            self.recommend(Events.of(liked[:1]))
+            scored = self.recommend(Events.of(liked[:1]), defer=True)
+            if scored.complete:
+                scored.complete(scored.scores, 1)
 
     @property
     def keeps_users(self) -> bool:
@@ -77,19 +82,26 @@ class Engine:
             units = replace(units, rating_scale=known.latest.units.rating_scale)
         return History.of(events, units, known.timeline.horizon)
 
-    def recommend(self, history: Events, seen: str = "exclude") -> Scored:
-        """Items of the history are scored as repeats. The scores of items that `seen` rules out mean nothing."""
+    def recommend(self, history: Events, seen: str = "exclude", *, defer: bool = False) -> Scored:
+        """Items of the history are scored as repeats. The scores of items that `seen` rules out mean nothing.
+
+        A caller that needs only the best few may `defer` the factors' terms to `Scored.complete`.
+        """
         known, own = self.known, self.history(history)
         if not len(own.place):
             return self._popular_but(known, own)
         model, length = known.model, own.length
-        fresh = [] if seen == "only" else discovery_signals(known, own)
+        fresh, affinity = ([], None) if seen == "only" else discovery_parts(known, own)
+        if affinity and not defer:
+            fresh, affinity = [*fresh, *affinity.signals()], None
         # Items that the fit never saw give the signals of a long history nothing to go on.
         fresh_length = length if known.learned.knows_any(own.items) else 0.0
         scores = model.discovery.score(fresh, fresh_length, known.size)
-        explain_fresh = Explainer(model.discovery, fresh, fresh_length)
-        if seen == "exclude" and np.count_nonzero(history.seen) == len(history):
-            return Scored(scores, True, explain_fresh)
+        explain_fresh = Explainer(model.discovery, chain(fresh, affinity.signals() if affinity else ()), fresh_length)
+        no_repeats = seen == "exclude" and np.count_nonzero(history.seen) == len(history)
+        complete = partial(affinity.complete, fresh_length, NO_ITEMS if no_repeats else own.items) if affinity else None
+        if no_repeats:
+            return Scored(scores, True, explain_fresh, complete)
         again = repeat_signals(known, own, known.timeline.newest)
         odds = (1 - length) * model.repeat_odds[0] + length * model.repeat_odds[1]
         scores[own.items] = model.repeats.score(again, length, len(own.items)) + odds
@@ -103,7 +115,7 @@ class Engine:
             habit = terms.pop("repeat", 0.0) + odds
             return ranked([("repeat", item, habit), *((name, None, value) for name, value in terms.items())])
 
-        return Scored(scores, True, because)
+        return Scored(scores, True, because, complete)
 
     def similar(self, item: int) -> Scored:
         known = self.known

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from recserve.families.lfm.als import ItemFactors
 from recserve.families.lfm.index import Codes
+from recserve.recommender.affinity_kernels import CODED_GROWTH
 from recserve.recommender.content import Content
 from recserve.recommender.history import History
 from recserve.recommender.history_kernels import known_likes
@@ -16,6 +17,8 @@ from recserve.recommender.links import parts
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.score_kernels import Sparse
 from recserve.recommender.timeline import Timeline
+
+FACTOR_KEYS = ("factors", "factors.angle")
 
 
 class Learned:
@@ -52,6 +55,20 @@ class Learned:
     def codes(self) -> Codes:
         assert self.factors is not None
         return Codes(self.factors.vectors)
+
+    @cached_property
+    def coded_rows(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Each item's codes; their step beside its `trusted_scale`; and a length that no coded vector exceeds."""
+        assert self.factors is not None
+        rows = self.codes.rows()
+        scales = np.stack([self.codes.steps[: len(rows)], self.trusted_scale], axis=1, dtype=np.float32)
+        return rows, scales, CODED_GROWTH * float(np.linalg.norm(self.factors.vectors, axis=1).max(initial=0))
+
+    @cached_property
+    def factor_curves(self) -> np.ndarray | None:
+        """Those of `FACTOR_KEYS`, if either has a weight."""
+        blend = self.model.discovery
+        return blend.curves(FACTOR_KEYS) if any(map(blend.uses, FACTOR_KEYS)) else None
 
     @cached_property
     def trusted_scale(self) -> np.ndarray:

@@ -1,16 +1,28 @@
 """The loops of a query. A sparse matrix is the tuple (indptr, indices, data), with sorted indices."""
 
+from typing import Any
+
 import numpy as np
 
-from recserve.kernels.jit import kernel
+from recserve.kernels.jit import exact_kernel, inline_kernel, kernel
 from recserve.kernels.prefetching import LINE, prefetch
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
+Curve = tuple[Any, Any, Any, Any]
+"""Two bends and their weights, as float32."""
 
 _RUN = 64
 _MAGNITUDE = 0x7FFFFFFF
 # The start of a row is asked for this many rows ahead. The processor foresees the rest of a long one.
 _ROWS_AHEAD, _ENTRIES_AHEAD = 2, 256
+
+
+@inline_kernel
+def _ask_for(columns: np.ndarray, values: np.ndarray, spans: np.ndarray, row: int, entries: int) -> None:
+    first, end = np.int64(spans[row, 0]), np.int64(spans[row, 1])
+    for coming in range(first, min(end, first + entries), LINE):
+        prefetch(columns, coming)
+        prefetch(values, coming)
 
 
 @kernel
@@ -22,12 +34,12 @@ def sum_rows(matrix: Sparse, rows: np.ndarray, weights: np.ndarray, size: int) -
         if weights[at] != 0 and row < len(starts) - 1:
             spans[count, 0], spans[count, 1], factors[count] = starts[row], starts[row + 1], weights[at]
             count += 1
+    # Finding a row's page takes longest, so all are looked for at once, and while the sums are zeroed.
+    for at in range(count):
+        _ask_for(columns, values, spans, at, _ENTRIES_AHEAD if at < _ROWS_AHEAD else 1)
     total = np.zeros(size, np.float32)
     for at in range(count):
-        first, end = np.int64(spans[at + _ROWS_AHEAD, 0]), np.int64(spans[at + _ROWS_AHEAD, 1])
-        for coming in range(first, min(end, first + _ENTRIES_AHEAD), LINE):
-            prefetch(columns, coming)
-            prefetch(values, coming)
+        _ask_for(columns, values, spans, at + _ROWS_AHEAD, _ENTRIES_AHEAD)
         factor = factors[at]
         for entry in range(spans[at, 0], spans[at, 1]):
             total[np.uint32(columns[entry])] += factor * values[entry]
@@ -121,7 +133,7 @@ def values_at(values: np.ndarray, items: np.ndarray) -> np.ndarray:
     return found
 
 
-@kernel
+@exact_kernel
 def scaled(values: np.ndarray, scales: np.ndarray, factor: float) -> np.ndarray:
     """values * scales * factor, in one pass."""
     products = np.empty(len(values), np.float32)
@@ -130,16 +142,28 @@ def scaled(values: np.ndarray, scales: np.ndarray, factor: float) -> np.ndarray:
     return products
 
 
-@kernel
-def add_curve(scores: np.ndarray, values: np.ndarray, curve: np.ndarray, length: float) -> None:
-    """scores += the curve of `Blend` at `values`, which may be shorter. Its rows are the bends, short and long."""
-    low, high = curve[0, 0], curve[0, 1]
-    early = np.float32((1 - length) * curve[1, 0] + length * curve[2, 0])
-    late = np.float32((1 - length) * curve[1, 1] + length * curve[2, 1])
-    if early != 0 or late != 0:
+@exact_kernel
+def curve_for(curves: np.ndarray, length: float) -> Curve:
+    """The curve of `Blend` for a history of this length. The rows of `curves` are the bends, short and long."""
+    early = np.float32((1 - length) * curves[1, 0] + length * curves[2, 0])
+    late = np.float32((1 - length) * curves[1, 1] + length * curves[2, 1])
+    return curves[0, 0], curves[0, 1], early, late
+
+
+@exact_kernel
+def curve_at(curve: Curve, value: Any) -> Any:
+    low, high, early, late = curve
+    near, far = abs(value) + low, abs(value) + high
+    return value * (early * far + late * near) / (near * far)
+
+
+@exact_kernel
+def add_curve(scores: np.ndarray, values: np.ndarray, curves: np.ndarray, length: float) -> None:
+    """scores += the curve at `values`, which may be shorter."""
+    curve = curve_for(curves, length)
+    if curve[2] != 0 or curve[3] != 0:
         for at in range(min(len(scores), len(values))):
-            near, far = abs(values[at]) + low, abs(values[at]) + high
-            scores[at] += values[at] * (early * far + late * near) / (near * far)
+            scores[at] += curve_at(curve, values[at])
 
 
 @kernel

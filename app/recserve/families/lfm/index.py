@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.families.lfm.index_kernels import TILE, coded_dots, encode, rank_among, scan
+from recserve.families.lfm.index_kernels import TILE, coded_dots, encode, encode_query, rank_among, scan
 from recserve.kernels.pool import map_blocks
 
 NO_ITEMS = np.empty(0, np.int32)
@@ -47,6 +47,16 @@ class Codes:
     def __getitem__(self, row: int) -> np.ndarray:
         """The vector as it is scored."""
         return self.tiles[row // TILE, :, row % TILE].ravel()[: self._factors] * self.steps[row]
+
+    def rows(self) -> np.ndarray:
+        """int8[items, factors]: a copy for reading single items, whose codes a tile spreads over many cache lines."""
+        padded = self.tiles.transpose(0, 2, 1, 3).reshape(len(self.steps), -1)
+        return np.ascontiguousarray(padded[: self._count, : self._factors])
+
+    def rounded(self, vector: np.ndarray) -> tuple[np.ndarray, float]:
+        """The int16 codes that `dots` takes a vector as, and their step."""
+        coded = np.empty(self._factors, np.int16)
+        return coded, float(encode_query(vector[None], 0, coded)[0])
 
     def dots(self, vector: np.ndarray) -> np.ndarray:
         """The product of each with a float32 vector, which is rounded to 16 bits."""

@@ -85,7 +85,7 @@ def encode(vectors: np.ndarray, order: np.ndarray, codes: np.ndarray, steps: np.
 
 
 @inline_kernel
-def _encode_query(queries: np.ndarray, row: int, coded: np.ndarray) -> tuple[np.float32, np.float32]:
+def encode_query(queries: np.ndarray, row: int, coded: np.ndarray) -> tuple[np.float32, np.float32]:
     """Fill `coded`, and return its unit and a little more than the query's length."""
     factors, squares = queries.shape[1], 0.0
     for f in range(factors):
@@ -100,7 +100,7 @@ def _encode_query(queries: np.ndarray, row: int, coded: np.ndarray) -> tuple[np.
 def coded_dots(codes: np.ndarray, steps: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """float32[tiles * TILE]: the product of the first query with each vector as it is coded."""
     coded, dots = np.zeros(2 * codes.shape[1], np.int16), np.empty(TILE, np.int32)
-    products, unit = np.empty(len(steps), np.float32), _encode_query(queries, 0, coded)[0]
+    products, unit = np.empty(len(steps), np.float32), encode_query(queries, 0, coded)[0]
     for tile in range(len(codes)):
         _tile_dots(codes, tile, coded, dots)
         for j in range(TILE):
@@ -153,7 +153,7 @@ def scan(
             row = group + member
             clear(scores[row], items[row])
             _toggle_seen(blocked, member, seen, starts[row], stops[row])
-            units[member], lengths[member] = _encode_query(queries, row, coded[member])
+            units[member], lengths[member] = encode_query(queries, row, coded[member])
         for span in range(0, len(codes), _SPAN):
             for member in range(members):
                 row, unit, length = group + member, units[member], lengths[member]

@@ -37,9 +37,9 @@ class Rules:
             self._gates["only"] = self._mask(catalogue.known(request.only))
         if request.filter:
             self._gates["filter"] = passing(catalogue, request.filter, "filter")
-        self._allowed = catalogue.available
-        for gate in self._gates.values():
-            self._allowed = self._allowed & gate
+        self._allowed = list(self._gates.values())
+        if not catalogue.all_available:
+            self._allowed.append(catalogue.available)
         # Scores are on a log scale and of any sign, so a factor is added as its logarithm.
         self.boosts: np.ndarray | None = None
         for at, boost in enumerate(request.boost or ()):
@@ -52,7 +52,8 @@ class Rules:
         scores = scores[: len(self._catalogue)]
         if self.boosts is not None:
             scores += self.boosts
-        restrict(scores, self._allowed)
+        for allowed in self._allowed:
+            restrict(scores, allowed)
         if history is not None:
             if seen == "only":
                 restrict(scores, self._mask(_seen(history)))
@@ -99,9 +100,14 @@ def check_diversity(n: int, amount: float) -> None:
         raise Invalid(f"With `diversity`, `n` is at most {diversity.MOST_RESULTS}. Page with `cursor`.", "too_large")
 
 
+def considered(n: int, amount: float) -> int:
+    """How many of the highest scores `best` reads."""
+    return diversity.pool_size(n) if amount else n + 1
+
+
 def best(scores: np.ndarray, n: int, amount: float, likeness: Callable[[np.ndarray], np.ndarray]) -> Ranking:
     """The first `n`, with this amount of diversity."""
-    items, values = top_k(scores, diversity.pool_size(n) if amount else n + 1)
+    items, values = top_k(scores, considered(n, amount))
     if not amount or not len(items):
         return Ranking(items[:n], values[:n], None, len(items) > n)
     picks, losses = diversity.diversify(values, likeness(items), n, amount)
@@ -114,4 +120,4 @@ def rank_of(scores: np.ndarray, item: int) -> int:
 
 
 def warm() -> None:
-    top_k(Rules(Catalogue.of(["a"]), RecommenderRules()).apply(np.zeros(1, np.float32), Events.of(), "include"), 1)
+    top_k(Rules(Catalogue.of(["a"]), RecommenderRules()).apply(np.zeros(1, np.float32), Events.of(), "only"), 1)

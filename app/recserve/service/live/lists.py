@@ -1,7 +1,6 @@
 """A recommender's lists: the engine scores, the rules choose, and this module words the answer."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,14 +74,17 @@ class _Lister:
         view, request = self._view, self._request
         person = view.usage.person(user)
         arm = view.usage.arm(person, view.settings.holdout)
-        scored = replace(view.engine.popular(None), personal=False) if arm is Arm.HOLDOUT else score()
+        held_out = arm is Arm.HOLDOUT
+        scored = view.engine.popular(None) if held_out else score()
         scores = self._wording.rules.apply(scored.scores, history, seen, banned, self._shown)
+        if scored.complete:
+            scored.complete(scores, ranking.considered(request.n, request.diversity))
         best = ranking.best(scores, request.n, request.diversity, view.engine.likeness)
         answer: Answer = {
             "items": self._entries(scored, best, history),
             "source": source if scored.personal else "popular",
             "recommendation_id": view.usage.note(self._placement, arm, person, best.items),
-            "holdout": arm is Arm.HOLDOUT,
+            "holdout": held_out,
         }
         if self._paged:
             answer["next"] = paging.to_cursor(self._shown.tolist() + best.items.tolist()) if best.more else None
@@ -94,18 +96,20 @@ class _Lister:
     def recommend(self, user: str | None, visit: list[str | schemas.RecommenderVisit] | None, seen: str) -> Answer:
         stored = self._view.events_of(user)
         history, source = self._view.with_visit(stored, visit), "user" if len(stored) else "history"
-        return self.for_user(user, lambda: self._view.engine.recommend(history, seen), source, history, seen)
+        engine = self._view.engine
+        return self.for_user(user, lambda: engine.recommend(history, seen, defer=True), source, history, seen)
 
     def _entries(self, scored: Scored, best: ranking.Ranking, history: Events | None) -> list[Answer]:
         ids, items = self._view.catalogue.ids, best.items.tolist()
-        entries = [{"item": ids[item], "score": score} for item, score in zip(items, best.scores, strict=True)]
+        entries = [{"item": ids[item], "score": best.scores[at]} for at, item in enumerate(items)]
         ratings = self._view.engine.ratings(history or NO_EVENTS, best.items) if items else None
         if ratings is None and not self._request.explain and not self._request.attributes:
             return entries
         for at, (item, entry) in enumerate(zip(items, entries, strict=True)):
             if ratings is not None:
                 entry["rating"] = ratings[at]
-            entry |= self._wording.attributes(item)
+            if self._request.attributes:
+                entry |= self._wording.attributes(item)
             if self._request.explain:
                 entry["because"] = self._wording.because(scored, item, 0.0 if best.losses is None else best.losses[at])
         return entries
@@ -168,8 +172,11 @@ def why(view: View, request: schemas.RecommenderWhy) -> Answer:
     if objection := wording.rules.objection(item, history, request.seen):
         return {"excluded": objection}
     held_out = view.usage.arm(view.usage.person(request.user), view.settings.holdout) is Arm.HOLDOUT
-    scored = view.engine.popular(None) if held_out else view.engine.recommend(history, request.seen)
+    scored = view.engine.popular(None) if held_out else view.engine.recommend(history, request.seen, defer=True)
     scores = wording.rules.apply(scored.scores, history, request.seen)
+    # Terms are added in the order that a list adds them, so that both round alike.
+    if scored.complete:
+        scored.complete(scores, len(scores))
     return {"rank": ranking.rank_of(scores, item), "score": scores[item], "because": wording.because(scored, item)}
 
 
