@@ -4,6 +4,8 @@ import asyncio
 import threading
 from types import SimpleNamespace
 
+import pytest
+
 from recserve.api import queries
 from recserve.api.access import Caller
 from recserve.api.call import Call
@@ -28,3 +30,24 @@ def test_a_quick_query_vouches_only_for_its_own_kind(monkeypatch):
     for fields in ({}, {}, {"diversity": 0.5}, {"diversity": 0.5}, {"diversity": 0}, {"n": 1000}):
         asyncio.run(query.answer(call, live, Submission(fields)))
     assert inline == [False, True, False, False, True, False]
+
+
+@pytest.mark.parametrize(("may_wait", "order"), [(True, "read read run run"), (False, "read run read run")])
+def test_quick_queries_take_turns_unless_the_server_is_crowded(may_wait, order):
+    steps = []
+    query = queries.Query("recommend", RecommenderRecommend, lambda *_: steps.append("run") or {}, None, None)
+    call = Call(SimpleNamespace(settings=Settings(), compute=None), Caller(set(), 1), {}, {}, None, may_wait=may_wait)
+    live = Live(SimpleNamespace(number=1), None)
+
+    async def ask():
+        steps.append("read")
+        await query.answer(call, live, Submission())
+
+    async def together():
+        await ask()
+        live.paces.update(dict.fromkeys(live.paces, (0.0, 10**6)))
+        steps.clear()
+        await asyncio.gather(ask(), ask())
+
+    asyncio.run(together())
+    assert steps == order.split()

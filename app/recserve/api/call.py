@@ -31,6 +31,8 @@ class Call:
     headers: dict[bytes, bytes]
     receive: Receive
     room: bodies.Room = field(default_factory=bodies.Room)
+    may_wait: bool = False
+    """Whether so few requests are in progress that this one can give way without getting others refused."""
     _held: int = 0
     _spooled: Path | None = None
 

@@ -55,7 +55,8 @@ class Dispatcher:
         scope["recserve.operation"] = operation.id
         headers = scope["recserve.headers"]
         self.busy += 1
-        call = Call(self.service, _NOBODY, scope, headers, receive, self._room)
+        may_wait = 4 * self.busy <= self.service.settings.max_concurrent_requests
+        call = Call(self.service, _NOBODY, scope, headers, receive, self._room, may_wait)
         try:
             try:
                 if operation.access is not Access.PUBLIC:

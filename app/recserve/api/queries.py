@@ -43,6 +43,16 @@ async def live_model(call: Call, family: str | None = None) -> Live:
     return live
 
 
+async def _take_turns(call: Call) -> None:
+    """Let the requests that came with this one catch up.
+
+    The code that reads a request, the query and the code that sends the answer push each other out of the
+    processor's caches. Run for several requests in a row, each finds its code where the last one left it.
+    """
+    if call.may_wait:
+        await asyncio.sleep(0)
+
+
 def _results_each(request: Request) -> int:
     """How many results the request asks for, for each thing that it asks about."""
     asked = [value for name in ("n", "k", "limit") if (value := request.__dict__.get(name))]
@@ -66,7 +76,10 @@ class Query:
         kind, load = self._kind(call, request), (submission.size + 64) * _results_each(request)
         seconds, last_load = live.paces.get(kind, (_INLINE_SECONDS, load))
         if seconds * max(1, load / last_load) < _INLINE_SECONDS:
-            return self._paced(kind, load, call, live, submission, request)
+            await _take_turns(call)
+            response = self._paced(kind, load, call, live, submission, request)
+            await _take_turns(call)
+            return response
         return await call.compute(self._paced, kind, load, call, live, submission, request)
 
     def _kind(self, call: Call, request: Request) -> str:
