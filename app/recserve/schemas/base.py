@@ -6,6 +6,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SkipValidati
 
 
 def _number_to_id(value: object) -> object:
+    if type(value) is str:
+        return value
     if isinstance(value, float) and value.is_integer():
         if abs(value) > 2**53:
             raise ValueError("This number is too long to be read exactly; send the id as a string")

@@ -1,8 +1,9 @@
 """Requests and answers of latent-factor models."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NotRequired
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, with_config
+from typing_extensions import TypedDict
 
 from recserve.schemas.base import (
     Answer,
@@ -68,16 +69,23 @@ class LfmFit(SourceRequest):
     )
 
 
-class LfmHistoryEntry(Request):
-    item: Id = Field(description="The item's id.")
-    rating: float | None = Field(
-        None, ge=-LARGEST_RATING, le=LARGEST_RATING, description="The rating given, on the model's scale."
-    )
-    weight: float | None = Field(None, description="How much was bought or played; by default a typical amount.")
+# A long history is read several times quicker as dicts than as models.
+@with_config(Request.model_config)
+class LfmHistoryEntry(TypedDict):
+    item: Annotated[Id, Field(description="The item's id.")]
+    rating: NotRequired[
+        Annotated[
+            float | None,
+            Field(ge=-LARGEST_RATING, le=LARGEST_RATING, description="The rating given, on the model's scale."),
+        ]
+    ]
+    weight: NotRequired[
+        Annotated[float | None, Field(description="How much was bought or played; by default a typical amount.")]
+    ]
 
 
 def _as_entry(entry: object) -> object:
-    return entry if isinstance(entry, dict | LfmHistoryEntry) else {"item": entry}
+    return entry if isinstance(entry, dict) else {"item": entry}
 
 
 _Entry = Annotated[LfmHistoryEntry, BeforeValidator(_as_entry, json_schema_input_type=str | int | LfmHistoryEntry)]

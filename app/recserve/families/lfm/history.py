@@ -23,10 +23,11 @@ def read_history(model: LfmModel, entries: list[LfmHistoryEntry]) -> History:
     ratings: dict[int, float] = {}
     weights: dict[int, float] = {}
     for entry in entries:
-        if (item := model.items.get(entry.item)) < 0:
+        if (item := model.items.get(entry["item"])) < 0:
             continue
-        ratings[item] = ratings.get(item, nan) if entry.rating is None else entry.rating
-        if (weight := model.default_weight if entry.weight is None else entry.weight) is not None:
+        rating, weight = entry.get("rating"), entry.get("weight")
+        ratings[item] = ratings.get(item, nan) if rating is None else rating
+        if (weight := model.default_weight if weight is None else weight) is not None:
             weights[item] = weights.get(item, 0.0) + weight
     rated = np.array(list(ratings.values()))
     weighed = np.array([weights.get(item, nan) for item in ratings]) if weights else None
