@@ -88,7 +88,11 @@ class ItemIndex:
             own = seen.starts[rows], seen.stops[rows], seen.items
             scan(*self._arrays, queries[rows], *own, banned, items[rows], scores[rows])
 
-        map_blocks(work, len(queries), _BLOCK)
+        if len(queries) > _BLOCK:
+            map_blocks(work, len(queries), _BLOCK)
+        else:
+            # For one request, sharing the work out and cutting it up would take longer than a small scan.
+            scan(*self._arrays, queries, *seen, banned, items, scores)
         return items, scores
 
     def best_among(

@@ -10,12 +10,13 @@ from recserve.data.roles import is_given
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid, NotFound
-from recserve.families.lfm.index import ItemLists
+from recserve.families.lfm.index import NO_ITEMS, ItemLists
 from recserve.families.lfm.model import LfmModel
 from recserve.families.lfm.recommend import entries
 from recserve.schemas.lfm import LfmFactorsPage, LfmPredict, LfmSimilar
 
 _SIDES = ("user", "item")
+_NONE_SEEN = ItemLists.repeated(NO_ITEMS, 1)
 
 
 def predict(model: LfmModel, request: LfmPredict, table: Table) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def similar(model: LfmModel, request: LfmSimilar) -> dict[str, Any]:
     if item < 0:
         raise NotFound(f"The model has no item {quoted(request.item)}. Ids are text, exactly as they were fitted.")
     itself = np.array([item], np.int32)
-    items, scores = model.similar_index.best(model.directions(itself), request.n, ItemLists.repeated(itself, 1))
+    items, scores = model.similar_index.best(model.directions(slice(item, item + 1)), request.n, _NONE_SEEN, itself)
     return {"items": entries(model, items, scores)[0]}
 
 
