@@ -49,7 +49,9 @@ class Engine:
             # Lookup tables are built on first use, which should not be a request's.
             scored = self.recommend(Events.of(liked[:1]), defer=True)
             if scored.complete:
-                scored.complete(scored.scores, 1)
+                # The shortest list and the longest take different ways.
+                for count in 1, len(catalogue):
+                    scored.complete(scored.scores, count)
 
     @property
     def keeps_users(self) -> bool:
