@@ -75,10 +75,6 @@ class Unavailable(RecserveError):
     code = "unavailable"
 
 
-class Outage(Unavailable):
-    """The database or the bucket cannot be reached."""
-
-
 class Damaged(RecserveError):
     """A stored model is missing or no longer matches its checksum."""
 

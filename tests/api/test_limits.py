@@ -63,7 +63,7 @@ PAST = [
 def test_past_a_limit(server, http, limit, status, route, request_of):
     assert f"RECSERVE_MAX_{limit}" in refused(http.request(*route.split(), **request_of()), status)
     refused(http.get("/v1/models/a"), 404)
-    assert leftovers(server) == 0
+    wait_for(lambda: leftovers(server) == 0)
 
 
 def test_requests_in_progress_are_limited_but_probes_are_not(http):

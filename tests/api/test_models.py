@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.fits import answering, ask, fit, leftovers, marked, versions
-from tests.servers import Server, ok, refused
+from tests.servers import Server, ok, refused, wait_for
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_models_past_the_memory_allowed_are_evicted_and_load_again(tmp_path):
             ok(fit(server.http, f"m{mark}", mark))
         assert [answering(server.http, f"m{mark}") for mark in range(8)] == [(1, mark) for mark in range(8)]
         assert "recserve_loaded_models 2.0" in server.http.get("/metrics").text
-        assert leftovers(server) == 0
+        wait_for(lambda: leftovers(server) == 0)
 
 
 def test_labels_stay_text_in_the_plot(http, name):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests import datasets
 from tests.fits import answering, ask, fit, leftovers, versions
-from tests.servers import Server, ok
+from tests.servers import Server, ok, wait_for
 
 
 def while_querying(query, change, clients):
@@ -67,7 +67,7 @@ def test_racing_fits_activates_and_deletes_leave_a_consistent_store(tmp_path):
         with ThreadPoolExecutor(6) as pool:
             assert set().union(*pool.map(meddle, range(6))) <= {200, 201, 204, 404, 409}
         ok(fit(http, "model", 1))
-        assert leftovers(server) == 0
+        wait_for(lambda: leftovers(server) == 0)
         for number, mark in versions(http, "model").items():
             ok(http.post("/v1/models/model/activate", json={"version": number}))
             assert answering(http, "model") == (number, mark)

@@ -11,7 +11,7 @@ import pytest
 
 from tests.fits import answering, fit, leftovers, versions
 from tests.live.shops import GOODS, Shop, holding, purchases
-from tests.servers import Server, needs, ok, refused
+from tests.servers import Server, needs, ok, refused, wait_for
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_writes_get_507_and_queries_go_on(small_disk, tmp_path):
         server.restart()
         assert answering(server.http, "kept")[1] == 9
         server.models = folder
-        assert leftovers(server) == 0
+        wait_for(lambda: leftovers(server) == 0)
 
 
 def test_events_and_items_get_507_and_lists_go_on(small_disk, tmp_path):

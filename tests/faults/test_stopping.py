@@ -23,7 +23,7 @@ def test_sigterm_tells_a_waiting_caller_and_resumes_accepted_jobs(tmp_path):
         assert ended(server.http, queued)["state"] == "succeeded"
         assert answering(server.http, "accepted") == (1, 5)
         refused(server.http.get("/v1/models/awaited"), 404)
-        assert leftovers(server) == 0
+        wait_for(lambda: leftovers(server) == 0)
 
 
 def test_a_job_that_was_running_in_a_crash_is_tried_once_more(tmp_path):
@@ -35,7 +35,7 @@ def test_a_job_that_was_running_in_a_crash_is_tried_once_more(tmp_path):
         server.restart(signal.SIGKILL)
         assert ok(server.http.get(path))["error"]["code"] == "interrupted"
         assert ok(server.http.get("/v1/models/long"))["version"] == 1
-        assert leftovers(server) == 0
+        wait_for(lambda: leftovers(server) == 0)
 
 
 def test_a_second_server_on_the_folder_is_refused(server, http, name):

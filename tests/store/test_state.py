@@ -31,7 +31,8 @@ def test_a_model_comes_back_with_its_types_and_names_no_class(tmp_path):
     model = Whole((Sparse(csr_array(np.eye(2, dtype="f4")), (2, "a")), None, Dense(np.arange(3))), [1, True, "1", 1.5])
     (tmp_path / "artefacts").mkdir()
     artefacts = Artefacts(Files(tmp_path))
-    loaded = artefacts.read(artefacts.write("key", model), Whole)
+    artefacts.write("key", model)
+    loaded = artefacts.read(artefacts.seal("key", Whole)[0], Whole)
     assert repr(loaded) == repr(model)
     assert loaded.parts[0].matrix.toarray().tolist() == [[1, 0], [0, 1]]
     assert b"test_state" not in (tmp_path / "artefacts/key.joblib").read_bytes()

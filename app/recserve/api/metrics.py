@@ -13,9 +13,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from recserve.errors import Outage
 from recserve.service.core import Service
 from recserve.store.host import Fact
+from recserve.store.outage import Outage
 
 _BUCKETS = (0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600, float("inf"))
 # A series is a row of the process's tallies: its operation counted from 1, its status, its seconds, and the buckets.

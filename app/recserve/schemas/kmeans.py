@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator, model_validator
 
-from recserve.schemas.base import Answer, RowsAnswer, SourceRequest, Shape
+from recserve.schemas.base import Answer, RowsAnswer, Shape, SourceRequest
 
 _Centroid = Annotated[list[Annotated[float, Field(ge=-1e100, le=1e100)]], Field(min_length=1)]
 _Start = Annotated[

@@ -17,7 +17,8 @@ import psutil
 from recserve.errors import Cancelled, RecserveError, TooLarge
 from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import Progress
-from recserve.service.fitting import Outcome, Task, run_fit
+from recserve.service.fitting import Task, run_fit
+from recserve.service.keepers import Card
 from recserve.service.memory import fit_memory
 from recserve.service.warming import warm_kernels
 from recserve.settings import Limits, Settings
@@ -43,7 +44,7 @@ class Child:
     def alive(self) -> bool:
         return self._process.is_alive()
 
-    def fit(self, task: Task, report: Callable[[float, str], None], cancelled: threading.Event) -> Outcome:
+    def fit(self, task: Task, report: Callable[[float, str], None], cancelled: threading.Event) -> Card:
         try:
             while self._idle_bytes is None:
                 if cancelled.is_set():
@@ -60,12 +61,12 @@ class Child:
                 "fit_died",
             ) from None
 
-    def _follow(self, report: Callable[[float, str], None], cancelled: threading.Event, most_bytes: int) -> Outcome:
+    def _follow(self, report: Callable[[float, str], None], cancelled: threading.Event, most_bytes: int) -> Card:
         deadline = None
         while True:
             if self._pipe.poll(_TICK_SECONDS):
                 message = self._pipe.recv()
-                if isinstance(message, Outcome):
+                if isinstance(message, dict):
                     return message
                 if isinstance(message, BaseException):
                     raise message

@@ -3,17 +3,15 @@
 import time
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import orjson
 
 from recserve.kernels.progress import Progress
 from recserve.service.families import FAMILIES
 from recserve.service.intake import Submission
-from recserve.service.keepers import KeptFamily
+from recserve.service.keepers import Card, KeptFamily
 from recserve.service.placing import fit_kept, fit_submission
 from recserve.settings import Settings
-from recserve.store.artefacts import Artefact
 from recserve.store.queue import now
 from recserve.store.whole import Store
 
@@ -26,19 +24,13 @@ class Task:
     key: str
 
 
-@dataclass(frozen=True)
-class Outcome:
-    artefact: Artefact
-    card: dict[str, Any]
-    """With `promoted` if the family chooses whether its versions go live."""
-
-
 @cache
 def _store(settings: Settings) -> Store:
     return Store.of(settings)
 
 
-def run_fit(task: Task, settings: Settings, progress: Progress) -> Outcome:
+def run_fit(task: Task, settings: Settings, progress: Progress) -> Card:
+    """The card has `promoted` if the family chooses whether its versions go live."""
     started, family = time.perf_counter(), FAMILIES[task.family]
     working = progress.part(0.0, 0.97, "reading")
     kept = family if isinstance(family, KeptFamily) else None
@@ -49,7 +41,7 @@ def run_fit(task: Task, settings: Settings, progress: Progress) -> Outcome:
     else:
         fitted = fit_submission(family, task.submission, settings, working)
     progress.part(0.97, 1.0, "storing")
-    artefact = _store(settings).artefacts.write(task.key, fitted.model)
+    _store(settings).artefacts.write(task.key, fitted.model)
     card = {
         "created_at": now(),
         "fit_seconds": round(time.perf_counter() - started, 3),
@@ -61,4 +53,4 @@ def run_fit(task: Task, settings: Settings, progress: Progress) -> Outcome:
     if kept:
         card["promoted"] = kept.promotes(source, request, fitted)
     # The round trip turns NumPy values into plain ones, so the first answer equals every later one.
-    return Outcome(artefact, orjson.loads(orjson.dumps(card, option=orjson.OPT_SERIALIZE_NUMPY)))
+    return orjson.loads(orjson.dumps(card, option=orjson.OPT_SERIALIZE_NUMPY))

@@ -52,7 +52,7 @@ class Jobs:
         """By the key of their artefact."""
         self.changed = threading.Condition()
         """Notified when a job may have become ready to run."""
-        self._may_run, self.closed = True, False
+        self._may_run, self._others_wait, self.closed = True, False, False
 
     def check_room(self, unfinished: int | None = None) -> None:
         """Without the store's count, it goes by the jobs that this process waits for."""
@@ -78,7 +78,7 @@ class Jobs:
                 sync(stored)
             self._store.files.publish(queue.input_name(ticket.id))
             with self.changed:
-                with self._database.write() as connection:
+                with self._database.write(durable=detached) as connection:
                     self.check_room(len(queue.unfinished(connection)))
                     queue.check_name(connection, name, family)
                     described = {"fields": submission.fields, "filename": submission.filename}
@@ -95,11 +95,12 @@ class Jobs:
         """Take the next job that may run. Call it while holding `changed`."""
         if self.closed or not self._may_run:
             return None
-        with self._database.write(urgent=True) as connection:
+        with self._database.write(urgent=True, durable=False) as connection:
             waiting = queue.unfinished(connection)
             job = queue.next_to_run(waiting)
             run = Run(job, queue.start(connection, job, self._database.member)) if job else None
-        self._may_run = bool(run) and sum(each.state == "queued" for each in waiting) > 1
+        self._others_wait = any(each.state == "queued" and each is not job for each in waiting)
+        self._may_run = bool(run) and self._others_wait
         if run:
             self.runs[run.key] = run
         return run
@@ -137,14 +138,16 @@ class Jobs:
             for run in self.runs.values():
                 if run.job.id == id:
                     run.cancelled.set()
-            self._wake()
-        if not keep_input:
-            self._store.remove([queue.input_name(id)])
+            self._may_run |= self._others_wait
+            self.changed.notify_all()
         if ticket and ticket.card.set_running_or_notify_cancel():
             if isinstance(ending, RecserveError):
                 ticket.card.set_exception(ending)
             else:
                 ticket.card.set_result(ending)
+        # Afterwards, since freeing a large file takes a while.
+        if not keep_input:
+            self._store.remove([queue.input_name(id)])
 
     def look(self) -> None:
         """Learn what other processes have done to the queue."""
@@ -170,7 +173,7 @@ class Jobs:
     def store_progress(self) -> None:
         for run in self.runs.copy().values():
             if (latest := (run.progress, run.stage)) != run.stored:
-                with self._database.write() as connection:
+                with self._database.write(durable=False) as connection:
                     queue.report(connection, run.key, *latest)
                 run.stored = latest
 

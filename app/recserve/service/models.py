@@ -9,11 +9,10 @@ from sqlalchemy import Connection
 
 from recserve.errors import Cancelled, Conflict, Damaged
 from recserve.schemas.problems import to_problem
-from recserve.service.families import FAMILIES
-from recserve.service.fitting import Outcome
 from recserve.service.keepers import Card, Keeper
 from recserve.service.registry import Registry
 from recserve.store import catalogue, queue
+from recserve.store.artefacts import Artefact
 from recserve.store.catalogue import Version
 from recserve.store.whole import Store
 
@@ -40,31 +39,28 @@ class Models:
         with self._store.database.read() as connection:
             return [self._card(connection, version) for version in catalogue.versions_of(connection, name)]
 
-    def commit(self, job: queue.Job, outcome: Outcome) -> Card:
-        """Make a finished fit a version and end its job, in one transaction."""
-        # Loading it first proves that what is about to be acknowledged can be read back.
-        model = self._store.artefacts.read(outcome.artefact, FAMILIES[job.family].model, just_written=True)
-        keeper, wanted = self._keeper(job.family), outcome.card.get("promoted", True)
+    def commit(self, job: queue.Job, card: Card, artefact: Artefact, model: Any) -> tuple[Card, list[Version]]:
+        """Make a finished fit a version and end its job, in one transaction. Also returns the versions pruned."""
+        keeper, wanted = self._keeper(job.family), card.get("promoted", True)
         with self._switching(keeper if wanted else _NO_KEEPER, job.name, model) as serve:
             with self._store.database.write() as connection:
                 current = queue.find(connection, job.id)
-                ours = current is not None and current.artefact == outcome.artefact.key
+                ours = current is not None and current.artefact == artefact.key
                 if current and ours and current.state == "succeeded":
                     # This is the second try at a commit whose answer was lost.
-                    return current.result
+                    return current.result, []
                 if current is None or not ours or current.state != "running":
                     raise Cancelled("The fit was cancelled.")
                 live = wanted and not current.outranked
-                card = outcome.card | {"promoted": live} if "promoted" in outcome.card else outcome.card
-                version = catalogue.add_version(connection, job.name, job.family, outcome.artefact, card, live=live)
+                card = card | {"promoted": live} if "promoted" in card else card
+                version = catalogue.add_version(connection, job.name, job.family, artefact, card, live=live)
                 pruned = catalogue.prune(connection, job.name, self._keep, spare=version.number)
                 keeper.fitted(connection, current, version)
                 card = self._card(connection, version)
                 queue.finish(connection, job.id, "succeeded", result=card)
             if live:
                 serve(version)
-        self._store.remove_versions(pruned)
-        return card
+        return card, pruned
 
     def activate(self, name: str, number: int) -> Card:
         with self._store.database.read() as connection:

@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from recserve.errors import Damaged, NotFound, Outage, RecserveError
+from recserve.errors import Damaged, NotFound, RecserveError
 from recserve.service.families import FAMILIES
 from recserve.store import catalogue
 from recserve.store.catalogue import Version
 from recserve.store.host import Fact
+from recserve.store.outage import Outage
 from recserve.store.whole import Store
 
 # Lookup tables built on first use, and Python's own objects, come on top of a model's arrays.

@@ -5,18 +5,21 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from recserve.errors import Cancelled, Outage, RecserveError
+from recserve.errors import Cancelled, RecserveError
 from recserve.kernels.pool import thread_count
 from recserve.service.child import Child
-from recserve.service.fitting import Outcome, Task
+from recserve.service.families import FAMILIES
+from recserve.service.fitting import Task
 from recserve.service.intake import Submission
 from recserve.service.jobs import Jobs, Run
+from recserve.service.keepers import Card
 from recserve.service.models import Models
 from recserve.settings import Settings
 from recserve.store import queue
 from recserve.store.artefacts import file_name
 from recserve.store.disk import explain
 from recserve.store.host import Fact
+from recserve.store.outage import Outage
 from recserve.store.whole import Store
 
 log = logging.getLogger("recserve.jobs")
@@ -74,9 +77,10 @@ class Runner:
 
     def _run(self, run: Run) -> None:
         try:
-            outcome = _patiently(run, lambda: self._fit(run))
+            fitted = _patiently(run, lambda: self._fit(run))
+            artefact, model = self._store.artefacts.seal(run.key, FAMILIES[run.job.family].model)
             _patiently(run, lambda: self._store.files.publish(file_name(run.key)))
-            card = _patiently(run, lambda: self._models.commit(run.job, outcome))
+            card, pruned = _patiently(run, lambda: self._models.commit(run.job, fitted, artefact, model))
         except Exception as failure:
             self._store.discard(run.key)
             self._fail(run, failure)
@@ -84,8 +88,9 @@ class Runner:
             self._count(Fact.SUCCEEDED)
             log.info("fitted %s version %d in %.2f s", run.job.name, card["version"], card["fit_seconds"])
             self._jobs.settle(run.job.id, card)
+            self._store.remove_versions(pruned)
 
-    def _fit(self, run: Run) -> Outcome:
+    def _fit(self, run: Run) -> Card:
         if not (stored := self._store.files.fetch(queue.input_name(run.job.id))).exists():
             raise RecserveError("This fit's request is no longer stored. Send it again.", "interrupted")
         task = Task(run.job.name, run.job.family, Submission(**run.job.submission, file=stored), run.key)

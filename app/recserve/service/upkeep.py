@@ -4,8 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 
-from recserve.errors import Outage
 from recserve.store.host import Host
+from recserve.store.outage import Outage
 
 log = logging.getLogger("recserve")
 

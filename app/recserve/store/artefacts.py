@@ -1,7 +1,7 @@
 """Model files: written once under a key that is never reused, and checked before they are opened."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
@@ -20,6 +20,7 @@ FOLDER = "artefacts"
 
 # Each mapped array holds a file descriptor.
 _MAPPED_BYTES = 1 << 20
+_BESIDE = ThreadPoolExecutor(4, thread_name_prefix="sealing")
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,22 @@ class Artefacts:
     mapped: bool = False
     """Workers map large arrays, to share them. A lone process does not: a mapped file that is truncated kills it."""
 
-    def write(self, key: str, model: object) -> Artefact:
-        """Store a model on this machine's disk. Nothing reads it until the catalogue names it, so it is in place."""
-        path = self.files.path(file_name(key))
-        with path.open("xb") as target:
+    def write(self, key: str, model: object) -> None:
+        """Nothing reads the file until the catalogue names it, so it is written in place."""
+        with self.files.path(file_name(key)).open("xb") as target:
             joblib.dump({"format": FORMAT, "model": to_state(model)}, target)
-        with ThreadPoolExecutor(1) as beside, path.open("rb") as written:
-            syncing = beside.submit(sync, path)
-            artefact = Artefact(key, checksum(written), path.stat().st_size)
-            syncing.result()
-        return artefact
+
+    def seal(self, key: str, kind: type) -> tuple[Artefact, Any]:
+        """Make a file that was just written durable, and load it, which proves that it can be read back."""
+        path = self.files.path(file_name(key))
+        with path.open("rb") as to_hash, path.open("rb") as to_load:
+            waits = _BESIDE.submit(sync, path), _BESIDE.submit(checksum, to_hash)
+            try:
+                model = self._load(to_load, kind)
+            finally:
+                wait(waits)
+        waits[0].result()
+        return Artefact(key, waits[1].result(), path.stat().st_size), model
 
     def open(self, artefact: Artefact) -> BufferedReader:
         """The file, once it is known to be the one that was written: loading a pickle runs code."""
@@ -64,11 +71,13 @@ class Artefacts:
                 raise
         return _checked(self.files.fetch(name), artefact)
 
-    def read(self, artefact: Artefact, kind: type, *, just_written: bool = False) -> Any:
-        """Load a model. The checksum of one that is `just_written` was taken from this very file a moment ago."""
-        with self.files.path(file_name(artefact.key)).open("rb") if just_written else self.open(artefact) as file:
-            # Copy-on-write, since numba would compile every kernel again for read-only arrays.
-            stored = _plain(joblib.load(file.name, mmap_mode="c")) if self.mapped else joblib.load(file)
+    def read(self, artefact: Artefact, kind: type) -> Any:
+        with self.open(artefact) as file:
+            return self._load(file, kind)
+
+    def _load(self, file: BufferedReader, kind: type) -> Any:
+        # Copy-on-write, since numba would compile every kernel again for read-only arrays.
+        stored = _plain(joblib.load(file.name, mmap_mode="c")) if self.mapped else joblib.load(file)
         if stored["format"] > FORMAT:
             raise Damaged("it was written by a later release of recserve")
         return from_state(kind, stored["model"])

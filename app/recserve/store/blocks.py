@@ -6,6 +6,7 @@ and then a JSON object with a list of strings for each name in `TEXTS`.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain
 
 import numpy as np
 import orjson
@@ -34,6 +35,21 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.records)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        """Their events in order, with positions that count from 0. A text may then be listed more than once."""
+        if len(blocks) == 1:
+            return blocks[0]
+        records = np.frombuffer(bytearray().join(raw(block.records).data for block in blocks), RECORD)
+        records["position"], sizes = np.arange(len(records)), list(map(len, blocks))
+        texts: dict[str, list[str]] = {}
+        for name in TEXTS:
+            lists = [block.texts[name] for block in blocks]
+            if texts.setdefault(name, list(chain.from_iterable(lists))):
+                offsets = np.repeat(list(accumulate(map(len, lists[:-1]), initial=0)), sizes)
+                records[name] += np.where(records[name] >= 0, offsets, 0)
+        return cls(records, texts)
 
     def column(self, name: str) -> list[str | None]:
         texts = self.texts[name]

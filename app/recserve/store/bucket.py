@@ -10,9 +10,10 @@ from uuid import uuid4
 
 import s3fs
 
-from recserve.errors import Outage, RecserveError
+from recserve.errors import RecserveError
 from recserve.store.disk import explain
 from recserve.store.files import Files
+from recserve.store.outage import Outage
 
 log = logging.getLogger("recserve.store")
 

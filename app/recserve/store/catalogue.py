@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select, update
 
 from recserve.errors import Conflict, NotFound
 from recserve.store.artefacts import Artefact
@@ -14,6 +14,15 @@ UNFITTED = 0
 """The number of the version that stands in until a model's first fit, for families that answer before it."""
 
 _IS_LIVE = versions.c.version == models.c.live_version
+# Built once: building a statement takes several times as long as running it, and each fit runs these.
+_NAMED, _OF_MODEL = models.c.name == bindparam("of"), versions.c.name == bindparam("of")
+_ALL = select(versions, models.c.family, _IS_LIVE.label("live")).join(models)
+_VERSIONS, _LIVE = _ALL.where(_NAMED), _ALL.where(_NAMED, _IS_LIVE)
+_MODEL, _CHANGE_MODEL = select(models).where(_NAMED), update(models).where(_NAMED)
+_ADD_VERSION = insert(versions)
+_TURNS = select(versions.c.version, func.coalesce(versions.c.turn, 0)).where(_OF_MODEL)
+_CHANGE_VERSION = update(versions).where(_OF_MODEL, versions.c.version == bindparam("number"))
+_DELETE_VERSION = delete(versions).where(versions.c.artefact == bindparam("key"))
 
 
 @dataclass(frozen=True)
@@ -25,10 +34,9 @@ class Version:
     card: dict[str, Any]
 
 
-def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Version]:
-    query = select(versions, models.c.family, _IS_LIVE.label("live")).join(models).where(*conditions)
+def _select(connection: Connection, query: Select, name: str | None = None) -> list[Version]:
     # Sorted here, since a database sorts text by its locale.
-    rows = sorted(connection.execute(query), key=lambda row: (row.name, -row.version))
+    rows = sorted(connection.execute(query, {"of": name}), key=lambda row: (row.name, -row.version))
     return [
         Version(
             row.name,
@@ -42,7 +50,8 @@ def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Ve
 
 
 def family_of(connection: Connection, name: str) -> str | None:
-    return connection.scalar(select(models.c.family).where(models.c.name == name))
+    model = connection.execute(_MODEL, {"of": name}).first()
+    return model.family if model else None
 
 
 def unknown_model(name: str) -> NotFound:
@@ -57,22 +66,22 @@ def check_family(name: str, held_by: str | None, wanted: str) -> None:
 
 
 def all_versions(connection: Connection) -> list[Version]:
-    return _select(connection)
+    return _select(connection, _ALL)
 
 
 def live_versions(connection: Connection) -> list[Version]:
-    return _select(connection, _IS_LIVE)
+    return _select(connection, _ALL.where(_IS_LIVE))
 
 
 def versions_of(connection: Connection, name: str) -> list[Version]:
     """Newest first."""
-    if family_of(connection, name) is None:
-        raise unknown_model(name)
-    return _select(connection, models.c.name == name)
+    if found := _select(connection, _VERSIONS, name):
+        return found
+    raise unknown_model(name)
 
 
 def live_version(connection: Connection, name: str) -> Version:
-    if found := _select(connection, models.c.name == name, _IS_LIVE):
+    if found := _select(connection, _LIVE, name):
         return found[0]
     raise unknown_model(name)
 
@@ -97,19 +106,16 @@ def add_version(
     first: int = 1,
 ) -> Version:
     """Number a new version, creating the model if need be. Numbers are not reused while the model exists."""
-    model = connection.execute(select(models).where(models.c.name == name)).first()
+    model = connection.execute(_MODEL, {"of": name}).first()
     if model is None:
         connection.execute(insert(models).values(name=name, family=family, last_version=0))
     else:
         check_family(name, model.family, family)
     number = model.last_version + 1 if model else first
     card = {"name": name, "family": family, "version": number} | card
-    connection.execute(
-        insert(versions).values(
-            name=name, version=number, artefact=artefact.key, sha256=artefact.sha256, size=artefact.size, card=card
-        )
-    )
-    connection.execute(update(models).where(models.c.name == name).values(last_version=number))
+    file = {"artefact": artefact.key, "sha256": artefact.sha256, "size": artefact.size}
+    connection.execute(_ADD_VERSION, {"name": name, "version": number, "card": card} | file)
+    connection.execute(_CHANGE_MODEL, {"of": name, "last_version": number})
     if live:
         set_live(connection, name, number)
     return Version(name, family, number, artefact, card | {"live": live})
@@ -117,14 +123,18 @@ def add_version(
 
 def set_live(connection: Connection, name: str, number: int) -> None:
     announce(connection, name)
-    connection.execute(update(models).where(models.c.name == name).values(live_version=number))
-    of_model = versions.c.name == name
-    turn = (connection.scalar(select(func.max(versions.c.turn)).where(of_model)) or 0) + 1
-    connection.execute(update(versions).where(of_model, versions.c.version == number).values(turn=turn))
+    connection.execute(_CHANGE_MODEL, {"of": name, "live_version": number})
+    turn = max(_turns(connection, name).values()) + 1
+    connection.execute(_CHANGE_VERSION, {"of": name, "number": number, "turn": turn})
+
+
+def _turns(connection: Connection, name: str) -> dict[int, int]:
+    return dict(connection.execute(_TURNS, {"of": name}).all())
 
 
 def delete_versions(connection: Connection, doomed: list[Version]) -> None:
-    connection.execute(delete(versions).where(versions.c.artefact.in_([each.artefact.key for each in doomed])))
+    if doomed:
+        connection.execute(_DELETE_VERSION, [{"key": each.artefact.key} for each in doomed])
 
 
 def prune(connection: Connection, name: str, keep: int, spare: int) -> list[Version]:
@@ -132,7 +142,7 @@ def prune(connection: Connection, name: str, keep: int, spare: int) -> list[Vers
 
     Those that were live most recently are kept first, since a rollback wants them; then the newest.
     """
-    turns = {row.version: row.turn or 0 for row in connection.execute(select(versions).where(versions.c.name == name))}
+    turns = _turns(connection, name)
     others = [each for each in versions_of(connection, name) if not each.card["live"]]
     fitted = sorted((each.number for each in others if each.number != UNFITTED), key=lambda number: -turns[number])
     doomed = [each for each in others if each.number not in (spare, *fitted[:keep])]

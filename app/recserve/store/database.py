@@ -51,10 +51,13 @@ class Database(ABC):
         """One consistent view of the catalogue."""
 
     @contextmanager
-    def write(self, *, urgent: bool = False) -> Iterator[Connection]:
-        """A transaction that is on disk when the block ends. An `urgent` one works on a full disk too."""
+    def write(self, *, urgent: bool = False, durable: bool = True) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends. An `urgent` one works on a full disk too.
+
+        One that need not be `durable` matters only to the processes now running, and may be lost with their machine.
+        """
         topics: set[str] = set()
-        with self._transaction(urgent) as connection:
+        with self._transaction(urgent, durable) as connection:
             connection.info["topics"] = topics
             yield connection
             self._publish(connection, topics)
@@ -124,7 +127,7 @@ class Database(ABC):
         self._engine.dispose()
 
     @abstractmethod
-    def _transaction(self, urgent: bool) -> AbstractContextManager[Connection]: ...
+    def _transaction(self, urgent: bool, durable: bool) -> AbstractContextManager[Connection]: ...
 
     @abstractmethod
     def _exclude_processes(self, name: str) -> AbstractContextManager[object]: ...

@@ -16,9 +16,10 @@ import psycopg
 from sqlalchemy import Connection, event, make_url, text
 from sqlalchemy.exc import DBAPIError
 
-from recserve.errors import DiskFull, Outage
+from recserve.errors import DiskFull
 from recserve.store.database import Database
 from recserve.store.host import Host
+from recserve.store.outage import Outage
 
 log = logging.getLogger("recserve.store")
 
@@ -97,7 +98,7 @@ class Postgres(Database):
         super().close()
 
     @contextmanager
-    def _transaction(self, urgent: bool) -> Iterator[Connection]:
+    def _transaction(self, urgent: bool, durable: bool) -> Iterator[Connection]:
         # Threads wait here, and not each on a connection of its own.
         with self._writer, self._connect() as connection:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITER}, 0)")

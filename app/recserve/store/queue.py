@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, literal, select, update
 
 from recserve.errors import NotFound
 from recserve.store import catalogue
@@ -19,7 +19,13 @@ INPUTS = "inputs"
 UNFINISHED = "queued", "running"
 
 _HISTORY = 1000
-_UNFINISHED = jobs.c.state.in_(UNFINISHED)
+_UNFINISHED = jobs.c.state.in_([literal(state) for state in UNFINISHED])
+# Built once: building a statement takes several times as long as running it, and each fit runs these.
+_ADD = insert(jobs).returning(jobs.c.number)
+_TRIM = delete(jobs).where(jobs.c.number <= bindparam("last"), ~_UNFINISHED)
+_FIND = select(jobs).where(jobs.c.id == bindparam("of"))
+_WAITING = select(jobs).where(_UNFINISHED).order_by(jobs.c.number)
+_CHANGE = update(jobs).where(jobs.c.id == bindparam("of"), _UNFINISHED)
 
 
 def now() -> str:
@@ -37,12 +43,12 @@ def add(
     announce(connection, TOPIC)
     fresh = {"state": "queued", "created_at": now(), "outranked": False, "attempts": 0, "detached": waiter is None}
     values = {"id": id, "name": name, "family": family, "submission": submission, "waiter": waiter} | fresh
-    number = connection.execute(insert(jobs).values(values).returning(jobs.c.number)).scalar_one()
-    connection.execute(delete(jobs).where(jobs.c.number <= number - _HISTORY, ~_UNFINISHED))
+    number = connection.execute(_ADD, values).scalar_one()
+    connection.execute(_TRIM, {"last": number - _HISTORY})
 
 
 def find(connection: Connection, id: str) -> Job | None:
-    return connection.execute(select(jobs).where(jobs.c.id == id)).first()
+    return connection.execute(_FIND, {"of": id}).first()
 
 
 def get(connection: Connection, id: str) -> Job:
@@ -61,8 +67,7 @@ def recent(connection: Connection) -> list[Job]:
 
 def unfinished(connection: Connection, name: str | None = None) -> list[Job]:
     """In arrival order."""
-    conditions: list[ColumnElement[bool]] = [_UNFINISHED] if name is None else [_UNFINISHED, jobs.c.name == name]
-    return list(connection.execute(select(jobs).where(*conditions).order_by(jobs.c.number)))
+    return [job for job in connection.execute(_WAITING) if name in (None, job.name)]
 
 
 def family_of(connection: Connection, name: str) -> str | None:
@@ -101,7 +106,7 @@ def report(connection: Connection, key: str, progress: float, stage: str) -> Non
 def change(connection: Connection, id: str, **values: Any) -> bool:
     """Update a job, unless it has already ended. Returns whether it had not."""
     announce(connection, TOPIC)
-    return connection.execute(update(jobs).where(jobs.c.id == id, _UNFINISHED).values(values)).rowcount > 0
+    return connection.execute(_CHANGE, values | {"of": id}).rowcount > 0
 
 
 def finish(connection: Connection, id: str, state: str, **outcome: Any) -> bool:

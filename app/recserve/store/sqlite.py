@@ -30,6 +30,11 @@ def _configure(connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
+def _drive(connection: Connection, statement: str) -> None:
+    """For one that cannot fail, which SQLAlchemy would take ten times as long to pass on."""
+    connection.connection.cursor().execute(statement)
+
+
 class SQLite(Database):
     def __init__(self, folder: Path, host: Host) -> None:
         self.path, self.shared = folder / CATALOGUE, host.workers > 0
@@ -79,11 +84,12 @@ class SQLite(Database):
                         raise
 
     @contextmanager
-    def _transaction(self, urgent: bool) -> Iterator[Connection]:
+    def _transaction(self, urgent: bool, durable: bool) -> Iterator[Connection]:
         with self.turn(_WRITER):
             if urgent:
                 mind_reserve(self.path.parent)
             with self._engine.begin() as connection:
+                _drive(connection, f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield connection
 

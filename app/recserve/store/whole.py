@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from sqlalchemy import select
 
-from recserve.errors import Conflict, Damaged, Outage, needing
+from recserve.errors import Conflict, Damaged, needing
 from recserve.settings import Settings
 from recserve.store import artefacts, catalogue, queue, tables
 from recserve.store.artefacts import Artefacts, file_name
@@ -19,6 +19,7 @@ from recserve.store.database import Database
 from recserve.store.disk import mind_reserve, sync
 from recserve.store.files import Files
 from recserve.store.host import Host
+from recserve.store.outage import Outage
 from recserve.store.sqlite import CATALOGUE, LOCKS, SQLite
 
 KEY_FILE = "api-key"

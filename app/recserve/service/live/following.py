@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from recserve.errors import Outage, Unavailable
+from recserve.errors import Unavailable
 from recserve.recommender.catalogue import Item
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
@@ -19,6 +19,7 @@ from recserve.service.live.view import View
 from recserve.service.registry import Live
 from recserve.store import catalogue, edits, recommenders
 from recserve.store.catalogue import Version
+from recserve.store.outage import Outage
 from recserve.store.whole import Store
 
 Tokens = tuple[float, float]

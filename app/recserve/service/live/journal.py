@@ -53,7 +53,7 @@ class Journal:
         self.loose += 1
 
     def append(
-        self, connection: Connection, sent: list[Block], new: Block, fresh: np.ndarray, ahead: list[int], member: int
+        self, connection: Connection, sent: Block, new: Block, fresh: np.ndarray, ahead: list[int], member: int
     ) -> list[int]:
         """Add the `new` events, which are those that `fresh` kept of the ones `sent`, perhaps stored `ahead`.
 
@@ -61,8 +61,8 @@ class Journal:
         """
         self.loose += 1
         if not ahead:
-            as_sent = len(new) == len(sent[0]) == len(fresh) <= BLOCK_EVENTS
-            payloads = [(int(new.records["position"][0]), sent[0].payload())] if as_sent else new.split()
+            as_sent = len(new) == len(sent) <= BLOCK_EVENTS
+            payloads = [(int(new.records["position"][0]), sent.payload())] if as_sent else new.split()
             logs.append(connection, self.key, payloads)
             return []
         row, whole, unused = 0, {}, []

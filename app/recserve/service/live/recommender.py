@@ -66,7 +66,7 @@ class Recommender(Follower):
         keyed = {number for number in blocks if number % 2}
         known = self.view.log.keyed_imports() if keyed else set()
         blocks = {number: block for number, block in blocks.items() if number not in known}
-        fresh = self._append(list(blocks.values()), ahead, sum(len(upload.block) for upload in uploads))
+        fresh = self._append(Block.joined(list(blocks.values())), ahead, sum(len(upload.block) for upload in uploads))
         if not blocks:
             return {}
         starts = [0, *accumulate(map(len, blocks.values()))][:-1]
@@ -74,13 +74,12 @@ class Recommender(Follower):
         known.update(number for number in keyed if accepted.get(number))
         return accepted
 
-    def _append(self, blocks: list[Block], ahead: list[int], sent: int) -> np.ndarray:
+    def _append(self, block: Block, ahead: list[int], sent: int) -> np.ndarray:
         """Returns which events were new, and leaves in `ahead` the blocks that were not used."""
         view, unknown = self.view, dict[str, int]()
         log, catalogue = view.log, view.catalogue
         log.retract()
-        for block in blocks:
-            log.place(block, catalogue.number(block.texts["item"], unknown))
+        log.place(block, catalogue.number(block.texts["item"], unknown))
         fresh, records = log.drop_duplicates()
         duplicates = self.duplicates + sent - len(records)
         if not len(records):
@@ -96,7 +95,7 @@ class Recommender(Follower):
         with self._change(revision, items, events=len(log) + len(records), duplicates=duplicates) as connection:
             self._journal.join_loose(connection, log.block(log.records, ids), view.revision + 1)
             unused = self._journal.append(
-                connection, blocks, log.block(records, ids), fresh, ahead, self._database.member
+                connection, block, log.block(records, ids), fresh, ahead, self._database.member
             )
         ahead[:] = unused
         with self._stored():

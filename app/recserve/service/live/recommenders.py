@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any
 from uuid import uuid4
 from weakref import WeakValueDictionary
@@ -199,7 +200,8 @@ class Recommenders(Keeper):
         card |= {"data": {"rows": 0, "columns": {}, "notes": [], "revision": 0}, "metrics": {}}
         key = uuid4().hex
         try:
-            artefact = self._store.artefacts.write(key, None)
+            self._store.artefacts.write(key, None)
+            artefact, _ = self._store.artefacts.seal(key, NoneType)
             self._store.files.publish(file_name(key))
             with self._store.database.write() as connection:
                 queue.check_name(connection, name, FAMILY_NAME)
