@@ -60,7 +60,7 @@ class Server:
     def files(self):
         """What is stored beside the catalogue."""
         if location := self.settings.get("artefacts"):
-            return bucket(os.environ | self.environment).find(location)
+            return [key for key in bucket(os.environ | self.environment).find(location) if "/databases/" not in key]
         return [*self.models.glob("artefacts/*"), *self.models.glob("inputs/*")]
 
     def _children(self):

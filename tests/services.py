@@ -86,11 +86,11 @@ class Postgres(_Service):
         with suppress(psycopg.OperationalError), psycopg.connect(self.url()):
             return True
 
-    def new_database(self):
-        """The URL of an empty one."""
+    def new_database(self, copy_of="template1"):
+        """The URL of an empty one, or of a copy of the one at another URL."""
         name = f"d{secrets.token_hex(6)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {copy_of.rpartition('/')[2]}")
         return self.url(name)
 
 

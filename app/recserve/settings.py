@@ -1,10 +1,14 @@
 """Settings. Each is a `RECSERVE_*` environment variable; docs/production.md lists them."""
 
+import re
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+_DATABASE_URL = re.compile(r"postgres(ql)?(\+psycopg)?://([^@/?]*@)?(\[[^@/]*\]|[^@/:?]*)(:\d+)?(/[^@]*)?")
 
 
 def _split(value: object) -> object:
@@ -49,7 +53,7 @@ class Settings(Limits):
     fit_niceness: int = Field(10, ge=0, le=19)
 
     workers: int = Field(1, ge=1, le=256)
-    database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://", repr=False)
+    database_url: str | None = Field(None, repr=False)
     artefacts: str | None = Field(None, pattern=r"^s3://[^/]", validate_default=True)
     dask_scheduler: str | None = None
     dask_wait_seconds: PositiveFloat = 60
@@ -70,6 +74,21 @@ class Settings(Limits):
 
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("workers")
+    @classmethod
+    def _on_linux(cls, workers: int) -> int:
+        if workers > 1 and sys.platform != "linux":
+            raise ValueError("more than one needs Linux")
+        return workers
+
+    @field_validator("database_url")
+    @classmethod
+    def _for_postgres(cls, url: str | None) -> str | None:
+        # Otherwise part of the password is taken for the host, and quoted in errors.
+        if url and not _DATABASE_URL.fullmatch(url):
+            raise ValueError("write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, with any @ : / ? percent-encoded")
+        return url
 
     @field_validator("artefacts")
     @classmethod

@@ -96,8 +96,9 @@ def test_a_file_that_was_altered_in_the_bucket_is_never_opened(replicas, s3, nam
     assert not (tmp_path / "sprung").exists()
 
 
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "hung"])
 @pytest.mark.parametrize("lost", ["database", "bucket"])
-def test_in_an_outage_loaded_models_answer_and_writes_wait(replicas, postgres, s3, name, lost):
+def test_in_an_outage_loaded_models_answer_and_writes_wait(replicas, postgres, s3, name, lost, how):
     first, second = (each.http for each in replicas)
     shops = [Shop(http, f"{name}-shop") for http in (first, second)]
     ok(fit(first, name, 1))
@@ -106,10 +107,11 @@ def test_in_an_outage_loaded_models_answer_and_writes_wait(replicas, postgres, s
     wait_for(lambda: shops[1].post("popular")["version"])
     before = [(answering(shop.http, name), shop.lists()) for shop in shops]
     service = postgres if lost == "database" else s3
-    service.kill()
+    service.kill() if how == signal.SIGKILL else service.send(how)
     try:
-        for http in (first, second):
-            answer = fit(http, name, 2)
+        with ThreadPoolExecutor(8) as pool:
+            answers = list(pool.map(lambda http: (http, fit(http, name, 2)), (first, second) * 4))
+        for http, answer in answers:
             assert f"{lost} cannot be reached" in refused(answer, 503)
             assert answer.headers["retry-after"]
             assert http.get("/ready").is_success
@@ -118,12 +120,33 @@ def test_in_an_outage_loaded_models_answer_and_writes_wait(replicas, postgres, s
             refused(shops[1].send("events", data=[{"user": "ann", "item": "i1"}]), 503)
         assert [(answering(shop.http, name), shop.lists()) for shop in shops] == before
     finally:
-        service.start()
+        service.start() if how == signal.SIGKILL else service.send(signal.SIGCONT)
     assert succeeds(lambda: fit(first, name, 3)).json()["version"] == 2
     wait_for(lambda: answering(second, name) == (2, 3))
     succeeds(lambda: shops[1].send("events", data=[{"user": "ann", "item": "i1"}]))
     wait_for(lambda: len(shops[0].log(user="ann")) == 1)
     assert not any("Traceback" in each.log for each in replicas)
+
+
+def test_a_bad_fit_is_told_its_own_fault(replicas, name):
+    def send(at):
+        return replicas[at % 2].http.put(f"/v1/kmeans/{name}-{at}", json={"data": [[1], [2]], "k": 5}).status_code
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(send, range(60))) == {422}
+
+
+def test_a_copy_of_the_database_deletes_no_file(tmp_path, postgres, s3):
+    settings = remote_store(postgres) | {"environment": s3.environment}
+    with Server(tmp_path / "original", **settings) as original:
+        ok(fit(original.http, "kept", 1))
+    with Server(
+        tmp_path / "copy", **settings | {"database_url": postgres.new_database(settings["database_url"])}
+    ) as copy:
+        ok(copy.http.delete("/v1/models/kept"))
+        wait_for(lambda: "none are deleted" in copy.log)
+    with Server(tmp_path / "fresh", **settings) as original:
+        assert answering(original.http, "kept") == (1, 1)
 
 
 def test_a_dead_workers_job_goes_to_another_and_a_replica_keeps_only_a_cache(tmp_path, postgres, s3):
@@ -180,6 +203,7 @@ def test_a_store_moves_to_replicas_and_back(tmp_path, postgres, s3):
         ({"DATABASE_URL": "postgresql://u:hunter2@127.0.0.1:1/d"}, "RECSERVE_ARTEFACTS"),
         ({"DATABASE_URL": "mysql://u:hunter2@127.0.0.1:1/d", "ARTEFACTS": "s3://b"}, "RECSERVE_DATABASE_URL"),
         ({"DATABASE_URL": "postgresql://u:hunter2@127.0.0.1:1/d", "ARTEFACTS": "s3://b"}, "Connection refused"),
+        ({"DATABASE_URL": "postgresql://u:a@hunter2@127.0.0.1:1/d", "ARTEFACTS": "s3://b"}, "percent-encoded"),
         ({"MAX_RUNNING_JOBS": "0"}, "RECSERVE_DATABASE_URL"),
     ],
 )

@@ -59,6 +59,10 @@ class Call:
         """Run heavy work off the event loop, on one of as many threads as there are cores."""
         return await asyncio.get_running_loop().run_in_executor(self.service.compute, work, *arguments)
 
+    async def look_up(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Wait for something that a query needs from the store, on threads that no write takes."""
+        return await asyncio.get_running_loop().run_in_executor(self.service.lookups, work, *arguments)
+
     async def request(self, schema: type[Schema]) -> Schema:
         submission = await self.submission(schema)
         if submission.file or self._held:

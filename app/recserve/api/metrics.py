@@ -51,7 +51,7 @@ class Metrics(Collector):
             unfinished, reachable = len(self._service.jobs.unfinished()), True
             yield GaugeMetricFamily("recserve_jobs_unfinished", "Fits queued or running.", unfinished)
         yield GaugeMetricFamily("recserve_database_up", "Whether the catalogue can be read.", reachable)
-        yield GaugeMetricFamily("recserve_loaded_models", "Models in memory.", totals[Fact.LOADED_MODELS])
+        yield GaugeMetricFamily("recserve_loaded_models", "In memory, summed over workers.", totals[Fact.LOADED_MODELS])
         yield GaugeMetricFamily("recserve_loaded_model_bytes", "Their size.", totals[Fact.LOADED_BYTES])
         yield from self._usage()
 

@@ -1,6 +1,5 @@
 """Answering a query: look the model up, call one method, write the answer."""
 
-import asyncio
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -37,7 +36,7 @@ _NOTES_BYTES = 3000
 
 async def live_model(call: Call, family: str | None = None) -> Live:
     registry = call.service.registry
-    live = registry.peek(call.name) or await asyncio.to_thread(registry.get, call.name)
+    live = registry.peek(call.name) or await call.look_up(registry.get, call.name)
     if family not in (None, held_by := live.version.family):
         raise Conflict(f"{call.name!r} is of the family {held_by}, and this query is for {family}.", "name_taken")
     return live

@@ -23,7 +23,8 @@ def _settings(**options: Any) -> "Settings":
     try:
         return Settings(**{name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
-        faults = (f"{Settings.variable(str(each['loc'][0]))}: {each['msg']}." for each in error.errors())
+        reasons = {str(each["loc"][0]): each["msg"].removeprefix("Value error, ") for each in error.errors()}
+        faults = (f"{Settings.variable(name)}: {reason}." for name, reason in reasons.items())
         raise Invalid(" ".join(faults)) from None
 
 

@@ -44,6 +44,8 @@ class Service:
         self.runner = Runner(self.store, self.models, self.jobs, settings)
         self.compute = ThreadPoolExecutor(thread_count(), thread_name_prefix="query")
         """For queries too large to answer on the event loop."""
+        self.lookups = ThreadPoolExecutor(8, thread_name_prefix="lookup")
+        """For what queries need from the store. Writes that wait for it must not use up these threads."""
         self._upkeep = Upkeep()
         if self.store.host.seat == 0 and not self.store.remote:
             # No other process is running yet, so whatever is unfinished was left by a crash.
@@ -81,12 +83,14 @@ class Service:
         upkeep.every(_FLUSH_SECONDS, self.recommenders.counts.flush_all)
         # Recommenders grow as they are written to.
         upkeep.every(_FLUSH_SECONDS, self.registry.trim)
-        upkeep.every(_FLUSH_SECONDS, self.store.remove)
+        upkeep.every(1, self.store.tidy)
+        upkeep.every(1, self.store.staging.tidy)
         if self.store.database.shared:
             upkeep.on_news(host, queue.TOPIC, self.jobs.look, 1)
             upkeep.every(0.25, self.jobs.store_progress)
             upkeep.every(0.5, self.registry.refresh)
             upkeep.every(0.5, self.recommenders.refresh)
+            upkeep.every(1, self.recommenders.fetch_awaited)
         if self.store.database.shared and host.seat == 0:
             upkeep.every(_SWEEP_SECONDS, self._sweep)
         if host.seat:

@@ -12,6 +12,7 @@ from recserve.service.intake import Submission
 from recserve.settings import Settings
 from recserve.store import queue
 from recserve.store.disk import sync
+from recserve.store.outage import Outage
 from recserve.store.whole import Store
 
 _MOST_ATTEMPTS = 2
@@ -68,28 +69,34 @@ class Jobs:
     def submit(self, name: str, family: str, submission: Submission, *, detached: bool) -> Ticket:
         """Queue a fit, taking over the submission's file. A `detached` one survives a restart once this returns."""
         ticket = Ticket(uuid4().hex)
-        stored = self._store.files.path(queue.input_name(ticket.id))
+        described: dict[str, Any] = {"fields": submission.fields, "filename": submission.filename}
         try:
-            if submission.file:
-                submission.file.rename(stored)
+            if submission.file or submission.body:
+                self._store_input(queue.input_name(ticket.id), submission, detached)
             else:
-                stored.write_bytes(submission.body)
-            if detached:
-                sync(stored)
-            self._store.files.publish(queue.input_name(ticket.id))
+                described["size"] = 0
             with self.changed:
                 with self._database.write(durable=detached) as connection:
                     self.check_room(len(queue.unfinished(connection)))
                     queue.check_name(connection, name, family)
-                    described = {"fields": submission.fields, "filename": submission.filename}
                     waiter = None if detached else self._database.member
                     queue.add(connection, ticket.id, name, family, described, waiter)
                 self._tickets[ticket.id] = ticket
                 self._wake()
+        except Outage:
+            # The job may exist after all. If it does not, its input is swept.
+            raise
         except BaseException:
             self._store.remove([queue.input_name(ticket.id)])
             raise
         return ticket
+
+    def submission(self, job: queue.Job) -> Submission:
+        if job.submission.get("size") == 0:
+            return Submission(**job.submission)
+        if not (stored := self._store.files.fetch(queue.input_name(job.id))).exists():
+            raise RecserveError("This fit's request is no longer stored. Send it again.", "interrupted")
+        return Submission(**job.submission, file=stored)
 
     def claim(self) -> Run | None:
         """Take the next job that may run. Call it while holding `changed`."""
@@ -113,15 +120,17 @@ class Jobs:
 
     def fail(self, run: Run, error: RecserveError) -> None:
         job = run.job
-        with self._database.write(urgent=True) as connection:
-            current = queue.find(connection, job.id)
-            if current is None or current.artefact != run.key:
-                return
-            ended = queue.finish(connection, job.id, "failed", error=to_problem(error))
-            # A caller who waits gets the error itself, and a refused request stores nothing.
-            if ended and job.waiter == self._database.member:
-                queue.forget(connection, job.id)
-        self.settle(job.id, error)
+        # `look` must not find the row gone and the caller still waiting.
+        with self.changed:
+            with self._database.write(urgent=True) as connection:
+                current = queue.find(connection, job.id)
+                if current is None or current.artefact != run.key:
+                    return
+                ended = queue.finish(connection, job.id, "failed", error=to_problem(error))
+                # A caller who waits gets the error itself, and a refused request stores nothing.
+                if ended and job.waiter == self._database.member:
+                    queue.forget(connection, job.id)
+            self.settle(job.id, error)
 
     def cancel(self, id: str) -> dict[str, Any]:
         error = Cancelled("The fit was cancelled.")
@@ -237,6 +246,16 @@ class Jobs:
     def unfinished(self, name: str | None = None) -> list[queue.Job]:
         with self._database.read() as connection:
             return queue.unfinished(connection, name)
+
+    def _store_input(self, name: str, submission: Submission, durable: bool) -> None:
+        stored = self._store.files.path(name)
+        if submission.file:
+            submission.file.rename(stored)
+        else:
+            stored.write_bytes(submission.body)
+        if durable:
+            sync(stored)
+        self._store.files.publish(name)
 
     def _wake(self) -> None:
         self._may_run = True

@@ -108,6 +108,10 @@ class Registry:
 
     def drop(self, name: str) -> None:
         self.forget_version(name)
+        self.let_go(name)
+
+    def let_go(self, name: str) -> None:
+        """Undo `hold`."""
         self._held.pop(name, None)
 
     def loaded_bytes(self) -> int:

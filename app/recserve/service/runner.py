@@ -10,12 +10,10 @@ from recserve.kernels.pool import thread_count
 from recserve.service.child import Child
 from recserve.service.families import FAMILIES
 from recserve.service.fitting import Task
-from recserve.service.intake import Submission
 from recserve.service.jobs import Jobs, Run
 from recserve.service.keepers import Card
 from recserve.service.models import Models
 from recserve.settings import Settings
-from recserve.store import queue
 from recserve.store.artefacts import file_name
 from recserve.store.disk import explain
 from recserve.store.host import Fact
@@ -91,9 +89,7 @@ class Runner:
             self._store.remove_versions(pruned)
 
     def _fit(self, run: Run) -> Card:
-        if not (stored := self._store.files.fetch(queue.input_name(run.job.id))).exists():
-            raise RecserveError("This fit's request is no longer stored. Send it again.", "interrupted")
-        task = Task(run.job.name, run.job.family, Submission(**run.job.submission, file=stored), run.key)
+        task = Task(run.job.name, run.job.family, self._jobs.submission(run.job), run.key)
         child = self._take_child()
         try:
             return child.fit(task, run.report, run.cancelled)

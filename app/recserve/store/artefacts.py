@@ -1,7 +1,7 @@
 """Model files: written once under a key that is never reused, and checked before they are opened."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
@@ -53,13 +53,12 @@ class Artefacts:
         """Make a file that was just written durable, and load it, which proves that it can be read back."""
         path = self.files.path(file_name(key))
         with path.open("rb") as to_hash, path.open("rb") as to_load:
-            waits = _BESIDE.submit(sync, path), _BESIDE.submit(checksum, to_hash)
+            syncing, hashing = _BESIDE.submit(sync, path), _BESIDE.submit(checksum, to_hash)
             try:
                 model = self._load(to_load, kind)
             finally:
-                wait(waits)
-        waits[0].result()
-        return Artefact(key, waits[1].result(), path.stat().st_size), model
+                sha256, _ = hashing.result(), syncing.result()
+        return Artefact(key, sha256, path.stat().st_size), model
 
     def open(self, artefact: Artefact) -> BufferedReader:
         """The file, once it is known to be the one that was written: loading a pickle runs code."""
@@ -76,8 +75,11 @@ class Artefacts:
             return self._load(file, kind)
 
     def _load(self, file: BufferedReader, kind: type) -> Any:
-        # Copy-on-write, since numba would compile every kernel again for read-only arrays.
-        stored = _plain(joblib.load(file.name, mmap_mode="c")) if self.mapped else joblib.load(file)
+        # Mapping takes a path, and this one leads to the very file that was checked. It is copy-on-write, since numba
+        # would compile every kernel again for read-only arrays.
+        stored = (
+            _plain(joblib.load(f"/proc/self/fd/{file.fileno()}", mmap_mode="c")) if self.mapped else joblib.load(file)
+        )
         if stored["format"] > FORMAT:
             raise Damaged("it was written by a later release of recserve")
         return from_state(kind, stored["model"])

@@ -69,13 +69,15 @@ def _check_exists(store: Store) -> None:
         with store.database.read() as connection:
             if not inspect(connection).has_table(tables.models.name):
                 raise NotFound("That database holds no store. Check RECSERVE_DATABASE_URL.")
+        if not store.database.is_current():
+            raise Conflict("That database was written by another release of recserve. Back it up with that one.")
     elif not (store.root / CATALOGUE).exists():
         raise NotFound(f"{store.root} holds no models. Name the server's folder with --models.")
 
 
 def _copy_catalogue(store: Store, snapshot: Store) -> None:
     if store.remote:
-        store.prepare()
+        store.make_folders()
         snapshot.database.migrate()
         with store.database.read() as source, snapshot.database.write() as target:
             _copy_rows(source, target)

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,29 +19,50 @@ log = logging.getLogger("recserve.store")
 
 # After a failure, others fail at once for this long, so that requests do not queue up behind timeouts.
 _REST_SECONDS = 1.0
-_PATIENCE = {"connect_timeout": 3, "read_timeout": 30, "retries": {"total_max_attempts": 2}}
+_SIGNATURES, _SIGNATURE_SECONDS = "databases", 7 * 86_400
+# The client's own timeouts do not cover sending.
+_SENDING_SECONDS, _SLOWEST_BYTES_A_SECOND = 20, 1 << 20
+_PATIENCE = {"connect_timeout": 3, "read_timeout": 10, "retries": {"total_max_attempts": 2}}
 
 
 class Bucket(Files):
-    def __init__(self, cache: Path, url: str, installation: Callable[[], str]) -> None:
-        super().__init__(cache)
-        self._location, self._installation = url.removeprefix("s3://").strip("/"), installation
+    def __init__(self, folder: Path, url: str, identity: Callable[[], tuple[str, str]]) -> None:
+        super().__init__(folder)
+        self._location, self._identity = url.removeprefix("s3://").strip("/"), cache(identity)
         self._s3 = s3fs.S3FileSystem(use_listings_cache=False, config_kwargs=_PATIENCE)
         self._s3.retries, self._failed_at = 1, float("-inf")
 
-    @cached_property
+    @property
     def _prefix(self) -> str:
         # Each catalogue has its own, or one would sweep away the files that only another names.
-        return f"{self._location}/{self._installation()}"
+        return f"{self._location}/{self._identity()[0]}"
 
     def create(self) -> None:
         with self._reaching(), suppress(FileExistsError):
             if not self._s3.exists(bucket := self._location.partition("/")[0]):
                 self._s3.mkdir(bucket)
+        self.sign()
+
+    def sign(self) -> None:
+        with self._reaching():
+            self._s3.pipe_file(
+                f"{self._prefix}/{_SIGNATURES}/{self._identity()[1]}", b"in use", timeout=_SENDING_SECONDS
+            )
+
+    def is_ours_alone(self) -> bool:
+        others = [
+            name
+            for name, written in self._listing(_SIGNATURES).items()
+            if written > time.time() - _SIGNATURE_SECONDS and name != f"{_SIGNATURES}/{self._identity()[1]}"
+        ]
+        if others:
+            log.warning("a copy of this database has used the same files within a week, so none are deleted")
+        return not others
 
     def publish(self, name: str) -> None:
         with self._reaching():
-            self._s3.put_file(str(self.path(name)), f"{self._prefix}/{name}")
+            seconds = _SENDING_SECONDS + self.path(name).stat().st_size / _SLOWEST_BYTES_A_SECOND
+            self._s3.put_file(str(self.path(name)), f"{self._prefix}/{name}", timeout=seconds)
 
     def fetch(self, name: str) -> Path:
         if not (path := self.path(name)).exists():
@@ -65,11 +86,15 @@ class Bucket(Files):
 
     def older(self, folder: str, seconds: float | None) -> Iterator[str]:
         yield from super().older(folder, seconds)
+        for name, written in self._listing(folder).items():
+            if seconds is None or written < time.time() - seconds:
+                yield name
+
+    def _listing(self, folder: str) -> dict[str, float]:
+        """When each file was written."""
         with self._reaching():
             found = self._s3.find(f"{self._prefix}/{folder}", detail=True)
-        for key, details in found.items():
-            if seconds is None or details["LastModified"].timestamp() < time.time() - seconds:
-                yield key.removeprefix(f"{self._prefix}/")
+        return {key.removeprefix(f"{self._prefix}/"): each["LastModified"].timestamp() for key, each in found.items()}
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

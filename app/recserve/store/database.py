@@ -23,6 +23,16 @@ def announce(connection: Connection, topic: str) -> None:
     connection.info["topics"].add(topic)
 
 
+def _formats() -> list[str]:
+    return sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
+
+
+def _format(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(text("SELECT version_num FROM alembic_version"))
+
+
 class _Turn:
     def __init__(self) -> None:
         self.threads, self.held = threading.RLock(), False
@@ -57,12 +67,15 @@ class Database(ABC):
         One that need not be `durable` matters only to the processes now running, and may be lost with their machine.
         """
         topics: set[str] = set()
-        with self._transaction(urgent, durable) as connection:
-            connection.info["topics"] = topics
-            yield connection
-            self._publish(connection, topics)
-        for topic in topics if self.shared else ():
-            self.host.ring(topic)
+        try:
+            with self._transaction(urgent, durable) as connection:
+                connection.info["topics"] = topics
+                yield connection
+                self._publish(connection, topics)
+        finally:
+            # Also after a failure, which may have been only the loss of the commit's answer.
+            for topic in topics if self.shared else ():
+                self.host.ring(topic)
 
     @contextmanager
     def turn(self, name: str) -> Iterator[None]:
@@ -106,12 +119,14 @@ class Database(ABC):
     def wipe_journal(self) -> None:  # noqa: B027
         """Overwrite what was just deleted, as far as the database lets its users."""
 
+    def is_current(self) -> bool:
+        """Whether its tables are those of this release."""
+        with self.read() as connection:
+            return _format(connection) == _formats()[-1]
+
     def migrate(self) -> None:
-        known = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
         with self.write() as connection:
-            current = None
-            if inspect(connection).has_table("alembic_version"):
-                current = connection.scalar(text("SELECT version_num FROM alembic_version"))
+            current, known = _format(connection), _formats()
             if current == known[-1]:
                 return
             if current is not None and current not in known:

@@ -19,6 +19,13 @@ class Files:
     def create(self) -> None:
         """Make the place that files are published to, if there is none."""
 
+    def sign(self) -> None:
+        """Say that this catalogue uses these files. It holds for a week."""
+
+    def is_ours_alone(self) -> bool:
+        """False if a copy of the catalogue, which names other files, has signed too."""
+        return True
+
     def publish(self, name: str) -> None:
         """Let every other server read it."""
 

@@ -33,7 +33,8 @@ class Host:
     def __init__(self, workers: int = 0, seat: int = 0, memory: Any = None) -> None:
         self.workers, self.seat = workers, seat
         row = len(Fact) + _TALLIES
-        self.memory = memory or RawArray("d", _BELLS + _ALLOWANCES + (workers + 1) * row)
+        size = _BELLS + _ALLOWANCES + (workers + 1) * row
+        self.memory = memory or (RawArray("d", size) if workers else bytearray(8 * size))
         bells, allowances, rows = np.split(np.frombuffer(self.memory), [_BELLS, _BELLS + _ALLOWANCES])
         self._bells: Any = bells.data
         self.allowances: Any = allowances.data

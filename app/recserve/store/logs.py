@@ -3,7 +3,9 @@
 A log's key is a recommender's; or, below zero, that of a member, which stores a large import there ahead of time.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
@@ -89,6 +91,41 @@ def discard_all(database: Database, key: int) -> None:
     with database.read() as connection:
         chosen = starts(connection, key)
     discard(database, key, chosen)
+
+
+class Staging:
+    """This process's own log, of the blocks that its imports store ahead."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._lock = database, threading.Lock()
+        self._imports, self._littered = 0, False
+
+    @contextmanager
+    def importing(self) -> Iterator[list[int]]:
+        """The list is for the ids of the blocks that are stored ahead and not yet adopted. They go at the end."""
+        ahead: list[int] = []
+        with self._lock:
+            self._imports += 1
+        clean = False
+        try:
+            try:
+                yield ahead
+                clean = True
+            finally:
+                with suppress(Exception):
+                    discard(self._database, -self._database.member, ahead)
+                    ahead.clear()
+        finally:
+            with self._lock:
+                self._imports -= 1
+                self._littered |= bool(ahead) or not clean
+
+    def tidy(self) -> None:
+        """Delete what an import could not, as in an outage. It may hold users who have been erased since."""
+        with self._lock:
+            if self._littered and not self._imports:
+                discard_all(self._database, -self._database.member)
+                self._littered = False
 
 
 def undo_abandoned_imports(database: Database) -> None:

@@ -5,12 +5,16 @@ lock in its name; PostgreSQL ends that connection when it falls silent, which ma
 """
 
 import logging
+import os
+import secrets
+import socket
 import threading
 import time
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 import psycopg
 from sqlalchemy import Connection, event, make_url, text
@@ -26,20 +30,24 @@ log = logging.getLogger("recserve.store")
 # The first of an advisory lock's two numbers says what kind it is. They start from "rec" in ASCII.
 _WRITER, _TURN, _MEMBER, _LEADER, _BACKUP = range(0x72656300, 0x72656305)
 _CHANNEL = "recserve"
-_PING_SECONDS, _RETRY_SECONDS, _SILENCE_SECONDS = 1.0, 0.25, 15
+_PING_SECONDS, _RETRY_SECONDS, _LEASE_SECONDS = 1.0, 0.25, 30
+_MISSED_PINGS = 8
 # After a restart of the database, members need a moment to take their locks again.
 _ABSENCE_SECONDS = 5
-_SESSION = "SET idle_in_transaction_session_timeout = '2min'; SET synchronous_commit = on"
+# A replica that is frozen must not keep its locks. A turn spans long work; the writer's lock, which all need, does not.
+_SESSION = "SET idle_in_transaction_session_timeout = '2min'; SET lock_timeout = '20s'; SET synchronous_commit = on"
+_BEGIN_WRITING = (
+    f"SELECT set_config('idle_in_transaction_session_timeout', '10s', true), pg_advisory_xact_lock({_WRITER}, 0)"
+)
 _SOCKET = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
+_IDENTITY = text(
+    "SELECT id, system_identifier || '-' || oid FROM installation, pg_control_system(), pg_database "
+    "WHERE datname = current_database()"
+)
 _MEMBERS = text(
     f"SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND classid = {_MEMBER} "
     "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
-
-
-def _configure(connection: Any, _record: object) -> None:
-    connection.execute(_SESSION)
-    connection.commit()
 
 
 def _outage() -> Outage:
@@ -57,9 +65,12 @@ class Postgres(Database):
         given = make_url(url).set(drivername="postgresql+psycopg")
         options = {name: value for name, value in _SOCKET.items() if name not in given.query}
         super().__init__(given, host, connect_args=options, pool_size=8)
-        event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "connect", self._configure)
         self._writer, self._closing = threading.Lock(), threading.Event()
-        self._heard_at = float("inf")
+        self._connections: WeakSet[psycopg.Connection] = WeakSet()
+        self._down, self._missed_pings = False, 0
+        self._voice = secrets.token_hex(8)
+        """Signs this process's news, which it need not hear."""
         self._stands = self._leads = False
         self._absent: dict[int, float] = {}
 
@@ -72,6 +83,7 @@ class Postgres(Database):
         with self._explained():
             line = self._open_line()
         threading.Thread(target=self._listen, args=(line,), name="listener", daemon=True).start()
+        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
     def gone(self, members: Collection[int]) -> set[int]:
         with self.read() as connection:
@@ -80,6 +92,11 @@ class Postgres(Database):
         absent = {member: since for member, since in self._absent.items() if member not in present}
         self._absent = dict.fromkeys(missing, now) | absent
         return {member for member in missing if now - self._absent[member] > _ABSENCE_SECONDS}
+
+    def identity(self) -> tuple[str, str]:
+        """The store's id, and what tells this database from one that was made from a dump of it."""
+        with self.read() as connection:
+            return tuple(connection.execute(_IDENTITY).one())
 
     def leads(self) -> bool:
         self._stands = True
@@ -101,16 +118,21 @@ class Postgres(Database):
     def _transaction(self, urgent: bool, durable: bool) -> Iterator[Connection]:
         # Threads wait here, and not each on a connection of its own.
         with self._writer, self._connect() as connection:
-            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITER}, 0)")
+            connection.exec_driver_sql(_BEGIN_WRITING)
             yield connection
-            connection.commit()
+            try:
+                connection.commit()
+            except DBAPIError:
+                # It may yet succeed, and then its news is news here too.
+                self._voice = secrets.token_hex(8)
+                raise
 
     def _exclude_processes(self, name: str) -> AbstractContextManager[object]:
         return self._holding(f"SELECT pg_advisory_xact_lock({_TURN}, {zlib.crc32(name.encode()) >> 1})")
 
     def _publish(self, connection: Connection, topics: Collection[str]) -> None:
         if topics:
-            news = " ".join([str(self.member), *topics])
+            news = " ".join([self._voice, *topics])
             connection.exec_driver_sql("SELECT pg_notify(%s, %s)", (_CHANNEL, news))
 
     @contextmanager
@@ -127,7 +149,7 @@ class Postgres(Database):
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
-        if time.monotonic() - self._heard_at > _SILENCE_SECONDS:
+        if self._down:
             raise _outage()
         with self._explained(), self._engine.connect() as connection:
             yield connection
@@ -146,14 +168,20 @@ class Postgres(Database):
                 raise _outage() from cause
             raise
 
+    def _configure(self, connection: Any, _record: object) -> None:
+        with self._guard:
+            self._connections.add(connection)
+        connection.execute(_SESSION)
+        connection.commit()
+
     def _open_line(self) -> psycopg.Connection:
         pooled = self._engine.raw_connection()
         line: Any = pooled.driver_connection
         pooled.detach()
         self._pooled, line.autocommit = pooled, True
-        line.execute(f"SET idle_session_timeout = '{2 * _SILENCE_SECONDS}s'; LISTEN {_CHANNEL}")
+        line.execute(f"SET idle_session_timeout = '{_LEASE_SECONDS}s'; LISTEN {_CHANNEL}")
         line.execute(f"SELECT pg_advisory_lock_shared({_MEMBER}, {self.member})")
-        self._heard_at, self._absent = time.monotonic(), {}
+        self._down, self._missed_pings, self._absent = False, 0, {}
         # Anything may have changed while nobody listened.
         self.host.ring_all()
         return line
@@ -167,18 +195,31 @@ class Postgres(Database):
                     log.info("the database is back")
                 with line:
                     self._hear(line)
-            except (DBAPIError, psycopg.Error) as failure:
+            except Exception as failure:
                 if line is not None:
                     log.warning("lost the database: %s", failure)
-                line, self._leads, self._heard_at = None, False, float("-inf")
+                line, self._leads, self._down = None, False, True
                 self._closing.wait(_RETRY_SECONDS)
 
     def _hear(self, line: psycopg.Connection) -> None:
         while not self._closing.is_set():
             for news in line.notifies(timeout=_PING_SECONDS):
-                sender, *topics = news.payload.split()
-                for topic in topics if sender != str(self.member) else ():
+                sender, *topics = news.payload.split(" ")
+                for topic in topics if sender != self._voice else ():
                     self.host.ring(topic)
             ping = f"pg_try_advisory_lock({_LEADER}, 0)" if self._stands and not self._leads else "false"
             self._leads |= line.execute(f"SELECT {ping}").fetchall()[0][0]
-            self._heard_at = time.monotonic()
+            self._missed_pings = 0
+
+    def _watch(self) -> None:
+        """A database that hangs still keeps its sockets alive. Cutting them fails the requests that wait on it."""
+        while not self._closing.wait(_PING_SECONDS):
+            self._missed_pings += 1
+            if self._missed_pings > _MISSED_PINGS:
+                self._down = True
+                with self._guard:
+                    connections = list(self._connections)
+                for each in connections:
+                    with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(each.fileno())) as twin:
+                        twin.shutdown(socket.SHUT_RDWR)
+                self._missed_pings = 0

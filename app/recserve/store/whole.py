@@ -6,14 +6,14 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from filelock import FileLock, Timeout
-from sqlalchemy import select
 
 from recserve.errors import Conflict, Damaged, needing
 from recserve.settings import Settings
-from recserve.store import artefacts, catalogue, queue, tables
+from recserve.store import artefacts, catalogue, logs, queue
 from recserve.store.artefacts import Artefacts, file_name
 from recserve.store.database import Database
 from recserve.store.disk import mind_reserve, sync
@@ -36,14 +36,15 @@ class Store:
             with needing("postgres,s3", "RECSERVE_DATABASE_URL"):
                 from recserve.store.bucket import Bucket
                 from recserve.store.postgres import Postgres
-            self.database = Postgres(remote.database_url, self.host)
-            self.files = Bucket(self.root / "cache", remote.artefacts, self._installation)
+            self.database = postgres = Postgres(remote.database_url, self.host)
+            self.files = Bucket(self.root / "cache", remote.artefacts, postgres.identity)
         else:
             self.database, self.files = SQLite(self.root, self.host), Files(self.root)
         self.inputs = self.files.path(queue.INPUTS)
         self.artefacts = Artefacts(self.files, mapped=self.host.workers > 0)
         self._owner_lock = FileLock(self.root / "server.lock", thread_local=False)
-        self._doomed: set[str] = set()
+        self.staging = logs.Staging(self.database)
+        self._doomed: SimpleQueue[str] = SimpleQueue()
         self._removing = threading.Lock()
 
     @classmethod
@@ -67,10 +68,13 @@ class Store:
             self.prepare()
         self.database.join()
 
-    def prepare(self) -> None:
-        """Make what is missing, and migrate the catalogue."""
+    def make_folders(self) -> None:
         for folder in FOLDERS:
             self.files.path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def prepare(self) -> None:
+        """Make what is missing, and migrate the catalogue."""
+        self.make_folders()
         if not self.remote:
             if not (self.root / CATALOGUE).exists() and any(self.files.older(artefacts.FOLDER, None)):
                 raise Conflict(
@@ -97,25 +101,29 @@ class Store:
                 "Activate another version, fit it again, or restore a backup."
             ) from None
 
-    def remove(self, names: Iterable[str] = ()) -> None:
-        """Delete files whose rows are gone. During a backup or an outage they wait for a later call.
+    def remove(self, names: Iterable[str]) -> None:
+        """Delete files whose rows are gone. A bucket's are left to `tidy`, so that no request waits for it."""
+        for name in names:
+            self._doomed.put(name)
+        if not self.remote:
+            self.tidy()
 
-        It never fails, since its callers have already committed. What stays is swept.
-        """
+    def tidy(self) -> None:
+        """Delete what `remove` was given, unless a backup may be reading it. It never fails: what stays is swept."""
         with self._removing, suppress(OSError, Outage):
-            self._doomed.update(names)
+            count = self._doomed.qsize()
             # A backup that starts after this look no longer names them.
-            if self._doomed and not self.database.backup_runs():
-                for name in list(self._doomed):
-                    self.files.remove(name)
-                    self._doomed.remove(name)
+            if count and not self.database.backup_runs():
+                remove = self.files.remove if self.files.is_ours_alone() else self.files.forget_copy
+                for _ in range(count):
+                    remove(self._doomed.get())
 
     def remove_versions(self, versions: Iterable[catalogue.Version]) -> None:
         self.remove(file_name(version.artefact.key) for version in versions)
 
     def discard(self, key: str) -> None:
         """Delete the artefact of a change that failed, unless it was committed just as the database was lost."""
-        with suppress(Outage):
+        with suppress(Exception):
             # Taking a turn to write waits for that commit.
             with self.database.write(urgent=True) as connection:
                 named = key in catalogue.artefact_keys(connection)
@@ -123,6 +131,7 @@ class Store:
 
     def sweep(self, age: float | None) -> None:
         """Delete the files that no row names. One that is not `age` seconds old may be about to get its row."""
+        self.files.sign()
         found = {name for folder in FOLDERS for name in self.files.older(folder, age)}
         with self.database.read() as connection:
             jobs = queue.unfinished(connection)
@@ -142,9 +151,6 @@ class Store:
             return path.read_text().strip()
 
     def close(self) -> None:
+        self.tidy()
         self.database.close()
         self._owner_lock.release()
-
-    def _installation(self) -> str:
-        with self.database.read() as connection:
-            return connection.execute(select(tables.installation.c.id)).scalar_one()

@@ -40,7 +40,7 @@ _INLINE_BYTES = 256 << 10
 
 async def _recommender(call: Call, *, to_write: bool = False) -> Recommender:
     recommenders = call.service.recommenders
-    return recommenders.peek(call.name, to_write=to_write) or await to_thread(recommenders.get, call.name)
+    return recommenders.peek(call.name, to_write=to_write) or await call.look_up(recommenders.get, call.name)
 
 
 class RecommenderRoutes(FamilyRoutes):
@@ -58,7 +58,7 @@ class RecommenderRoutes(FamilyRoutes):
             if refusal.code != "unknown_revision":
                 raise
             # The news of another replica's write is still on its way.
-            await to_thread(recommender.follow, insist=True)
+            await call.look_up(partial(recommender.follow, insist=True))
             recommender = await _recommender(call)
             response = await query.answer(call, recommender.live, submission)
         # A stream keeps it from being opened a second time, where an erasure would not reach the stream.

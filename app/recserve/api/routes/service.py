@@ -1,6 +1,5 @@
 """Routes about the service itself, and the one that looks at a table without fitting it."""
 
-from asyncio import to_thread
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -35,7 +34,7 @@ async def ready(call: Call) -> Any:
 @routes.add("GET", "/metrics", {200: None}, access=Access.READ, media=("text/plain",))
 async def metrics(call: Call) -> Response:
     """Get Prometheus metrics."""
-    return Response(await to_thread(call.scope["app"].state.metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(await call.look_up(call.scope["app"].state.metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @routes.add(

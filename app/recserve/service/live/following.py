@@ -18,6 +18,7 @@ from recserve.service.live.usage import Usage
 from recserve.service.live.view import View
 from recserve.service.registry import Live
 from recserve.store import catalogue, edits, recommenders
+from recserve.store.artefacts import file_name
 from recserve.store.catalogue import Version
 from recserve.store.outage import Outage
 from recserve.store.whole import Store
@@ -39,6 +40,8 @@ class Follower:
         self.closed, self.last_used = False, 0
         self.behind = False
         """It could not follow in an outage. It goes on answering, and tries again in the background."""
+        self.awaited: str | None = None
+        """The file of a new version that the bucket could not give. Events go on with the earlier version."""
         self._store, self._database, self._key, self._model = store, store.database, header.key, state.model
         self._lock, self._heard = lock, heard
         engine = Engine(state.model, state.log.events(state.log.records, state.settings), state.catalogue)
@@ -112,18 +115,23 @@ class Follower:
         self.behind = False
         if version:
             self._switch_to(version)
+        else:
+            self.awaited = None
 
     def _can_follow(self, revision: int, edit_count: int) -> bool:
         """The store may be an earlier copy of itself, or may no longer list all the edits since this view."""
         return revision >= self.view.revision and 0 <= edit_count - self.view.edits <= edits.KEPT
 
     def _switch_to(self, version: Version) -> None:
+        name = file_name(version.artefact.key)
         try:
+            if name == self.awaited and not self._store.files.path(name).exists():
+                return
             model, damage = load_model(self._store, version)
         except Outage:
-            # Events need no bucket, so the earlier version goes on with them.
-            self.behind = True
+            self.awaited = name
             return
+        self.awaited = None
         if damage and was_replaced(self._store, version):
             self._catch_up()
         else:
@@ -155,9 +163,10 @@ class Follower:
     @contextmanager
     def _stored(self) -> Iterator[None]:
         """Bring memory up to the change that was just committed, which then is no news to this process."""
+        heard = tokens(self._store, self.name)
         with self._updating():
             yield
-        self._heard = tokens(self._store, self.name)
+        self._heard = heard
 
     @contextmanager
     def _updating(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import accumulate
 
@@ -19,7 +19,7 @@ from recserve.service.live.item_tables import ItemChanges
 from recserve.service.live.records import item_number, select_rows
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.usage import Usage
-from recserve.store import edits, logs, served
+from recserve.store import edits, served
 from recserve.store.blocks import Block, copied
 from recserve.store.edits import ERASED_BITS, Edit
 from recserve.store.whole import Store
@@ -40,17 +40,13 @@ class Recommender(Follower):
 
     def add_events(self, uploads: Sequence[Upload]) -> list[Receipt]:
         """Store several requests' events in one transaction, or one request's of any size."""
-        ahead: list[int] = []
-        try:
-            if journal.is_large(uploads[0].block):
+        large = journal.is_large(uploads[0].block)
+        with self._store.staging.importing() if large else nullcontext(list[int]()) as ahead:
+            if large:
                 journal.store_ahead(self._database, uploads[0].block, ahead)
                 self._number_ahead(uploads[0].block)
             with self._writing():
                 accepted, revision = self._import(uploads, ahead), self.view.revision
-        finally:
-            # What stays is swept once this process has ended.
-            with suppress(Exception):
-                logs.discard(self._database, -self._database.member, ahead)
         return [upload.receipt(accepted.pop(upload.import_id, 0), revision) for upload in uploads]
 
     def _number_ahead(self, block: Block) -> None:
@@ -154,6 +150,7 @@ class Recommender(Follower):
                     view = replace(view, log=log, catalogue=view.catalogue.updated(items)).rebuilt(self._model)
                     log.hide_absent(np.unique(gone["user"]))
                 self._show(replace(view, revision=revision, edits=edit.number))
+        self._store.staging.tidy()
         self._database.wipe_journal()
         return {"deleted": len(rows), "revision": revision}
 

@@ -88,7 +88,7 @@ class Recommenders(Keeper):
             if (recommender := self._open.get(name)) and not recommender.current:
                 recommender.follow()
             if recommender is None or recommender.closed:
-                self._registry.drop(name)
+                self._registry.let_go(name)
                 heard = tokens(self._store, name)
                 state = Snapshot.read(self._store, name)
                 usage = self.counts.of(state.header)
@@ -101,11 +101,17 @@ class Recommenders(Keeper):
     def refresh(self) -> None:
         """Follow other processes' changes without waiting for a request, so that what they erased leaves memory."""
         for name, recommender in self._open.copy().items():
-            if recommender.behind or not recommender.current:
+            if recommender.behind or recommender.awaited or not recommender.current:
                 with self._lock(name):
                     recommender.follow()
                     if recommender.closed and self._open.get(name) is recommender:
-                        self._registry.drop(name)
+                        self._registry.let_go(name)
+
+    def fetch_awaited(self) -> None:
+        """Under no lock, so that a bucket which hangs holds up no write."""
+        for recommender in self._open.copy().values():
+            if (name := recommender.awaited) and not self._store.files.fetch(name).exists():
+                recommender.awaited, recommender.behind = None, True
 
     def settings(self, name: str) -> RecommenderSettings | None:
         with suppress(NotFound):

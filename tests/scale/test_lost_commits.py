@@ -1,0 +1,76 @@
+"""A commit can succeed while its answer is lost, and an import can be cut off with no way to clean up."""
+
+from contextlib import closing, contextmanager
+from unittest.mock import patch
+
+import psycopg
+import pytest
+from sqlalchemy import func, select
+
+from recserve.errors import NotFound, Unavailable
+from recserve.schemas.recommender_data import RecommenderSelection
+from recserve.service.core import Service
+from recserve.settings import Settings
+from recserve.store.outage import Outage
+from recserve.store.tables import event_blocks
+from tests.live.shops import purchases
+from tests.live.test_store import add
+from tests.setups import remote_store
+
+
+@pytest.fixture
+def service(tmp_path, postgres, s3, monkeypatch):
+    for variable, value in s3.environment.items():
+        monkeypatch.setenv(variable, value)
+    with closing(Service(Settings(models=tmp_path, **remote_store(postgres)))) as opened:
+        yield opened
+
+
+@contextmanager
+def answer_lost(service, of_commit=1):
+    """That commit, counted from 1, is made and then reported as a broken connection."""
+    dialect, commits = service.store.database._engine.dialect, []
+
+    def commit(connection):
+        connection.commit()
+        commits.append(connection)
+        if len(commits) == of_commit:
+            raise psycopg.OperationalError("server closed the connection unexpectedly")
+
+    with patch.object(dialect, "do_commit", commit), pytest.raises(Unavailable):
+        yield
+
+
+def blocks(service):
+    with service.store.database.read() as connection:
+        return connection.scalar(select(func.count()).select_from(event_blocks))
+
+
+def test_the_process_that_made_it_finds_out(service):
+    shop = add(service, purchases())
+    with answer_lost(service):
+        shop.delete_events(RecommenderSelection(user="u1"), erase=True)
+    assert len(service.recommenders.get("shop").view.log) == 312
+    with answer_lost(service):
+        service.delete("shop", purge=True)
+    with pytest.raises(NotFound):
+        service.recommenders.get("shop")
+
+
+def test_an_import_that_was_stored_after_all_keeps_its_blocks(service):
+    add(service, purchases(1))
+    rows = purchases(40_000, 1, start=10**9)
+    # Two commits store its 20 blocks ahead, and the third adds them to the log.
+    with answer_lost(service, 3):
+        add(service, rows)
+    service.store.staging.tidy()
+    assert (len(service.recommenders.get("shop").view.log), blocks(service)) == (40_008, 21)
+
+
+def test_an_erasure_clears_what_an_import_left_in_an_outage(service):
+    shop = add(service, purchases(1))
+    with patch("recserve.store.logs.discard", side_effect=Outage("down")), answer_lost(service, 2):
+        add(service, purchases(40_000, 1, start=10**9))
+    assert blocks(service) == 21
+    shop.delete_events(RecommenderSelection(user="u7"), erase=True)
+    assert blocks(service) == 1
