@@ -52,6 +52,11 @@ def test_a_file_as_the_body_gives_each_row_its_cluster(http, line, media, write,
     np.testing.assert_allclose(distances[np.arange(rows), answer["clusters"]], distances.min(axis=1), atol=1e-5)
 
 
+def test_the_declared_charset_of_a_body_is_obeyed(http):
+    sent = {"content": "city,size\nŁódź,1\n".encode("cp1250"), "headers": {"content-type": "text/csv; charset=cp1250"}}
+    assert ok(http.post("/v1/tables/inspect", **sent))["sample"][0]["city"] == "Łódź"
+
+
 def test_long_bodies_share_a_bounded_room():
     room, size = Room(), 30 << 20
     assert [room.claim(each) for each in (2 * size, size, size, size)] == [0, size, size, 0]

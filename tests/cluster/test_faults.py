@@ -105,6 +105,9 @@ def test_a_lost_scheduler_fails_fits_until_it_is_back(frail, name):
     assert "RECSERVE_DASK_SCHEDULER" in refused(fit(http, name, 1), 503)
     cluster.start_scheduler()
     cluster.restart_worker(0)
+    cluster.scheduler.send_signal(signal.SIGSTOP)
+    assert "does not answer" in refused(fit(http, name, 1), 503)
+    cluster.scheduler.send_signal(signal.SIGCONT)
     ok(fit(http, name, 1))
 
 

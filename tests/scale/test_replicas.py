@@ -136,6 +136,14 @@ def test_a_bad_fit_is_told_its_own_fault(replicas, name):
         assert set(pool.map(send, range(60))) == {422}
 
 
+def test_a_replica_with_another_bucket_does_not_start(replicas, s3, name, tmp_path):
+    ok(fit(replicas[0].http, name, 1))
+    store = {"database_url": replicas[0].settings["database_url"], "artefacts": "s3://mistyped/here"}
+    result = command("serve", "--port", 0, "--models", tmp_path, env=os.environ | s3.environment, **store)
+    assert "models are not at s3://mistyped/here" in result.stderr
+    assert not s3.files().exists("mistyped")
+
+
 def test_a_copy_of_the_database_deletes_no_file(tmp_path, postgres, s3):
     settings = remote_store(postgres) | {"environment": s3.environment}
     with Server(tmp_path / "original", **settings) as original:

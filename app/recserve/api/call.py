@@ -75,7 +75,7 @@ class Call:
             return self._from_query(schema, form=False)
         if self.headers.get(b"content-encoding", b"").lower() not in (b"", b"identity"):
             raise Unreadable("Send the body without Content-Encoding. A table can be uploaded as a .gz file.")
-        sent = media.bare(self.headers.get(b"content-type", b"").decode("latin-1"))
+        sent = media.bare(declared := self.headers.get(b"content-type", b"").decode("latin-1"))
         takes_table = issubclass(schema, TableRequest)
         is_form, is_file = takes_table and sent == media.FORM, takes_table and sent in media.FILES
         # Beside a file, the query string stands in for the form.
@@ -86,6 +86,8 @@ class Call:
         if is_file and start:
             bodies.check_not_a_path(start, "--data-binary @FILE")
             submission.filename = media.filename(sent, self.headers.get(b"content-disposition", b""), start)
+            if charset := media.legacy_charset(declared):
+                submission.fields.setdefault("encoding", charset)
         elif not is_form:
             media.check_json(sent, start, takes_table)
         if is_form or body.more:

@@ -61,7 +61,7 @@ class Dispatcher:
             try:
                 if operation.access is not Access.PUBLIC:
                     call.caller = self.gate.admit(headers, operation.access)
-                    self._check_room()
+                    self._check_room(operation)
                 answer = await operation.handler(call)
             except RecserveError as error:
                 answer = problem_response(error)
@@ -73,7 +73,8 @@ class Dispatcher:
         finally:
             self.busy -= 1
 
-    def _check_room(self) -> None:
-        if self.busy > (most := self.service.settings.max_concurrent_requests):
+    def _check_room(self, operation: Operation) -> None:
+        # A server that is full is when its metrics are wanted most.
+        if self.busy > (most := self.service.settings.max_concurrent_requests) and operation.path != "/metrics":
             limit = Settings.variable("max_concurrent_requests")
             raise Unavailable(f"{most} requests are already in progress ({limit}). Send this one again.", "busy")

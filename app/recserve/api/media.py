@@ -33,6 +33,12 @@ _MAYBE_JSON = ("", "application/x-www-form-urlencoded")
 _WEIGHT = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
 
 
+def legacy_charset(header: str) -> str | None:
+    """The encoding that a media type declares. Clients say UTF-8 or ASCII of any file, so those tell nothing."""
+    charset = parse_options_header(header)[1].get(b"charset", b"").decode("latin-1").lower()
+    return None if charset in ("", "utf-8", "utf8", "us-ascii", "binary") else charset
+
+
 def bare(header: str) -> str:
     """A media type without its parameters."""
     return header.partition(";")[0].strip().lower()

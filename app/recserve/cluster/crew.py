@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from concurrent.futures import Future as Coming
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -41,15 +41,24 @@ def connect(scheduler: str, patience: float, prepare: str, progress: Progress) -
     """
     progress.part(0, 0, "connecting to Dask")
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        try:
-            client = Client(scheduler, timeout=min(_CONNECT_SECONDS, patience), set_as_default=False)
-        except (OSError, ValueError, TypeError, RuntimeError) as failure:
-            raise _unreachable(failure) from None
+        client = _client(scheduler, min(_CONNECT_SECONDS, patience))
         try:
             yield DaskCrew(client, patience, prepare, progress)
         finally:
             with suppress(OSError):
                 client.close(_CLOSE_SECONDS)
+
+
+def _client(scheduler: str, seconds: float) -> Client:
+    """Dask's own timeout does not cover a scheduler that takes the connection and then says nothing."""
+    beside = ThreadPoolExecutor(1)
+    coming = beside.submit(Client, scheduler, timeout=seconds, set_as_default=False)
+    beside.shutdown(wait=False)
+    try:
+        return coming.result(2 * seconds + _CLOSE_SECONDS)
+    except (OSError, ValueError, TypeError, RuntimeError) as failure:
+        coming.add_done_callback(lambda late: late.exception() or late.result().close())
+        raise _unreachable(failure) from None
 
 
 def _unreachable(failure: BaseException) -> Unavailable:

@@ -4,8 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 
+from recserve.errors import Unavailable
 from recserve.store.host import Host
-from recserve.store.outage import Outage
 
 log = logging.getLogger("recserve")
 
@@ -43,7 +43,7 @@ class Upkeep:
             while wait():
                 try:
                     work()
-                except Outage:
+                except Unavailable:
                     pass
                 except Exception as failure:
                     log.warning("%s failed: %r", work.__qualname__, failure)

@@ -77,9 +77,8 @@ class Artefacts:
     def _load(self, file: BufferedReader, kind: type) -> Any:
         # Mapping takes a path, and this one leads to the very file that was checked. It is copy-on-write, since numba
         # would compile every kernel again for read-only arrays.
-        stored = (
-            _plain(joblib.load(f"/proc/self/fd/{file.fileno()}", mmap_mode="c")) if self.mapped else joblib.load(file)
-        )
+        path = f"/proc/self/fd/{file.fileno()}"
+        stored = _plain(joblib.load(path, mmap_mode="c")) if self.mapped else joblib.load(file)
         if stored["format"] > FORMAT:
             raise Damaged("it was written by a later release of recserve")
         return from_state(kind, stored["model"])

@@ -15,7 +15,7 @@ from recserve.store import catalogue, queue, tables
 from recserve.store.artefacts import file_name
 from recserve.store.disk import sync
 from recserve.store.sqlite import CATALOGUE
-from recserve.store.whole import FOLDERS, KEY_FILE, Store
+from recserve.store.whole import FOLDERS, KEY_FILE, Store, opening
 
 Report = tuple[int, list[str]]
 """The number of versions copied, and a sentence on each that was already damaged."""
@@ -31,7 +31,8 @@ def back_up(settings: Settings, archive: Path) -> Report:
     with TemporaryDirectory(dir=archive.parent) as scratch:
         snapshot, partial = Store(Path(scratch)), Path(scratch) / "partial"
         store = Store(Path(scratch) if settings.database_url else settings.models, remote=settings)
-        _check_exists(store)
+        with opening():
+            _check_exists(store)
         with closing(store), closing(snapshot), store.database.backing_up():
             _copy_catalogue(store, snapshot)
             versions, names = _contents(snapshot)

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import s3fs
 
-from recserve.errors import RecserveError
+from recserve.errors import Conflict, RecserveError
 from recserve.store.disk import explain
 from recserve.store.files import Files
 from recserve.store.outage import Outage
@@ -21,8 +21,8 @@ log = logging.getLogger("recserve.store")
 _REST_SECONDS = 1.0
 _SIGNATURES, _SIGNATURE_SECONDS = "databases", 7 * 86_400
 # The client's own timeouts do not cover sending.
-_SENDING_SECONDS, _SLOWEST_BYTES_A_SECOND = 20, 1 << 20
-_PATIENCE = {"connect_timeout": 3, "read_timeout": 10, "retries": {"total_max_attempts": 2}}
+_SENDING_SECONDS, _SLOWEST_BYTES_A_SECOND = 30, 1 << 20
+_PATIENCE = {"connect_timeout": 3, "read_timeout": 20, "retries": {"total_max_attempts": 2}}
 
 
 class Bucket(Files):
@@ -37,7 +37,9 @@ class Bucket(Files):
         # Each catalogue has its own, or one would sweep away the files that only another names.
         return f"{self._location}/{self._identity()[0]}"
 
-    def create(self) -> None:
+    def create(self, in_use: bool) -> None:
+        if in_use and not self._listing(_SIGNATURES):
+            raise Conflict(f"This database's models are not at s3://{self._prefix}. Check RECSERVE_ARTEFACTS.")
         with self._reaching(), suppress(FileExistsError):
             if not self._s3.exists(bucket := self._location.partition("/")[0]):
                 self._s3.mkdir(bucket)

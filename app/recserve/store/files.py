@@ -16,8 +16,8 @@ class Files:
     def path(self, name: str) -> Path:
         return self.root / name
 
-    def create(self) -> None:
-        """Make the place that files are published to, if there is none."""
+    def create(self, in_use: bool) -> None:
+        """Make the place that files are published to. If the catalogue is `in_use`, check that it is the same one."""
 
     def sign(self) -> None:
         """Say that this catalogue uses these files. It holds for a week."""

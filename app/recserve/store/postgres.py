@@ -20,7 +20,7 @@ import psycopg
 from sqlalchemy import Connection, event, make_url, text
 from sqlalchemy.exc import DBAPIError
 
-from recserve.errors import DiskFull
+from recserve.errors import Conflict, DiskFull
 from recserve.store.database import Database
 from recserve.store.host import Host
 from recserve.store.outage import Outage
@@ -162,6 +162,8 @@ class Postgres(Database):
             cause = getattr(failure, "orig", failure)
             if isinstance(cause, psycopg.errors.DiskFull):
                 raise DiskFull("The database's disk is full, so nothing was stored. Free some space.") from None
+            if isinstance(cause, psycopg.errors.InsufficientPrivilege):
+                raise Conflict(f"The database refused: {cause.diag.message_primary}. Its role must own it.") from None
             # A primary that was demoted still takes connections.
             lost = psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction
             if isinstance(cause, lost) or getattr(failure, "connection_invalidated", False):

@@ -3,8 +3,8 @@
 import secrets
 import shutil
 import threading
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -24,6 +24,18 @@ from recserve.store.sqlite import CATALOGUE, LOCKS, SQLite
 
 KEY_FILE = "api-key"
 FOLDERS = queue.INPUTS, artefacts.FOLDER
+
+
+@contextmanager
+def opening() -> Iterator[None]:
+    """Tell the operator why the store cannot be reached. Callers are not told, since the reason has addresses in it."""
+    try:
+        yield
+    except Outage as outage:
+        see = (
+            "RECSERVE_DATABASE_URL" if outage.code == "database_down" else "RECSERVE_ARTEFACTS and AWS_*"
+        )
+        raise Outage(f"The store cannot be opened. Check {see}. {outage.__cause__ or ''}", outage.code) from None
 
 
 class Store:
@@ -85,12 +97,11 @@ class Store:
             shutil.rmtree(self.root / LOCKS, ignore_errors=True)
             if self.database.shared:
                 (self.root / LOCKS).mkdir()
-        try:
+        with opening():
             self.database.migrate()
-            self.files.create()
-        except Outage as outage:
-            # Only the operator reads this. Callers are not told the addresses in it.
-            raise Outage(f"The store cannot be opened: {outage.__cause__}", outage.code) from None
+            with self.database.read() as connection:
+                in_use = bool(catalogue.artefact_keys(connection))
+            self.files.create(in_use)
 
     def load(self, version: catalogue.Version, kind: type) -> Any:
         try:
