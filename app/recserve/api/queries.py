@@ -1,5 +1,6 @@
 """Answering a query: look the model up, call one method, write the answer."""
 
+import asyncio
 import json
 import time
 from collections.abc import Callable, Iterator
