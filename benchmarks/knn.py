@@ -23,7 +23,7 @@ from recserve.families.knn.index import build_index
 from recserve.families.knn.space import Points, Space
 
 SIZES = (10**4, 10**6)
-K, JUDGED = 10, 10
+K, JUDGED = 10, 50
 # The size above which a peer is left out, on shapes where it is many times slower than another.
 SLOW, QUICK = 10**5, float("inf")
 
@@ -99,7 +99,8 @@ class Shape:
 
     def true_neighbours(self, metric: str) -> np.ndarray:
         name = {"l1": "cityblock", "l2": "euclidean"}.get(metric, metric)
-        return np.argpartition(cdist(self.queries[:JUDGED], self.points, name), K)[:, :K].copy()
+        parts = np.split(self.queries[:JUDGED], JUDGED // 10)
+        return np.vstack([np.argpartition(cdist(part, self.points, name), K)[:, :K].copy() for part in parts])
 
     def races(self, metric: str, with_fit: bool, faiss_rows: float, scikit_learn_rows: float) -> Iterator[Race]:
         peers = {"faiss": Faiss(metric, faiss_rows), "scikit-learn": ScikitLearn(metric, scikit_learn_rows)}
@@ -169,7 +170,7 @@ def labelled(bench: Bench) -> Iterator[Race]:
             yield fitted(n_neighbors=k, p=p, weights="distance").predict(read(queries))
 
     def vote() -> np.ndarray:
-        votes = labels[peer.search(queries)]
+        votes = labels[peer.nearest(read(queries))[1]]
         return np.array([(votes == label).sum(axis=1) for label in range(5)]).argmax(axis=0)
 
     fit = model.call("fit", file)

@@ -54,6 +54,9 @@ def first_turn(bench: Bench, peer: Entrant) -> Record:
 
 def search(bench: Bench, peer: Entrant, quality: Quality, goal: float, ours: float) -> Record:
     """Let a peer try until it reaches our quality, or has taken so long that it cannot win. Judging is free."""
+    if ours < SHORT_SECONDS:
+        # Our side was warm too.
+        next(peer.run())
     cap, peak = max(2 * ours, min(10 * ours, 3)), _peers_peak(bench)
     tries, figures, seconds = peer.run(), [], 0.0
     while seconds < cap and not (figures and quality.reaches(figures[-1], goal)):
