@@ -117,3 +117,11 @@ def test_a_streamed_csv_is_marked_as_utf8_before_any_row_needs_it(http, name):
     ok(datasets.upload(http, "lfm", name, rows=200))
     answer = http.post(f"/v1/lfm/{name}/recommend/batch", json={}, headers={"accept": "text/csv"})
     assert answer.content.startswith(b"\xef\xbb\xbfuser,")
+
+
+def test_kept_cells_reach_an_arrow_answer_whole_and_under_names_of_their_own(http, name):
+    ok(http.put(f"/v1/knn/{name}", json={"data": [{"x": 1}, {"x": 5}], "k": 1}))
+    asked = {"data": [{"x": 1, "row": ["b", "c"], "input_row": "mine"}], "keep": ["row", "input_row"]}
+    answer = http.post(f"/v1/knn/{name}/neighbors", json=asked, headers={"accept": "application/vnd.apache.arrow.file"})
+    (line,) = pl.read_ipc(answer.content).to_dicts()
+    assert (line["row"], line["input_row"], line["input_input_row"]) == (0, "mine", '["b","c"]')

@@ -9,9 +9,14 @@ from tests.store.record import FORMATS, ask
 
 
 def differences(then, now, place=""):
-    """Where today's answer lacks something of the old one. It may have more, and other processors round otherwise."""
+    """Where today's answer lacks something of the old one. It may have more, and other processors round otherwise.
+
+    A cursor is opaque, and may be written another way.
+    """
     if isinstance(then, dict) and isinstance(now, dict):
-        return [each for key in then for each in differences(then[key], now.get(key), f"{place}.{key}")]
+        return [
+            each for key in then.keys() - {"next"} for each in differences(then[key], now.get(key), f"{place}.{key}")
+        ]
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         return [
             each for at, pair in enumerate(zip(then, now, strict=True)) for each in differences(*pair, f"{place}[{at}]")

@@ -34,9 +34,9 @@ _WEIGHT = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
 
 
 def legacy_charset(header: str) -> str | None:
-    """The encoding that a media type declares. Clients say UTF-8 or ASCII of any file, so those tell nothing."""
+    """The encoding that a media type declares. Clients say UTF-8, ASCII or Latin-1 of any file."""
     charset = parse_options_header(header)[1].get(b"charset", b"").decode("latin-1").lower()
-    return None if charset in ("", "utf-8", "utf8", "us-ascii", "binary") else charset
+    return None if charset in ("", "utf-8", "utf8", "us-ascii", "iso-8859-1", "binary") else charset
 
 
 def bare(header: str) -> str:

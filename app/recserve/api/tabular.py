@@ -45,7 +45,13 @@ def beside(inputs: Columns, columns: Columns) -> Columns:
     """Put input columns in front of an answer's. One whose name is taken is renamed `input_NAME`."""
     if ROW in columns:
         inputs = {name: [cells[row] for row in columns[ROW]] for name, cells in inputs.items()}
-    return {(f"input_{name}" if name in columns else name): cells for name, cells in inputs.items()} | columns
+    named: Columns = {}
+    for given, cells in inputs.items():
+        name = given
+        while name in columns or name in named or (name != given and name in inputs):
+            name = f"input_{name}"
+        named[name] = cells
+    return named | columns
 
 
 def _cell(value: Any) -> Any:
@@ -85,10 +91,16 @@ def csv_chunks(batches: Iterable[Columns]) -> Iterator[bytes]:
         yield _csv_text(columns, header=at == 0).encode("utf-8-sig" if at == 0 else "utf-8")
 
 
+def _arrow_column(cells: Sequence[Any]) -> Any:
+    if isinstance(cells, np.ndarray):
+        return cells
+    if not cells:
+        return pl.Series([], dtype=pl.Null)
+    return to_series([dumps(cell).decode() if isinstance(cell, list | dict) else cell for cell in cells])
+
+
 def arrow_file(columns: Columns) -> bytes:
-    series = {
-        name: cells if isinstance(cells, np.ndarray) else to_series(list(cells)) for name, cells in columns.items()
-    }
+    series = {name: _arrow_column(cells) for name, cells in columns.items()}
     file = io.BytesIO()
     # Not all of Arrow's libraries read its newest layout of text.
     pl.DataFrame(series).write_ipc(file, compat_level=pl.CompatLevel.oldest())

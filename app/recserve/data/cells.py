@@ -22,6 +22,8 @@ BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 LARGEST_EXACT_FLOAT = 2**53
 # Up to here, a Python loop is quicker than starting a Polars query.
 _FEW_CELLS = 500
+# What `str.strip` takes away. Polars' own list lacks four of them.
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 def trimmed(text: pl.Series, missing: frozenset[str] = MISSING) -> pl.Series:
@@ -29,7 +31,7 @@ def trimmed(text: pl.Series, missing: frozenset[str] = MISSING) -> pl.Series:
     if len(text) <= _FEW_CELLS:
         cells = [(cell or "").strip() for cell in text.to_list()]
         return pl.Series([None if cell in missing else cell for cell in cells], dtype=pl.String)
-    cell = pl.first().str.strip_chars()
+    cell = pl.first().str.strip_chars(_SPACES)
     return text.to_frame().select(pl.when(~cell.is_in(list(missing))).then(cell)).to_series()
 
 

@@ -80,6 +80,8 @@ def read_at(connection: Connection, key: int, chosen: Sequence[int]) -> list[Sto
 
 def discard(database: Database, key: int, chosen: Sequence[int]) -> None:
     """Delete the blocks with these starts, if they are still in that log."""
+    if chosen:
+        database.checkpoint()
     for first in range(0, len(chosen), _DELETED_AT_ONCE):
         with database.write(urgent=True) as connection:
             some = event_log.c.start.in_(chosen[first : first + _DELETED_AT_ONCE])

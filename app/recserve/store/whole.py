@@ -32,9 +32,7 @@ def opening() -> Iterator[None]:
     try:
         yield
     except Outage as outage:
-        see = (
-            "RECSERVE_DATABASE_URL" if outage.code == "database_down" else "RECSERVE_ARTEFACTS and AWS_*"
-        )
+        see = "RECSERVE_DATABASE_URL" if outage.code == "database_down" else "RECSERVE_ARTEFACTS and AWS_*"
         raise Outage(f"The store cannot be opened. Check {see}. {outage.__cause__ or ''}", outage.code) from None
 
 

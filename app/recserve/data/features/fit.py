@@ -25,7 +25,7 @@ from recserve.schemas.base import TableRequest
 class Encoded:
     encoder: Encoder
     matrix: np.ndarray
-    """float64[rows, features] in the data's own units, as `encoder.read` gives it. It may have no features."""
+    """[rows, features] in the data's own units, as `encoder.read` gives it. It may have no features."""
     text: csr_array | None
     """float32[rows, terms] with rows of length 1, as `encoder.read_text` gives it."""
 

@@ -1,10 +1,13 @@
 """Reading a table of events or items without holding up queries."""
 
 import multiprocessing
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
+from recserve.data.decoding import opened
 from recserve.errors import RecserveError, TooLarge
 from recserve.schemas.base import TableRequest
 from recserve.service.intake import Submission
@@ -13,6 +16,7 @@ from recserve.settings import Limits
 Result = TypeVar("Result")
 
 _LONG_JSON_BYTES = 4 << 20
+_PACKING, _HEAD_BYTES = 10, 4096
 
 
 def read(
@@ -39,13 +43,14 @@ def read(
 
 
 def _is_long_json(submission: Submission) -> bool:
-    if submission.file is None:
+    if submission.size <= _LONG_JSON_BYTES // _PACKING:
         return False
-    with submission.file.open("rb") as file:
-        start = file.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
-    if (submission.filename or "").lower().endswith(("json.gz", "jsonl.gz")):
-        return submission.size > _LONG_JSON_BYTES // 10
-    return submission.size > _LONG_JSON_BYTES and start.startswith((b"{", b"["))
+    with opened(submission.file or submission.body) as file:
+        start, longest = file.read(_HEAD_BYTES), _LONG_JSON_BYTES
+    # A gzip file is judged by what it holds. A damaged one is reported when it is read.
+    with suppress(zlib.error):
+        start, longest = zlib.decompressobj(wbits=31).decompress(start, _HEAD_BYTES), longest // _PACKING
+    return submission.size > longest and start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"["))
 
 
 def _read(submission: Submission, schema: type[TableRequest], limits: Limits, convert: Any, known: Any) -> Any:
