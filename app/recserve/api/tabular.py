@@ -1,9 +1,8 @@
 """Answers as CSV or Arrow. A route says how its answer lies in columns; this writes them so that they stay data."""
 
-import csv
 import io
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,9 @@ Layout = Callable[[dict[str, Any]], Columns]
 
 ROW = "row"
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_WRITTEN_AS_JSON = (bool, np.bool_, list, dict, np.ndarray)
-_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+# A spreadsheet would run such text as a formula, unless it is a number.
+_FORMULA = r"^(?:[\t\r]|[\s\x1c-\x1f]*[=+\-@＝＋－＠])"
+_NUMBER = r"^[+-]?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?$"
 
 
 def aligned(**keys: str) -> Layout:
@@ -54,29 +53,27 @@ def beside(inputs: Columns, columns: Columns) -> Columns:
     return named | columns
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):
-        # A spreadsheet would run such text as a formula.
-        return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
-    if isinstance(value, _WRITTEN_AS_JSON):
-        return dumps(value).decode()
-    return value
+def _csv_column(cells: Sequence[Any]) -> pl.Series:
+    if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind in "iuf":
+        return pl.Series(cells, nan_to_null=True)
+    kinds = set(map(type, cells)) - {NoneType}
+    if kinds == {float} or kinds == {int}:
+        return pl.Series(cells, dtype=pl.Float64 if float in kinds else pl.Int128)
+    if kinds - {str}:
+        cells = [cell if cell is None or isinstance(cell, str) else dumps(cell).decode() for cell in cells]
+    text = pl.Series(cells, dtype=pl.String)
+    risky = text.str.contains(_FORMULA)
+    return ("'" + text).zip_with(risky & ~text.str.contains(_NUMBER), text) if risky.any() else text
 
 
-def _cells(column: Sequence[Any]) -> Iterable[Any]:
-    if isinstance(column, np.ndarray) and column.ndim == 1 and column.size and column.dtype.kind in "iuf":
-        # The digits are those of the JSON answer, and come many times quicker than from `str`.
-        return dumps(np.ascontiguousarray(column))[1:-1].decode().replace("null", "").split(",")
-    return column if set(map(type, column)) <= {int, float} else map(_cell, column)
+def _csv_lines(columns: Iterable[Sequence[Any]]) -> str:
+    frame = pl.DataFrame({str(at): _csv_column(cells) for at, cells in enumerate(columns)})
+    return frame.write_csv(include_header=False, line_terminator="\r\n")
 
 
 def _csv_text(columns: Columns, header: bool) -> str:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    if header:
-        writer.writerow(map(_cell, columns))
-    writer.writerows(zip(*map(_cells, columns.values()), strict=True))
-    return buffer.getvalue()
+    names = _csv_lines([name] for name in columns) if header else ""
+    return names + _csv_lines(columns.values())
 
 
 def csv_file(columns: Columns) -> bytes:
