@@ -18,6 +18,7 @@ BY_POSITION = ("user", "item", "rating", "timestamp")
 # No rating is this large, and every Unix time since 1970's first months is, as is a date written 20240131.
 _SMALLEST_TIME = 1e7
 _EXPORTED_AS_FLOAT = re.compile(r"\d+\.0|\d[.,]\d+[eE]\+\d+").fullmatch
+_PLAIN = bytes(byte for byte in range(0x21, 0x7F) if not chr(byte).isupper())
 _IDS_CHECKED = 200
 
 
@@ -71,7 +72,8 @@ def _damaged_ids(column: str, ids: Vocabulary) -> list[str]:
 
 def _look_alikes(column: str, ids: Vocabulary) -> list[str]:
     """Typed addresses and names often differ by accident, but so do generated ids by design."""
-    if np.all((ids.utf8 >= ord("0")) & (ids.utf8 <= ord("9"))):
+    # Lower-case ASCII without spaces has one spelling.
+    if not ids.utf8.tobytes().translate(None, _PLAIN):
         return []
     written = ids.series()
     folded = as_categories(written).str.to_lowercase()

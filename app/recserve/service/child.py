@@ -1,5 +1,6 @@
 """The process that fits. It keeps parsing off the server's GIL, and a crash in it fails one job and no more."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -26,6 +27,8 @@ from recserve.store.disk import explain
 
 _TICK_SECONDS = 0.05
 _CANCEL_GRACE_SECONDS = 0.4
+_IDLE_NICENESS = 19
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 class Child:
@@ -134,8 +137,11 @@ def _yield_to_the_server(niceness: int) -> None:
     # A signal to the whole group is the server's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    with suppress(AttributeError):
+    with suppress(AttributeError, OSError):
         os.nice(niceness)
+        # Any lower niceness still lets a fit finish its time slice while a query waits.
+        if niceness == _IDLE_NICENESS:
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
 
@@ -147,6 +153,9 @@ def _serve(pipe: Connection, settings: Settings) -> None:
     use_threads(settings.threads)
     if settings.warm:
         warm_kernels()
+    # A JSON table is millions of objects, which the collector would otherwise go through again and again.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     memory = fit_memory(settings)
     pipe.send(_private_bytes(psutil.Process()))
     while True:
