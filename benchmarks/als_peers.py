@@ -10,6 +10,7 @@ from typing import Any
 import joblib
 import numpy as np
 import polars as pl
+import scipy.linalg  # noqa: F401  implicit calls this BLAS, which must be loaded before `_POOLS` looks for it.
 from implicit.cpu.als import AlternatingLeastSquares
 from irspack import IALSRecommender
 from irspack.utils._util_cpp import retrieve_recommend_from_score_f32
