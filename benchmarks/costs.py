@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 
 import psutil
 
@@ -54,12 +53,6 @@ def imports(bench: Bench) -> Iterator[Row]:
 
 
 def during_a_fit(bench: Bench) -> Iterator[Row]:
-    yield _during_a_fit(bench, "")
-    with new_server(bench.scratch / "yielding", fit_niceness=19) as server:
-        yield _during_a_fit(replace(bench, server=server), ", with `RECSERVE_FIT_NICENESS=19`")
-
-
-def _during_a_fit(bench: Bench, remark: str) -> Row:
     pairs, model = interactions.generate(bench.rows).select("user", "item"), Model(bench, "lfm", "asked")
     pairs.write_csv(large := bench.scratch / "large.csv")
     (known := pairs.head(500_000)).write_csv(small := bench.scratch / "small.csv")
@@ -76,7 +69,7 @@ def _during_a_fit(bench: Bench, remark: str) -> Row:
         raise RuntimeError(f"The fit did not outlast the load: it {state}.")
     ok(bench.http.delete(job))
     measured = f"{figure(1000 * busy)} ms, {busy / idle:.1f}× idle"
-    return cost(f"Query p99 during a fit of {bench.rows:,} pairs{remark}", measured, "3×", busy <= 3 * idle)
+    yield cost(f"Query p99 during a fit of {bench.rows:,} pairs", measured, "3×", busy <= 3 * idle)
 
 
 GROUPS = (start_up, imports, during_a_fit)

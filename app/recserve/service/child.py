@@ -27,7 +27,6 @@ from recserve.store.disk import explain
 
 _TICK_SECONDS = 0.05
 _CANCEL_GRACE_SECONDS = 0.4
-_IDLE_NICENESS = 19
 _OBJECTS_PER_COLLECTION = 100_000
 
 
@@ -137,11 +136,8 @@ def _yield_to_the_server(niceness: int) -> None:
     # A signal to the whole group is the server's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    with suppress(AttributeError, OSError):
+    with suppress(AttributeError):
         os.nice(niceness)
-        # Any lower niceness still lets a fit finish its time slice while a query waits.
-        if niceness == _IDLE_NICENESS:
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
 
