@@ -19,6 +19,7 @@ FITS = {
     "knn/table": (datasets.table("knn", 60), {}, "predict"),
     "knn/texts": (TEXTS, {"text_columns": ["text"]}, "predict"),
     "knn/numbers": (datasets.table("kmeans", 60).fillna(0), {"target_column": "x1"}, "predict"),
+    "knn/graph": (datasets.table("kmeans", 1000).fillna(0), {"index": "approximate", "task": "search"}, "neighbors"),
     "kmeans/points": (datasets.table("kmeans", 60), {"k": 3}, "cluster"),
     "kmeans/topics": (TEXTS, {"text_columns": ["text"], "k": 2}, "cluster"),
     "tfidf/posts": (TEXTS, {}, "keywords"),
