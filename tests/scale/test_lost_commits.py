@@ -1,4 +1,4 @@
-"""A commit can succeed while its answer is lost, and an import can be cut off with no way to clean up."""
+"""A commit can succeed while its answer is lost, an import can be cut off, and a writer can freeze."""
 
 from contextlib import closing, contextmanager
 from unittest.mock import patch
@@ -11,8 +11,10 @@ from recserve.errors import NotFound, Unavailable
 from recserve.schemas.recommender_data import RecommenderSelection
 from recserve.service.core import Service
 from recserve.settings import Settings
+from recserve.store import recommenders
 from recserve.store.outage import Outage
 from recserve.store.tables import event_blocks
+from recserve.store.whole import Store
 from tests.live.shops import purchases
 from tests.live.test_store import add
 from tests.setups import remote_store
@@ -74,3 +76,16 @@ def test_an_erasure_clears_what_an_import_left_in_an_outage(service):
     assert blocks(service) == 21
     shop.delete_events(RecommenderSelection(user="u7"), erase=True)
     assert blocks(service) == 1
+
+
+def test_a_replica_that_freezes_in_a_write_loses_its_lock_and_that_write(service):
+    frozen, shop = Store.of(service.settings), add(service, purchases(1))
+
+    def freeze_while_another_writes():
+        with closing(frozen), frozen.database.write() as connection:
+            recommenders.change(connection, "shop", paused=True)
+            shop.delete_events(RecommenderSelection(user="u0"))
+
+    with pytest.raises(Unavailable):
+        freeze_while_another_writes()
+    assert service.models.card("shop")["state"].items() >= {"events": 0, "refits_paused": False}.items()
