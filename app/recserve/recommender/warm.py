@@ -7,7 +7,7 @@ from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
 from recserve.recommender.fit import fit
-from recserve.recommender.history_kernels import latest_ratings
+from recserve.recommender.history_kernels import keep_latest, latest_ratings
 from recserve.recommender.model import RecommenderModel
 
 
@@ -20,4 +20,5 @@ def warm() -> None:
     scored = Engine(model, events, catalogue).recommend(events[:1], "include")
     scored.because(1)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
+    keep_latest(events.item.argsort(), events.strength, 1)
     top_k(scored.scores, 1)
