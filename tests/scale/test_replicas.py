@@ -138,9 +138,14 @@ def test_a_bad_fit_is_told_its_own_fault(replicas, name):
 
 def test_a_replica_with_another_bucket_does_not_start(replicas, s3, name, tmp_path):
     ok(fit(replicas[0].http, name, 1))
-    store = {"database_url": replicas[0].settings["database_url"], "artefacts": "s3://mistyped/here"}
-    result = command("serve", "--port", 0, "--models", tmp_path, env=os.environ | s3.environment, **store)
-    assert "models are not at s3://mistyped/here" in result.stderr
+    for location, cause in (
+        ("s3://mistyped/here", "bucket does not exist"),
+        ("s3://recserve/wrong", "models are not at"),
+    ):
+        store = {"database_url": replicas[0].settings["database_url"], "artefacts": location}
+        result = command("serve", "--port", 0, "--models", tmp_path, env=os.environ | s3.environment, **store)
+        assert cause in result.stderr
+        assert "RECSERVE_ARTEFACTS" in result.stderr
     assert not s3.files().exists("mistyped")
 
 
