@@ -146,8 +146,7 @@ class Registry:
         except Damaged as error:
             damage = error
         with self.changing:
-            # A version that was replaced meanwhile may have lost its file for good reason.
-            if self._current(version.name).artefact != version.artefact:
+            if self._store.was_replaced(version):
                 return None
             if damage:
                 raise damage

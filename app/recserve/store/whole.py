@@ -110,6 +110,11 @@ class Store:
                 "Activate another version, fit it again, or restore a backup."
             ) from None
 
+    def was_replaced(self, version: catalogue.Version) -> bool:
+        """Whether another version is live by now. If so, this one may have lost its file for good reason."""
+        with self.database.read() as connection:
+            return catalogue.live_version(connection, version.name).artefact != version.artefact
+
     def remove(self, names: Iterable[str]) -> None:
         """Delete files whose rows are gone. A bucket's are left to `tidy`, so that no request waits for it."""
         for name in names:

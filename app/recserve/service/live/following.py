@@ -13,7 +13,7 @@ from recserve.recommender.catalogue import Item
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
 from recserve.service.live.news import News
-from recserve.service.live.snapshot import Snapshot, load_model, was_replaced
+from recserve.service.live.snapshot import Snapshot, load_model
 from recserve.service.live.usage import Usage
 from recserve.service.live.view import View
 from recserve.service.registry import Live
@@ -132,7 +132,7 @@ class Follower:
             self.awaited = name
             return
         self.awaited = None
-        if damage and was_replaced(self._store, version):
+        if damage and self._store.was_replaced(version):
             self._catch_up()
         else:
             self._model, self.live, self.damage = model, Live(version, self.view.rebuilt(model)), damage

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from recserve.recommender.catalogue import Item
 from recserve.schemas.recommender_data import RecommenderSettings
+from recserve.service.live.journal import part
 from recserve.service.live.log import Log
 from recserve.service.live.view import View
 from recserve.store import edits, logs, recommenders
@@ -52,9 +53,7 @@ class News:
         log.retract()
         for start, layout, payload in self.latest:
             block = Block.parse(layout, payload)
-            new = Block(
-                block.records[block.records["position"].searchsorted(view.revision - start, "right") :], block.texts
-            )
+            new = part(block, view.revision + 1 - start, 2**62)
             log.place(new, view.catalogue.find(block.texts["item"]))["position"] += start
         if not afresh and len(log.placed):
             view.engine.add_events(log.events(log.placed, settings))

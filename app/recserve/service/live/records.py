@@ -1,6 +1,5 @@
 """Looking up what a recommender keeps: events, items and users."""
 
-from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,7 @@ def select_rows(view: View, selection: schemas.RecommenderSelection, first: int 
 
 
 def events(view: View, request: schemas.RecommenderEventQuery) -> Answer:
-    first = bisect_left(view.log.records["position"], request.cursor)
+    first = view.log.row_at(request.cursor)
     records = view.log.take(select_rows(view, request, first, request.limit + 1)[: request.limit + 1])
     return {
         "events": write_events(view.log.block(records[: request.limit], view.catalogue.ids)),

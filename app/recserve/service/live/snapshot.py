@@ -46,7 +46,7 @@ class Snapshot:
             journal.found(start, len(block))
         log.publish()
         model, damage = load_model(store, version)
-        if damage and was_replaced(store, version):
+        if damage and store.was_replaced(version):
             return cls.read(store, name)
         return cls(header, RecommenderSettings(**header.settings), log, items, version, model, damage, journal)
 
@@ -56,9 +56,3 @@ def load_model(store: Store, version: Version) -> tuple[RecommenderModel | None,
         return store.load(version, RecommenderModel), None
     except Damaged as error:
         return None, Damaged(error.detail)
-
-
-def was_replaced(store: Store, version: Version) -> bool:
-    """If so, it may have lost its file for good reason."""
-    with store.database.read() as connection:
-        return catalogue.live_version(connection, version.name).artefact != version.artefact
