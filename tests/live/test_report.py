@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -25,7 +27,8 @@ def test_a_lift_is_recovered_from_lists_and_the_events_that_quote_them(shop):
     users, random = [f"u{at}" for at in range(1000)], np.random.default_rng(0)
     results = shop.post("recommend/batch", users=users * 2, n=2, placement="mail")["results"]
     held_out = {result["user"] for result in results if result["holdout"]}
-    assert 250 < len(held_out) < 350
+    # Who is held out depends on the recommender's name, which is new in each run.
+    assert 200 < len(held_out) < 400
     assert {(r["holdout"], r["source"]) for r in results if r["user"] in held_out} == {(True, "popular")}
     acted = [result for result in results if random.random() < (0.2 if result["holdout"] else 0.4)]
 
@@ -40,7 +43,10 @@ def test_a_lift_is_recovered_from_lists_and_the_events_that_quote_them(shop):
     (mail,) = shop.get("report")["placements"]
     assert (mail["placement"], mail["lists"], mail["acted"]) == ("mail", 2000, len(acted))
     assert (mail["holdout"]["users"], mail["personal"]["users"]) == (len(held_out), 1000 - len(held_out))
-    assert 0.4 < mail["low"] < 1 < mail["high"] < 2
+    acts = Counter(result["user"] for result in acted)
+    personal, holdout = (np.array([[2, acts[u]] for u in users if (u in held_out) == arm]) for arm in (False, True))
+    assert mail["lift"] == pytest.approx(personal[:, 1].mean() / holdout[:, 1].mean() - 1)
+    assert {key: mail[key] for key in ("lift", "low", "high")} == pytest.approx(lift(personal, holdout))
     assert mail["coverage"] == len({entry["item"] for result in results for entry in result["items"]}) / 30
 
 
