@@ -44,6 +44,11 @@ def f1(found: Lists, wanted: Lists, n: int = 10) -> float:
     return float(np.mean([2 * len(got & gold) / (n + len(gold)) for got, gold in pairs]))
 
 
+def segmented(texts: list[str]) -> list[str]:
+    """The peers need spaces between Chinese words."""
+    return [" ".join(rjieba.cut(text)) for text in texts]
+
+
 def bm25_index(texts: list[str], stemmer: Stemmer.Stemmer | None = STEMMER, **settings: float) -> bm25s.BM25:
     model = bm25s.BM25(backend="numba", csc_backend="scipy", **settings)
     model.index(bm25s.tokenize(texts, stemmer=stemmer, show_progress=False), show_progress=False)
@@ -91,8 +96,7 @@ class Corpus:
         bm25_search(bm25_index(table["query"].head(20).to_list()), self.queries[:2], self.threads)
 
     def spaced(self, texts: list[str]) -> list[str]:
-        """The peers need spaces between words."""
-        return [" ".join(rjieba.cut(text)) for text in texts] if self.language == "chinese" else texts
+        return segmented(texts) if self.language == "chinese" else texts
 
     def _read(self) -> list[str]:
         return self.spaced(pl.read_csv(self.file)["text"].to_list())

@@ -93,6 +93,48 @@ def test_feedback_prefers_the_sense_of_the_first_hits():
 
 
 @pytest.fixture(scope="module")
+def touching():
+    """Words that only a zero-width space parts, and the BM25 weights of words and of neighbouring pairs."""
+    documents = [document % 30 for document in zipf_documents(3000, 15)]
+    counts = np.array([np.bincount(with_pairs(document), minlength=31 * 30) for document in documents])
+    lengths, holders = np.array([[len(document)] for document in documents]), (counts > 0).sum(0)
+    saturation = counts * 2.5 / (counts + 1.5 * (0.25 + 0.75 * lengths / lengths.mean()))
+    weights = saturation * np.log(1 + (len(counts) - holders + 0.5) / (holders + 0.5))
+    return fit(list(map(spell_touching, documents)), phrases=False).model, weights
+
+
+def spell_touching(ranks):
+    return spell(ranks).replace(" ", "\u200b")
+
+
+def with_pairs(ranks):
+    return np.r_[ranks, 30 * (ranks[:-1] + 1) + ranks[1:]]
+
+
+def test_words_that_touch_are_searched_for_in_pairs_too(touching):
+    model, weights = touching
+    queries = [query % 30 for query in zipf_documents(100, 8, seed=1)]
+    for query, hits in zip(queries, model.search(list(map(spell_touching, queries)), 10, False), strict=True):
+        assert_best(hits, weights[:, with_pairs(query)].sum(1), 10)
+
+
+def test_pairs_are_not_terms_and_do_not_count_in_similarity(touching):
+    model, weights = touching
+    assert {each["term"] for each in model.terms(0, 1000)} == {f"w{rank}" for rank in range(30)}
+    assert len(model.plot()[0].labels) == 20
+    unit = weights[:, :30] / np.linalg.norm(weights[:, :30], axis=1, keepdims=True)
+    assert_best(model.similar("0", 10), np.r_[0, unit[1:] @ unit[0]], 10)
+
+
+@pytest.mark.parametrize(("mentions", "others_found"), [(1, 1), (10, 0)])
+def test_a_chinese_name_that_the_dictionary_lacks_is_found_whole(mentions, others_found):
+    model = fit(["鑫，喵", *["今天下午我们参观了鑫喵总部和仓库"] * mentions, "天气很好"]).model
+    (hits,) = model.search(["鑫喵"], 20)
+    assert [hit["id"] for hit in hits] == [*map(str, range(1, mentions + 1)), *["0"] * others_found]
+    assert len(model.search(["喵"], 20)[0]) == mentions + 1
+
+
+@pytest.fixture(scope="module")
 def prose():
     subjects = ["solar panels", "heat pumps", "wind turbines", "storage batteries", "smart meters"]
     places = ["farm", "school", "harbour", "clinic", "library", "factory"]

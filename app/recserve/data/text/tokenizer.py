@@ -21,7 +21,7 @@ Texts = pl.Series | Sequence[str]
 _BLOCK_BYTES = 1 << 20
 _SEAM = "\u200b"
 _HAN = "\u3005\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-HAN_RUN = re.compile(f"[{_HAN}]+")
+HAN_RUN = re.compile(f"([{_HAN}]+)")
 # Words are numbered by first appearance, so the salt changes no result. It keeps crafted words from colliding.
 _SALT = secrets.randbits(62)
 # These write an article and its noun as one: l'eau.
@@ -127,14 +127,14 @@ def _without_html(text: str) -> str:
 
 
 def _segment(text: str) -> str:
-    return HAN_RUN.sub(_cut, text)
+    parts = HAN_RUN.split(text)
+    if len(parts) > 1:
+        import rjieba  # Loading its dictionary takes a moment, and most texts never need it.
 
-
-def _cut(run: re.Match[str]) -> str:
-    import rjieba  # Loading its dictionary takes a moment, and most texts never need it.
-
-    # Guessing at unknown words would cut a query and a document differently.
-    return _SEAM.join(rjieba.cut(run[0], False))
+        # One call cuts all the runs. Guessing at unknown words would cut a query and a document differently.
+        words = rjieba.cut("\n".join(parts[1::2]), False)
+        parts[1::2] = _SEAM.join(words).split(f"{_SEAM}\n{_SEAM}")
+    return "".join(parts)
 
 
 @cache

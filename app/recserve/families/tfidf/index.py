@@ -8,6 +8,7 @@ import numpy as np
 from recserve.data.text.tokenizer import Words
 from recserve.families.tfidf import index_kernels
 from recserve.families.tfidf.index_kernels import LEAST_SCORE
+from recserve.families.tfidf.pairs import Pairs
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
@@ -42,6 +43,7 @@ class Index:
     """Document d is the words `form[starts[d]:starts[d + 1]]`; form f stands for `term_of[f]`, or -1 for none.
 
     Term t is in the documents `holders[offsets[t]:offsets[t + 1]]`, with the `frequencies` at the same places.
+    The terms of `pairs` come after those of words, and serve search alone.
     """
 
     weighting: Weighting
@@ -51,53 +53,61 @@ class Index:
     offsets: np.ndarray
     holders: np.ndarray
     frequencies: np.ndarray
+    pairs: Pairs | None = None
 
     @classmethod
     def build(cls, words: Words, term_of: np.ndarray, weighting: str, progress: Progress = SILENT) -> "Index":
         """Every term up to the highest in `term_of` must occur in the words."""
         form, starts, documents = words.form, words.starts, len(words.starts) - 1
         terms = int(term_of.max(initial=-1)) + 1
+        pairs, writings = None, [(form, starts, term_of)]
+        if weighting != "classic":
+            found, writing = Pairs.learn(words, term_of, terms)
+            if len(found.keys):
+                pairs, writings, terms = found, [*writings, writing], terms + len(found.keys)
         part = -(-documents // min(len(form) // max(_PART_WORDS, 4 * terms) + 1, _MOST_PARTS))
         # Each part of the documents counts its postings, and so learns where to write them.
         cursors = np.zeros((-(-documents // part) + 1, terms), np.int64)
-        map_blocks(
-            lambda start, stop: index_kernels.count_holders(
-                form, starts[start : stop + 1], term_of, cursors[start // part + 1]
-            ),
-            documents,
-            part,
-            progress.part(0, 0.3),
-        )
+
+        def count(start: int, stop: int) -> None:
+            for form, starts, term_of in writings:
+                index_kernels.count_holders(form, starts[start : stop + 1], term_of, cursors[start // part + 1])
+
+        map_blocks(count, documents, part, progress.part(0, 0.3))
         for row in range(1, len(cursors)):
             cursors[row] += cursors[row - 1]
         offsets = np.concatenate([[0], cursors[-1].cumsum()])
         cursors += offsets[:-1]
         holders, counts = np.empty(offsets[-1], np.int32), np.zeros(offsets[-1], np.float32)
-        map_blocks(
-            lambda start, stop: index_kernels.fill_postings(
-                form, starts[start : stop + 1], term_of, start, cursors[start // part], holders, counts
-            ),
-            documents,
-            part,
-            progress.part(0.3, 0.8),
-        )
+
+        def fill(start: int, stop: int) -> None:
+            for form, starts, term_of in writings:
+                own = cursors[start // part]
+                index_kernels.fill_postings(form, starts[start : stop + 1], term_of, start, own, holders, counts)
+
+        map_blocks(fill, documents, part, progress.part(0.3, 0.8))
         scheme, lengths = Weighting(weighting, documents, max(len(form), 1) / documents), np.diff(starts).astype("f")
 
         def weigh(start: int, stop: int) -> None:
             counts[start:stop] = scheme.frequency(counts[start:stop], lengths.take(holders[start:stop]))
 
         map_blocks(weigh, len(counts), 1 << 16, progress.part(0.8, 1))
-        return cls(scheme, form, starts, term_of, offsets, holders, counts)
+        return cls(scheme, form, starts, term_of, offsets, holders, counts, pairs)
 
     @cached_property
     def holder_counts(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        """How many documents hold the term of each word."""
+        return np.diff(self.offsets[: self.pairs.terms + 1] if self.pairs else self.offsets)
 
-    def search(self, terms: np.ndarray, starts: np.ndarray, n: int, feedback: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The best documents and their scores, (queries, n), with -1 where no more match.
+    def search(self, words: Words, term_of: np.ndarray, n: int, feedback: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The best documents for each text and their scores, (texts, n), with -1 where no more match.
 
-        Query q is `terms[starts[q]:starts[q + 1]]`, in which -1 is passed over.
+        `term_of` has the term of each of their forms, or -1.
         """
+        if self.pairs:
+            terms, starts = self.pairs.queries(words, term_of, self.offsets)
+        else:
+            terms, starts = term_of[words.form], words.starts
         shape = len(starts) - 1, min(n, self.weighting.documents)
         best, scores = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
         text, by_term = (self.form, self.starts, self.term_of), (self._idf, self._peaks)
@@ -122,8 +132,8 @@ class Index:
         return best[others][:n], np.minimum(scores[others][:n], 1)
 
     def totals(self) -> np.ndarray:
-        """Each term's weight, summed over the documents."""
-        return np.add.reduceat(self.frequencies, self.offsets[:-1]) * self._idf
+        """The weight of each word's term, summed over the documents."""
+        return (np.add.reduceat(self.frequencies, self.offsets[:-1]) * self._idf)[: len(self.holder_counts)]
 
     @property
     def _postings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -131,7 +141,7 @@ class Index:
 
     @cached_property
     def _idf(self) -> np.ndarray:
-        return self.weighting.idf(self.holder_counts).astype(np.float32)
+        return self.weighting.idf(np.diff(self.offsets)).astype(np.float32)
 
     @cached_property
     def _peaks(self) -> np.ndarray:
@@ -139,6 +149,7 @@ class Index:
 
     @cached_property
     def _inverse_norms(self) -> np.ndarray:
-        weights = self.frequencies * np.repeat(self._idf, self.holder_counts)
-        norms = np.sqrt(np.bincount(self.holders, weights * weights, self.weighting.documents))
+        weights = np.repeat(self._idf[: len(self.holder_counts)], self.holder_counts)
+        weights *= self.frequencies[: len(weights)]
+        norms = np.sqrt(np.bincount(self.holders[: len(weights)], weights * weights, self.weighting.documents))
         return (1 / np.where(norms > 0, norms, np.inf)).astype(np.float32)

@@ -67,8 +67,7 @@ class TfidfModel:
         def search_block(start: int, stop: int) -> list[Hits]:
             # One thread reads and writes in Python while the others are in the kernel.
             words = self.analyzer.split(queries[start:stop])
-            terms = self.stems.look_up(self.analyzer.stems(words.forms))[words.form]
-            best, scores = self.index.search(terms, words.starts, n, feedback)
+            best, scores = self.index.search(words, self.stems.look_up(self.analyzer.stems(words.forms)), n, feedback)
             found = best >= 0
             hits, ends = self._hits(best[found], scores[found]), found.sum(1).cumsum().tolist()
             return [hits[first:end] for first, end in zip([0, *ends], ends, strict=False)]

@@ -25,7 +25,7 @@ def validate(words: Words, term_of: np.ndarray, seed: int) -> dict[str, Any] | N
     term_of = np.where(np.isin(term_of, held), np.searchsorted(held, term_of), -1).astype(np.int32)
 
     def reciprocal_rank(weighting: str, feedback: bool) -> float:
-        best, _ = Index.build(rests, term_of, weighting).search(term_of[queries.form], queries.starts, 10, feedback)
+        best, _ = Index.build(rests, term_of, weighting).search(queries, term_of, 10, feedback)
         return float((1 / (1 + np.nonzero(best == np.arange(len(sample))[:, None])[1])).sum() / len(sample))
 
     return {

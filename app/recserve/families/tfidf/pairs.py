@@ -1,0 +1,58 @@
+"""Words that touch, as in Chinese, are also searched for in pairs.
+
+Where no space marks a word, the cut is a guess, and a name that the dictionary lacks falls into single characters.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from recserve.data.text.scanning import TOUCHING
+from recserve.data.text.tokenizer import Words
+from recserve.data.vocabulary import factorize
+
+# Two lone characters that touch in so many documents are taken for a word, and a query seeks only that word.
+_WORD_HOLDERS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """The pair of the terms a and b has the key a × `terms` + b. That of `keys[i]` is the term `terms` + i."""
+
+    terms: int
+    keys: np.ndarray
+
+    @classmethod
+    def learn(cls, words: Words, term_of: np.ndarray, terms: int) -> tuple["Pairs", tuple[np.ndarray, ...]]:
+        """The pairs, and the texts written in them as (form, starts, term_of)."""
+        seconds, keys = _touching(words, term_of, terms)
+        distinct, form = factorize(pl.Series(keys))
+        keys, ranks = np.unique(distinct.to_numpy(), return_inverse=True)
+        return cls(terms, keys), (form, np.searchsorted(seconds, words.starts), (terms + ranks).astype(np.int32))
+
+    def queries(self, words: Words, term_of: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each word's term followed by the pair that it ends, or -1 for either, and where each text's terms start.
+
+        `offsets` are those of the index.
+        """
+        seconds, keys = _touching(words, term_of, self.terms)
+        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        known = self.keys[places] == keys
+        seconds, pairs = seconds[known], self.terms + places[known]
+        terms = np.full((len(words.form), 2), -1, np.int32)
+        terms[:, 0], terms[seconds, 1] = term_of[words.form], pairs
+        lone = (np.fromiter(map(len, words.forms), np.int64, len(words.forms)) == 1)[words.form]
+        pieces = seconds[lone[seconds] & lone[seconds - 1] & (offsets[pairs + 1] - offsets[pairs] >= _WORD_HOLDERS)]
+        terms[pieces, 0] = terms[pieces - 1, 0] = -1
+        return terms.ravel(), 2 * words.starts
+
+
+def _touching(words: Words, term_of: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where a term touches the one before it in its text, and the keys of those pairs."""
+    touches = np.append(words.gaps == TOUCHING, False)
+    touches[words.starts] = False
+    seconds = np.flatnonzero(touches)
+    first, second = term_of[words.form[seconds - 1]], term_of[words.form[seconds]]
+    both = np.minimum(first, second) >= 0
+    return seconds[both], (first * np.int64(terms) + second)[both]
