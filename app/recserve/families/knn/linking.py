@@ -14,7 +14,7 @@ from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 
 FEWEST_ROWS = 1000
-_LINKS, _LINKING_BREADTH = 16, 128
+_LINKS, _LINKING_BREADTH = 16, 64
 # More shards build faster on more cores, and each costs every query a search.
 _FEW_SHARDS, _SMALL_SHARD, _LARGE_SHARD = 4, 50_000, 1 << 21
 # With few columns, near rows differ in digits that float16 lacks.

@@ -13,7 +13,7 @@ from recserve.kernels.progress import Progress
 
 # Phrases are sought in this many words of a text, which bounds the memory that one text can take.
 LONGEST_TEXT = 200_000
-_BLOCK_WORDS = 1 << 16
+_BLOCK_WORDS, _GROUPED_ROWS = 1 << 16, 1 << 19
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,7 @@ class Usage:
         frames, marks = zip(
             *map_blocks(find_block, texts, texts_per_block(texts, len(words.form)), progress), strict=True
         )
-        phrases = pl.concat(frames).group_by("key").agg(pl.len(), pl.sum("uses"), pl.sum("whole"))
-        phrases = phrases.filter(pl.col("len") > 1).sort("key")
+        phrases = _recurring(pl.concat(frames))
         counts = np.ascontiguousarray(phrases.drop("key").cast(pl.Int32).to_numpy())
         edges = _edge_shares(words, np.concatenate(marks))
         return cls(texts, phrases["key"].to_numpy(writable=True), counts, edges, role_of)
@@ -86,6 +85,15 @@ class Usage:
 
 def texts_per_block(texts: int, words: int) -> int:
     return max(texts * _BLOCK_WORDS // (words + texts + 1), 1)
+
+
+def _recurring(candidates: pl.DataFrame) -> pl.DataFrame:
+    """The keys in two or more rows, sorted, with their sums."""
+    # Nearly all keys come once, and a table of them all would be the largest thing in a fit.
+    parts, key = len(candidates) // _GROUPED_ROWS + 1, pl.col("key")
+    groups = (candidates.filter(key % parts == part).group_by(key) for part in range(parts))
+    sums = (group.agg(pl.len(), pl.sum("uses"), pl.sum("whole")).filter(pl.col("len") > 1) for group in groups)
+    return pl.concat(sums).sort(key)
 
 
 def _edge_shares(words: Words, marks: np.ndarray) -> np.ndarray:
