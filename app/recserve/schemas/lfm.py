@@ -1,8 +1,8 @@
 """Requests and answers of latent-factor models."""
 
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import BeforeValidator, Field, with_config
+from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, with_config
 from typing_extensions import TypedDict
 
 from recserve.schemas.base import (
@@ -91,6 +91,11 @@ def _as_entry(entry: object) -> object:
 _Entry = Annotated[LfmHistoryEntry, BeforeValidator(_as_entry, json_schema_input_type=str | int | LfmHistoryEntry)]
 
 
+def _keep_ids(entries: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """A list of ids alone stays one: making an entry of each would take longer than the query."""
+    return entries if type(entries) is list and set(map(type, entries)) == {str} else validate(entries)
+
+
 class LfmListOptions(Request):
     n: Count = 10
     exclude: list[Id] | None = Field(None, description="Items to leave out. Unknown ids are ignored.")
@@ -102,7 +107,7 @@ class LfmListOptions(Request):
 
 class LfmRecommend(LfmListOptions):
     user: Id | None = Field(None, description="Who the list is for. An unknown user gets popular items.")
-    history: list[_Entry] | None = Field(
+    history: Annotated[list[_Entry], WrapValidator(_keep_ids)] | None = Field(
         None, description="Items that a new user has, or that `user` has added since the fit, oldest first."
     )
 

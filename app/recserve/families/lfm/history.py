@@ -1,7 +1,10 @@
 """A history sent with a query, merged and damped as the fitted rows were."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isnan, nan
+from itertools import repeat
+from math import nan
 
 import numpy as np
 
@@ -19,20 +22,30 @@ class History:
     strengths: np.ndarray
 
 
-def read_history(model: LfmModel, entries: list[LfmHistoryEntry]) -> History:
+def read_history(model: LfmModel, entries: Sequence[str | LfmHistoryEntry]) -> History:
+    numbers = model.items.look_up([each if isinstance(each, str) else each["item"] for each in entries]).tolist()
+    unweighed = Counter(numbers)
+    del unweighed[-1]
     ratings: dict[int, float] = {}
     weights: dict[int, float] = {}
-    for entry in entries:
-        if (item := model.items.get(entry["item"])) < 0:
+    for item, entry in zip(numbers, entries, strict=True):
+        if isinstance(entry, str) or item < 0:
             continue
-        rating, weight = entry.get("rating"), entry.get("weight")
-        ratings[item] = ratings.get(item, nan) if rating is None else rating
-        if (weight := model.default_weight if weight is None else weight) is not None:
+        if (rating := entry.get("rating")) is not None:
+            ratings[item] = rating
+        if (weight := entry.get("weight")) is not None:
             weights[item] = weights.get(item, 0.0) + weight
-    rated = np.array(list(ratings.values()))
-    weighed = np.array([weights.get(item, nan) for item in ratings]) if weights else None
-    told = None if all(map(isnan, ratings.values())) else rated
-    return History(np.array(list(ratings), np.int32), rated, model.damping.strengths(len(rated), weighed, told))
+            unweighed[item] -= 1
+
+    def column(values: dict[int, float], otherwise: float) -> np.ndarray:
+        return np.fromiter(map(values.get, unweighed, repeat(otherwise)), np.float64, len(unweighed))
+
+    items, rated = np.fromiter(unweighed, np.int32, len(unweighed)), column(ratings, nan)
+    if model.default_weight is None:
+        weighed = column(weights, nan) if weights else None
+    else:
+        weighed = column(weights, 0) + model.default_weight * np.fromiter(unweighed.values(), np.int64, len(items))
+    return History(items, rated, model.damping.strengths(len(items), weighed, rated if ratings else None))
 
 
 def with_fitted(model: LfmModel, user: int, history: History) -> tuple[np.ndarray, np.ndarray]:
