@@ -1,9 +1,12 @@
 from collections import Counter
+from itertools import count
 
 import numpy as np
 import pytest
 
 from recserve.service.live.report import lift
+from recserve.service.live.usage import Usage
+from recserve.store.edits import ERASED_BITS
 from tests.live.shops import purchases
 
 
@@ -50,6 +53,15 @@ def test_a_lift_is_recovered_from_lists_and_the_events_that_quote_them(shop):
     assert mail["coverage"] == len({entry["item"] for result in results for entry in result["items"]}) / 30
 
 
+def test_an_erasure_keeps_the_counts_of_a_user_with_a_like_hash(shop):
+    shop.put(holdout=1).add(*purchases())
+    person = Usage(shop.path.rpartition("/")[2], 0, 0).person
+    alike = next(user for user in map(str, count()) if not (person(user) ^ person("ann")) & ERASED_BITS)
+    shop.post("recommend/batch", users=["ann", alike])
+    shop.delete("users", user="ann")
+    assert [placement["holdout"]["users"] for placement in shop.get("report")["placements"]] == [1]
+
+
 def test_merging_and_erasing_reach_the_report(shop):
     shop.put(holdout=1).add(*purchases())
     for user in ("visitor", "ann", "bob"):
@@ -59,7 +71,7 @@ def test_merging_and_erasing_reach_the_report(shop):
     def held_out():
         (placement,) = shop.get("report")["placements"]
         assert placement["lift"] is None
-        return [placement["holdout"][count] for count in ("users", "lists", "acted")]
+        return [placement["holdout"][name] for name in ("users", "lists", "acted")]
 
     shop.post("users/merge", **{"from": "visitor", "into": "ann"})
     assert held_out() == [2, 3, 3]

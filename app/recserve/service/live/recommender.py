@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -137,15 +138,17 @@ class Recommender(Follower):
             items = view.catalogue.forgotten(gone["item"], log.records["item"]) if len(rows) else {}
             remaining, revision = log.block(log.records, view.catalogue.ids), view.revision + len(rows)
             erased = erase and selection.user
-            with self._change(revision, items, urgent=True, events=len(log), edits=view.edits + 1) as connection:
-                spans = self._journal.rewrite(connection, gone["position"], lambda *at: journal.part(remaining, *at))
-                edit = Edit(view.edits + 1, spans, person & ERASED_BITS if erased else None)
-                edits.add(connection, self._key, edit)
-                if erased:
-                    served.move_person(connection, self._key, person, None)
-                    edits.forget_person(connection, self._key, person)
+            # This process knows the whole hash. A flush in between would go by the few bits that are stored.
+            with view.usage.lock:
+                with self._change(revision, items, urgent=True, events=len(log), edits=view.edits + 1) as connection:
+                    spans = self._journal.rewrite(connection, gone["position"], partial(journal.part, remaining))
+                    edit = Edit(view.edits + 1, spans, person & ERASED_BITS if erased else None)
+                    edits.add(connection, self._key, edit)
+                    if erased:
+                        served.move_person(connection, self._key, person, None)
+                        edits.forget_person(connection, self._key, person)
+                view.usage.follow([edit._replace(person=person) if erased else edit])
             with self._stored():
-                view.usage.follow([edit])
                 if len(rows):
                     view = replace(view, log=log, catalogue=view.catalogue.updated(items)).rebuilt(self._model)
                     log.hide_absent(np.unique(gone["user"]))

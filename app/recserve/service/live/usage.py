@@ -50,7 +50,7 @@ def parse_id(recommendation_id: str) -> tuple[int, ...] | None:
 class Usage:
     def __init__(self, name: str, key: int, edit_count: int) -> None:
         self.name, self._salt, self.key = name, name.encode(), key
-        self._edits, self._lock = edit_count, threading.RLock()
+        self._edits, self.lock = edit_count, threading.RLock()
         self._notes: deque[tuple[int, int, int, int, np.ndarray]] = deque()
         self._lists: Counter[tuple[int, int, int, int]] = Counter()
         self._shown: dict[tuple[int, int], int] = defaultdict(int)
@@ -80,7 +80,7 @@ class Usage:
 
     def flush(self, database: Database) -> None:
         """Counts that cannot be stored wait for the next call."""
-        with self._lock:
+        with self.lock:
             self._add_up()
             if not self._lists:
                 return
@@ -94,7 +94,7 @@ class Usage:
 
     def follow(self, news: Iterable[Edit]) -> None:
         """What `served.move_person` did in these edits, for the counts that are not stored yet."""
-        with self._lock:
+        with self.lock:
             for number, _, person, heir in news:
                 if number > self._edits and person is not None:
                     self._move(person, heir)
@@ -111,7 +111,7 @@ class Usage:
 
     def _move(self, person: int, heir: int | None) -> None:
         self._add_up()
-        known_bits = ERASED_BITS if heir is None else -1
+        known_bits = ERASED_BITS if heir is None and person <= ERASED_BITS else -1
         for unit in [unit for unit in self._lists if unit[3] != NOBODY and unit[3] & known_bits == person]:
             lists = self._lists.pop(unit)
             if heir is not None:
