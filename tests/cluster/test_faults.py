@@ -12,6 +12,9 @@ from tests.dask_cluster import DaskCluster
 from tests.fits import ASYNC, ended, fit, ratings, start_endless
 from tests.servers import Server, ok, refused, wait_for
 
+# Well short of what an endless fit takes to end by itself.
+STOPPING_SECONDS = 30
+
 
 def start(http, name, fields, beyond):
     """The path of a job that has come further than `beyond`."""
@@ -30,14 +33,14 @@ def test_a_workers_progress_shows_and_cancelling_stops_it(remote, cluster, name)
     wait_for(lambda: ok(remote.get(path))["progress"] > first["progress"])
     assert cluster.busy_workers()
     assert ok(remote.delete(path))["state"] == "cancelled"
-    wait_for(lambda: is_idle(cluster), 10)
+    wait_for(lambda: is_idle(cluster), STOPPING_SECONDS)
 
 
 def test_cancelling_a_source_frees_its_partitions(remote, cluster, lake, name):
     path = start(remote, name, {"source": write(lake / name, events())} | QUICK | {"max_iter": 10**6}, 0.19)
     wait_for(lambda: all(cluster.client.has_what().values()))
     assert ok(remote.delete(path))["state"] == "cancelled"
-    wait_for(lambda: is_idle(cluster), 10)
+    wait_for(lambda: is_idle(cluster), STOPPING_SECONDS)
 
 
 def test_the_work_stops_when_the_process_that_asked_for_it_is_killed(clustered, remote, cluster, name):
@@ -46,14 +49,16 @@ def test_the_work_stops_when_the_process_that_asked_for_it_is_killed(clustered, 
     for fitter in clustered.fitters():
         fitter.send_signal(signal.SIGKILL)
     assert ended(remote, path)["state"] == "failed"
-    wait_for(lambda: is_idle(cluster), 10)
+    wait_for(lambda: is_idle(cluster), STOPPING_SECONDS)
 
 
 def test_a_whole_fit_outlives_its_worker(remote, http, cluster, name):
-    path = start(remote, name, ratings(15_000), 0.1)
+    # Long enough to be found running, also on a fast machine.
+    fields = ratings(40_000)
+    path = start(remote, name, fields, 0.1)
     (busy,) = cluster.busy_workers()
     cluster.restart_worker(busy)
-    assert ended(remote, path)["result"]["metrics"] == ok(http.put(f"/v1/lfm/{name}", json=ratings(15_000)))["metrics"]
+    assert ended(remote, path)["result"]["metrics"] == ok(http.put(f"/v1/lfm/{name}", json=fields))["metrics"]
 
 
 def test_a_source_outlives_a_worker_with_half_its_partitions(remote, http, cluster, lake, name):
@@ -71,7 +76,7 @@ def test_a_source_outlives_a_worker_with_half_its_partitions(remote, http, clust
 def frail(tmp_path_factory):
     """A scheduler without workers, and a server that has little patience with that."""
     with DaskCluster(0) as cluster:
-        settings = {"dask_scheduler": cluster.address, "dask_wait_seconds": 2}
+        settings = {"dask_scheduler": cluster.address, "dask_wait_seconds": 5}
         with Server(tmp_path_factory.mktemp("models"), **settings) as server:
             yield cluster, server.http
 

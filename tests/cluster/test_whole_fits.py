@@ -34,7 +34,8 @@ def test_a_family_fits_as_it_does_alone(remote, http, cluster, name, family, as_
 
 
 def test_long_trials_run_on_other_workers_too_and_change_nothing(remote, http, cluster, name):
-    fields = {key: value for key, value in ratings(2000).items() if key not in ("regularization", "factors")}
+    # Only trials that take over 0.15 s are shared out, so these must on a fast machine too.
+    fields = {key: value for key, value in ratings(6000).items() if key not in ("regularization", "factors")}
     card = ok(remote.put(f"/v1/lfm/{name}", json=fields))
     assert told(card) == told(ok(http.put(f"/v1/lfm/{name}", json=fields)))
     assert cluster.client.run_on_scheduler(
