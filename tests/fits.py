@@ -1,5 +1,7 @@
 """Fits for testing the service itself: one that says which it is, and one that takes as long as it is left to."""
 
+from contextlib import ExitStack, contextmanager
+
 import numpy as np
 
 from tests.servers import ok, wait_for
@@ -45,6 +47,16 @@ def start_endless(http, name):
     path = http.put(f"/v1/lfm/{name}", json=ratings(1_000_000), headers=ASYNC).headers["location"]
     wait_for(lambda: ok(http.get(path))["progress"] > 0.05, 300)
     return path
+
+
+@contextmanager
+def fits_held(server):
+    """The processes that fit are stopped, so a fit sent in the block is unfinished at its end."""
+    with ExitStack() as stack:
+        for child in server.fitters():
+            child.suspend()
+            stack.callback(child.resume)
+        yield
 
 
 def ended(http, path):

@@ -55,7 +55,7 @@ class Server:
 
     def workers(self):
         """The child processes that serve. Each leads a process group."""
-        return [child for child in self._children() if os.getpgid(child.pid) == child.pid]
+        return [child for child in self._children() if _leads_a_group(child)]
 
     def files(self):
         """What is stored beside the catalogue."""
@@ -92,6 +92,13 @@ def bucket(environment):
 
     key, secret, url = (environment[f"AWS_{name}"] for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "ENDPOINT_URL"))
     return s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=url, use_listings_cache=False)
+
+
+def _leads_a_group(process):
+    try:
+        return os.getpgid(process.pid) == process.pid
+    except ProcessLookupError:
+        return False
 
 
 def _line(process):

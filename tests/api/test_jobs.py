@@ -1,12 +1,14 @@
 """Fits as jobs."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.fits import ASYNC, answering, ended, fit, leftovers, ratings, start_endless
 from tests.servers import ok, refused, wait_for
+from tests.services import gone
 from tests.setups import SETUPS, running
 
 
@@ -18,6 +20,13 @@ def server(tmp_path_factory, request):
 
 def queue_quick(http, name, seed=0):
     return http.put(f"/v1/lfm/{name}", json=ratings(5) | {"seed": seed}, headers=ASYNC).headers["location"]
+
+
+def computes(process):
+    """One that is slow to stop when told is killed, perhaps just now."""
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_RUNNING
+    return False
 
 
 def test_an_async_fit_is_a_job_whose_result_is_the_card(http, name):
@@ -43,7 +52,7 @@ def test_progress_rises_and_cancelling_stops_the_work(server, http, name):
     first = ok(http.get(path))
     wait_for(lambda: ok(http.get(path))["progress"] > first["progress"])
     assert ok(http.delete(path))["state"] == "cancelled"
-    wait_for(lambda: all(child.status() != psutil.STATUS_RUNNING for child in server.fitters()))
+    wait_for(lambda: not any(map(computes, server.fitters())))
     refused(http.get(f"/v1/models/{name}"), 404)
     wait_for(lambda: leftovers(server) == 0)
 
@@ -90,8 +99,11 @@ def test_deleting_a_name_cancels_its_fits(server, http, name):
 def test_a_fit_whose_process_dies_fails_alone(server, http, name):
     ended(http, queue_quick(http, name))
     path = start_endless(http, name)
-    for child in server.fitters():
+    children = server.fitters()
+    for child in children:
         child.kill()
+    # An idle one that is still dying could be given the next fit.
+    wait_for(lambda: all(map(gone, children)))
     assert ended(http, path)["error"]["code"] == "fit_died"
     assert ok(http.get(f"/v1/lfm/{name}/recommend?user=0"))["version"] == 1
     assert ended(http, queue_quick(http, name))["result"]["version"] == 2

@@ -57,6 +57,8 @@ def fitted(page, name):
 
 
 def downloaded(page, label="Download CSV"):
+    # An answer that is still on its way would replace the button in mid-click.
+    settled(page)
     with page.expect_download() as download:
         button(page, label).click()
     return list(csv.DictReader(io.StringIO(Path(download.value.path()).read_text("utf-8-sig"))))

@@ -28,6 +28,8 @@ def small_disk(tmp_path):
 
 
 def fill(folder, leaving=0):
+    # A fit's input is removed after its caller is answered, which would make room again.
+    wait_for(lambda: not any(folder.glob("inputs/*")))
     with suppress(OSError), (folder / "filler").open("ab", buffering=0) as filler:
         while True:
             filler.write(bytes(4096))

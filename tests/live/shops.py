@@ -1,6 +1,7 @@
 """A recommender over HTTP, and made-up shoppers."""
 
 import random
+from contextlib import suppress
 
 from tests.servers import ok
 
@@ -75,4 +76,11 @@ GOODS = [{"item": f"i{at}", "aisle": ("tea", "pasta", "soap")[at % 3], "price": 
 
 def holding(folder, text):
     """The files in which these bytes occur."""
-    return [path.name for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+    return [path.name for path in folder.rglob("*") if path.is_file() and text.encode() in _content(path)]
+
+
+def _content(path):
+    """A running server may remove a file at any moment."""
+    with suppress(FileNotFoundError):
+        return path.read_bytes()
+    return b""

@@ -6,6 +6,7 @@ from recserve.service.live.refits import Schedule
 from recserve.store import catalogue
 from recserve.store.artefacts import Artefact
 from recserve.store.whole import Store
+from tests.fits import ASYNC, fits_held
 from tests.live.shops import GOODS, Shop, purchases
 from tests.servers import Server, ok, refused, wait_for
 
@@ -29,11 +30,13 @@ def test_refits_come_by_themselves_and_wait_after_a_rollback(http, name):
     assert not paused.post("fit")["state"]["refits_paused"]
 
 
-def test_events_that_arrive_during_a_fit_count_once(http, shop):
+def test_events_that_arrive_during_a_fit_count_once(server, http, shop):
     shop.post("items", data=GOODS)
     shop.add(*purchases())
-    job = http.post(f"{shop.path}/fit", headers={"prefer": "respond-async"}).headers["location"]
-    sent = 0
+    with fits_held(server):
+        job = http.post(f"{shop.path}/fit", headers=ASYNC).headers["location"]
+        sent = shop.add({"user": "late", "item": "i0"})["accepted"]
+        assert ok(http.get(job))["state"] in ("queued", "running")
     while ok(http.get(job))["state"] in ("queued", "running"):
         sent += shop.add({"user": "late", "item": f"i{sent % 30}"})["accepted"]
     assert shop.get("users", user="late")["events"] == sent > 0

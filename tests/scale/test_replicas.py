@@ -66,7 +66,8 @@ def test_an_automatic_refit_runs_once(replicas, name):
     wait_for(lambda: all(shop.post("popular")["version"] for shop in shops), 600)
     jobs = [job for job in ok(shops[1].http.get("/v1/jobs"))["jobs"] if job["model"] == name]
     assert [job["state"] for job in jobs] == ["succeeded"]
-    assert sum(each.log.count(f"fitted {name} ") for each in replicas) == 1
+    # It is logged after it is committed.
+    assert wait_for(lambda: sum(each.log.count(f"fitted {name} ") for each in replicas)) == 1
 
 
 def test_each_job_runs_once_and_in_order(replicas, name):

@@ -106,7 +106,8 @@ def test_metrics_cover_all_and_outlast_a_worker_that_is_killed(server, name):
     for client in clients * 3:
         answering(client, name)
     assert [metric(client, *series) for client in clients] == [before + 6] * 2
-    assert metric(clients[1], "recserve_jobs_total", "succeeded") == fits + 1
+    # The parent counts a fit after committing it, and a worker may answer before that.
+    assert wait_for(lambda: metric(clients[1], "recserve_jobs_total", "succeeded") - fits) == 1
     server.workers()[0].kill()
     wait_for(lambda: "ended with code -9" in server.log)
     clients = one_for_each(server)
