@@ -31,13 +31,14 @@ _OTHER_FORMATS = {
 _HEAD = 4096
 
 
-def read_file(source: Path | bytes, filename: str, request: TableRequest, limits: Limits) -> Table:
+def read_file(source: Path | bytes, filename: str, request: TableRequest, limits: Limits, lazy: bool = False) -> Table:
+    """`lazy` lets the table leave cells in the file until they are asked for."""
     head = _head(source)
     if head.startswith(_GZIP):
         source = gunzip(source, limits)
         head = _head(source)
     if head.startswith((b"PAR1\x15", b"ARROW1\0")):
-        return read_columnar(source, head.startswith(b"PAR1"), request, limits)
+        return read_columnar(source, head.startswith(b"PAR1"), request, limits, lazy)
     if head.startswith(b"\x93NUMPY"):
         return read_array(source, request, limits)
     for start, name in _OTHER_FORMATS.items():

@@ -5,10 +5,10 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from recserve.data.cells import listed, quoted
+from recserve.data.lazy import HEAD_ROWS, LazyTable
 from recserve.data.limits import check
 from recserve.data.locations import File, list_files, permit
 from recserve.data.numerals import Notation
@@ -19,16 +19,14 @@ from recserve.errors import Invalid
 from recserve.kernels.crew import Crew
 from recserve.kernels.progress import Progress
 from recserve.schemas.base import SourceRequest
-from recserve.schemas.tables import Kind
 from recserve.settings import Settings
 
 _FILES_A_CALL = 32
-_HEAD_ROWS = 10_000
 # Rows with more numbers than this come in shorter partitions.
 _USUAL_WIDTH = 8
 
 
-class Source(RunsTable):
+class Source(RunsTable, LazyTable):
     """Work on its `partitions`. It can also be asked like any table, but that brings the column here."""
 
     def __init__(self, whole: RunsTable, crew: Crew, size: int, facts: dict[str, Any]) -> None:
@@ -44,25 +42,9 @@ class Source(RunsTable):
         self.facts["partitions"] = len(tables)
         return tables
 
-    def kind(self, column: str) -> Kind:
-        return self._head.kind(column) if self._head_tells(column) else super().kind(column)
-
-    def vector_length(self, column: str) -> int:
-        return self._head.vector_length(column) if self._head_tells(column) else super().vector_length(column)
-
-    def first_numbers(self, column: str, count: int) -> np.ndarray:
-        return self._head.first_numbers(column, count)
-
-    def starts_with_float(self, column: str) -> bool:
-        return self._head.starts_with_float(column)
-
-    def _head_tells(self, column: str) -> bool:
-        """Whether the first rows show the column's kind: only text can turn out to be something else further on."""
-        return self._head._cells(column).dtype != pl.String and self._head.kind(column) not in ("empty", "text")
-
     @cached_property
     def _head(self) -> Table:
-        (head,) = self.crew.ask(RunsTable.with_cells, [(next(self._cut(_HEAD_ROWS)), self.columns)])
+        (head,) = self.crew.ask(RunsTable.with_cells, [(next(self._cut(HEAD_ROWS)), self.columns)])
         return head
 
     def _cells(self, column: str) -> pl.Series:
@@ -120,4 +102,4 @@ def _footers(files: list[File]) -> list[tuple[int, list[str]]]:
 
 
 def _names(run: Run, columns: Sequence[str], request: SourceRequest) -> tuple[dict[str, str], bool, list[str]]:
-    return name_columns(Run(run.file, 0, min(run.stop, _HEAD_ROWS)).read(columns), request)
+    return name_columns(Run(run.file, 0, min(run.stop, HEAD_ROWS)).read(columns), request)

@@ -1,7 +1,7 @@
 """A table whose cells stay as they were sent until a caller asks for them in one role."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from recserve.kernels.pool import map_blocks
 from recserve.schemas.tables import Kind
 
 # These widen as they are copied, which saves a float64 copy of the whole table.
-_WIDEN_EXACTLY = (pl.Float64, pl.Float32, pl.Int32, pl.Int64)
+WIDEN_EXACTLY = (pl.Float64, pl.Float32, pl.Int32, pl.Int64)
 
 
 class Table:
@@ -106,10 +106,15 @@ class Table:
         """
         if not columns:
             return np.empty((self.rows, 0))
-        frame = self._numeric_frame(columns)
-        stays = narrow and set(frame.dtypes) == {pl.Float32()}
-        matrix = np.empty(frame.shape, np.float32 if stays else np.float64)
-        return self._copied(lambda start, stop: frame.slice(start, stop - start).to_numpy(), matrix, columns)
+        matrix, first = None, 0
+        for frame in self._numeric_frames(columns):
+            if matrix is None:
+                stays = narrow and set(frame.dtypes) == {pl.Float32()}
+                matrix = np.empty((self.rows, len(columns)), np.float32 if stays else np.float64)
+            self._copied(partial(_rows_of, frame), matrix[first : first + frame.height], columns, first)
+            first += frame.height
+        assert matrix is not None
+        return matrix
 
     def vector_length(self, column: str) -> int:
         """The length of the first list in a column of the kind "vector"."""
@@ -183,21 +188,21 @@ class Table:
             found[name] = None if name in found else column
         return found
 
-    def _numeric_frame(self, columns: Sequence[str]) -> pl.DataFrame:
+    def _numeric_frames(self, columns: Sequence[str]) -> Iterable[pl.DataFrame]:
+        """The columns in types that widen exactly, in one or more runs of rows."""
         parsed = [self._parsed(column) for column in columns]
-        return pl.DataFrame(
-            [
-                (cells if type(cells.dtype) in _WIDEN_EXACTLY else self._floats(columns[place])).alias(str(place))
-                for place, cells in enumerate(parsed)
-            ]
-        )
+        numeric = [
+            (cells if type(cells.dtype) in WIDEN_EXACTLY else self._floats(columns[place])).alias(str(place))
+            for place, cells in enumerate(parsed)
+        ]
+        return [pl.DataFrame(numeric)]
 
     def _copied(
-        self, block: Callable[[int, int], np.ndarray] | None, matrix: np.ndarray, columns: Sequence[str]
+        self, block: Callable[[int, int], np.ndarray] | None, matrix: np.ndarray, columns: Sequence[str], first: int = 0
     ) -> np.ndarray:
         """Fill the matrix in blocks of rows, so that turning and checking them stays in the cache.
 
-        Without `block` it is full already, and only checked.
+        Without `block` it is full already, and only checked. `first` is the table's number for its first row.
         """
 
         def copy(start: int, stop: int) -> bool:
@@ -205,8 +210,8 @@ class Table:
                 matrix[start:stop] = block(start, stop)
             return bool(np.isinf(matrix[start:stop]).any())
 
-        if any(map_blocks(copy, self.rows, max(2000, 250_000 // len(columns)))):
-            self._refuse_infinity(matrix, columns)
+        if any(map_blocks(copy, len(matrix), max(2000, 250_000 // len(columns)))):
+            self._refuse_infinity(matrix, columns, first)
         return matrix
 
     def _numeric_times(self, column: str) -> np.ndarray:
@@ -262,14 +267,18 @@ class Table:
         advice = "a number too large to have kept all its digits. Send such ids as text."
         self._refuse_any(floats.fill_nan(None).abs() > exact, column, advice)
 
-    def _refuse_infinity(self, block: np.ndarray, columns: Sequence[str]) -> None:
+    def _refuse_infinity(self, block: np.ndarray, columns: Sequence[str], first: int = 0) -> None:
         if (infinite := np.isinf(block)).any():
             row, place = divmod(int(infinite.argmax()), block.shape[1])
-            raise self._bad_cell(row, columns[place], "which is not finite. Correct it or leave it empty.")
+            raise self._bad_cell(first + row, columns[place], "which is not finite. Correct it or leave it empty.")
 
     def _bad_cell(self, row: int, column: str, advice: str) -> Invalid:
         value = self._cells(column).slice(row, 1).to_list()[0]
         return Invalid(f"Column {quoted(column)} has {quoted(value)} in {self.where(row)}, {advice}")
+
+
+def _rows_of(frame: pl.DataFrame, start: int, stop: int) -> np.ndarray:
+    return frame.slice(start, stop - start).to_numpy()
 
 
 class FrameTable(Table):
@@ -285,10 +294,10 @@ class FrameTable(Table):
     def _cells(self, column: str) -> pl.Series:
         return self._series[column]
 
-    def _numeric_frame(self, columns: Sequence[str]) -> pl.DataFrame:
-        if tuple(columns) == self.columns and all(type(dtype) in _WIDEN_EXACTLY for dtype in self._frame.dtypes):
-            return self._frame
-        return super()._numeric_frame(columns)
+    def _numeric_frames(self, columns: Sequence[str]) -> Iterable[pl.DataFrame]:
+        if tuple(columns) == self.columns and all(type(dtype) in WIDEN_EXACTLY for dtype in self._frame.dtypes):
+            return [self._frame]
+        return super()._numeric_frames(columns)
 
 
 class ArrayTable(Table):

@@ -1,5 +1,7 @@
 """Uploads that carry their own types: Parquet, Arrow IPC and NumPy's .npy."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 
@@ -8,26 +10,49 @@ import polars as pl
 
 from recserve.data import headers
 from recserve.data.decoding import opened
+from recserve.data.lazy import HEAD_ROWS, LazyTable
 from recserve.data.limits import check_expanded, check_shape, no_rows
 from recserve.data.numerals import Notation
-from recserve.data.table import ArrayTable, FrameTable, Table
+from recserve.data.table import WIDEN_EXACTLY, ArrayTable, FrameTable, Table
 from recserve.data.tidying import drop_row_numbers
 from recserve.errors import Invalid, Unreadable
 from recserve.schemas.base import TableRequest
 from recserve.settings import Limits
 
 _BATCH_CELLS = 1 << 21
+# In a shorter file, reading the first rows twice would cost too much of the time.
+_FEWEST_LAZY_ROWS = 500_000
 _TEXT = pl.selectors.string(include_categorical=True)
 
 
-def read_columnar(source: Path | bytes, is_parquet: bool, request: TableRequest, limits: Limits) -> Table:
-    try:
+def read_columnar(source: Path | bytes, is_parquet: bool, request: TableRequest, limits: Limits, lazy: bool) -> Table:
+    """With `lazy`, the cells of a long file of numbers stay in it, so it must outlast the table."""
+    name = "Parquet" if is_parquet else "Arrow"
+    with _decoding(name):
         scan = pl.scan_parquet(source, glob=False) if is_parquet else pl.scan_ipc(source, glob=False)
-        frame = _collect(scan, limits)
+        schema, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
+        if not rows or not schema:
+            raise no_rows()
+        check_shape(limits, rows, len(schema))
+        if lazy and rows >= _FEWEST_LAZY_ROWS and all(dtype.is_numeric() for dtype in schema.dtypes()):
+            head = _table(scan.head(HEAD_ROWS).collect(), request)
+            # It takes all rows to be sure that a column holds only their numbers.
+            if len(head.columns) == len(schema):
+                return _FileOfNumbers(scan, rows, head, name)
+        frame = _collect(scan, rows, limits)
+    return _table(frame, request)
+
+
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    try:
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         # The library's message would name the server's own path.
-        name = "Parquet" if is_parquet else "Arrow"
         raise Unreadable(f"The {name} file is damaged or cut short, or has types that cannot be read.") from None
+
+
+def _table(frame: pl.DataFrame, request: TableRequest) -> Table:
     stored, named, notes = name_columns(frame, request)
     frame = frame[list(stored.values())]
     frame.columns = list(stored)
@@ -35,6 +60,37 @@ def read_columnar(source: Path | bytes, is_parquet: bool, request: TableRequest,
         if not dtype.is_numeric():
             frame.replace_column(place, simplify(frame.to_series(place)))
     return FrameTable(frame, named, notes, Notation(request.decimal, ".", request.day_first), typed=True)
+
+
+class _FileOfNumbers(LazyTable):
+    """Decodes what is asked for and keeps none of it, so a fit never holds the file beside its own arrays."""
+
+    def __init__(self, scan: pl.LazyFrame, rows: int, head: Table, name: str) -> None:
+        super().__init__(head.columns, rows, head.named, head.notes, head._notation)
+        self._scan, self._first_rows, self._name = scan, head, name
+
+    @property
+    def _head(self) -> Table:
+        return self._first_rows
+
+    def numbers(self, column: str) -> np.ndarray:
+        return self.matrix([column]).ravel()
+
+    def _cells(self, column: str) -> pl.Series:
+        with _decoding(self._name):
+            cells = self._scan.select(pl.nth(self._positions[column])).collect(engine="in-memory").to_series()
+            _check_rows(len(cells), self.rows)
+        return cells
+
+    def _numeric_frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        scan = self._scan.select(pl.nth(self._positions[name]).alias(str(at)) for at, name in enumerate(columns))
+        scan, rows = scan.with_columns(pl.exclude(WIDEN_EXACTLY).cast(pl.Float64)), 0
+        with _decoding(self._name):
+            for batch in scan.collect_batches(chunk_size=max(1, _BATCH_CELLS // len(columns))):
+                if (rows := rows + batch.height) > self.rows:
+                    break
+                yield batch
+            _check_rows(rows, self.rows)
 
 
 def name_columns(frame: pl.DataFrame, request: TableRequest) -> tuple[dict[str, str], bool, list[str]]:
@@ -48,13 +104,9 @@ def name_columns(frame: pl.DataFrame, request: TableRequest) -> tuple[dict[str, 
     return dict(zip(names, kept, strict=True)), named, notes
 
 
-def _collect(scan: pl.LazyFrame, limits: Limits) -> pl.DataFrame:
+def _collect(scan: pl.LazyFrame, rows: int, limits: Limits) -> pl.DataFrame:
     """The file's rows. Its metadata gives the shape; the size of text and lists only shows batch by batch."""
     schema = scan.collect_schema()
-    rows = scan.select(pl.len()).collect().item()
-    if not rows or not schema:
-        raise no_rows()
-    check_shape(limits, rows, len(schema))
     if all(dtype.is_numeric() or dtype.is_temporal() for dtype in schema.dtypes()):
         return scan.collect(engine="in-memory")
     batches, size = [], 0
@@ -64,9 +116,13 @@ def _collect(scan: pl.LazyFrame, limits: Limits) -> pl.DataFrame:
         size += int(max(batch.estimated_size(), text))
         check_expanded(limits, size)
         batches.append(batch)
-    if sum(map(len, batches)) != rows:
-        raise pl.exceptions.ComputeError("the rows differ from the metadata")
+    _check_rows(sum(map(len, batches)), rows)
     return pl.concat(batches)
+
+
+def _check_rows(found: int, stated: int) -> None:
+    if found != stated:
+        raise pl.exceptions.ComputeError("the rows differ from the metadata")
 
 
 def simplify(column: pl.Series) -> pl.Series:

@@ -55,11 +55,11 @@ class Submission:
         _check_parameters(request, limits)
         return request
 
-    def table(self, request: Request, limits: Limits) -> Table | None:
+    def table(self, request: Request, limits: Limits, lazy: bool = False) -> Table | None:
         if not isinstance(request, TableRequest):
             return None
         if self.filename is not None:
-            return read_file(self.file or self.body, self.filename, request, limits)
+            return read_file(self.file or self.body, self.filename, request, limits, lazy)
         if isinstance(request.data, list):
             return read_rows(request.data, request, limits)
         if request.data is None and not type(request).model_fields["data"].is_required():

@@ -55,7 +55,7 @@ def _may_name_a_source(submission: Submission) -> bool:
 def _fit_table(
     family: Family, submission: Submission, request: FitRequest, limits: Limits, progress: Progress
 ) -> Fitted:
-    return family.fit(submission.table(request, limits), request, progress.part(_READING, 1, "fitting"))
+    return family.fit(submission.table(request, limits, lazy=True), request, progress.part(_READING, 1, "fitting"))
 
 
 def _fit_source(family: Family, request: SourceRequest, settings: Settings, progress: Progress) -> Fitted:
