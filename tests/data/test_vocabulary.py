@@ -3,7 +3,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from recserve.data.vocabulary import Vocabulary
+from recserve.data.vocabulary import Vocabulary, factorize
+from recserve.kernels.pool import CACHED_ROWS
 
 POOLS = {
     "words": ["é", "猫", "", "a b", "a"],
@@ -23,6 +24,15 @@ def test_encoding_agrees_with_pandas(pool, rows):
     assert codes.tolist() == expected_codes.tolist()
     assert (codes.dtype, codes.flags.writeable) == (np.int32, True)
     assert ids.find([*map(str, values), "unknown"]).tolist() == [*expected_codes, -1]
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt32])
+def test_small_integers_are_numbered_across_blocks(dtype):
+    values = np.random.default_rng(0).integers(CACHED_ROWS, size=3 * CACHED_ROWS + 5)
+    expected_codes, expected = pd.factorize(values)
+    distinct, codes = factorize(pl.Series(values).cast(dtype))
+    assert (distinct.dtype, distinct.to_list()) == (dtype, expected.tolist())
+    assert np.array_equal(codes, expected_codes)
 
 
 @pytest.mark.parametrize("other", ["007", "+7", "7.0", " 7"])

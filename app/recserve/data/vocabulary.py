@@ -4,9 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, repeat
+from typing import cast
 
 import numpy as np
 import polars as pl
+
+from recserve.kernels.pool import CACHED_ROWS
 
 # Below this many ids, a Python loop is quicker than starting a Polars query.
 _FEW = 2000
@@ -129,18 +132,39 @@ def factorize(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The distinct values in order of first appearance, and each row's int32 index among them (-1 for null)."""
     if column.dtype == pl.String:
         return _factorize_text(column) if len(column) >= _FEW else _factorize_few(column)
+    if _are_dense(column):
+        return _factorize_dense(column)
     distinct = column.drop_nulls().unique(maintain_order=True)
     if distinct.is_empty():
         return distinct, np.full(len(column), -1, np.int32)
     numbers = np.arange(len(distinct), dtype=np.int32)
-    if column.dtype.is_integer() and not column.has_nulls():
-        values = distinct.to_numpy()
-        if values.min() >= 0 and values.max() < 4 * len(column):
-            lookup = np.empty(int(values.max()) + 1, np.int32)
-            lookup[values] = numbers
-            return distinct, lookup[column.to_numpy()]
     codes = column.replace_strict(distinct, numbers, default=-1, return_dtype=pl.Int32)
     return distinct, codes.to_numpy(writable=True)
+
+
+def _are_dense(column: pl.Series) -> bool:
+    """Whether the cells are integers small enough to index a table."""
+    if not column.dtype.is_integer() or column.has_nulls() or column.is_empty():
+        return False
+    return cast(int, column.min()) >= 0 and cast(int, column.max()) < 4 * len(column)
+
+
+def _factorize_dense(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """Block by block, so that the column is never copied, and only values not seen before are hashed."""
+    # Each value's index plus 1, or 0 while it has none.
+    lookup = np.zeros(cast(int, column.max()) + 1, np.int32)
+    codes, found, count = np.empty(len(column), np.int32), [], 0
+    for start in range(0, len(column), CACHED_ROWS):
+        values = column.slice(start, CACHED_ROWS).cast(pl.Int64).to_numpy()
+        known = lookup.take(values)
+        if len(unseen := np.flatnonzero(known == 0)):
+            values = values[unseen]
+            found.append(fresh := pl.Series(values).unique(maintain_order=True))
+            lookup[fresh.to_numpy()] = count + 1 + np.arange(len(fresh))
+            count += len(fresh)
+            known[unseen] = lookup.take(values)
+        np.subtract(known, 1, out=codes[start : start + CACHED_ROWS])
+    return pl.concat(found, rechunk=True).cast(column.dtype), codes
 
 
 def _factorize_few(column: pl.Series) -> tuple[pl.Series, np.ndarray]:

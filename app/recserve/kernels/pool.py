@@ -6,12 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 import scipy.linalg  # noqa: F401  numba calls SciPy's BLAS, which must be loaded before it can be limited.
 from threadpoolctl import threadpool_limits
 
 from recserve.kernels.progress import SILENT, Progress
 
 Result = TypeVar("Result")
+
+CACHED_ROWS = 1 << 16
+"""A few arrays this long fit in a core's cache."""
 
 _threads: int
 _helpers: ThreadPoolExecutor
@@ -56,6 +60,16 @@ def map_blocks(work: Callable[[int, int], Result], rows: int, block: int, progre
     if failures:
         raise failures[0]
     return results
+
+
+def fill_blocks(out: np.ndarray, work: Callable[[slice], np.ndarray]) -> np.ndarray:
+    """`out[rows] = work(rows)` for each block of rows, so that the temporaries of `work` stay small."""
+
+    def fill(start: int, stop: int) -> None:
+        out[start:stop] = work(slice(start, stop))
+
+    map_blocks(fill, len(out), CACHED_ROWS)
+    return out
 
 
 use_threads()
