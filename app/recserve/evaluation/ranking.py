@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.evaluation.pairs import entry_rows
+from recserve.kernels.pool import CACHED_ROWS, map_blocks
 
 
 def hits(lists: np.ndarray, relevant: csr_array) -> np.ndarray:
@@ -32,7 +33,13 @@ def recall(lists: np.ndarray, relevant: csr_array) -> np.ndarray:
 
 def popularity(matrix: csr_array) -> np.ndarray:
     """How many users have a positive entry for each item."""
-    return np.bincount(matrix.indices[matrix.data > 0], minlength=matrix.shape[1])
+    items = matrix.shape[1]
+
+    def count(start: int, stop: int) -> np.ndarray:
+        return np.bincount(matrix.indices[start:stop][matrix.data[start:stop] > 0], minlength=items)
+
+    # In blocks, since counting widens the indices. Each outweighs the counts that it returns.
+    return sum(map_blocks(count, matrix.nnz, max(CACHED_ROWS, 8 * items)), np.zeros(items, np.int64))
 
 
 def popular_lists(counts: np.ndarray, seen: csr_array, n: int) -> np.ndarray:

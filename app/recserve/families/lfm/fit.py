@@ -30,13 +30,14 @@ def fit(table: Table | None, request: LfmFit, progress: Progress = SILENT) -> Fi
     if asked.ranking is not None:
         require_interest(weighed, training.columns)
         notes += weighed.ranking_notes
+    else:
+        weighed = weighed.without_strengths()
 
     progress = progress.part(preparing, 1)
     share = {"rating": 1.0, "both": 0.5, "ranking": 0.0}[asked.task]
     rated = factors = ranked = None
     if asked.rating is not None:
-        (pairs,) = training.pairs
-        rated = rating.fit(_ratings(pairs), asked.rating, progress.part(0, share, "fitting ratings"))
+        rated = rating.fit(_ratings(*training.pairs), asked.rating, progress.part(0, share, "fitting ratings"))
     # The crew may now let go of them.
     training = replace(training, pairs=[])
     if asked.ranking is not None:
@@ -47,7 +48,7 @@ def fit(table: Table | None, request: LfmFit, progress: Progress = SILENT) -> Fi
         training.users,
         training.items,
         training.columns,
-        weighed.histories(factors is not None, progress.part(1, 1, "collecting the model")),
+        weighed.histories(progress.part(1, 1, "collecting the model")),
         (weighed.popularity / len(training.users)).astype(np.float32),
         damping,
         damping.typical_weight if "weight" in training.columns else None if training.has_ratings else 1.0,

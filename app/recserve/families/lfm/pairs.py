@@ -69,8 +69,7 @@ def merge_pairs(
 
 def _rows_by_pair(user: np.ndarray, item: np.ndarray, shape: tuple[int, int]) -> csr_array:
     """Row numbers as entries, repeats kept in their order. Each change of format is a stable counting sort."""
-    each_row = np.arange(len(user) + 1, dtype=np.int32)
-    by_item = csr_array((user, item, each_row), shape=(len(user), shape[1])).tocsc()
+    by_item = csr_array((user, item, np.arange(len(user) + 1, dtype=np.int32)), shape=(len(user), shape[1])).tocsc()
     return csc_array((by_item.indices, by_item.data, by_item.indptr), shape=shape).tocsr()
 
 

@@ -70,7 +70,7 @@ def _without_guests(read: Interactions) -> Read:
 
 def _check_ratings(table: Table, read: Interactions) -> None:
     assert read.rating is not None
-    if len(rows := np.flatnonzero(abs(read.rating) > LARGEST_RATING)):
+    if len(rows := np.flatnonzero((read.rating > LARGEST_RATING) | (read.rating < -LARGEST_RATING))):
         raise Invalid(
             f"The rating {read.rating[rows[0]]:g} in {table.where(int(rows[0]))} of column "
             f"{quoted(read.columns['rating'])} is too large. Ratings must lie within ±{LARGEST_RATING:g}."

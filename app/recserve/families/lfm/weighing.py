@@ -1,6 +1,6 @@
 """From merged pairs to strengths, with one damping for all partitions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from recserve.families.lfm.model import Histories
 from recserve.families.lfm.pairs import Damping, Pairs
 from recserve.families.lfm.strengths import Strengths
 from recserve.kernels.crew import Held
+from recserve.kernels.pool import fill_blocks
 from recserve.kernels.progress import Progress
 
 # The typical weight and the scale of the ratings are taken from at most this many pairs, evenly spaced.
@@ -34,9 +35,14 @@ class Weighed:
     merging_notes: list[str]
     ranking_notes: list[str]
 
-    def histories(self, with_strengths: bool, progress: Progress) -> Histories:
+    def without_strengths(self) -> "Weighed":
+        """The same pairs, each of strength 1, which takes no memory."""
+        parts = self.strengths.crew.keep(_all_one, zip(self.strengths.parts))
+        return replace(self, strengths=replace(self.strengths, parts=parts), all_one=True)
+
+    def histories(self, progress: Progress) -> Histories:
         """Brought here part by part, so that no worker holds them all."""
-        matrix, with_strengths = self.strengths, with_strengths and not self.all_one
+        matrix, with_strengths = self.strengths, not self.all_one
         offsets = np.append(0, np.cumsum(matrix.lengths)).astype(np.int32)
         parts = matrix.ask(_entries, with_strengths, progress=progress)
         if len(matrix.parts) == 1:
@@ -114,18 +120,24 @@ def _count(pairs: Pairs) -> _Counts:
     return _Counts(len(pairs.item), pairs.repeated, pairs.weight is not None, weightless)
 
 
-def _weights(pairs: Pairs, weighted: bool) -> np.ndarray | None:
-    """Where only other parts have repeats, each pair of this one weighs 1."""
-    return np.ones(len(pairs.item)) if weighted and pairs.weight is None else pairs.weight
-
-
-def _some_values(pairs: Pairs, weighted: bool, some: slice) -> list[np.ndarray | None]:
-    return [None if cells is None else cells[some] for cells in (_weights(pairs, weighted), pairs.rating)]
+def _some_values(pairs: Pairs, weighted: bool, some: slice) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Weights and ratings. Where only other parts have repeats, each pair of this one weighs 1."""
+    weights, ratings = (None if cells is None else cells[some] for cells in (pairs.weight, pairs.rating))
+    return np.ones(len(pairs.item[some])) if weighted and weights is None else weights, ratings
 
 
 def _strengths(pairs: Pairs, weighted: bool, damping: Damping, scale: tuple[float, float] | None) -> csr_array:
-    ratings = pairs.rating if pairs.rating is None or scale is None else pairs.rating.clip(*scale)
-    return pairs.matrix(damping.strengths(len(pairs.item), _weights(pairs, weighted), ratings))
+    def work(some: slice) -> np.ndarray:
+        weights, ratings = _some_values(pairs, weighted, some)
+        ratings = ratings if ratings is None or scale is None else ratings.clip(*scale)
+        return damping.strengths(some.stop - some.start, weights, ratings)
+
+    return pairs.matrix(fill_blocks(np.empty(len(pairs.item), np.float32), work))
+
+
+def _all_one(strengths: csr_array) -> csr_array:
+    ones = np.broadcast_to(np.float32(1), strengths.nnz)
+    return csr_array((ones, strengths.indices, strengths.indptr), shape=strengths.shape)
 
 
 def _summary(strengths: csr_array) -> tuple[np.ndarray, int]:
