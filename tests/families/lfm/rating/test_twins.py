@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from recserve.families.lfm.rating import Options, fit
+from recserve.families.lfm.rating import Options, Ratings, fit
 from recserve.families.lfm.rating.descent import Sgd
 from recserve.families.lfm.rating.gibbs import Chain
 from recserve.families.lfm.rating.inputs import Scale
 from recserve.families.lfm.rating.sides import group_both_ways
+from recserve.families.lfm.rating.validation import BASELINE_DAMPING, damped_means
 from recserve.kernels.progress import SILENT
 from tests.families.lfm.rating.samples import TEXTBOOK, generate, ratings_of
 
@@ -97,7 +99,8 @@ def test_als_ends_where_each_side_solves_its_ridge_regression():
 @pytest.fixture
 def chain():
     ratings = ratings_of(TEXTBOOK)
-    chain = Chain(group_both_ways(ratings, np.float32(ratings.rating - 3)), 2, True, np.random.default_rng(0))
+    groups = group_both_ways(replace(ratings, rating=np.float32(ratings.rating - 3)))
+    chain = Chain(groups, 2, True, np.random.default_rng(0))
     for _ in range(5):
         chain.sweep(SILENT)
     return chain
@@ -135,3 +138,32 @@ def test_hints_and_centre_are_drawn_from_their_exact_posterior(chain):
     design = np.column_stack([np.ones(7), rated / np.sqrt(np.maximum(rated.sum(axis=1, keepdims=True), 1))])
     assert_drawn_from(draws, 2 * design.T @ design + np.diag([1] + [3] * 6), 2 * design.T @ users.vectors[:, 1])
     np.testing.assert_allclose(users.expected[:, 1], design @ draws[-1], atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def many():
+    """Enough ratings for several blocks, in no order."""
+    random = np.random.default_rng(0)
+    user, item = np.divmod(random.choice(2000 * 300, 150_000, replace=False).astype(np.int32), 300)
+    return Ratings(user, item, random.integers(1, 4, len(user)) + user % 2 + item % 3 / 2, 2000, 300)
+
+
+def test_the_baseline_is_the_damped_means_of_items_and_then_users(many):
+    left, expected = pd.Series(many.rating - many.rating.mean()), many.rating.mean()
+    for key in many.item, many.user:
+        offsets = left.groupby(key).transform("sum") / (left.groupby(key).transform("size") + BASELINE_DAMPING)
+        left, expected = left - offsets, expected + offsets
+    np.testing.assert_allclose(damped_means(many, many), expected)
+
+
+@pytest.mark.parametrize("by_user", [False, True])
+def test_a_chain_expects_the_sum_of_the_hints_of_the_ratings_it_loads(many, by_user):
+    ratings = replace(many, rating=np.float32(many.rating))[np.argsort(many.user) if by_user else slice(None)]
+    chain = Chain(group_both_ways(ratings[:1000]), 2, True, np.random.default_rng(0))
+    chain.sweep(SILENT)
+    chain.load(lambda: group_both_ways(ratings))
+    rated = np.zeros((many.users + 1, many.items + 1))
+    rated[many.user, many.item] = 1
+    for side, own in (chain.users, rated), (chain.items, rated.T):
+        shares = np.maximum(own.sum(axis=1, keepdims=True), 1) ** -0.5
+        np.testing.assert_allclose(side.expected, side.centre + shares * (own @ side.hints), atol=1e-4)

@@ -10,7 +10,7 @@ from recserve.families.lfm.rating.inputs import Options, Ratings, Scale
 from recserve.families.lfm.rating.kernels import predict_pairs
 from recserve.families.lfm.rating.model import Hints, ItemSide, Prior, RatingModel, Spread, information
 from recserve.families.lfm.rating.sides import group_both_ways
-from recserve.families.lfm.rating.validation import Solved, learning_curve, split, validate
+from recserve.families.lfm.rating.validation import Solved, learning_curve, plain_guesses, split, validate
 from recserve.kernels.progress import Progress
 
 COVERAGE = 0.9
@@ -163,12 +163,18 @@ def solve(ratings: Ratings, options: Options, progress: Progress) -> Solved:
     settling = sweeps // 3
     train, held = _hold_out(ratings, options.seed) if settling else (ratings, [])
     progress.advance(0)
-    chain = Chain(group_both_ways(train, scale.standardize(train.rating)), factors, biases, rng)
+    baselines = plain_guesses(train, held[0]) if held else []
     watched = {
         name: rows[np.arange(0, len(rows), 1 + len(rows) // CURVE_RATINGS)]
         for name, rows in zip(("training", "validation"), (train, *held), strict=False)
     }
     curves: dict[str, dict[int, float]] = {name: {} for name in watched}
+    # `train` is a copy of nearly all ratings, so each of its arrays goes as soon as it has been used.
+    train = scale.standardized(train)
+    groups = group_both_ways(train)
+    del train
+    chain = Chain(groups, factors, biases, rng)
+    del groups
 
     def run(start: int, first_kept: int, stop: int, stage: str) -> Average:
         average = Average(chain, scale)
@@ -185,10 +191,10 @@ def solve(ratings: Ratings, options: Options, progress: Progress) -> Solved:
     if held:
         model = average.model()
         calibration = Calibration(model, held)
-        metrics = validate(model.predict(held[0].user, held[0].item), train, held[0], tuned=False)
-        del watched["validation"], model, average, train
+        metrics = validate(model.predict(held[0].user, held[0].item), baselines, held[0], tuned=False)
+        del watched["validation"], model, average
         progress.advance(settling / sweeps)
-        chain.load(group_both_ways(ratings, scale.standardize(ratings.rating)))
+        chain.load(lambda: group_both_ways(scale.standardized(ratings)))
     model = run(settling, settling, sweeps, "sampling").model()
     if held:
         model = calibration.apply(model)

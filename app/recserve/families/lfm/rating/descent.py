@@ -97,7 +97,9 @@ class Sgd(Descent):
             ((np.cumsum(counts) - counts) * stripes // total).astype(np.int32)
             for counts in (self.user_counts, self.item_counts)
         )
-        self.starts, order = kernels.group(user_stripe[self.user] * stripes + item_stripe[self.item], stripes**2)
+        cells = user_stripe[self.user] * stripes + item_stripe[self.item]
+        self.starts = kernels.group_starts(cells, stripes**2)
+        order = kernels.grouped(np.arange(total, dtype=np.int32), cells, self.starts)
         for cell in np.split(order, self.starts[1:-1]):
             rng.shuffle(cell)
         self.user, self.item, self.target = self.user[order], self.item[order], self.target[order]
@@ -155,7 +157,7 @@ class Als(Descent):
         self.penalties[0] = min(self.penalties[0], MOST_BIAS_PENALTY)
         self.first = int(not params["biases"])
         self.sides = []
-        for groups in group_both_ways(ratings, scale.standardize(ratings.rating)):
+        for groups in group_both_ways(scale.standardized(ratings)):
             vectors = random_vectors(rng, len(groups.counts), params["factors"], START_DEVIATION)
             weights = np.ones(len(vectors), np.float32)
             self.sides.append(Side(groups, vectors, np.zeros_like(vectors), self.penalties, weights, self.first))

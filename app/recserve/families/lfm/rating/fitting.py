@@ -61,7 +61,8 @@ def without_strays(rating: np.ndarray) -> tuple[np.ndarray, list[str]]:
 
     A NaN stays as it is.
     """
-    known = rating[~np.isnan(rating)]
+    missing = np.isnan(rating)
+    known = rating[~missing] if missing.any() else rating
     sample = known[:: 1 + len(known) // STRAY_SAMPLE]
     if len(sample) < FEWEST_TO_JUDGE:
         return rating, []
@@ -104,7 +105,7 @@ def _summary(params: dict[str, Any], metrics: dict[str, Any]) -> str:
 
 
 def warm() -> None:
-    user, item = np.array([0, 0, 1], np.int32), np.array([0, 1, 1], np.int32)
+    user, item = np.array([0, 0, 1], np.int32), np.array([1, 0, 1], np.int32)
     for solver in "bayes", "sgd":
         model = fit(Ratings(user, item, np.array([1.0, 2.0, 3.0]), 2, 2), Options(solver, factors=2, max_iter=1)).model
     model.predict(user, item)

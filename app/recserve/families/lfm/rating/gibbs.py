@@ -7,6 +7,7 @@ and the same for items, with a hint for each user who rated them. Weights, hints
 sampled too.
 """
 
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
@@ -62,9 +63,15 @@ class SampledSide(Side):
         self.share = (np.maximum(groups.counts, 1) ** -0.5).astype(np.float32)
         self.streams = self.rng.spawn(len(groups.edges) - 1)
         if self.hints.any():
-            ones = np.ones(len(groups.other), np.float32)
-            rated = csr_array((ones, groups.other, groups.starts), shape=(len(self.vectors), len(self.hints)))
-            self.expected = self.centre + self.share[:, None] * (rated @ self.hints)
+            sums = np.concatenate([self._sum_hints(start, stop) for start, stop in pairwise(groups.edges)])
+            self.expected = self.centre + self.share[:, None] * sums
+
+    def _sum_hints(self, start: int, stop: int) -> np.ndarray:
+        """For each of these rows, the sum of the hints of those that it has a rating with."""
+        starts = self.groups.starts[start : stop + 1]
+        others = self.groups.other[starts[0] : starts[-1]]
+        entries = np.ones(len(others), np.float32), others, starts - starts[0]
+        return csr_array(entries, shape=(stop - start, len(self.hints))) @ self.hints
 
     def draw_vectors(self, other: Side, progress: Progress) -> np.ndarray:
         return self.update(other, progress, lambda block, rows: self._noise(self.streams[block], rows), RELAXATION)
@@ -124,9 +131,11 @@ class Chain:
         self.users = SampledSide(by_user, len(by_item.counts), factors, biases, USER_FREEDOM, user_rng)
         self.items = SampledSide(by_item, len(by_user.counts), factors, biases, ITEM_FREEDOM, item_rng)
 
-    def load(self, groups: list[Groups]) -> None:
-        self.users.load(groups[0])
-        self.items.load(groups[1])
+    def load(self, regroup: Callable[[], list[Groups]]) -> None:
+        """Carry on with other ratings, which are grouped only once the present ones are freed."""
+        del self.users.groups, self.items.groups
+        for side, groups in zip((self.users, self.items), regroup(), strict=True):
+            side.load(groups)
 
     def sweep(self, progress: Progress) -> None:
         users, items = self.users, self.items

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recserve.kernels.pool import fill_blocks
 from recserve.schemas.lfm import LARGEST_RATING
 
 
@@ -63,6 +64,10 @@ class Scale:
     def standardize(self, rating: np.ndarray) -> np.ndarray:
         inside = rating.clip(-LARGEST_RATING, LARGEST_RATING) if self.lowest is None else self.clip(rating)
         return ((inside - self.mean) / self.unit).astype(np.float32)
+
+    def standardized(self, ratings: Ratings) -> Ratings:
+        standard = fill_blocks(np.empty(len(ratings), np.float32), lambda rows: self.standardize(ratings.rating[rows]))
+        return replace(ratings, rating=standard, time=None)
 
     def restore(self, standard: np.ndarray) -> np.ndarray:
         return self.mean + self.unit * standard.astype(np.float64)

@@ -9,18 +9,24 @@ ONE = np.float32(1)
 
 
 @exact_kernel
-def group(key: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """A stable counting sort: where each group starts, and the positions in `key` in sorted order."""
+def group_starts(key: np.ndarray, groups: int) -> np.ndarray:
+    """Where each group starts once sorted by `key`, and where the last ends."""
     starts = np.zeros(groups + 1, np.int64)
     for value in key:
         starts[value + 1] += 1
     for at in range(groups):
         starts[at + 1] += starts[at]
-    free, order = starts.copy(), np.empty(len(key), np.int32)
+    return starts
+
+
+@exact_kernel
+def grouped(values: np.ndarray, key: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The values in order of `key`, by a stable counting sort."""
+    free, ordered = starts.copy(), np.empty_like(values)
     for at in range(len(key)):
-        order[free[key[at]]] = at
+        ordered[free[key[at]]] = values[at]
         free[key[at]] += 1
-    return starts, order
+    return ordered
 
 
 @kernel

@@ -28,18 +28,21 @@ class Groups:
 
     @classmethod
     def of(cls, key: np.ndarray, rows: int, other: np.ndarray, target: np.ndarray) -> "Groups":
-        starts, order = kernels.group(key, rows)
+        starts = kernels.group_starts(key, rows)
+        # Merged pairs come in order of user, and then need no copy.
+        if (key[1:] < key[:-1]).any():
+            other, target = kernels.grouped(other, key, starts), kernels.grouped(target, key, starts)
         work = starts + ROW_WORK * np.arange(rows + 1)
         # A power of two shares out evenly among the usual numbers of cores.
         blocks = 1 << int(work[-1] // BLOCK_WORK).bit_length()
         edges = np.unique(np.searchsorted(work, np.linspace(0, work[-1], blocks + 1)))
-        return cls(starts, other[order], target[order], np.diff(starts), edges)
+        return cls(starts, other, target, np.diff(starts), edges)
 
 
-def group_both_ways(ratings: Ratings, target: np.ndarray) -> list[Groups]:
-    """By user and by item, each with an empty last row for the unknown one."""
+def group_both_ways(ratings: Ratings) -> list[Groups]:
+    """Standardized ratings by user and by item, each with an empty last row for the unknown one."""
     ways = (ratings.user, ratings.users + 1, ratings.item), (ratings.item, ratings.items + 1, ratings.user)
-    return on_both_sides(lambda way: Groups.of(*ways[way], target), len(ratings))
+    return on_both_sides(lambda way: Groups.of(*ways[way], ratings.rating), len(ratings))
 
 
 def on_both_sides(work: Callable[[int], Result], ratings: int) -> list[Result]:

@@ -11,7 +11,7 @@ from recserve.evaluation.search import Params, Trial, search
 from recserve.families.lfm.rating.descent import Als, Descent, Sgd
 from recserve.families.lfm.rating.inputs import Options, Ratings, Scale
 from recserve.families.lfm.rating.kernels import predict_pairs
-from recserve.families.lfm.rating.validation import Solved, learning_curve, split, validate
+from recserve.families.lfm.rating.validation import Solved, learning_curve, plain_guesses, split, validate
 from recserve.kernels.progress import Progress
 
 FACTORS = (2, 4, 8, 16, 32, 64, 128)
@@ -121,7 +121,7 @@ def _choose(
     best, _ = search(candidates, start, attempt, progress, budget, cost, margin, spread=True)
     params, predicted, curve = best.state
     tuned = bool(candidates) or options.max_iter is None
-    return params, validate(predicted, train, held, tuned), curve
+    return params, validate(predicted, plain_guesses(train, held), held, tuned), curve
 
 
 def is_fully_given(options: Options) -> bool:

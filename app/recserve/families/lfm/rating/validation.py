@@ -10,6 +10,7 @@ from recserve.evaluation.rows import clearly_better, rmse
 from recserve.families.lfm.rating.inputs import Ratings
 from recserve.families.lfm.rating.model import RatingModel
 from recserve.families.panels import Lines
+from recserve.kernels.pool import CACHED_ROWS
 
 FEWEST_HELD_OUT = 20
 MOST_HELD_OUT = 30_000
@@ -34,18 +35,24 @@ def split(ratings: Ratings, seed: int, share: float = 0.1) -> tuple[Ratings, Rat
 
 def damped_means(train: Ratings, held: Ratings) -> np.ndarray:
     """The plain baseline: the mean, plus each item's and then each user's damped mean difference from it."""
-    left = train.rating - train.rating.mean()
-    predicted = np.full(len(held), train.rating.mean())
-    for key, rows, asked in (train.item, train.items, held.item), (train.user, train.users, held.user):
-        offsets = np.bincount(key, left, rows) / (np.bincount(key, minlength=rows) + BASELINE_DAMPING)
-        left -= offsets[key]
-        predicted += offsets[asked]
-    return np.clip(predicted, train.rating.min(), train.rating.max())
+    mean, of_item, of_user = train.rating.mean(), np.zeros(train.items), np.zeros(train.users)
+    for key, offsets in (train.item, of_item), (train.user, of_user):
+        sums, counts = np.zeros_like(offsets), np.zeros_like(offsets)
+        for start in range(0, len(train), CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
+            np.add.at(sums, key[rows], train.rating[rows] - mean - of_item.take(train.item[rows]))
+            np.add.at(counts, key[rows], 1.0)
+        offsets[:] = sums / (counts + BASELINE_DAMPING)
+    return np.clip(mean + of_item[held.item] + of_user[held.user], train.rating.min(), train.rating.max())
 
 
-def validate(predicted: np.ndarray, train: Ratings, held: Ratings, tuned: bool) -> dict[str, Any]:
-    """The card's metrics for a model that made these predictions of `held`."""
-    baselines = damped_means(train, held), np.full(len(held), train.rating.mean())
+def plain_guesses(train: Ratings, held: Ratings) -> list[np.ndarray]:
+    """What the baselines predict for `held`: the damped means, and the mean."""
+    return [damped_means(train, held), np.full(len(held), train.rating.mean())]
+
+
+def validate(predicted: np.ndarray, baselines: list[np.ndarray], held: Ratings, tuned: bool) -> dict[str, Any]:
+    """The card's metrics for a model that made these predictions of `held`, beside the `plain_guesses`."""
     loss, *baseline_losses = ((guess - held.rating) ** 2 for guess in (predicted, *baselines))
     return {
         "rmse": rmse(predicted, held.rating),
