@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
+from recserve.kernels.jit import exact_kernel
 from recserve.kernels.pool import CACHED_ROWS
 
 # Below this many ids, a Python loop is quicker than starting a Polars query.
@@ -150,21 +151,28 @@ def _are_dense(column: pl.Series) -> bool:
 
 
 def _factorize_dense(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """Block by block, so that the column is never copied, and only values not seen before are hashed."""
-    # Each value's index plus 1, or 0 while it has none.
-    lookup = np.zeros(cast(int, column.max()) + 1, np.int32)
-    codes, found, count = np.empty(len(column), np.int32), [], 0
+    """Block by block, so that the column is never copied whole."""
+    seen = np.zeros(cast(int, column.max()) + 1, np.int32)
+    distinct, codes, count = np.empty(min(len(seen), len(column)), np.int64), np.empty(len(column), np.int32), 0
     for start in range(0, len(column), CACHED_ROWS):
-        values = column.slice(start, CACHED_ROWS).cast(pl.Int64).to_numpy()
-        known = lookup.take(values)
-        if len(unseen := np.flatnonzero(known == 0)):
-            values = values[unseen]
-            found.append(fresh := pl.Series(values).unique(maintain_order=True))
-            lookup[fresh.to_numpy()] = count + 1 + np.arange(len(fresh))
-            count += len(fresh)
-            known[unseen] = lookup.take(values)
-        np.subtract(known, 1, out=codes[start : start + CACHED_ROWS])
-    return pl.concat(found, rechunk=True).cast(column.dtype), codes
+        values = column.slice(start, CACHED_ROWS).cast(pl.Int64).to_numpy(writable=True)
+        count = _number(values, codes[start:], seen, distinct, count)
+    return pl.Series(distinct[:count].copy()).cast(column.dtype), codes
+
+
+@exact_kernel
+def _number(values: np.ndarray, codes: np.ndarray, seen: np.ndarray, distinct: np.ndarray, count: int) -> int:
+    """Write each value's code, add new values to the `count` that `distinct` has, and return its new count.
+
+    `seen[value]` is the code plus 1, or 0 while there is none.
+    """
+    for at, value in enumerate(values):
+        if not seen[value]:
+            distinct[count] = value
+            count += 1
+            seen[value] = count
+        codes[at] = seen[value] - 1
+    return count
 
 
 def _factorize_few(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
@@ -190,3 +198,7 @@ def plain_integers(text: pl.Expr) -> pl.Expr:
     # Signs, spaces and zeros all sort before "1".
     is_plain = (text >= "1") | (text == "0")
     return pl.when(is_plain).then(text.cast(pl.Int64, strict=False).fill_null(-1)).when(text.is_not_null()).then(-1)
+
+
+def warm() -> None:
+    factorize(pl.Series([0]))

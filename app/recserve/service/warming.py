@@ -2,6 +2,7 @@
 
 from filelock import FileLock
 
+from recserve.data import vocabulary
 from recserve.kernels.jit import CACHE_ROOT
 from recserve.service.families import FAMILIES
 
@@ -10,5 +11,6 @@ def warm_kernels() -> None:
     # numba's cache is not safe when two processes add to it at once, and the second would only repeat the work.
     CACHE_ROOT.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE_ROOT / "warming.lock"):
+        vocabulary.warm()
         for family in FAMILIES.values():
             family.warm()
