@@ -58,6 +58,15 @@ def test_cells_are_the_same(saved, held):
     assert_array_equal(table.times("time"), 1_700_000_000 + np.arange(ROWS))
 
 
+def test_ids_are_the_same_even_with_a_late_gap(saved):
+    long = 2**60 + ROW % 900
+    file = saved(pl.DataFrame({"long": long, "gap": long.set(ROW == ROWS - 1, None), "short": ROW % 7}))
+    for name in "long", "gap", "short":
+        (ids, codes), (all_ids, all_codes) = (opened(file, lazy).encode(name, True) for lazy in (True, False))
+        assert list(ids) == list(all_ids)
+        assert_array_equal(codes, all_codes)
+
+
 def test_given_names_replace_those_of_the_file(saved):
     table = opened(saved(pl.DataFrame({"a": ROW, "b": -ROW})), names=["b", "a"])
     assert table.matrix(["a", "b"])[-1].tolist() == [1 - ROWS, ROWS - 1]

@@ -82,11 +82,23 @@ class _FileOfNumbers(LazyTable):
             _check_rows(len(cells), self.rows)
         return cells
 
+    def _keys(self, column: str) -> pl.Series:
+        """Integers are gathered outside Polars, whose allocator would keep the column's memory for a second or two."""
+        if self._head._cells(column).dtype != pl.Int64:
+            return super()._keys(column)
+        keys, first = np.empty(self.rows, np.int64), 0
+        for (cells,) in map(pl.DataFrame.get_columns, self._numeric_frames([column])):
+            if cells.has_nulls():
+                return super()._keys(column)
+            keys[first : first + len(cells)] = cells.to_numpy()
+            first += len(cells)
+        return pl.Series(keys)
+
     def _numeric_frames(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         scan = self._scan.select(pl.nth(self._positions[name]).alias(str(at)) for at, name in enumerate(columns))
         scan, rows = scan.with_columns(pl.exclude(WIDEN_EXACTLY).cast(pl.Float64)), 0
         with _decoding(self._name):
-            for batch in scan.collect_batches(chunk_size=max(1, _BATCH_CELLS // len(columns))):
+            for batch in scan.collect_batches(chunk_size=_batch_rows(len(columns))):
                 if (rows := rows + batch.height) > self.rows:
                     break
                 yield batch
@@ -110,7 +122,7 @@ def _collect(scan: pl.LazyFrame, rows: int, limits: Limits) -> pl.DataFrame:
     if all(dtype.is_numeric() or dtype.is_temporal() for dtype in schema.dtypes()):
         return scan.collect(engine="in-memory")
     batches, size = [], 0
-    for batch in scan.collect_batches(chunk_size=min(1 << 16, max(256, _BATCH_CELLS // len(schema)))):
+    for batch in scan.collect_batches(chunk_size=_batch_rows(len(schema))):
         # Repeats of one string share their bytes for now, but not once they are tokenized or sent back.
         text = sum(column.cast(pl.String).str.len_bytes().cast(pl.Int64).sum() for column in batch.select(_TEXT))
         size += int(max(batch.estimated_size(), text))
@@ -118,6 +130,10 @@ def _collect(scan: pl.LazyFrame, rows: int, limits: Limits) -> pl.DataFrame:
         batches.append(batch)
     _check_rows(sum(map(len, batches)), rows)
     return pl.concat(batches)
+
+
+def _batch_rows(width: int) -> int:
+    return min(1 << 16, max(256, _BATCH_CELLS // width))
 
 
 def _check_rows(found: int, stated: int) -> None:
