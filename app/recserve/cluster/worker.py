@@ -1,6 +1,5 @@
 """What a Dask worker runs. Other releases call `perform` too, so its name and arguments must stay."""
 
-import time
 from functools import partial
 from pkgutil import resolve_name
 
@@ -8,9 +7,8 @@ from distributed import Reschedule, get_worker
 
 from recserve.cluster.orders import PROGRESS_TOPIC, Order, Parcel, release, unseal
 from recserve.errors import RecserveError, TooLarge, Unavailable
-from recserve.kernels.progress import Progress
+from recserve.kernels.progress import Progress, Throttled
 
-_REPORT_SECONDS = 0.1
 _MORE_MEMORY = "the `--memory-limit` of the Dask workers"
 
 
@@ -50,13 +48,14 @@ class _Reporter:
     def __init__(self) -> None:
         self._worker = get_worker()
         self._task = self._worker.state.tasks[self._worker.get_current_task()]
-        self._due, self._stage = 0.0, ""
+        self._publish = Throttled(self._log)
 
     def __call__(self, fraction: float, stage: str) -> None:
         # The scheduler gives up the tasks of a client that leaves, be it killed, but cannot stop a running thread.
         if self._task.state == "cancelled":
             # Unlike an error, this is right even if the task is wanted again by the time it has stopped.
             raise Reschedule
-        if stage != self._stage or time.monotonic() > self._due:
-            self._due, self._stage = time.monotonic() + _REPORT_SECONDS, stage
-            self._worker.log_event(PROGRESS_TOPIC, [self._task.key, float(fraction), stage])
+        self._publish(fraction, stage)
+
+    def _log(self, fraction: float, stage: str) -> None:
+        self._worker.log_event(PROGRESS_TOPIC, [self._task.key, float(fraction), stage])

@@ -1,5 +1,7 @@
 """How long work reports where it is, and learns that it should stop."""
 
+import threading
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -7,6 +9,8 @@ from typing import Any
 
 from recserve.errors import TooLarge
 from recserve.settings import Limits
+
+_REPORT_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,3 +56,17 @@ class Progress:
 
 
 SILENT = Progress()
+
+
+class Throttled:
+    """A `report` that passes on each new stage, and otherwise a few a second, one at a time."""
+
+    def __init__(self, report: Callable[[float, str], None]) -> None:
+        self._report, self._sending = report, threading.Lock()
+        self._due, self._stage = 0.0, ""
+
+    def __call__(self, fraction: float, stage: str) -> None:
+        if stage != self._stage or time.monotonic() > self._due:
+            with self._sending:
+                self._due, self._stage = time.monotonic() + _REPORT_SECONDS, stage
+                self._report(fraction, stage)

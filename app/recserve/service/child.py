@@ -17,7 +17,7 @@ import psutil
 
 from recserve.errors import Cancelled, RecserveError, TooLarge
 from recserve.kernels.pool import use_threads
-from recserve.kernels.progress import Progress
+from recserve.kernels.progress import Progress, Throttled
 from recserve.service.fitting import Task, run_fit
 from recserve.service.keepers import Card
 from recserve.service.memory import fit_memory
@@ -28,6 +28,8 @@ from recserve.store.disk import explain
 _TICK_SECONDS = 0.05
 _CANCEL_GRACE_SECONDS = 0.4
 _OBJECTS_PER_COLLECTION = 100_000
+# Each yield costs the fit the rest of its time slice, so more often would starve it on a busy machine.
+_YIELD_SECONDS = 0.0005
 
 
 class Child:
@@ -105,26 +107,27 @@ def _out_of_memory(limit: int) -> TooLarge:
 class _Reporter:
     """Sends progress to the server, a few times a second, and stops the work once it is cancelled."""
 
-    def __init__(self, pipe: Connection) -> None:
+    def __init__(self, pipe: Connection, yields: bool) -> None:
         self.cancelled = False
-        self._pipe, self._sending = pipe, threading.Lock()
-        self._due, self._stage = 0.0, ""
+        self._send = Throttled(lambda *progress: pipe.send(progress))
+        self._yields, self._thread = yields and hasattr(os, "sched_yield"), threading.local()
 
     def __call__(self, fraction: float, stage: str) -> None:
         if self.cancelled:
             raise Cancelled("The fit was cancelled.")
-        if stage != self._stage or time.monotonic() > self._due:
-            with self._sending:
-                self._due, self._stage = time.monotonic() + 2 * _TICK_SECONDS, stage
-                self._pipe.send((fraction, stage))
+        # However nice the fit is, Linux can leave a query that woke on its core waiting until the next timer tick.
+        if self._yields and time.monotonic() > getattr(self._thread, "due", 0):
+            os.sched_yield()
+            self._thread.due = time.monotonic() + _YIELD_SECONDS
+        self._send(fraction, stage)
 
 
-def _listen(pipe: Connection, tasks: SimpleQueue[tuple[Task, _Reporter]]) -> None:
-    reporter = _Reporter(pipe)
+def _listen(pipe: Connection, tasks: SimpleQueue[tuple[Task, _Reporter]], yields: bool) -> None:
+    reporter = _Reporter(pipe, yields)
     with suppress(EOFError, ConnectionError):
         while True:
             if task := pipe.recv():
-                reporter = _Reporter(pipe)
+                reporter = _Reporter(pipe, yields)
                 tasks.put((task, reporter))
             else:
                 reporter.cancelled = True
@@ -145,7 +148,7 @@ def _yield_to_the_server(niceness: int) -> None:
 def _serve(pipe: Connection, settings: Settings) -> None:
     _yield_to_the_server(settings.fit_niceness)
     tasks: SimpleQueue[tuple[Task, _Reporter]] = SimpleQueue()
-    threading.Thread(target=_listen, args=(pipe, tasks), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe, tasks, settings.fit_niceness > 0), daemon=True).start()
     use_threads(settings.threads)
     if settings.warm:
         warm_kernels()
