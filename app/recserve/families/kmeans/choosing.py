@@ -10,6 +10,7 @@ from recserve.families.kmeans.dense import Centroids, Points, SpreadPoints
 from recserve.families.kmeans.judging import judge
 from recserve.families.kmeans.lloyd import refine
 from recserve.families.kmeans.starts import quick_plus_plus, some_rows, stand_in
+from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 
 # A descent from k clusters takes about rows × (columns + _ROW_COST) × k² steps of work.
@@ -57,16 +58,16 @@ def _descend(
         scored = random.choice(len(points), _SCORED_ROWS, p=points.weights / points.weights.sum(), replace=False)
     silhouette = Silhouette(points.values[scored])
     partition = refine(points, quick_plus_plus(points, most, random, progress.part(0, 0.05)), progress.part(0.05, 0.1))
-    curve, centroids = Curve(np.arange(1, most + 1), np.empty(most), np.empty(most)), {}
+    centroids, inertia, labels = {}, np.empty(most), np.empty((most, len(scored)), np.int32)
     for k in range(most, 0, -1):
-        stretch = progress.part(1 - 0.9 * k / most, 1 - 0.9 * (k - 1) / most)
+        stretch = progress.part(0.9 - 0.8 * k / most, 0.9 - 0.8 * (k - 1) / most)
         if k < most:
             partition = refine(points, without_least_useful(partition, 1), stretch.part(0, 0.5))
         if (most - k) % _BREATHE_EVERY == 0:
             partition = breathe(partition, random, stretch.part(0.5, 1))
-        centroids[k] = partition.centroids
-        curve.inertia[k - 1], curve.silhouette[k - 1] = partition.inertia, silhouette(partition.labels[scored])
-    return curve, centroids
+        centroids[k], inertia[k - 1], labels[k - 1] = partition.centroids, partition.inertia, partition.labels[scored]
+    scores = map_blocks(lambda at, _: silhouette(labels[at]), most, 1, progress.part(0.9, 1))
+    return Curve(np.arange(1, most + 1), inertia, np.array(scores)), centroids
 
 
 def read_curve(curve: Curve) -> tuple[int, bool]:
