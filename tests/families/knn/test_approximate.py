@@ -55,6 +55,15 @@ def test_distances_are_exact_and_the_cards_recall_holds_for_new_rows(metric, wid
     assert nearest(result.model, queries[7:8])[0].tolist() == found[7:8].tolist()
 
 
+@pytest.mark.parametrize(("apart", "in_bytes"), [(1, True), (60, False)])
+def test_rows_are_rounded_to_bytes_only_where_that_tells_neighbours_apart(apart, in_bytes):
+    centres = apart * cloud(5, 40, 1)[np.arange(3200) % 5]
+    points, queries = np.split(centres + cloud(3200, 40), [3000])
+    model = fitted(points, metric="l2", scale="none").model
+    assert model.graph.frame.in_bytes == in_bytes
+    assert recall(nearest(model, queries)[0], cdist(queries, points)) > 0.93
+
+
 def test_a_higher_target_searches_further():
     points = cloud(3000, 64)
     low, high = (fitted(points, target_recall=target) for target in (0.5, 0.99))

@@ -19,6 +19,7 @@ from recserve.kernels.pool import map_blocks, thread_count
 
 # Far rows are drawn in to here, so that float16 holds them.
 _FARTHEST = 60_000.0
+BYTE_LEVELS = 127
 _BLOCK_CANDIDATES, _FEWEST_IN_BLOCK = 1 << 15, 4
 SEARCHING = {"expansion_search": 1, "enable_key_lookups": False}
 """usearch looks at the larger of `expansion_search` and the number of candidates asked for, so the latter decides."""
@@ -37,11 +38,19 @@ class Frame:
 
     middle: np.ndarray
     unit: float
+    in_bytes: bool = False
+    """Whether that is rounded to int8."""
 
-    def vectors(self, rows: np.ndarray, space: tuple) -> np.ndarray:
+    def framed(self, rows: np.ndarray, space: tuple) -> np.ndarray:
         placed = np.empty(rows.shape)
         place_all(rows, space, placed)
-        return ((placed - self.middle) / self.unit).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+        return (placed - self.middle) / self.unit
+
+    def vectors(self, rows: np.ndarray, space: tuple) -> np.ndarray:
+        framed = self.framed(rows, space)
+        if self.in_bytes:
+            return np.rint(framed).clip(-BYTE_LEVELS, BYTE_LEVELS).astype(np.int8)
+        return framed.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)

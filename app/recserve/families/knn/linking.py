@@ -1,12 +1,12 @@
 """Building the graphs of an approximate index, and measuring their recall on rows that are linked last."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from recserve.families.knn.dense import DenseIndex
-from recserve.families.knn.graph import SEARCHING, Finder, Frame, Graph, library
+from recserve.families.knn.graph import BYTE_LEVELS, SEARCHING, Finder, Frame, Graph, library
 from recserve.families.knn.index import mixed, plain_space
 from recserve.families.knn.measuring import METRICS, place_all
 from recserve.families.knn.space import Points, Space
@@ -14,11 +14,14 @@ from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 
 FEWEST_ROWS = 1000
-_LINKS, _LINKING_BREADTH = 16, 64
+_LINKS, _LINKING_BREADTH = 16, 128
 # More shards build faster on more cores, and each costs every query a search.
 _FEW_SHARDS, _SMALL_SHARD, _LARGE_SHARD = 4, 50_000, 1 << 21
 # With few columns, near rows differ in digits that float16 lacks.
 _NARROWEST_HALVED = 32
+# Bytes are quicker still. They span twice what nearly all rows reach, and serve if rounding moves nearly all rows
+# by only this share of the way to their k-th neighbour.
+_HEADROOM, _NEARLY_ALL, _ROUNDING_SHARE = 2, 0.995, 0.15
 _STEP_CELLS, _ROW_CELLS = 50_000, 64
 _FRAME_ROWS = 1000
 _MOST_HELD_OUT, _HELD_OUT_SHARE, _MOST_K = 1000, 10, 100
@@ -46,18 +49,23 @@ def link(
     progress.need(len(rows) * ((2 * size + 2) * rows.shape[1] + 24 * _LINKS), "the approximate index")
     order = np.random.default_rng(seed).permutation(len(rows))
     held, others = np.split(order, [min(_MOST_HELD_OUT, len(rows) // _HELD_OUT_SHARE)])
-    frame = _frame(rows[others[:_FRAME_ROWS]], space, metric)
-    shards = _Shards(Finder(rows, space, metric, frame), f"f{8 * size}")
-    shards.add(others, progress.part(0, 0.9, "linking rows"))
-
-    k, measuring = min(k, _MOST_K), progress.part(0.9, 0.99, "measuring recall")
+    k = min(k, _MOST_K)
     queries, least_k = rows[held].astype(np.float64), max(k, _LEAST_K)
     groups = np.ones(len(rows), np.int32)
     groups[held] = 0
-    exact = DenseIndex(rows, space, metric, groups).search(Points(queries), k, groups[held], measuring.part(0, 0.3))
+    finding = progress.part(0, 0.03, "finding true neighbours")
+    exact = DenseIndex(rows, space, metric, groups).search(Points(queries), k, groups[held], finding)
+    placing = METRICS[metric], space.centre, space.weights
+    frame = _frame(rows[others[:_FRAME_ROWS]], placing)
+    if rows.shape[1] >= _NARROWEST_HALVED:
+        frame = _in_bytes(frame, placing, queries, rows[exact.rows[:, -1]]) or frame
+    shards = _Shards(Finder(rows, space, metric, frame), "i8" if frame.in_bytes else f"f{8 * size}")
+    shards.add(others, progress.part(0.03, 0.92, "linking rows"))
+
+    measuring = progress.part(0.92, 0.99, "measuring recall")
     choosing, judging = zip(np.array_split(queries, 2), np.array_split(exact.distances, 2), strict=True)
     for at, candidates in enumerate(_CANDIDATES):
-        breadth, stretch = candidates / _LEAST_K, measuring.part(0.3, 0.9).part(at / (at + 3), (at + 1) / (at + 4))
+        breadth, stretch = candidates / _LEAST_K, measuring.part(0, 0.9).part(at / (at + 3), (at + 1) / (at + 4))
         shares = shards.recalls(*choosing, round(breadth * least_k), stretch)
         # Less a standard error, since stopping at the first success favours luck.
         if shares.mean() - shares.std() / len(shares) ** 0.5 >= target:
@@ -68,13 +76,26 @@ def link(
     return Graph(shards.saved(), frame, breadth, least_k), Recall(float(shares.mean()), k, len(shares))
 
 
-def _frame(sample: np.ndarray, space: Space, metric: str) -> Frame:
+def _frame(sample: np.ndarray, space: tuple) -> Frame:
     """A typical row lies one unit from the middle, whatever the outliers do."""
     placed = np.empty(sample.shape)
-    place_all(sample, (METRICS[metric], space.centre, space.weights), placed)
+    place_all(sample, space, placed)
     middle = np.median(placed, axis=0)
     reach = np.abs(placed - middle).max(axis=1)
     return Frame(middle, max(float(np.median(reach[reach > 0])), 1e-150) if reach.any() else 1.0)
+
+
+def _in_bytes(frame: Frame, space: tuple, rows: np.ndarray, neighbours: np.ndarray) -> Frame | None:
+    """The frame on a grid of bytes, if that is fine enough to tell these rows from their neighbours."""
+    with np.errstate(all="ignore"):
+        reach = np.quantile(np.abs(frame.framed(rows, space)).max(axis=1), _NEARLY_ALL)
+        if not 0 < (unit := float(frame.unit * reach * _HEADROOM / BYTE_LEVELS)) < np.inf:
+            return None
+        grid = replace(frame, unit=unit, in_bytes=True)
+        framed = grid.framed(rows, space)
+        moved = np.linalg.norm(framed - grid.vectors(rows, space), axis=1)
+        apart = np.linalg.norm(framed - grid.framed(neighbours, space), axis=1)
+    return grid if np.mean(moved < _ROUNDING_SHARE * apart) >= _NEARLY_ALL else None
 
 
 class _Shards:
