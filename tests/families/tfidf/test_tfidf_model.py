@@ -126,12 +126,10 @@ def test_pairs_are_not_terms_and_do_not_count_in_similarity(touching):
     assert_best(model.similar("0", 10), np.r_[0, unit[1:] @ unit[0]], 10)
 
 
-@pytest.mark.parametrize(("mentions", "others_found"), [(1, 1), (10, 0)])
-def test_a_chinese_name_that_the_dictionary_lacks_is_found_whole(mentions, others_found):
-    model = fit(["鑫，喵", *["今天下午我们参观了鑫喵总部和仓库"] * mentions, "天气很好"]).model
-    (hits,) = model.search(["鑫喵"], 20)
-    assert [hit["id"] for hit in hits] == [*map(str, range(1, mentions + 1)), *["0"] * others_found]
-    assert len(model.search(["喵"], 20)[0]) == mentions + 1
+def test_a_chinese_name_that_the_dictionary_lacks_is_found_whole_first_and_then_apart():
+    model = fit(["鑫，喵", "今天下午我们参观了鑫喵总部", *["明天的天气很好，我们去公园散步"] * 10]).model
+    assert [hit["id"] for hit in model.search(["鑫喵"], 20)[0]] == ["1", "0"]
+    assert [hit["id"] for hit in model.search(["鑫 喵"], 20)[0]] == ["0", "1"]
 
 
 @pytest.fixture(scope="module")

@@ -105,7 +105,7 @@ class Index:
         `term_of` has the term of each of their forms, or -1.
         """
         if self.pairs:
-            terms, starts = self.pairs.queries(words, term_of, self.offsets)
+            terms, starts = self.pairs.queries(words, term_of)
         else:
             terms, starts = term_of[words.form], words.starts
         shape = len(starts) - 1, min(n, self.weighting.documents)

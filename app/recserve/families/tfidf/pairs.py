@@ -12,9 +12,6 @@ from recserve.data.text.scanning import TOUCHING
 from recserve.data.text.tokenizer import Words
 from recserve.data.vocabulary import factorize
 
-# Two lone characters that touch in so many documents are taken for a word, and a query seeks only that word.
-_WORD_HOLDERS = 10
-
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
@@ -31,20 +28,13 @@ class Pairs:
         keys, ranks = np.unique(distinct.to_numpy(), return_inverse=True)
         return cls(terms, keys), (form, np.searchsorted(seconds, words.starts), (terms + ranks).astype(np.int32))
 
-    def queries(self, words: Words, term_of: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each word's term followed by the pair that it ends, or -1 for either, and where each text's terms start.
-
-        `offsets` are those of the index.
-        """
+    def queries(self, words: Words, term_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each word's term followed by the pair that it ends, or -1 for either, and where each text's terms start."""
         seconds, keys = _touching(words, term_of, self.terms)
         places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         known = self.keys[places] == keys
-        seconds, pairs = seconds[known], self.terms + places[known]
         terms = np.full((len(words.form), 2), -1, np.int32)
-        terms[:, 0], terms[seconds, 1] = term_of[words.form], pairs
-        lone = (np.fromiter(map(len, words.forms), np.int64, len(words.forms)) == 1)[words.form]
-        pieces = seconds[lone[seconds] & lone[seconds - 1] & (offsets[pairs + 1] - offsets[pairs] >= _WORD_HOLDERS)]
-        terms[pieces, 0] = terms[pieces - 1, 0] = -1
+        terms[:, 0], terms[seconds[known], 1] = term_of[words.form], self.terms + places[known]
         return terms.ravel(), 2 * words.starts
 
 
