@@ -64,6 +64,15 @@ def test_rows_are_rounded_to_bytes_only_where_that_tells_neighbours_apart(apart,
     assert recall(nearest(model, queries)[0], cdist(queries, points)) > 0.93
 
 
+@pytest.mark.parametrize("far_rows", [0, 12])
+def test_a_few_far_rows_or_queries_are_not_lost_to_rounding(far_rows):
+    points, queries = cloud(4000, 40), cloud(20, 40, 1) + 100
+    points[:far_rows] += 100
+    model = fitted(points, metric="l2", scale="none", k=3).model
+    assert model.graph.frame.in_bytes == (far_rows == 0)
+    assert recall(nearest(model, queries)[0], cdist(queries, points)) == 1
+
+
 def test_a_higher_target_searches_further():
     points = cloud(3000, 64)
     low, high = (fitted(points, target_recall=target) for target in (0.5, 0.99))

@@ -111,8 +111,11 @@ class GraphIndex:
             with self._shards() as shards:
                 candidates = np.hstack([finder.propose(shard, vectors, count) for shard in shards])
             found = finder.best(dense[start:stop], candidates, k)
-            # A graph need not lead to every row, as among many copies of one.
-            for at in np.flatnonzero(found.rows[:, -1] < 0):
+            # A graph need not lead to every row, as among many copies of one. Nor can it place a query off its grid.
+            lost = found.rows[:, -1] < 0
+            if self._graph.frame.in_bytes:
+                lost |= np.abs(vectors).max(axis=1) == BYTE_LEVELS
+            for at in np.flatnonzero(lost):
                 whole = finder.best(dense[start + at][None], np.arange(len(finder.rows))[None], k)
                 found.rows[at], found.distances[at] = whole.rows[0], whole.distances[0]
             return found

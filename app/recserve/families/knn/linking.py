@@ -19,9 +19,9 @@ _LINKS, _LINKING_BREADTH = 16, 128
 _FEW_SHARDS, _SMALL_SHARD, _LARGE_SHARD = 4, 50_000, 1 << 21
 # With few columns, near rows differ in digits that float16 lacks.
 _NARROWEST_HALVED = 32
-# Bytes are quicker still. They span twice what nearly all rows reach, and serve if rounding moves nearly all rows
-# by only this share of the way to their k-th neighbour.
-_HEADROOM, _NEARLY_ALL, _ROUNDING_SHARE = 2, 0.995, 0.15
+# Bytes are quicker still. They span more than any row reaches, and serve if rounding moves nearly all rows by only
+# this share of the way to their k-th neighbour.
+_HEADROOM, _NEARLY_ALL, _ROUNDING_SHARE = 1.5, 0.995, 0.15
 _STEP_CELLS, _ROW_CELLS = 50_000, 64
 _FRAME_ROWS = 1000
 _MOST_HELD_OUT, _HELD_OUT_SHARE, _MOST_K = 1000, 10, 100
@@ -58,7 +58,7 @@ def link(
     placing = METRICS[metric], space.centre, space.weights
     frame = _frame(rows[others[:_FRAME_ROWS]], placing)
     if rows.shape[1] >= _NARROWEST_HALVED:
-        frame = _in_bytes(frame, placing, queries, rows[exact.rows[:, -1]]) or frame
+        frame = _in_bytes(frame, placing, rows, held, exact.rows[:, -1]) or frame
     shards = _Shards(Finder(rows, space, metric, frame), "i8" if frame.in_bytes else f"f{8 * size}")
     shards.add(others, progress.part(0.03, 0.92, "linking rows"))
 
@@ -85,16 +85,19 @@ def _frame(sample: np.ndarray, space: tuple) -> Frame:
     return Frame(middle, max(float(np.median(reach[reach > 0])), 1e-150) if reach.any() else 1.0)
 
 
-def _in_bytes(frame: Frame, space: tuple, rows: np.ndarray, neighbours: np.ndarray) -> Frame | None:
-    """The frame on a grid of bytes, if that is fine enough to tell these rows from their neighbours."""
-    with np.errstate(all="ignore"):
-        reach = np.quantile(np.abs(frame.framed(rows, space)).max(axis=1), _NEARLY_ALL)
-        if not 0 < (unit := float(frame.unit * reach * _HEADROOM / BYTE_LEVELS)) < np.inf:
-            return None
-        grid = replace(frame, unit=unit, in_bytes=True)
-        framed = grid.framed(rows, space)
-        moved = np.linalg.norm(framed - grid.vectors(rows, space), axis=1)
-        apart = np.linalg.norm(framed - grid.framed(neighbours, space), axis=1)
+def _in_bytes(frame: Frame, space: tuple, rows: np.ndarray, tried: np.ndarray, neighbours: np.ndarray) -> Frame | None:
+    """The frame on a grid of bytes, if that is fine enough to tell the `tried` rows from their `neighbours`."""
+
+    def reach(start: int, stop: int) -> float:
+        return float(np.abs(frame.framed(rows[start:stop], space)).max())
+
+    unit = frame.unit * max(map_blocks(reach, len(rows), _FRAME_ROWS)) * _HEADROOM / BYTE_LEVELS
+    if not 0 < unit < np.inf:
+        return None
+    grid = replace(frame, unit=unit, in_bytes=True)
+    framed = grid.framed(rows[tried], space)
+    moved = np.linalg.norm(framed - grid.vectors(rows[tried], space), axis=1)
+    apart = np.linalg.norm(framed - grid.framed(rows[neighbours], space), axis=1)
     return grid if np.mean(moved < _ROUNDING_SHARE * apart) >= _NEARLY_ALL else None
 
 

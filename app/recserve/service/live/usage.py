@@ -111,6 +111,7 @@ class Usage:
 
     def _move(self, person: int, heir: int | None) -> None:
         self._add_up()
+        # The process that erased a user has their whole hash, and the others only its last bits.
         known_bits = ERASED_BITS if heir is None and person <= ERASED_BITS else -1
         for unit in [unit for unit in self._lists if unit[3] != NOBODY and unit[3] & known_bits == person]:
             lists = self._lists.pop(unit)
