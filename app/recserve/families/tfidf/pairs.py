@@ -12,6 +12,9 @@ from recserve.data.text.scanning import TOUCHING
 from recserve.data.text.tokenizer import Words
 from recserve.data.vocabulary import factorize
 
+Writing = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Texts as the index reads them: (form, starts, term_of)."""
+
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
@@ -21,8 +24,8 @@ class Pairs:
     keys: np.ndarray
 
     @classmethod
-    def learn(cls, words: Words, term_of: np.ndarray, terms: int) -> tuple["Pairs", tuple[np.ndarray, ...]]:
-        """The pairs, and the texts written in them as (form, starts, term_of)."""
+    def learn(cls, words: Words, term_of: np.ndarray, terms: int) -> tuple["Pairs", Writing]:
+        """The pairs, and the texts written in them."""
         seconds, keys = _touching(words, term_of, terms)
         distinct, form = factorize(pl.Series(keys))
         keys, ranks = np.unique(distinct.to_numpy(), return_inverse=True)
