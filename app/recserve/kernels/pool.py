@@ -62,13 +62,13 @@ def map_blocks(work: Callable[[int, int], Result], rows: int, block: int, progre
     return results
 
 
-def fill_blocks(out: np.ndarray, work: Callable[[slice], np.ndarray]) -> np.ndarray:
+def fill_blocks(out: np.ndarray, work: Callable[[slice], np.ndarray], progress: Progress = SILENT) -> np.ndarray:
     """`out[rows] = work(rows)` for each block of rows, so that the temporaries of `work` stay small."""
 
     def fill(start: int, stop: int) -> None:
         out[start:stop] = work(slice(start, stop))
 
-    map_blocks(fill, len(out), CACHED_ROWS)
+    map_blocks(fill, len(out), CACHED_ROWS, progress)
     return out
 
 

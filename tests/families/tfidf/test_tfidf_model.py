@@ -30,6 +30,12 @@ def zipf_documents(count, longest, seed=0):
     return [(VOCABULARY ** random.random(length)).astype(int) for length in random.integers(1, longest, count)]
 
 
+def bm25(counts, lengths):
+    holders = (counts > 0).sum(0)
+    saturation = counts * 2.5 / (counts + 1.5 * (0.25 + 0.75 * lengths / lengths.mean()))
+    return saturation * np.log(1 + (len(counts) - holders + 0.5) / (holders + 0.5))
+
+
 @pytest.fixture(scope="module", params=["bm25", "classic"])
 def indexed(request):
     """A model with more documents than the kernel sums at once, and its weights worked out densely."""
@@ -39,8 +45,7 @@ def indexed(request):
     if request.param == "classic":
         weights = counts / lengths * np.log10((len(counts) + 1) / (holders + 1))
     else:
-        saturation = counts * 2.5 / (counts + 1.5 * (0.25 + 0.75 * lengths / lengths.mean()))
-        weights = saturation * np.log(1 + (len(counts) - holders + 0.5) / (holders + 0.5))
+        weights = bm25(counts, lengths)
     return fit(list(map(spell, documents)), weighting=request.param, phrases=False).model, weights
 
 
@@ -97,9 +102,7 @@ def touching():
     """Words that only a zero-width space parts, and the BM25 weights of words and of neighbouring pairs."""
     documents = [document % 30 for document in zipf_documents(3000, 15)]
     counts = np.array([np.bincount(with_pairs(document), minlength=31 * 30) for document in documents])
-    lengths, holders = np.array([[len(document)] for document in documents]), (counts > 0).sum(0)
-    saturation = counts * 2.5 / (counts + 1.5 * (0.25 + 0.75 * lengths / lengths.mean()))
-    weights = saturation * np.log(1 + (len(counts) - holders + 0.5) / (holders + 0.5))
+    weights = bm25(counts, np.array([[len(document)] for document in documents]))
     return fit(list(map(spell_touching, documents)), phrases=False).model, weights
 
 

@@ -9,7 +9,7 @@ from recserve.data.text.tokenizer import Words
 from recserve.families.tfidf import index_kernels
 from recserve.families.tfidf.index_kernels import LEAST_SCORE
 from recserve.families.tfidf.pairs import Pairs
-from recserve.kernels.pool import map_blocks
+from recserve.kernels.pool import fill_blocks, map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
 K1, B = 1.5, 0.75
@@ -87,11 +87,7 @@ class Index:
 
         map_blocks(fill, documents, part, progress.part(0.3, 0.8))
         scheme, lengths = Weighting(weighting, documents, max(len(form), 1) / documents), np.diff(starts).astype("f")
-
-        def weigh(start: int, stop: int) -> None:
-            counts[start:stop] = scheme.frequency(counts[start:stop], lengths.take(holders[start:stop]))
-
-        map_blocks(weigh, len(counts), 1 << 16, progress.part(0.8, 1))
+        fill_blocks(counts, lambda at: scheme.frequency(counts[at], lengths.take(holders[at])), progress.part(0.8, 1))
         return cls(scheme, form, starts, term_of, offsets, holders, counts, pairs)
 
     @cached_property
