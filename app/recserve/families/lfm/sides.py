@@ -14,8 +14,7 @@ from recserve.kernels.progress import SILENT, Progress
 LEAST_RIDGE = 1e-6
 
 _STEPS = 2
-# A block's entries times its factors: a few milliseconds of work.
-# About half a millisecond, which is how long a query on the same core may have to wait.
+# A block's entries times its factors: about half a millisecond, which a query on the same core may have to wait.
 _BLOCK_WORK = 1 << 20
 _CACHE_LINE = 64
 _DENSE_ROWS, _MOST_GRAMS = 1024, 64
