@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A file's tests stay in one process, where they share its servers and fitted models.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
-.PHONY: run test lint crash chaos fuzz soak bench lock
+.PHONY: run test test-system kernels lint crash chaos fuzz soak bench lock
 
 run: .venv/has-demo ## Serve on localhost:8000 with a demo; pass options as ARGS="--port 9000"
 	$(BIN)/recserve serve --demo $(ARGS)
 
-test: .venv/has-dev
+test: kernels
+	$(PYTEST) -m "not system" $(ARGS)
+
+test-system: kernels ## Faults, workers, replicas, Dask, the browser and fuzzing
+	$(PYTEST) -m system $(ARGS)
+
+kernels: .venv/has-dev
 	$(BIN)/recserve warm
-	$(BIN)/pytest $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

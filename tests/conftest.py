@@ -1,6 +1,7 @@
 import secrets
 import shutil
 from functools import partial
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -8,6 +9,9 @@ from playwright.sync_api import sync_playwright
 from tests.servers import Server, needs
 from tests.services import S3, Postgres
 from tests.setups import SETUPS, remote_store, running
+
+SYSTEM_FOLDERS = [Path(__file__).parent / name for name in ("cluster", "console", "faults", "scale")]
+SYSTEM_FIXTURES = {"browser", "postgres", "s3"}
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +48,7 @@ def s3():
         yield one
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.system)])
 def place(request, monkeypatch):
     """Gives the settings of a new, empty store of each kind."""
     if request.param == "sqlite":
@@ -68,6 +72,14 @@ def browser():
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
         yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark system tests by their folder and their fixtures, before `-m` selects."""
+    for item in items:
+        if any(map(item.path.is_relative_to, SYSTEM_FOLDERS)) or SYSTEM_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.system)
 
 
 def pytest_addoption(parser):

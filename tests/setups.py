@@ -4,10 +4,11 @@ import secrets
 from contextlib import ExitStack, contextmanager
 
 import httpx
+import pytest
 
 from tests.servers import PATIENCE, Server, wait_for
 
-SETUPS = ("alone", "workers", "replica")
+SETUPS = ("alone", *(pytest.param(setup, marks=pytest.mark.system) for setup in ("workers", "replica")))
 
 
 def remote_store(postgres):

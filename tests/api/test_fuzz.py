@@ -3,6 +3,7 @@
 import math
 from random import Random
 
+import pytest
 import requests
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
@@ -87,6 +88,7 @@ def fuzz(server, session, operation, described, count):
     return statuses
 
 
+@pytest.mark.system
 def test_generated_requests(tmp_path, pytestconfig):
     wanted, statuses = pytestconfig.getoption("requests"), []
     with Server(tmp_path, warm=True, max_factors=64, log_level="warning") as server, requests.Session() as session:
