@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # A file's tests stay in one process, where they share its servers and fitted models.
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+# Without cached bytecode, every server that a test starts would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-system kernels lint crash chaos fuzz soak bench lock
 
