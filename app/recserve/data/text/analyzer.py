@@ -1,7 +1,6 @@
 """From words as written to terms: case folded, stop words dropped, the rest stemmed."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,26 +10,32 @@ import polars as pl
 import Stemmer
 
 from recserve.data.text.languages import LATIN, recognize
+from recserve.data.text.markup import without_common_tags
+from recserve.data.text.spelling import bare, fold, merge_letters, undotted, with_vowel_harmony
 from recserve.data.text.stop_words import STOP_WORDS
-from recserve.data.text.tokenizer import Texts, Words, tokenize
+from recserve.data.text.tokenizer import Texts, Words, prepare, tokenize
 from recserve.data.vocabulary import Vocabulary
 from recserve.kernels.progress import SILENT, Progress
 
 _BLOCK = 1 << 16
 _STEMMERS = frozenset(Stemmer.algorithms())
-_INVISIBLE = re.compile("[\u00ad\u2060]")
+_REVISION = 2
 # Japanese writes its particles and endings in hiragana.
 PARTICLE = re.compile("[\u3041-\u309f]+")
 
 
 @dataclass(frozen=True)
 class Analyzer:
-    """The stop words are stored, so that a model reads texts the same way in every release."""
+    """The stop words and the revision are stored, so that a model reads texts the same way in every release."""
 
     tokenizer: str
     language: str
     stop_words: list[str]
     drops_hiragana: bool = False
+    revision: int = 1
+    """The rules that made the model's vocabulary. A model keeps no texts from which to make it again, so its queries
+    must follow the same ones. Revision 2 adds escapes, full HTML, merged letters, elisions, initials and raised dots.
+    """
 
     @classmethod
     def choose(
@@ -43,11 +48,13 @@ class Analyzer:
     ) -> "Analyzer":
         """Fill in what is None from the texts."""
         if tokenizer == "whitespace":
-            return cls(tokenizer, "none", sorted({*(stop_words or ()), *extra_stop_words}))
+            return cls(tokenizer, "none", sorted({*(stop_words or ()), *extra_stop_words}), revision=_REVISION)
         languages = [language] if language else recognize(texts)
         main = languages[0]
         dropped = fold([*(_usual_stop_words(languages) if stop_words is None else stop_words), *extra_stop_words])
-        return cls(tokenizer, main, sorted(set(dropped)), main == "japanese" and stop_words is None)
+        return cls(
+            tokenizer, main, sorted(set(merge_letters(dropped))), main == "japanese" and stop_words is None, _REVISION
+        )
 
     @property
     def stemmer(self) -> str | None:
@@ -56,18 +63,26 @@ class Analyzer:
         return name if name in _STEMMERS else None
 
     def split(self, texts: Texts, progress: Progress = SILENT) -> Words:
-        return tokenize(texts, self.tokenizer, self.language, progress)
+        reader = prepare if self.revision > 1 else without_common_tags
+        return tokenize(texts, self.tokenizer, self.language, progress, reader)
 
     def stems(self, forms: list[str]) -> list[str]:
         """The term that each form stands for, or "" for a stop word."""
         stopped = self._stopped
         if self.tokenizer == "whitespace":
             return ["" if form in stopped else form for form in forms]
-        words = ["" if word in stopped else word for word in fold(forms)]
+        if self.revision > 1:
+            words = [
+                "" if word in stopped else self._unpunctuated(word) if "'" in word or "." in word else word
+                for word in merge_letters(fold(forms))
+            ]
+        else:
+            words = ["" if word in stopped else word for word in fold(forms)]
         if self.drops_hiragana:
             words = ["" if PARTICLE.fullmatch(word) else word for word in words]
-        # A stemmer cannot be shared between threads, and one without a cache costs nothing to make.
-        return Stemmer.Stemmer(self.stemmer, 0).stemWords(words) if self.stemmer else words
+        if self.revision > 1 and self.language == "turkish":
+            return merge_letters(self._stemmed(list(map(with_vowel_harmony, words))))
+        return self._stemmed(words)
 
     def learn_terms(self, forms: list[str], progress: Progress = SILENT) -> tuple[Vocabulary, np.ndarray]:
         """The distinct terms of the forms, and each form's int32 term, which is -1 for a stop word."""
@@ -79,19 +94,17 @@ class Analyzer:
         del numbers[""]
         return Vocabulary.of(pl.Series(list(numbers), dtype=pl.String)), np.array(term, np.int32)
 
+    def _unpunctuated(self, word: str) -> str:
+        word = bare(word)
+        return "" if word in self._stopped else undotted(word)
+
+    def _stemmed(self, words: list[str]) -> list[str]:
+        # A stemmer cannot be shared between threads, and one without a cache costs nothing to make.
+        return Stemmer.Stemmer(self.stemmer, 0).stemWords(words) if self.stemmer else words
+
     @cached_property
     def _stopped(self) -> frozenset[str]:
         return frozenset(self.stop_words)
-
-
-def fold(forms: list[str]) -> list[str]:
-    """One spelling for the ways to write a word: any case, composed or not, full width or half."""
-    text = "\n".join(forms)
-    if text.count("\n") >= len(forms) > 0:
-        return fold([form.replace("\n", " ") for form in forms])
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("’", "'").replace("İ", "i")
-    return text.lower().split("\n") if forms else []
 
 
 def _usual_stop_words(languages: list[str]) -> set[str]:

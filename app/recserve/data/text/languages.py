@@ -6,10 +6,13 @@ import numpy as np
 import polars as pl
 import regex
 
+from recserve.data.text.markup import visible_text
 from recserve.data.text.stop_words import STOP_WORDS
 from recserve.data.text.tokenizer import tokenize
 
 _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 400, 500
+# A page may open with a long style sheet.
+_PAGE_CHARACTERS = 10_000
 # A language counts when it has this share of the letters, or of the function words that the first language has.
 _SHARE = 0.15
 # Below this share of the words, function words are an accident: "La La Land" among English titles.
@@ -37,11 +40,12 @@ LATIN = frozenset(_SCRIPTS["Latin"].split())
 
 def recognize(texts: pl.Series) -> list[str]:
     """The languages of a sample of the texts, the main one first, or ["none"]."""
-    sample = texts.gather_every(len(texts) // _SAMPLE_TEXTS + 1).str.slice(0, _SAMPLE_CHARACTERS)
+    pages = texts.gather_every(len(texts) // _SAMPLE_TEXTS + 1).str.slice(0, _PAGE_CHARACTERS).drop_nulls()
+    sample = [visible_text(page)[:_SAMPLE_CHARACTERS] for page in pages.to_list()]
     words = tokenize(sample, "words", "japanese")  # Counting needs no dictionary.
     uses: Counter[str] = Counter()
     for form, count in zip(words.forms, np.bincount(words.form).tolist(), strict=True):
-        uses[form.lower().partition("'")[0]] += count
+        uses[form.lower().replace("’", "'").partition("'")[0]] += count
     by_script: dict[str, Counter[str]] = {}
     for word, count in uses.items():
         if run := _RUNS.match(word):

@@ -53,7 +53,7 @@ _LISTS = {
         leur leurs je j tu il elle on nous vous ils elles me m te t se s lui y en moi toi qui que qu quoi dont où et
         ou mais donc ni car si comme quand lorsque à dans par pour sur sous avec sans chez vers entre depuis pendant
         avant après ne n pas plus très aussi tout tous toute toutes même est sont suis es sommes êtes était étaient
-        été être sera serait ai as a avons avez ont avait avoir eu peut cela ça ceci ici là alors encore déjà aujourd
+        être sera serait ai as a avons avez ont avait avoir eu peut cela ça ceci ici là alors encore déjà aujourd
         hui jusqu
     """,
     "german": """

@@ -1,10 +1,9 @@
 """The one tokenizer: texts to words as they are written, with what lies between them."""
 
-import html
 import re
 import secrets
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,6 +12,8 @@ import polars as pl
 import regex
 
 from recserve.data.text import scanning
+from recserve.data.text.markup import visible_text
+from recserve.data.text.spelling import hyphenate_raised_dots
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
@@ -26,11 +27,6 @@ HAN_RUN = re.compile(f"([{_HAN}]+)")
 _SALT = secrets.randbits(62)
 # These write an article and its noun as one: l'eau.
 _ELIDING = ("catalan", "french", "italian")
-# Only the tags that editors write, so that <ann@example.com>, List<String> and a<b stay text.
-_INLINE_TAGS = "a|b|i|u|em|strong|span|font|sub|sup|code"
-_BLOCK_TAGS = "p|br|hr|div|ul|ol|li|h[1-6]|table|thead|tbody|tr|td|th|img|meta|pre|blockquote|html|body"
-_TAG = re.compile(rf"</?(?:(?P<inline>{_INLINE_TAGS})|{_BLOCK_TAGS})(?: [\w-]{{1,40}}=[^<>]*+| ?/)?>", re.IGNORECASE)
-_ENTITY = re.compile(r"&#?\w{1,10};")
 
 _SPACES = {r"\s": scanning.BLANK, r"\n": scanning.NEWLINE}
 _WORDS = _SPACES | {
@@ -76,7 +72,19 @@ class Words:
         return Words([self.forms[at] for at in used.tolist()], form.astype(np.int32), words.gaps, words.starts)
 
 
-def tokenize(texts: Texts, tokenizer: str = "words", language: str = "none", progress: Progress = SILENT) -> Words:
+def prepare(text: str) -> str:
+    """A text with markup, escapes or raised dots, as the scanner should see it."""
+    text = visible_text(text)
+    return hyphenate_raised_dots(text) if "·" in text else text
+
+
+def tokenize(
+    texts: Texts,
+    tokenizer: str = "words",
+    language: str = "none",
+    progress: Progress = SILENT,
+    prepare: Callable[[str], str] = prepare,
+) -> Words:
     """Split texts into words, or with the tokenizer "whitespace" into whatever lies between spaces."""
     classes = _classes(tokenizer, language in _ELIDING)
     # The dictionary is Chinese, and would break Japanese words.
@@ -86,7 +94,7 @@ def tokenize(texts: Texts, tokenizer: str = "words", language: str = "none", pro
         block = texts[start:stop]
         strings = block.fill_null("").to_list() if isinstance(block, pl.Series) else block
         if tokenizer == "words":
-            strings = [_without_html(s) if "<" in s or "&" in s else s for s in strings]
+            strings = [prepare(s) if "<" in s or "&" in s or "\\" in s or "·" in s else s for s in strings]
         return _scan([(_segment(s) if segmented and not s.isascii() else s).encode() for s in strings], classes)
 
     rows = rows_per_block(texts, _BLOCK_BYTES)
@@ -119,11 +127,6 @@ def _scan(texts: Sequence[bytes], classes: np.ndarray) -> tuple[bytes, np.ndarra
     form, listing = np.empty(words, np.int32), np.empty(len(text) + words, np.uint8)
     listed = scanning.number_words(text, spans[:words], _SALT, form, listing)
     return listing[:listed].tobytes(), form, gaps[:words].copy(), counts
-
-
-def _without_html(text: str) -> str:
-    text = _TAG.sub(lambda tag: "" if tag["inline"] else "\n\n", text)
-    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
 def _segment(text: str) -> str:

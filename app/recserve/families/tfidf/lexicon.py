@@ -5,7 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from recserve.data.text.analyzer import PARTICLE, Analyzer, fold
+from recserve.data.text.analyzer import PARTICLE, Analyzer
+from recserve.data.text.spelling import fold
 from recserve.data.text.stop_words import STOP_WORDS
 from recserve.data.text.tokenizer import HAN_RUN
 from recserve.families.tfidf.keywords import FEW_DOCUMENTS
