@@ -40,17 +40,16 @@ def _evidence(known: Knowledge, items: np.ndarray) -> Iterator[Signal]:
             yield Signal("content.added", close, lambda item: (items, close[item, None]))
     if known.latest is not None:
         yield known.latest.by_users("neighbours.live", items, weights)
-    if not learned.knows(items)[0]:
-        return
-    cosines = _cosines(known, int(items[0]))
-    yield Signal("factors", cosines, lambda item: (items, cosines[item, None]))
+    if learned.knows(items)[0]:
+        cosines = _cosines(known, int(items[0]))
+        yield Signal("factors", cosines, lambda item: (items, cosines[item, None]))
     # What shares a basket with an item complements it; what keeps the same company can stand in for it.
     if "basket" in learned.links:
         rows, columns = learned.company
         yield follow_on(
             "company", rows, sum_rows(rows, items, weights, known.size), columns, items, weights, known.size
         )
-    else:
+    elif "neighbours" in learned.links:
         yield follow("neighbours", learned.links["neighbours"], items, weights, known.size)
 
 

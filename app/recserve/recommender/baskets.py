@@ -39,14 +39,33 @@ def holdings(holder: np.ndarray, item: np.ndarray, items: int) -> csr_array:
     return matrix
 
 
-def levelled(matrix: csr_array) -> csr_array:
-    """Rows scaled by their length^(-1/4), so that the products of a long row's many pairs count for less.
+def basket_shares(events: Events, groups: np.ndarray, items: int) -> csr_array:
+    """float32 (groups, items): 1/n, where n of the user's groups hold the item. So each user counts once for it.
 
-    Very long rows are thinned evenly, since a row's cost is the square of its length.
+    The products of the square roots add up to at most 1 for each user and pair of items. Each group of a guest stands
+    for a user of its own.
     """
+    numbers, first, groups = np.unique(groups, return_index=True, return_inverse=True)
+    owners = np.where(events.user[first] < 0, -1 - np.arange(len(numbers)), events.user[first].astype(np.int64))
+    shares = holdings(groups, events.item, items)
+    keys = owners[entry_rows(shares)] * items + shares.indices
+    _, pair, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    shares.data /= counts[pair]
+    return shares
+
+
+def thinned(matrix: csr_array) -> csr_array:
+    """With very long rows thinned evenly, since a row's cost is the square of its length."""
     if (strides := -(-np.diff(matrix.indptr) // _LONGEST_ROW)).max(initial=0) > 1:
-        matrix = keep_entries(matrix, np.arange(matrix.nnz) % strides[entry_rows(matrix)] == 0)
+        return keep_entries(matrix, np.arange(matrix.nnz) % strides[entry_rows(matrix)] == 0)
+    return matrix
+
+
+def levelled(matrix: csr_array) -> csr_array:
+    """The square roots, with rows scaled by their length^(-1/4), so that a long row's many pairs count for less."""
+    matrix = thinned(matrix)
     lengths = np.diff(matrix.indptr)
     weights = np.repeat(np.maximum(lengths, 1) ** -0.5, lengths)
-    values = matrix.data * np.sqrt(weights * len(weights) / (weights.sum() or 1))
+    counted = np.minimum(matrix.data, 1)
+    values = np.sqrt(matrix.data * weights * counted.sum() / ((weights * counted).sum() or 1))
     return csr_array((values.astype(np.float32), matrix.indices, matrix.indptr), shape=matrix.shape)

@@ -26,7 +26,7 @@ class Events:
     """One element per event, in log order. The arrays are contiguous, writable and of exactly these types."""
 
     user: np.ndarray
-    """int32."""
+    """int32, -1 for a guest."""
     item: np.ndarray
     """int32, a number in the catalogue."""
     time: np.ndarray

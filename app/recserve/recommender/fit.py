@@ -21,7 +21,7 @@ from recserve.recommender.model import RecommenderModel
 from recserve.recommender.segmenting import find_segments
 from recserve.recommender.stars import fit_stars
 from recserve.recommender.summary import describe_data, summarize
-from recserve.recommender.training import train
+from recserve.recommender.training import train, train_on_guests
 
 _MOST_CASES, _MOST_JUDGED = 6000, 600
 # Cases times items: scoring a case takes time in proportion to the catalogue.
@@ -53,6 +53,8 @@ def fit(
             "lfm": asdict(choice.base) | {"regularization": float(f"{factors.ridge:.3g}")},
             "segments": len(segments.sizes),
         }
+    elif len(log.guest_purchases):
+        model = train_on_guests(log, progress.part(0.03, 0.9, "training"))
     if stars := fit_stars(log.events, log.shape, seed, progress.part(0.9, 1, "learning ratings")):
         model = replace(model, ratings=stars.model.items)
         params["ratings"] = stars.params
@@ -81,13 +83,15 @@ def _fit_ranking(
 
     choice = _choose_factors(log, seed, progress.part(0, 0.15, "choosing factors"))
     trial = train(rest, content, choice, seed, progress.part(0.15, 0.4, "training for validation"))
-    engine = Engine(trial, rest.events, catalogue, content)
+    engine = Engine(trial, rest.with_guests(), catalogue, content)
     judged, fresh, others = _set_aside(log, cases, unseen_from if live else len(log.events))
     trial = learn_blends(engine, log, others, seed, progress.part(0.4, 0.65, "learning the blend"))
     engine, validating = engine.using(trial), progress.part(0.65, 0.75, "validating")
     metrics = _scores(engine, log, judged, seed, validating) | {"blend_cases": len(others)}
     if live is not None:
-        metrics |= _compare(engine, Engine(live, rest.events, catalogue, content), log, fresh, validating.part(1, 1))
+        rival = Engine(live, rest.with_guests(), catalogue, content)
+        metrics |= _compare(engine, rival, log, fresh, validating.part(1, 1))
+        del rival
     blends = {name: getattr(trial, name) for name in ("discovery", "repeats", "repeat_odds", "together")}
     del engine, trial, rest
     return replace(train(log, content, choice, seed, progress.part(0.75, 1, "training")), **blends), choice, metrics

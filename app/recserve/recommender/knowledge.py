@@ -78,10 +78,16 @@ class Learned:
         return fans / (fans + 5) / np.maximum(np.linalg.norm(self.factors.vectors, axis=1), 1e-12)
 
     @cached_property
+    def voters(self) -> np.ndarray:
+        """How many users and guests had each item at the fit."""
+        fans, guests = self.model.fans, self.model.guests
+        return fans + np.pad(guests, (0, len(fans) - len(guests)))
+
+    @cached_property
     def company(self) -> tuple[Sparse, Sparse]:
         """What each item shares baskets with, as rows of about length 1, and the transpose."""
-        rows, fans = self.model.links["company"], self.model.fans
-        rows = csr_array(rows * (fans / (fans + 10) / np.sqrt(rows.power(2).sum(axis=1) + 1e-20))[:, None])
+        rows, voters = self.model.links["company"], self.voters
+        rows = csr_array(rows * (voters / (voters + 10) / np.sqrt(rows.power(2).sum(axis=1) + 1e-20))[:, None])
         return parts(rows), parts(rows.T.tocsr())
 
 

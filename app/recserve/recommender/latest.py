@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from recserve.recommender.baskets import group, holdings
+from recserve.recommender.baskets import basket_shares, group, holdings
 from recserve.recommender.events import Events
 from recserve.recommender.links import parts
 from recserve.recommender.score_kernels import Sparse, sum_rows
 from recserve.recommender.signals import Signal, follow_on
 from recserve.recommender.units import Units
 
-_KEPT = 10_000
+_KEPT, _KEPT_OF_A_USER = 10_000, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,12 @@ class Latest:
     events: Events = field(default_factory=Events.of)
 
     def extended(self, events: Events) -> "Latest":
-        return Latest(Events.joined([self.events, events[-_KEPT:]])[-_KEPT:])
+        """It keeps only so many of each user's, so that one user cannot push out the others."""
+        new = _latest_of(events) if len(events) > _KEPT_OF_A_USER else events
+        joined = Events.joined([self.events, new])
+        if len(new) == 1 and np.count_nonzero(joined.user == new.user[0]) <= _KEPT_OF_A_USER:
+            return Latest(joined[-_KEPT:])
+        return Latest(_latest_of(joined))
 
     def by_users(self, key: str, items: np.ndarray, weights: np.ndarray) -> Signal:
         """For each item, the share of the users of these items who also have it."""
@@ -41,17 +47,22 @@ class Latest:
 
     @cached_property
     def _users(self) -> tuple[Sparse, Sparse]:
-        return self._both_ways(np.unique(self._liked.user, return_inverse=True)[1])
+        own = self._liked[self._liked.user >= 0]
+        return self._both_ways(holdings(np.unique(own.user, return_inverse=True)[1], own.item, self._items))
 
     @cached_property
     def _baskets(self) -> tuple[Sparse, Sparse]:
-        return self._both_ways(group(self._liked, Units.gap))
+        grouped = self._liked[(self._liked.user >= 0) | (self._liked.basket >= 0)]
+        return self._both_ways(basket_shares(grouped, group(grouped, Units.gap), self._items).sqrt())
 
-    def _both_ways(self, holder: np.ndarray) -> tuple[Sparse, Sparse]:
-        held = holdings(holder, self._liked.item, int(self._liked.item.max(initial=0)) + 1)
+    @property
+    def _items(self) -> int:
+        return int(self.events.item.max(initial=0)) + 1
+
+    @staticmethod
+    def _both_ways(held: csr_array) -> tuple[Sparse, Sparse]:
         holders = held.T.tocsr()
-        counts = np.diff(holders.indptr)
-        holders.data /= np.repeat(counts + 1, counts)
+        holders.data /= np.repeat(holders.power(2).sum(axis=1) + 1, np.diff(holders.indptr))
         return parts(holders), parts(held)
 
     @staticmethod
@@ -59,3 +70,17 @@ class Latest:
         holders, held = ways
         reached = sum_rows(holders, items, weights, len(held[0]) - 1)
         return follow_on(key, holders, reached, held, items, weights, len(holders[0]) - 1)
+
+
+def _latest_of(events: Events) -> Events:
+    """The last `_KEPT` of the events that are a guest's, or among their user's last `_KEPT_OF_A_USER`."""
+    size = _KEPT
+    while True:
+        tail = events[-size:]
+        order = np.argsort(tail.user, kind="stable")
+        users = tail.user[order]
+        later = users.searchsorted(users, "right") - np.arange(len(users))
+        kept = np.sort(order[(later <= _KEPT_OF_A_USER) | (users < 0)])
+        if len(kept) >= _KEPT or size >= len(events):
+            return tail[kept[-_KEPT:]]
+        size *= 4

@@ -10,6 +10,7 @@ from recserve.families.lfm.damping import damped
 from recserve.recommender.baskets import group
 from recserve.recommender.events import Events
 from recserve.recommender.history_kernels import sum_amounts
+from recserve.recommender.outsized import outsized_users
 from recserve.recommender.timeline import horizon
 from recserve.recommender.units import MOST_LIKING, Units
 
@@ -17,7 +18,9 @@ from recserve.recommender.units import MOST_LIKING, Units
 @dataclass(frozen=True, eq=False)
 class Log:
     events: Events
-    """Sorted by user and time, with equal times at random."""
+    """Those of users, sorted by user and time, with equal times at random."""
+    guests: Events
+    """Those of nobody, as they were written."""
     row: np.ndarray
     """Each event's place in the log as it was written."""
     groups: np.ndarray
@@ -27,27 +30,34 @@ class Log:
     units: Units
     ordered: bool
     """Whether given times put a fair share of the events in an order."""
+    has_baskets: bool
+    """Whether most events are in a given basket."""
 
     @classmethod
     def of(cls, events: Events, items: int, seed: int) -> "Log":
-        users, user = np.unique(events.user, return_inverse=True)
         misdated = events.time > horizon(np.sort(events.time))
         time = np.where(misdated, events.time.min(initial=np.inf), events.time)
-        events = replace(events, user=user.astype(np.int32), time=time, timed=events.timed & ~misdated)
-        row = np.lexsort((np.random.default_rng(seed).random(len(events)), events.time, events.user))
-        events, units = events[row], Units.of(events)
-        followed = np.diff(events.user) == 0
-        steps = followed & events.timed[1:] & events.timed[:-1] & (np.diff(events.time) > 0)
-        # A step between baskets orders all their events.
-        ordered = steps.any() and steps.sum() >= 0.02 * followed.sum() and events.timed.mean() >= 0.5
-        return cls(events, row, group(events, units.gap), (len(users), items), units, bool(ordered))
+        events = replace(events, time=time, timed=events.timed & ~misdated)
+        guests, row = events[events.user < 0], np.flatnonzero(events.user >= 0)
+        row = row[np.lexsort((np.random.default_rng(seed).random(len(row)), events.time[row], events.user[row]))]
+        # A crawler must not decide what kind of log this is.
+        is_usual = ~np.isin(events.user, outsized_users(events))
+        units, ordered = Units.of(events[is_usual]), _is_ordered(events[row[is_usual[row]]])
+        has_baskets = bool(2 * np.count_nonzero(events.basket[is_usual] >= 0) > np.count_nonzero(is_usual))
+        users, user = np.unique(events.user[row], return_inverse=True)
+        events = replace(events[row], user=user.astype(np.int32))
+        return cls(events, guests, row, group(events, units.gap), (len(users), items), units, ordered, has_baskets)
 
     def only(self, kept: np.ndarray) -> "Log":
         return replace(self, events=self.events[kept], row=self.row[kept], groups=self.groups[kept])
 
-    @property
-    def has_baskets(self) -> bool:
-        return bool(2 * np.count_nonzero(self.events.basket >= 0) > len(self.events))
+    def with_guests(self) -> Events:
+        return Events.joined([self.events, self.guests])
+
+    @cached_property
+    def guest_purchases(self) -> Events:
+        """The guests' events that are in a basket, and in favour of their item."""
+        return self.guests[(self.guests.basket >= 0) & (self.units.votes(self.guests) > 0)]
 
     @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -75,3 +85,11 @@ class Log:
     def _liking(self) -> np.ndarray:
         user, _, pair = self.pairs
         return damped(sum_amounts(pair, self.events.time, self._amounts, self.events.rating, len(user)), MOST_LIKING)
+
+
+def _is_ordered(events: Events) -> bool:
+    """Of events sorted by user and time."""
+    followed = np.diff(events.user) == 0
+    steps = followed & events.timed[1:] & events.timed[:-1] & (np.diff(events.time) > 0)
+    # A step between baskets orders all their events.
+    return bool(steps.any() and steps.sum() >= 0.02 * followed.sum() and events.timed.mean() >= 0.5)

@@ -40,6 +40,8 @@ class RecommenderModel:
     units: Units = field(default_factory=Units)
     fans: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     """How many users like each item."""
+    guests: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """How many guests' baskets hold each item. Items past the end are in none."""
     repeat_rates: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     """The share of each item's purchases that are not a user's first."""
     factors: ItemFactors | None = None

@@ -17,7 +17,10 @@ def describe_data(log: Log, content: Content) -> dict[str, Any]:
         notes.append("No item has attributes, so an item cannot be recommended until it has events.")
     if unused := int(np.count_nonzero(~log.liked)):
         notes.append(f"{counted(unused, 'event')} attract nothing: negative, weighted 0, or on an item rated low.")
-    return {"rows": len(log.events), "users": log.shape[0], "items": log.shape[1], "columns": {}, "notes": notes}
+    if len(log.guests):
+        notes.append(f"Guests made {counted(len(log.guests), 'event')}, which count for baskets and popularity only.")
+    rows = len(log.events) + len(log.guests)
+    return {"rows": rows, "users": log.shape[0], "items": log.shape[1], "columns": {}, "notes": notes}
 
 
 def _verdict(metrics: dict[str, Any]) -> list[str]:

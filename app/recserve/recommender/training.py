@@ -2,15 +2,14 @@
 
 import numpy as np
 from scipy.linalg import solve
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, hstack, vstack
 
 from recserve.families.lfm import tuning
 from recserve.kernels.progress import Progress
 from recserve.recommender import priors
-from recserve.recommender.baskets import holdings, levelled
+from recserve.recommender.baskets import basket_shares, levelled, thinned
 from recserve.recommender.blend import Blend
 from recserve.recommender.content import Content
-from recserve.recommender.events import Events
 from recserve.recommender.link_kernels import fill_windows
 from recserve.recommender.links import associate, lift, regress
 from recserve.recommender.log import Log
@@ -19,54 +18,82 @@ from recserve.recommender.repeats import repeat_rates
 
 _MOST_SEQUENCE_EVENTS = 3_000_000
 _MOST_TERMS = 2500
+# How many users one user can count as for a pair of neighbours, and how many of their events on an item are repeats.
+_MOST_LINKED_LIKING, _MOST_REPEATS = 2.0, 20
 _TERM_PENALTY = 3.0
 
 
 def train(log: Log, content: Content, choice: tuning.Choice, seed: int, progress: Progress) -> RecommenderModel:
-    """A model with assumed blends. Somebody in the log must like something."""
+    """A model with assumed blends. Some user of the log must like something."""
     likings, liked = log.likings, log.only(log.liked)
     factors = tuning.train(likings, choice, seed, progress.part(0, 0.15)).items
     fans = np.bincount(likings.indices, minlength=log.shape[1]).astype(np.float32)
-    baskets = holdings(liked.groups, liked.events.item, log.shape[1])
-    visits = np.bincount(baskets.indices, minlength=log.shape[1])
+    own, guests = basket_shares(liked.events, liked.groups, log.shape[1]), _guest_baskets(log)
+    visits = np.bincount(own.indices, np.minimum(_MOST_REPEATS * own.data, 1), log.shape[1])
+    shares = vstack([own, guests], "csr")
 
-    users, baskets = levelled(likings.sqrt()), levelled(baskets)
+    users, baskets = levelled(likings.minimum(_MOST_LINKED_LIKING)), levelled(shares)
     links = {"neighbours": regress(users, users, progress.part(0.15, 0.35))}
     if log.ordered:
-        links |= _sequence_links(liked.events, log, progress.part(0.35, 0.7))
+        links |= _sequence_links(liked, progress.part(0.35, 0.7))
     if log.ordered or log.has_baskets:
         links["basket"] = regress(baskets, baskets, progress.part(0.7, 0.85))
     links["company"] = associate(baskets, baskets, progress.part(0.85, 0.93))
 
-    repeated = np.log((len(liked.events) - likings.nnz + 1) / (len(liked.events) + 2))
+    events = np.minimum(np.bincount(liked.pairs[2]), _MOST_REPEATS).sum()
+    repeated = np.log((events - likings.nnz + 1) / (events + 2))
     return RecommenderModel(
         units=log.units,
         fans=fans,
+        guests=guests.sum(axis=0),
         repeat_rates=repeat_rates(visits, fans),
         factors=factors,
         links=links,
         has_baskets=log.has_baskets,
-        terms=_learn_terms(content, factors.vectors, fans, baskets, progress.part(0.93, 1)),
+        terms=_learn_terms(content, factors.vectors, fans, thinned(shares), progress.part(0.93, 1)),
         discovery=Blend.assumed(priors.discovery(log.ordered)),
         repeat_odds=(3 + float(repeated),) * 2,
         together=Blend.assumed(priors.together(log.ordered)),
     )
 
 
-def _sequence_links(events: Events, log: Log, progress: Progress) -> dict[str, csr_array]:
+def train_on_guests(log: Log, progress: Progress) -> RecommenderModel:
+    """For a log in which no user likes anything. Baskets are all there is, so they also give the neighbours."""
+    guests = _guest_baskets(log)
+    baskets = levelled(guests)
+    together = regress(baskets, baskets, progress.part(0, 0.6))
+    company = associate(baskets, baskets, progress.part(0.6, 1))
+    return RecommenderModel(
+        units=log.units,
+        fans=np.zeros(log.shape[1], np.float32),
+        guests=guests.sum(axis=0),
+        links={"neighbours": together, "basket": together, "company": company},
+        has_baskets=True,
+    )
+
+
+def _guest_baskets(log: Log) -> csr_array:
+    return basket_shares(log.guest_purchases, log.guest_purchases.basket, log.shape[1])
+
+
+def _sequence_links(log: Log, progress: Progress) -> dict[str, csr_array]:
     """ "next" regresses the coming events on the last ones; "nearby" counts what came shortly before or after."""
-    events = events[events.timed]
-    if len(events) > _MOST_SEQUENCE_EVENTS:
-        events = events[events.time >= np.partition(events.time, -_MOST_SEQUENCE_EVENTS)[-_MOST_SEQUENCE_EVENTS]]
+    kept, time = log.events.timed, log.events.time
+    if np.count_nonzero(kept) > _MOST_SEQUENCE_EVENTS:
+        kept = kept & (time >= np.partition(time[kept], -_MOST_SEQUENCE_EVENTS)[-_MOST_SEQUENCE_EVENTS])
+    log = log.only(kept)
+    events, (_, items, pair) = log.events, log.pairs
+    # A user's n events on an item each weigh n^(-1/2), so that the user counts about once for a pair of items.
+    pair, scales = pair.astype(np.int32), np.bincount(pair).astype(np.float32) ** -0.5
     progress.need(600 * len(events), "the sequences of its events")
 
     def windows(length: int, decay: float, first: int, step: int) -> csr_array:
         room = length * len(events)
         starts, columns, values = np.zeros(len(events) + 1, np.int32), np.empty(room, np.int32), np.empty(room, "f4")
-        fill_windows(
-            events.user, events.item, events.time, log.units.gap, decay, first, step, (starts, columns, values)
-        )
-        return csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape=(len(events), log.shape[1]))
+        fill_windows(events.user, pair, events.time, log.units.gap, decay, first, step, (starts, columns, values))
+        pairs, values = columns[: starts[-1]], values[: starts[-1]]
+        values *= scales[pairs]
+        return csr_array((values, items[pairs], starts), shape=(len(events), log.shape[1]))
 
     following = regress(windows(10, 0.7, 0, -1), windows(6, 0.7, 1, 1), progress.part(0, 0.7))
     around = windows(10, 0.8, 1, 1) + windows(10, 0.8, -1, -1) * np.float32(0.6)
@@ -74,7 +101,7 @@ def _sequence_links(events: Events, log: Log, progress: Progress) -> dict[str, c
 
 
 def _learn_terms(
-    content: Content, vectors: np.ndarray, fans: np.ndarray, baskets: csr_array, progress: Progress
+    content: Content, vectors: np.ndarray, fans: np.ndarray, shares: csr_array, progress: Progress
 ) -> TermModel | None:
     if not content.counts.nnz:
         return None
@@ -91,6 +118,6 @@ def _learn_terms(
     design = hstack([described[known], np.ones((len(known), 1))], "csr")
     gram = (design.T @ design).toarray() + _TERM_PENALTY * np.eye(len(terms) + 1)
     factors = solve(gram, design.T @ vectors[known], assume_a="pos").astype(np.float32)
-    kinds = (baskets.sign() @ described).sign()
-    complements = lift(kinds, baskets.sign(), described.T.tocsr(), progress)
+    kinds = (shares @ described).sign()
+    complements = lift(kinds, shares, described.T.tocsr(), progress)
     return TermModel(terms, np.ascontiguousarray(factors), complements)

@@ -23,7 +23,7 @@ class Units:
 
     @classmethod
     def of(cls, events: Events) -> "Units":
-        timed = events[events.timed]
+        timed = events[events.timed & (events.user >= 0)]
         order = np.lexsort((timed.time, timed.user))
         gaps = np.diff(timed.time[order])[np.diff(timed.user[order]) == 0]
         return cls(typical(events.strength), typical(events.weight), typical(gaps, cls.gap)).rated(events)
