@@ -10,13 +10,14 @@ from recserve.data.cells import listed, quoted
 from recserve.data.kinds import SAMPLE_ROWS
 from recserve.data.names import ROLES, names_a_key, names_an_id, usual_roles
 from recserve.data.table import Table
+from recserve.data.text.titles import names_a_title
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 
 _FIELDS = {role: f"{role}_column" for role in ROLES}
 _NAMING_FIELDS = frozenset([*_FIELDS.values(), "feature_columns"])
-_PROSE_WORDS, _SENTENCE_WORDS = 3, 8
+_NAME_WORDS, _PROSE_WORDS, _SENTENCE_WORDS = 1.5, 3, 8
 
 
 def is_given(request: TableRequest, role: str) -> bool:
@@ -77,7 +78,7 @@ def _candidates(columns: tuple[str, ...]) -> dict[str, dict[str, int]]:
 
 
 def find_text_columns(table: Table, request: TableRequest) -> list[str]:
-    """The columns that make up a document: those given, or else the likeliest."""
+    """The columns that make up a document: those given, or else the titles and the likeliest others."""
     if request.text_columns:
         return list(dict.fromkeys(table.require(name, "text_columns") for name in request.text_columns))
     if "text_columns" in request.model_fields_set:
@@ -90,9 +91,15 @@ def find_text_columns(table: Table, request: TableRequest) -> list[str]:
     usual = [column for column in others if "text" in usual_roles(column)]
     # `comments` may be a count of them.
     if usual := [column for column in usual if column in texts] or usual:
-        return [column for column in others if column in usual or (column in texts and _holds_sentences(table, column))]
-    if prose := [column for column in texts if is_prose(table, column)]:
-        return prose
+        chosen = usual + [column for column in texts if _holds_sentences(table, column)]
+    else:
+        chosen = [column for column in texts if is_prose(table, column)]
+    chosen += [column for column in texts if holds_titles(table, column)]
+    # A title may serve as the id too.
+    if id_column and holds_titles(table, id_column) and is_prose(table, id_column, _NAME_WORDS):
+        chosen.append(id_column)
+    if chosen:
+        return [column for column in table.columns if column in chosen]
     if len(texts := [column for column in texts if not names_a_key(column)] or texts) == 1:
         return texts
     raise Invalid(f"It is not clear which of {listed(table.columns)} hold the text. Name them in `text_columns`.")
@@ -101,9 +108,16 @@ def find_text_columns(table: Table, request: TableRequest) -> list[str]:
 def note_other_texts(table: Table, request: TableRequest, taken: Collection[str | None]) -> None:
     """Says which columns of text `find_text_columns` passed over, since a search will not find their words."""
     if not request.text_columns:
-        others = [column for column in table.columns if column not in taken and not names_a_key(column)]
+        others = [column for column in table.columns if column not in taken]
         if texts := [column for column in others if table.kind(column) == "text"]:
             table.note(f"left out the text in {listed(texts)}; `text_columns` names the columns to read")
+
+
+def holds_titles(table: Table, column: str) -> bool:
+    """Whether the column names its rows: `product_name` or `Title (en)`, or `product` with words and not codes."""
+    if not table.named or table.kind(column) != "text":
+        return False
+    return names_a_title(column) or ("item" in usual_roles(column) and is_prose(table, column, _NAME_WORDS))
 
 
 def _holds_sentences(table: Table, column: str) -> bool:
@@ -112,7 +126,7 @@ def _holds_sentences(table: Table, column: str) -> bool:
     return not is_list and is_prose(table, column, _SENTENCE_WORDS)
 
 
-def is_prose(table: Table, column: str, least_words: int = _PROSE_WORDS) -> bool:
+def is_prose(table: Table, column: str, least_words: float = _PROSE_WORDS) -> bool:
     """Whether cells have several words on average. Two characters of a script without spaces count as a word."""
     sample = table.categories(column).drop_nulls().head(SAMPLE_ROWS)
     words = sample.str.count_matches(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}|[^\s\p{Han}]+")

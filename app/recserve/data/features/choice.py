@@ -9,13 +9,14 @@ import numpy as np
 from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.columns import Column
 from recserve.data.names import names_an_id, usual_roles
-from recserve.data.roles import is_prose
+from recserve.data.roles import holds_titles, is_prose
 from recserve.data.table import Table
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 
 IDENTIFIES = "it only identifies rows"
 PROSE = "it is free text, which `text_columns` would use"
+TITLE = "it holds names, whose words `text_columns` would use"
 CONSTANT = "it is the same in every row"
 
 _FEW_VALUES, _JUDGED_ROWS = 20, 10_000
@@ -34,8 +35,9 @@ def choose_columns(table: Table, request: TableRequest, taken: Collection[str]) 
         columns = [_as_given(table, name) for name in names]
     else:
         columns, left_out = _defaults(table, [name for name in table.columns if name not in (*taken, *texts)])
-        if not (columns or texts) and "text_columns" not in request.model_fields_set:
-            texts = left_out.pop(PROSE, [])
+        if "text_columns" not in request.model_fields_set and _has_only_text(table, columns, left_out):
+            chosen = {*left_out.pop(PROSE, []), *left_out.pop(TITLE, []), *(column.name for column in columns)}
+            columns, texts = [], [name for name in table.columns if name in chosen]
         for reason, names in left_out.items():
             note_left_out(table, names, reason)
     if not (columns or texts):
@@ -49,6 +51,11 @@ def choose_columns(table: Table, request: TableRequest, taken: Collection[str]) 
 def note_left_out(table: Table, names: list[str], reason: str) -> None:
     if names:
         table.note(f"left out {listed(names)} as a feature: {reason}")
+
+
+def _has_only_text(table: Table, columns: list[Column], left_out: dict[str, list[str]]) -> bool:
+    """Whether text is all there is to go by. Titles that repeat, as those of variants do, are text beside prose."""
+    return not columns or (PROSE in left_out and all(holds_titles(table, column.name) for column in columns))
 
 
 def _named(table: Table, names: list[str] | None, field: str) -> list[str]:
@@ -119,6 +126,8 @@ def _judge_text(table: Table, name: str, alone: bool) -> Column | str:
     # Remarks repeat too, but most rows have none.
     if (mostly_distinct or filled < table.rows / 2 or len(counts) == filled) and is_prose(table, name):
         return PROSE
+    if (mostly_distinct or (alone and len(counts) > _MOST_LEVELS)) and holds_titles(table, name):
+        return TITLE
     if mostly_distinct or (_names_a_code(name) and len(counts) > max(_FEW_VALUES, filled / 5)):
         return IDENTIFIES
     return _category(table, name, counts)
