@@ -24,13 +24,18 @@ def inspect(table: Table, request: TableRequest) -> dict[str, Any]:
             _convert(table, column, roles.get(column))
         except Invalid as error:
             problems.append(error.detail)
-    first_cells = [table.values(column, _SAMPLE_ROWS) for column in table.columns]
+    first_cells = [_first_cells(table, column) for column in table.columns]
     return {
         "rows": table.rows,
         "columns": [{"name": name, "type": table.kind(name), "role": roles.get(name)} for name in table.columns],
         "sample": [dict(zip(table.columns, row, strict=True)) for row in zip(*first_cells, strict=True)],
         "notes": table.notes + problems,
     }
+
+
+def _first_cells(table: Table, column: str) -> list[Any]:
+    is_written_list = not table.typed and (table.kind(column) == "vector" or table.holds_lists(column))
+    return (table.lists if is_written_list else table.values)(column, _SAMPLE_ROWS)
 
 
 def _roles(table: Table, request: TableRequest, problems: list[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from recserve.data.cells import BOOLEANS, UnclearCell, as_text, trimmed
+from recserve.data.lists import number_lists
 from recserve.data.names import names_a_key
 from recserve.data.numerals import Notation, parse_numbers
 from recserve.data.times import parse_times
@@ -11,8 +12,6 @@ from recserve.schemas.tables import Kind
 SAMPLE_ROWS = 200
 CODE = r"^0[0-9]+$"
 """Digits with a leading zero are a code, such as a postcode, and not an amount."""
-_ELEMENT = r"\s*(?:-?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?|null)\s*"
-_NUMBER_LIST = rf"^\[{_ELEMENT}(?:,{_ELEMENT})*\]$"
 _STRAY_SHARE = 0.05
 _FEW_VALUES = 20
 
@@ -30,15 +29,6 @@ def kind_of(name: str, cells: pl.Series, notation: Notation) -> Kind:
     if dtype.is_nested():
         return _kind_of_lists(cells)
     return _kind_of_text(name, as_text(cells), notation)
-
-
-def number_lists(cells: pl.Series) -> pl.Series:
-    """The column as lists of floats; null where a cell is neither a list of numbers nor the JSON text of one."""
-    if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
-        return cells.cast(pl.List(pl.Float32 if cells.dtype.inner == pl.Float32 else pl.Float64))
-    text = trimmed(as_text(cells))
-    elements = text.set(~text.str.contains(_NUMBER_LIST).fill_null(False), None).str.strip_chars("[]").str.split(",")
-    return elements.list.eval(pl.element().str.strip_chars().cast(pl.Float64, strict=False))
 
 
 def are_numbers(text: pl.Series, notation: Notation) -> bool:
@@ -69,7 +59,7 @@ def _kind_of_text(name: str, text: pl.Series, notation: Notation) -> Kind:
         return "boolean"
     if not sample.str.contains(r"^.{0,20}\d").any() or sample.str.contains(CODE).any():
         return "text"
-    if sample.str.contains(_NUMBER_LIST).sum() > len(sample) / 2:
+    if sample.str.contains(r"[\])}]$").any() and number_lists(sample).count() > len(sample) / 2:
         return _kind_of_lists(text)
     if _are_amounts(name, sample, text, notation):
         return "number"

@@ -9,6 +9,7 @@ import polars as pl
 
 from recserve.data import kinds, times
 from recserve.data.cells import LARGEST_EXACT_FLOAT, UnclearCell, as_categories, as_text, listed, plain, quoted
+from recserve.data.lists import are_lists, as_list, number_lists
 from recserve.data.names import simplified
 from recserve.data.numerals import Notation, parse_numbers
 from recserve.data.vocabulary import Vocabulary, factorize
@@ -118,14 +119,17 @@ class Table:
 
     def vector_length(self, column: str) -> int:
         """The length of the first list in a column of the kind "vector"."""
-        return int(kinds.number_lists(self._cells(column)).list.len().drop_nulls()[0])
+        return int(number_lists(self._cells(column)).list.len().drop_nulls()[0])
 
     def vectors(self, column: str, narrow: bool = False) -> np.ndarray:
         """Like `matrix`, [rows, length] of a column of number lists; a row of NaN where the cell is missing."""
         cells = self._cells(column)
-        lists = kinds.number_lists(cells)
+        lists = number_lists(cells)
         if lists.null_count() > cells.null_count():
             self._refuse_any(lists.is_null() & self.categories(column).is_not_null(), column, "not a list of numbers.")
+        if cells.dtype == pl.String:
+            advice = "which was printed with ... in place of some numbers. Export whole lists, as NumPy's tolist gives."
+            self._refuse_any(cells.str.contains("...", literal=True), column, advice)
         lengths = lists.list.len().drop_nulls()
         if not lengths.max():
             raise Invalid(f"Column {quoted(column)} must hold lists of numbers, but is empty.")
@@ -140,6 +144,23 @@ class Table:
         return self._copied(
             block, np.empty((self.rows, length), np.float32 if stays else np.float64), [column] * length
         )
+
+    def holds_lists(self, column: str) -> bool:
+        """Whether the cells are lists, be they sent as such or written as text. A vector is one too."""
+        cells = self._parsed(column)
+        if cells.dtype != pl.String:
+            return cells.dtype in (pl.List, pl.Array)
+        rows = cells.is_not_null().arg_true().head(kinds.SAMPLE_ROWS).to_list()
+        values = self.values(column, rows[-1] + 1) if rows else []
+        return are_lists([values[row] for row in rows])
+
+    def lists(self, column: str, count: int | None = None) -> list[list[Any] | None]:
+        """The cells, or the first `count`, as flat lists. A lone value is a list of one, and a missing cell is None."""
+        if self.kind(column) == "vector":
+            return plain(number_lists(self._cells(column).slice(0, count)).to_list())
+        values = self.values(column, count)
+        parsed = {text: as_list(text) for text in {value for value in values if isinstance(value, str)}}
+        return [parsed[value] if isinstance(value, str) else as_list(value) for value in values]
 
     def times(self, column: str) -> np.ndarray:
         """Unix seconds as float64[rows], NaN where missing."""

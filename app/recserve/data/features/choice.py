@@ -3,11 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from itertools import chain
 
 import numpy as np
 
 from recserve.data.cells import counted, listed, quoted
-from recserve.data.features.columns import Column
+from recserve.data.features.columns import Column, list_levels
 from recserve.data.names import names_an_id, usual_roles
 from recserve.data.roles import holds_titles, is_prose
 from recserve.data.table import Table
@@ -117,6 +118,8 @@ def _numbers_rows(table: Table, name: str) -> bool:
 
 def _judge_text(table: Table, name: str, alone: bool) -> Column | str:
     counts = _level_counts(table, name)
+    if table.holds_lists(name) and max(counts.values(), default=0) > 1:
+        return _category(table, name, counts)
     filled = sum(counts.values())
     if len(counts) <= 1 and filled in (0, table.rows) and not alone:
         return CONSTANT
@@ -147,9 +150,13 @@ def _mostly_distinct_integers(numbers: np.ndarray) -> bool:
 
 def _level_counts(table: Table, name: str) -> dict[str, int]:
     """How often each value occurs, in any letter case, the most frequent first. Each has its first spelling."""
-    levels, codes = table.levels(name)
+    if table.holds_lists(name):
+        written = dict(Counter(chain.from_iterable(list_levels(table, name))))
+    else:
+        levels, codes = table.levels(name)
+        written = dict(zip(levels.to_list(), np.bincount(codes + 1)[1:].tolist(), strict=True))
     spellings, counts = dict[str, str](), Counter[str]()
-    for level, count in zip(levels.to_list(), np.bincount(codes + 1)[1:].tolist(), strict=True):
+    for level, count in written.items():
         counts[spellings.setdefault(level.lower(), level)] += count
     return dict(counts.most_common())
 
@@ -160,4 +167,4 @@ def _category(table: Table, name: str, counts: dict[str, int]) -> Column:
     if len(counts) > most:
         rarer = counted(len(counts) - most, "rarer value")
         table.note(f"column {quoted(name)}: told its {most} most frequent values apart, and took {rarer} as one")
-    return Column(name, "category", len(levels), levels)
+    return Column(name, "category", len(levels), levels, table.holds_lists(name))

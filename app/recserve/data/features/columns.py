@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import quoted
+from recserve.data.cells import as_category, quoted, spell
 from recserve.data.table import Table
 from recserve.errors import Invalid
 
@@ -22,6 +22,8 @@ class Column:
     kind: str
     width: int = 1
     levels: list[str] = field(default_factory=list)
+    is_list: bool = False
+    """Whether a category's cells are lists, such as tags, so that a row may have several levels."""
 
     @property
     def feature_names(self) -> list[str]:
@@ -35,6 +37,9 @@ class Column:
             block[:, 0] = table.times(source)
         elif self.kind == "vector":
             block[:] = self.vectors(table, source, narrow=True)
+        elif self.is_list:
+            for row, elements in enumerate(list_levels(table, source)):
+                block[row, [self._places[key] for key in map(str.lower, elements) if key in self._places]] = 1
         elif table.rows <= _FEW_ROWS:
             for row, value in enumerate(table.categories(source).to_list()):
                 if value is not None and (place := self._places.get(value.lower())) is not None:
@@ -59,6 +64,13 @@ class Column:
     @cached_property
     def _places(self) -> dict[str, int]:
         return {level.lower(): place for place, level in enumerate(self.levels)}
+
+
+def list_levels(table: Table, column: str) -> list[list[str]]:
+    """Each row's list as categories."""
+    return [
+        [level for value in cell or () if (level := as_category(spell(value) or ""))] for cell in table.lists(column)
+    ]
 
 
 def gather(table: Table, columns: Sequence[Column], sources: Sequence[str], narrow: bool = False) -> np.ndarray:
