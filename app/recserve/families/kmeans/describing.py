@@ -3,26 +3,43 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from recserve.data.features.encoder import Encoder
+from recserve.data.text.markup import visible_text
+from recserve.data.text.readable import is_readable, without_addresses
+from recserve.data.text.vectorizer import TextVectorizer
 from recserve.data.vocabulary import Vocabulary
 from recserve.families.kmeans import kernels
+from recserve.families.kmeans.labels import label_clusters
 from recserve.families.kmeans.solver import Solution
 from recserve.families.kmeans.topics import Topics
 from recserve.kernels.topk import top_k
 
-_FEATURES, _TERMS, _TYPICAL_ROWS, _LABEL_PARTS = 5, 10, 3, 3
+_FEATURES, _TERMS, _TYPICAL_ROWS = 5, 10, 3
 _LEAST_DEVIATIONS = 0.25
+_SAMPLE_TEXTS = 2000
 
 
-def telling_terms(topics: Topics, sizes: np.ndarray) -> list[np.ndarray]:
-    """For each cluster, the places in `topics.terms` of those that weigh most above what they weigh in the others."""
+def readable_terms(vectorizer: TextVectorizer, terms: np.ndarray, texts: pl.Series) -> np.ndarray:
+    """Which of the terms are words, and not numbers, codes or mostly pieces of addresses."""
+    sample = texts.sample(_SAMPLE_TEXTS, seed=0) if len(texts) > _SAMPLE_TEXTS else texts
+    sample = pl.Series([visible_text(text) for text in sample], dtype=pl.String)
+    anywhere, in_prose = (
+        np.bincount(vectorizer.transform(each).indices, minlength=len(vectorizer.idf))[terms]
+        for each in (sample, without_addresses(sample))
+    )
+    return (2 * in_prose >= anywhere) & np.array(list(map(is_readable, vectorizer.written.take(terms))), bool)
+
+
+def telling_terms(topics: Topics, sizes: np.ndarray, readable: np.ndarray) -> list[np.ndarray]:
+    """For each cluster, the places in `topics.terms` of the readable ones that most outweigh those of the others."""
     total = sizes @ topics.centroids
     leads = (
         own - (total - size * own) / max(sizes.sum() - size, 1)
         for own, size in zip(topics.centroids, sizes, strict=True)
     )
-    return [top_k(np.where(lead > 0, lead, -np.inf), _TERMS)[0] for lead in leads]
+    return [top_k(np.where((lead > 0) & readable, lead, -np.inf), _TERMS)[0] for lead in leads]
 
 
 def describe(
@@ -35,41 +52,25 @@ def describe(
     # A category that a cluster lacks says less than the one that it has.
     strengths = np.where([kind == "category" for kind in kinds], deviations, np.abs(deviations))
     strengths[(strengths < _LEAST_DEVIATIONS) | (solution.sizes == 0)[:, None]] = -np.inf
-    descriptions = []
-    for cluster, rows in enumerate(_typical_rows(solution)):
-        chosen = top_k(strengths[cluster], _FEATURES)[0]
-        features = [
-            {
-                "feature": encoder.feature_names[at],
-                "value": centroids[cluster, at],
-                "overall": overall[at],
-                "deviations": deviations[cluster, at],
-            }
-            for at in chosen
-        ]
-        phrases = [_phrase(encoder.feature_names[at], kinds[at], deviations[cluster, at] > 0) for at in chosen]
-        label = ", ".join(terms[cluster][:_LABEL_PARTS] + phrases[:_LABEL_PARTS]) or "near the average"
-        descriptions.append(
-            {
-                "label": label if rows else "empty",
-                "features": features,
-                "terms": terms[cluster],
-                "typical": ids.take(rows),
-            }
-        )
-    return descriptions
-
-
-def _phrase(name: str, kind: str, above: bool) -> str:
-    if kind == "category":
-        return name
-    words = ("early", "late") if kind == "time" else ("low", "high")
-    return f"{words[int(above)]} {spoken(name)}"
-
-
-def spoken(feature: str) -> str:
-    """The features of number lists are named by their place."""
-    return f"column {feature}" if feature.isdigit() else feature
+    chosen = [top_k(row, _FEATURES)[0] for row in strengths]
+    labels = label_clusters(encoder, centroids, deviations, chosen, terms, solution.sizes)
+    return [
+        {
+            "label": labels[cluster],
+            "features": [
+                {
+                    "feature": encoder.feature_names[at],
+                    "value": centroids[cluster, at],
+                    "overall": overall[at],
+                    "deviations": deviations[cluster, at],
+                }
+                for at in chosen[cluster]
+            ],
+            "terms": terms[cluster],
+            "typical": ids.take(rows),
+        }
+        for cluster, rows in enumerate(_typical_rows(solution))
+    ]
 
 
 def _typical_rows(solution: Solution) -> list[list[int]]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.data.cells import counted, listed, quoted
+from recserve.data.features.columns import join_texts
 from recserve.data.features.encoder import Encoder
 from recserve.data.features.fit import fit_encoder
 from recserve.data.features.spread import encode_source
@@ -18,7 +19,7 @@ from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.families.base import Fitted
 from recserve.families.kmeans import card
-from recserve.families.kmeans.describing import describe, telling_terms
+from recserve.families.kmeans.describing import describe, readable_terms, telling_terms
 from recserve.families.kmeans.judging import judge
 from recserve.families.kmeans.lloyd import default_tolerance
 from recserve.families.kmeans.model import KMeansModel, Profile
@@ -58,7 +59,7 @@ def fit(table: Table, request: KMeansFit, progress: Progress) -> Fitted:
 
     progress.part(0.95, 1, "describing")
     k = len(solution.sizes)
-    profile = _profile(encoder, ids, solution, topics)
+    profile = _profile(table, encoder, ids, solution, topics)
     if not isinstance(init, str):
         profile = replace(profile, initial_centroids=init)
     clusters = solution.labels.astype(np.min_scalar_type(k))
@@ -132,14 +133,15 @@ def _given_centroids(init: list[list[float]], encoder: Encoder) -> np.ndarray:
     )
 
 
-def _profile(encoder: Encoder, ids: Vocabulary, solution: Solution, topics: Topics | None) -> Profile:
+def _profile(table: Table, encoder: Encoder, ids: Vocabulary, solution: Solution, topics: Topics | None) -> Profile:
     features, first = encoder.feature_names, encoder.unscaled(solution.initial_centroids)
     last, found = encoder.unscaled(solution.centroids), encoder.statistics
     # Rounding must not put a mean outside its column's range, as a share of -1e-17.
     last = np.where(solution.sizes[:, None] > 0, last.clip(found.low, found.high), last)
     if topics is None or encoder.vectorizer is None:
         return Profile(features, last, first, solution.sizes, describe(encoder, ids, solution, last, [[]] * len(last)))
-    written, places = encoder.vectorizer.written, telling_terms(topics, solution.sizes)
+    readable = readable_terms(encoder.vectorizer, topics.terms, join_texts(table, encoder.text_columns))
+    written, places = encoder.vectorizer.written, telling_terms(topics, solution.sizes, readable)
     shown = np.array(list(dict.fromkeys(np.concatenate(places))), np.intp)
     return Profile(
         features + written.take(topics.terms[shown]),

@@ -8,7 +8,7 @@ from recserve.data.features.encoder import Encoder
 from recserve.data.features.tall import Tall
 from recserve.families.kmeans.axes import principal_axes
 from recserve.families.kmeans.dense import Centroids, Points
-from recserve.families.kmeans.describing import spoken
+from recserve.families.kmeans.labels import spoken
 from recserve.families.kmeans.starts import some_rows
 from recserve.families.panels import Scatter
 
