@@ -63,6 +63,10 @@ class Server:
             return [key for key in bucket(os.environ | self.environment).find(location) if "/databases/" not in key]
         return [*self.models.glob("artefacts/*"), *self.models.glob("inputs/*")]
 
+    def delete_models(self):
+        for card in ok(self.http.get("/v1/models"))["models"]:
+            ok(self.http.delete(f"/v1/models/{card['name']}", params={"purge": True}))
+
     def _children(self):
         return [child for child in psutil.Process(self.process.pid).children() if "spawn_main" in _line(child)]
 

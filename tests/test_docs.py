@@ -31,17 +31,33 @@ def shows(printed, answer):
     return printed == answer
 
 
+@pytest.fixture(scope="module")
+def pages_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("models")) as server:
+        yield server
+
+
+@pytest.fixture
+def server(page, pages_server, tmp_path):
+    """The README's has the demo. The other pages share one, and each finds it without models."""
+    if page.name == "README.md":
+        with Server(tmp_path / "models", demo=True) as demo:
+            yield demo
+    else:
+        yield pages_server
+        pages_server.delete_models()
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_examples(page, tmp_path):
+def test_examples(page, server, tmp_path):
     needs(shutil.which("curl") and shutil.which("bash"), "curl and bash")
-    with Server(tmp_path / "models", demo=page.name == "README.md") as server:
-        for script, printed in BLOCK.findall(page.read_text()):
-            local = STRICT + script.replace("localhost:8000", server.url.removeprefix("http://"))
-            run = subprocess.run(["bash", "-c", local], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
-            assert run.returncode == 0, script + run.stdout + run.stderr
-            if printed:
-                answer = run.stdout.strip().splitlines()[-1]
-                assert shows(json.loads(printed, parse_float=Decimal), json.loads(answer)), script + answer
+    for script, printed in BLOCK.findall(page.read_text()):
+        local = STRICT + script.replace("localhost:8000", server.url.removeprefix("http://"))
+        run = subprocess.run(["bash", "-c", local], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
+        assert run.returncode == 0, script + run.stdout + run.stderr
+        if printed:
+            answer = run.stdout.strip().splitlines()[-1]
+            assert shows(json.loads(printed, parse_float=Decimal), json.loads(answer)), script + answer
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -25,8 +25,7 @@ def own_server(tmp_path_factory):
 def url(own_server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield own_server.url
-    for card in own_server.http.get("/v1/models").json()["models"]:
-        own_server.http.delete(f"/v1/models/{card['name']}?purge=true")
+    own_server.delete_models()
 
 
 def test_the_clients_page(url):

@@ -1,5 +1,8 @@
 """The approximate index, against distances worked out directly and against the exact index."""
 
+import os
+import sys
+
 import joblib
 import numpy as np
 import pytest
@@ -168,7 +171,8 @@ def test_it_survives_a_restart_and_a_server_without_the_extra_says_what_to_insta
         assert ok(server.http.post("/v1/knn/m/predict", json=asked))["predictions"] == body["labels"][:9]
 
     (tmp_path / "usearch.py").write_text("raise ImportError")
-    with Server(tmp_path / "models", environment={"PYTHONPATH": str(tmp_path)}) as server:
+    search_path = os.pathsep.join([str(tmp_path), *sys.path])
+    with Server(tmp_path / "models", environment={"PYTHONPATH": search_path}) as server:
         for answer in (
             server.http.post("/v1/knn/m/neighbors", json=asked),
             server.http.put("/v1/knn/other", json=body | APPROXIMATE),
