@@ -31,7 +31,7 @@ def test_topics_are_named_by_words_and_not_by_years_codes_or_addresses(labels):
         for year, folder, words in ((1997, "kitchenware", "teapot mug"), (2002, "hardware", "drill saw"))
         for _ in range(3)
     ]
-    assert {frozenset(label.split(", ")) for label in labels(rows, 2)} == {
+    assert {frozenset(label.split(", ")) for label in labels(rows, 2, text_columns=["0"])} == {
         frozenset(["teapot", "mug"]),
         frozenset(["drill", "saw"]),
     }
