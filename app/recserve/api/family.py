@@ -12,7 +12,7 @@ from recserve.api.call import Call
 from recserve.api.fits import PREFER, receive_fit, run_fit
 from recserve.api.operations import Routes
 from recserve.api.queries import Query, Size, live_model
-from recserve.api.tabular import Layout
+from recserve.api.tabular import Layout, RequestLayout
 from recserve.families.base import Family
 from recserve.schemas.base import Request
 from recserve.schemas.models import Card, Job
@@ -52,7 +52,7 @@ class FamilyRoutes(Routes):
         *,
         example: dict[str, Any] | None = None,
         access: Access = Access.ADMIN,
-        layout: Layout | None = None,
+        layout: Layout | RequestLayout | None = None,
         size: Size | None = None,
     ) -> Callable[[Method], Method]:
         """Declare `method(model, request)`, or `method(model, request, table)` if the request has `data`.

@@ -15,7 +15,7 @@ from recserve.api.access import Access
 from recserve.api.call import Call
 from recserve.api.media import ARROW, CSV, JSON
 from recserve.api.responses import json_chunks, json_response, streamed
-from recserve.api.tabular import Columns, Layout, arrow_file, beside, csv_chunks, csv_file
+from recserve.api.tabular import Columns, Layout, RequestLayout, arrow_file, beside, csv_chunks, csv_file
 from recserve.data.limits import check
 from recserve.data.roles import find_role, is_given
 from recserve.data.table import Table
@@ -64,7 +64,7 @@ class Query:
     id: str
     schema: type[Request]
     method: Callable[..., dict[str, Any]]
-    layout: Layout | None
+    layout: Layout | RequestLayout | None
     size: Size | None
 
     async def answer(self, call: Call, live: Live, submission: Submission) -> Response:
@@ -118,6 +118,8 @@ class Query:
         answer = {"version": live.version.number} | self.method(live.model, request, *arguments)
         media = self._media(call)
         layout = None if media == JSON else self.layout
+        if isinstance(layout, RequestLayout):
+            layout = layout.make(live.model, request)
         kept: Columns = {}
         if isinstance(request, RowsRequest) and table is not None:
             if column := _id_column(live, request, table):

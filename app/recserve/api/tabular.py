@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,12 @@ ROW = "row"
 # A spreadsheet would run such text as a formula, unless it is a number.
 _FORMULA = r"^(?:[\t\r]|[\s\x1c-\x1f]*[=+\-@＝＋－＠])"
 _NUMBER = r"^[+-]?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?$"
+
+
+class RequestLayout(NamedTuple):
+    """For columns that the request chooses. `make(model, request)` gives one layout for all batches of a stream."""
+
+    make: Callable[[Any, Any], Layout]
 
 
 def aligned(**keys: str) -> Layout:

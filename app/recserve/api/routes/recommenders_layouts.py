@@ -5,34 +5,45 @@ from typing import Any
 from starlette.responses import Response
 
 from recserve.api.media import CSV
-from recserve.api.tabular import ROW, Columns, csv_file, ranked
+from recserve.api.tabular import ROW, Columns, Layout, RequestLayout, csv_file, ranked
+from recserve.schemas.recommender import RecommenderBatch
 from recserve.schemas.recommender_data import RecommenderArm, RecommenderPlacement
+from recserve.service.live.view import View
 
 Answer = dict[str, Any]
 
 
-def _lists(results: list[Answer], *shared: str) -> Columns:
-    """A line for each item. Attributes are one cell of JSON, so that every batch of a stream has the same columns."""
-    columns = ranked([result["items"] for result in results], "item", "score", "rating", "attributes", "because")
+def _lists(results: list[Answer], attributes: list[str], *shared: str) -> Columns:
+    """A line for each item, and a column for each attribute. One whose name is taken is renamed `item_NAME`."""
+    columns = ranked([result["items"] for result in results], "item", "score", "rating", "because")
     rows = columns.pop(ROW)
     of_list = {name: [results[row][name] for row in rows] for name in (*shared, "source", "recommendation_id")}
-    return {name: of_list[name] for name in shared} | columns | of_list
-
-
-def one_list(answer: Answer) -> Columns:
-    """Here each attribute has a column, and a column that no item fills is left out."""
-    columns, entries = _lists([answer]), answer["items"]
-    del columns["attributes"]
-    for name in ("rating", "because"):
-        if not any(name in entry for entry in entries):
-            del columns[name]
-    for name in dict.fromkeys(name for entry in entries for name in entry.get("attributes", ())):
-        columns[f"item_{name}" if name in columns else name] = [entry["attributes"].get(name) for entry in entries]
+    columns = {name: of_list[name] for name in shared} | columns | of_list
+    values = [entry.get("attributes", {}) for result in results for entry in result["items"]]
+    for attribute in attributes:
+        name = attribute
+        while name in columns or (name != attribute and name in attributes):
+            name = f"item_{name}"
+        columns[name] = [each.get(attribute) for each in values]
     return columns
 
 
-def many_lists(answer: Answer) -> Columns:
-    return _lists(answer["results"], "user")
+def one_list(answer: Answer) -> Columns:
+    """Here a column that no item has is left out."""
+    entries = answer["items"]
+    columns = _lists([answer], list(dict.fromkeys(name for entry in entries for name in entry.get("attributes", ()))))
+    for name in ("rating", "because"):
+        if not any(name in entry for entry in entries):
+            del columns[name]
+    return columns
+
+
+@RequestLayout
+def many_lists(view: View, request: RecommenderBatch) -> Layout:
+    """The header of a stream is written first, so `*` gives a column for every attribute of the catalogue."""
+    names = request.attributes or []
+    attributes = list(view.catalogue.indexes if "*" in names else dict.fromkeys(names))
+    return lambda answer: _lists(answer["results"], attributes, "user")
 
 
 def items(answer: Answer) -> Columns:
