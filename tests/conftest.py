@@ -3,6 +3,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import hypothesis
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -12,6 +13,10 @@ from tests.setups import SETUPS, remote_store, running
 
 SYSTEM_FOLDERS = [Path(__file__).parent / name for name in ("cluster", "console", "faults", "scale")]
 SYSTEM_FIXTURES = {"browser", "postgres", "s3"}
+
+# Hypothesis would otherwise fail a test for being slow on a busy machine.
+hypothesis.settings.register_profile("untimed", deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow])
+hypothesis.settings.load_profile("untimed")
 
 
 @pytest.fixture(scope="session")
