@@ -86,12 +86,45 @@ class Postgres(_Service):
         with suppress(psycopg.OperationalError), psycopg.connect(self.url()):
             return True
 
-    def new_database(self, copy_of="template1"):
+    def new_database(self, copy_of="template1", options=""):
         """The URL of an empty one, or of a copy of the one at another URL."""
         name = f"d{secrets.token_hex(6)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {copy_of.rpartition('/')[2]}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {copy_of.rpartition('/')[2]} {options}")
         return self.url(name)
+
+
+class PhysicalCopy(Postgres):
+    """A snapshot of a running server's folder, on another port."""
+
+    def __init__(self, original):
+        self.original = original
+
+    def prepare(self):
+        self.options, (self.port,) = self.original.options, free_ports(1)
+        shutil.chown(self.folder, self.options["user"])
+        copy = ["pg_basebackup", "--no-sync", "-c", "fast", "-D", "data", "-d", self.original.url()]
+        subprocess.run(copy, check=True, capture_output=True, cwd=self.folder, **self.options)
+        self.line = [str(self.port) if word == str(self.original.port) else word for word in self.original.line]
+
+
+class PgBouncer(Postgres):
+    """A pooler in front of a server. Each mode is a database's name, and all lead to the one at `url`."""
+
+    def __init__(self, postgres, url):
+        self.postgres, self.database = postgres, url.rpartition("/")[2]
+
+    def prepare(self):
+        program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+        needs(program, "PgBouncer")
+        self.options, (self.port,) = self.postgres.options, free_ports(1)
+        shutil.chown(self.folder, self.options["user"])
+        target = f"host=127.0.0.1 port={self.postgres.port} user=recserve dbname={self.database}"
+        modes = [f"{mode} = {target} pool_mode={mode}" for mode in ("session", "transaction", "statement")]
+        own = ["listen_addr = 127.0.0.1", f"listen_port = {self.port}", "unix_socket_dir =", "auth_type = any"]
+        lines = ["[databases]", f"postgres = {target}", *modes, "[pgbouncer]", *own]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(lines))
+        self.line = [program, "pgbouncer.ini"]
 
 
 class S3(_Service):

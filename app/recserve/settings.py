@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-_DATABASE_URL = re.compile(r"postgres(ql)?(\+psycopg)?://([^@/?]*@)?(\[[^@/]*\]|[^@/:?]*)(:\d+)?(/[^@]*)?")
+_HOST = r"(\[[^@/\]]*\]|[^@/:?,]*)(:\d+)?"
+_DATABASE_URL = re.compile(rf"postgres(ql)?(\+psycopg)?://([^@/?]*@)?{_HOST}(,{_HOST})*(/[^@]*)?")
 
 
 def _split(value: object) -> object:

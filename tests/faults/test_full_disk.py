@@ -11,7 +11,31 @@ import pytest
 
 from tests.fits import answering, fit, leftovers, versions
 from tests.live.shops import GOODS, Shop, holding, purchases
+from tests.preloads import compiled
 from tests.servers import Server, needs, ok, refused, wait_for
+
+# Only the machine's root can set a real quota. Under one, writes fail with EDQUOT while the disk shows free space.
+QUOTA = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <sys/statvfs.h>
+#define OVER_QUOTA(name) long name(long file, long bytes, long size, long offset) { \\
+    long done = ((long (*)(long, long, long, long)) dlsym(RTLD_NEXT, #name))(file, bytes, size, offset); \\
+    if (done < 0 && errno == ENOSPC) errno = EDQUOT; \\
+    return done; }
+OVER_QUOTA(write) OVER_QUOTA(pwrite) OVER_QUOTA(pwrite64)
+int statvfs64(const char *path, struct statvfs64 *disk) {
+    *disk = (struct statvfs64) {.f_bsize = 4096, .f_frsize = 4096, .f_blocks = 1 << 30, .f_bavail = 1 << 29};
+    return 0;
+}
+"""
+
+
+@pytest.fixture(params=["disk", "quota"])
+def limit(request, tmp_path_factory):
+    """The environment of a server that runs out of this."""
+    return {"LD_PRELOAD": compiled(QUOTA, tmp_path_factory.mktemp("quota"))} if request.param == "quota" else {}
 
 
 @pytest.fixture
@@ -36,9 +60,9 @@ def fill(folder, leaving=0):
     os.truncate(folder / "filler", (folder / "filler").stat().st_size - leaving)
 
 
-def test_writes_get_507_and_queries_go_on(small_disk, tmp_path):
+def test_writes_get_507_and_queries_go_on(small_disk, tmp_path, limit):
     inside, folder = small_disk
-    with Server(tmp_path, inside) as server:
+    with Server(tmp_path, inside, limit) as server:
         http = server.http
         ok(fit(http, "kept", 1))
         ok(fit(http, "spare", 1))
@@ -67,9 +91,9 @@ def test_writes_get_507_and_queries_go_on(small_disk, tmp_path):
         wait_for(lambda: leftovers(server) == 0)
 
 
-def test_events_and_items_get_507_and_lists_go_on(small_disk, tmp_path):
+def test_events_and_items_get_507_and_lists_go_on(small_disk, tmp_path, limit):
     inside, folder = small_disk
-    with Server(tmp_path, inside) as server:
+    with Server(tmp_path, inside, limit) as server:
         shop = Shop(server.http).put(refit="manual")
         shop.post("items", data=GOODS)
         shop.add(*purchases(), {"user": "erase-me", "item": "i1"})

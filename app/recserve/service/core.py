@@ -17,7 +17,7 @@ from recserve.service.runner import Runner
 from recserve.service.upkeep import Upkeep
 from recserve.service.warming import warm_kernels
 from recserve.settings import Settings
-from recserve.store import logs, queue, recommenders
+from recserve.store import logs, queue, recommenders, signatures
 from recserve.store.host import Fact, Host
 from recserve.store.whole import Store
 
@@ -85,6 +85,7 @@ class Service:
         upkeep.every(_FLUSH_SECONDS, self.registry.trim)
         upkeep.every(1, self.store.tidy)
         upkeep.every(1, self.store.staging.tidy)
+        upkeep.every(1, self.store.database.finish_wipe)
         if self.store.database.shared:
             upkeep.on_news(host, queue.TOPIC, self.jobs.look, 1)
             upkeep.every(0.25, self.jobs.store_progress)
@@ -93,6 +94,7 @@ class Service:
             upkeep.every(1, self.recommenders.fetch_awaited)
         if self.store.database.shared and host.seat == 0:
             upkeep.every(_SWEEP_SECONDS, self._sweep)
+            upkeep.every(signatures.RENEWAL_SECONDS, self.store.files.renew)
         if host.seat:
             upkeep.on_news(host, counts.TOPIC, self.recommenders.counts.flush_if_asked, 1)
 

@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import orjson
-from sqlalchemy import URL, Connection, create_engine, inspect, text
+from sqlalchemy import URL, Connection, Insert, create_engine, inspect, text
 
 from recserve.errors import Conflict
 from recserve.store.host import Host
@@ -21,6 +21,12 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 def announce(connection: Connection, topic: str) -> None:
     """Have other processes look at this model, or at the jobs, once the transaction is committed."""
     connection.info["topics"].add(topic)
+
+
+def inserted_id(connection: Connection, statement: Insert, row: dict[str, Any]) -> int:
+    """Add a row, and return the key that it was given. SQLite has RETURNING only from 3.35 on."""
+    key: Any = connection.execute(statement, row).inserted_primary_key
+    return key[0]
 
 
 def _formats() -> list[str]:
@@ -39,6 +45,8 @@ class _Turn:
 
 
 class Database(ABC):
+    """Owns the pool of connections and the named locks. Any thread may call it; `write` admits one at a time."""
+
     shared: bool
     """Whether other processes write to it too."""
 
@@ -94,6 +102,9 @@ class Database(ABC):
                 finally:
                     turn.held = before
 
+    def check(self) -> None:  # noqa: B027
+        """Refuse, in words, a database that would not work."""
+
     @abstractmethod
     def join(self) -> None:
         """Become a member: one of the processes that others wait for, and hear from."""
@@ -117,7 +128,10 @@ class Database(ABC):
         """Keep a run of transactions from growing the journal."""
 
     def wipe_journal(self) -> None:  # noqa: B027
-        """Overwrite what was just deleted, as far as the database lets its users."""
+        """Overwrite what was just deleted, as far as the database lets its users. It may wait, so hold no lock."""
+
+    def finish_wipe(self) -> None:  # noqa: B027
+        """Try again, without waiting, if `wipe_journal` gave up."""
 
     def is_current(self) -> bool:
         """Whether its tables are those of this release."""

@@ -2,14 +2,16 @@
 
 import errno
 import os
-import shutil
 import sqlite3
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from recserve.errors import DiskFull, RecserveError
 
 _RESERVE_BYTES = 4 << 20
 _SLICE_BYTES = 256 << 10
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 def sync(path: Path) -> None:
@@ -22,18 +24,29 @@ def sync(path: Path) -> None:
             os.close(descriptor)
 
 
+def has_room(folder: Path, size: int = _SLICE_BYTES) -> bool:
+    """Found by trying, since a disk's free space says nothing of a quota."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(bytes(size))
+    except OSError as failure:
+        return failure.errno not in _NO_ROOM
+    return True
+
+
 def mind_reserve(folder: Path) -> bool:
     """Hold back a little space, and let a slice go when the disk is full: even a delete writes to the catalogue.
 
     Returns whether it let one go.
     """
-    reserve, free = folder / "reserve", shutil.disk_usage(folder).free
+    reserve = folder / "reserve"
     held = reserve.stat().st_size if reserve.exists() else 0
-    if held and free < _SLICE_BYTES:
+    if held and not has_room(folder):
         os.truncate(reserve, max(held - _SLICE_BYTES, 0))
         return True
-    if held < _RESERVE_BYTES and free > 2 * _RESERVE_BYTES:
-        reserve.write_bytes(bytes(_RESERVE_BYTES))
+    if held < _RESERVE_BYTES and has_room(folder, 2 * _RESERVE_BYTES):
+        with suppress(OSError):
+            reserve.write_bytes(bytes(_RESERVE_BYTES))
     return False
 
 
@@ -42,11 +55,13 @@ def explain(failure: BaseException) -> RecserveError | None:
     if isinstance(failure, RecserveError):
         return failure
     cause = getattr(failure, "orig", failure)
-    if (
-        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        or getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-    ):
-        return DiskFull(
-            "The disk is full, so nothing was stored. Free some space or delete a model, and send it again."
-        )
+    if getattr(cause, "errno", None) in _NO_ROOM or getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+        return disk_full()
     return None
+
+
+def disk_full() -> DiskFull:
+    return DiskFull(
+        "The disk is full, or over its quota, so nothing was stored. "
+        "Free some space or delete a model, and send it again."
+    )

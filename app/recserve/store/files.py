@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,12 +19,11 @@ class Files:
     def create(self, in_use: bool) -> None:
         """Make the place that files are published to. If the catalogue is `in_use`, check that it is the same one."""
 
-    def sign(self) -> None:
-        """Say that this catalogue uses these files. It holds for a week."""
+    def renew(self) -> None:
+        """Say that this catalogue still uses these files. Call it every `signatures.RENEWAL_SECONDS`."""
 
-    def is_ours_alone(self) -> bool:
-        """False if a copy of the catalogue, which names other files, has signed too."""
-        return True
+    def sweep(self) -> None:
+        """Delete what crashes and restarts have left besides files."""
 
     def publish(self, name: str) -> None:
         """Let every other server read it."""
@@ -37,8 +36,11 @@ class Files:
         """Drop the cached copy, so that it is fetched anew. False if that is the only one."""
         return False
 
-    def remove(self, name: str) -> None:
-        self.path(name).unlink(missing_ok=True)
+    def remove(self, names: Sequence[str]) -> bool:
+        """Delete those that no copy of the catalogue may name. False if that cannot be told yet."""
+        for name in names:
+            self.path(name).unlink(missing_ok=True)
+        return True
 
     def older(self, folder: str, seconds: float | None) -> Iterator[str]:
         """The files in a folder that were last written this long ago, or all of them."""

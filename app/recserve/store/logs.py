@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 
 from recserve.errors import Unavailable
 from recserve.store.blocks import LAYOUT
-from recserve.store.database import Database
+from recserve.store.database import Database, inserted_id
 from recserve.store.tables import event_blocks, event_log
 
 Stored = tuple[int, int, bytes]
@@ -19,9 +19,10 @@ Stored = tuple[int, int, bytes]
 
 # Deleted pages are zeroed through the journal, and a transaction this small fits on a full disk.
 _DELETED_AT_ONCE = 8
-_NAMED_AT_ONCE = 5000
+# SQLite before 3.32 takes 999 parameters in a statement.
+_NAMED_AT_ONCE = 900
 # Built once, since every event is written through them.
-_ADD_BLOCK = insert(event_blocks).returning(event_blocks.c.id)
+_ADD_BLOCK = insert(event_blocks)
 _LINK_BLOCK = insert(event_log)
 _BLOCKS = (
     select(event_log.c.start, event_blocks.c.layout, event_blocks.c.payload)
@@ -40,7 +41,7 @@ def append(connection: Connection, key: int, payloads: Iterable[tuple[int | None
     """Add blocks and return their ids. One that is stored ahead has no start yet, and its id stands in."""
     rows = []
     for start, payload in payloads:
-        id = connection.execute(_ADD_BLOCK, {"layout": LAYOUT, "payload": payload}).scalar_one()
+        id = inserted_id(connection, _ADD_BLOCK, {"layout": LAYOUT, "payload": payload})
         rows.append({"recommender": key, "start": id if start is None else start, "block": id})
     if rows:
         connection.execute(_LINK_BLOCK, rows)

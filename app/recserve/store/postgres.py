@@ -17,19 +17,23 @@ from typing import Any
 from weakref import WeakSet
 
 import psycopg
-from sqlalchemy import Connection, event, make_url, text
+from sqlalchemy import URL, Connection, event, select, text
 from sqlalchemy.exc import DBAPIError
 
 from recserve.errors import Conflict, DiskFull
 from recserve.store.database import Database
 from recserve.store.host import Host
 from recserve.store.outage import Outage
+from recserve.store.postgres_url import check_connection, connection_options
+from recserve.store.signatures import Signature
+from recserve.store.tables import installation
 
 log = logging.getLogger("recserve.store")
 
 # The first of an advisory lock's two numbers says what kind it is. They start from "rec" in ASCII.
 _WRITER, _TURN, _MEMBER, _LEADER, _BACKUP = range(0x72656300, 0x72656305)
 _CHANNEL = "recserve"
+_OVER_QUOTA = ": Disk quota exceeded"
 _PING_SECONDS, _RETRY_SECONDS, _LEASE_SECONDS = 1.0, 0.25, 30
 _MISSED_PINGS = 8
 # After a restart of the database, members need a moment to take their locks again.
@@ -39,10 +43,9 @@ _SESSION = "SET idle_in_transaction_session_timeout = '2min'; SET lock_timeout =
 _BEGIN_WRITING = (
     f"SELECT set_config('idle_in_transaction_session_timeout', '10s', true), pg_advisory_xact_lock({_WRITER}, 0)"
 )
-_SOCKET = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
-_IDENTITY = text(
-    "SELECT id, system_identifier || '-' || oid FROM installation, pg_control_system(), pg_database "
-    "WHERE datname = current_database()"
+_SIGNATURE = text(
+    "SELECT system_identifier || '-' || oid, (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint "
+    "FROM pg_control_system(), pg_database WHERE datname = current_database()"
 )
 _MEMBERS = text(
     f"SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND classid = {_MEMBER} "
@@ -62,9 +65,8 @@ class Postgres(Database):
     shared = True
 
     def __init__(self, url: str, host: Host) -> None:
-        given = make_url(url).set(drivername="postgresql+psycopg")
-        options = {name: value for name, value in _SOCKET.items() if name not in given.query}
-        super().__init__(given, host, connect_args=options, pool_size=8)
+        self._options = connection_options(url)
+        super().__init__(URL.create("postgresql+psycopg"), host, connect_args=self._options, pool_size=8)
         event.listen(self._engine, "connect", self._configure)
         self._writer, self._closing = threading.Lock(), threading.Event()
         self._connections: WeakSet[psycopg.Connection] = WeakSet()
@@ -78,6 +80,10 @@ class Postgres(Database):
     def read(self) -> Iterator[Connection]:
         with self._connect() as connection:
             yield connection.execution_options(isolation_level="REPEATABLE READ")
+
+    def check(self) -> None:
+        with self._explained():
+            check_connection(self._options)
 
     def join(self) -> None:
         with self._explained():
@@ -93,10 +99,15 @@ class Postgres(Database):
         self._absent = dict.fromkeys(missing, now) | absent
         return {member for member in missing if now - self._absent[member] > _ABSENCE_SECONDS}
 
-    def identity(self) -> tuple[str, str]:
-        """The store's id, and what tells this database from one that was made from a dump of it."""
+    def store_id(self) -> str:
         with self.read() as connection:
-            return tuple(connection.execute(_IDENTITY).one())
+            return connection.execute(select(installation.c.id)).scalar_one()
+
+    def signature(self) -> Signature:
+        address = f"{self._options.get('host')} {self._options.get('port') or 5432}"
+        with self.read() as connection:
+            origin, started = connection.execute(_SIGNATURE).one()
+        return Signature(origin, f"{zlib.crc32(address.encode()):08x}", started)
 
     def leads(self) -> bool:
         self._stands = True
@@ -160,7 +171,8 @@ class Postgres(Database):
             yield
         except (DBAPIError, psycopg.Error) as failure:
             cause = getattr(failure, "orig", failure)
-            if isinstance(cause, psycopg.errors.DiskFull):
+            # PostgreSQL has no code for a quota, and only quotes the system's message.
+            if isinstance(cause, psycopg.errors.DiskFull) or str(cause).partition("\n")[0].endswith(_OVER_QUOTA):
                 raise DiskFull("The database's disk is full, so nothing was stored. Free some space.") from None
             if isinstance(cause, psycopg.errors.InsufficientPrivilege):
                 raise Conflict(f"The database refused: {cause.diag.message_primary}. Its role must own it.") from None

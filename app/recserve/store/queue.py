@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, literal, sele
 
 from recserve.errors import NotFound
 from recserve.store import catalogue
-from recserve.store.database import announce
+from recserve.store.database import announce, inserted_id
 from recserve.store.tables import jobs
 
 Job = Row[*tuple[Any, ...]]
@@ -21,7 +21,7 @@ UNFINISHED = "queued", "running"
 _HISTORY = 1000
 _UNFINISHED = jobs.c.state.in_([literal(state) for state in UNFINISHED])
 # Built once: building a statement takes several times as long as running it, and each fit runs these.
-_ADD = insert(jobs).returning(jobs.c.number)
+_ADD = insert(jobs)
 _TRIM = delete(jobs).where(jobs.c.number <= bindparam("last"), ~_UNFINISHED)
 _FIND = select(jobs).where(jobs.c.id == bindparam("of"))
 _WAITING = select(jobs).where(_UNFINISHED).order_by(jobs.c.number)
@@ -43,7 +43,7 @@ def add(
     announce(connection, TOPIC)
     fresh = {"state": "queued", "created_at": now(), "outranked": False, "attempts": 0, "detached": waiter is None}
     values = {"id": id, "name": name, "family": family, "submission": submission, "waiter": waiter} | fresh
-    number = connection.execute(_ADD, values).scalar_one()
+    number = inserted_id(connection, _ADD, values)
     connection.execute(_TRIM, {"last": number - _HISTORY})
 
 

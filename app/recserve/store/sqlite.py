@@ -1,6 +1,8 @@
 """The catalogue as a file, for the processes of one server."""
 
 import hashlib
+import sqlite3
+import time
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -8,17 +10,22 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, event
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import OperationalError
 
-from recserve.errors import Unavailable
+from recserve.errors import DiskFull, Unavailable
 from recserve.store.database import Database
-from recserve.store.disk import explain, mind_reserve
+from recserve.store.disk import disk_full, explain, has_room, mind_reserve
 from recserve.store.host import Fact, Host
 
 CATALOGUE = "catalogue.sqlite"
 LOCKS = "locks"
 
-_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "busy_timeout=30000")
+_BUSY_TIMEOUT = "busy_timeout=30000"
+_PRAGMAS = (_BUSY_TIMEOUT, "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
+# Writers wait while a checkpoint waits for readers, so it waits only for those that are about to finish.
+_CHECKPOINT_TIMEOUT = "busy_timeout=10"
+_WIPE_SECONDS, _WIPE_PAUSE_SECONDS = 600, 0.1
 # SQLite before 3.51.3 can corrupt a WAL database when two connections write and checkpoint at once.
 _WRITER = "/writer"
 
@@ -36,10 +43,14 @@ def _drive(connection: Connection, statement: str) -> None:
 
 
 class SQLite(Database):
+    """One file in WAL mode. Transactions and checkpoints take the lock `_WRITER`, and readers take none."""
+
     def __init__(self, folder: Path, host: Host) -> None:
         self.path, self.shared = folder / CATALOGUE, host.workers > 0
         super().__init__(URL.create("sqlite", database=str(self.path)), host)
         event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "handle_error", self._explain_quota)
+        self._wipe_owed, self._wipe_tried_at, self._wiped_at = False, 0.0, 0.0
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -70,18 +81,53 @@ class SQLite(Database):
         self._checkpoint("PASSIVE")
 
     def wipe_journal(self) -> None:
-        if not self._checkpoint("TRUNCATE"):
-            raise Unavailable("It is deleted, but a backup is still reading the old copy. Send the request again.")
+        """A reader needs the old pages for as long as it reads, so this waits for it. Other writes go on."""
+        asked = time.monotonic()
+        while self._wiped_at <= asked:
+            if time.monotonic() > asked + _WIPE_SECONDS:
+                self._wipe_owed = True
+                raise Unavailable(
+                    "It is deleted, but a backup or another program is still reading the old copy. "
+                    "That is overwritten when the reader ends. Send the request again to be sure."
+                )
+            if not self._try_wipe():
+                time.sleep(_WIPE_PAUSE_SECONDS)
+
+    def finish_wipe(self) -> None:
+        if self._wipe_owed:
+            self._try_wipe()
+
+    def _try_wipe(self) -> bool:
+        """All who wait share one attempt in each pause, so that writers lose no more time to many than to one."""
+        with self.turn(_WRITER):
+            if (now := time.monotonic()) < self._wipe_tried_at + _WIPE_PAUSE_SECONDS:
+                return False
+            if wiped := self._checkpoint("TRUNCATE"):
+                self._wipe_owed, self._wiped_at = False, now
+            else:
+                self._wipe_tried_at = now
+            return wiped
 
     def _checkpoint(self, mode: str) -> bool:
         """False if a reader stood in the way. It can make the database grow, so on a full disk it uses the reserve."""
         with self.turn(_WRITER), self._engine.connect() as connection:
-            while True:
-                try:
-                    return not connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").one()[0]
-                except OperationalError as failure:
-                    if not explain(failure) or not mind_reserve(self.path.parent):
-                        raise
+            _drive(connection, f"PRAGMA {_CHECKPOINT_TIMEOUT}")
+            try:
+                while True:
+                    try:
+                        return not connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").one()[0]
+                    except (OperationalError, DiskFull) as failure:
+                        if not explain(failure) or not mind_reserve(self.path.parent):
+                            raise
+            finally:
+                _drive(connection, f"PRAGMA {_BUSY_TIMEOUT}")
+
+    def _explain_quota(self, context: ExceptionContext) -> DiskFull | None:
+        """SQLite reports a quota as it does a failing disk."""
+        code = getattr(context.original_exception, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN) and not has_room(self.path.parent):
+            return disk_full()
+        return None
 
     @contextmanager
     def _transaction(self, urgent: bool, durable: bool) -> Iterator[Connection]:

@@ -3,10 +3,10 @@
 import secrets
 import shutil
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -19,7 +19,7 @@ from recserve.store.database import Database
 from recserve.store.disk import mind_reserve, sync
 from recserve.store.files import Files
 from recserve.store.host import Host
-from recserve.store.outage import Outage
+from recserve.store.outage import Outage, Refused
 from recserve.store.sqlite import CATALOGUE, LOCKS, SQLite
 
 KEY_FILE = "api-key"
@@ -33,10 +33,14 @@ def opening() -> Iterator[None]:
         yield
     except Outage as outage:
         see = "RECSERVE_DATABASE_URL" if outage.code == "database_down" else "RECSERVE_ARTEFACTS and AWS_*"
-        raise Outage(f"The store cannot be opened. Check {see}. {outage.__cause__ or ''}", outage.code) from None
+        cause = f"{outage.detail} " if isinstance(outage, Refused) else ""
+        cause += str(outage.__cause__ or "")
+        raise Outage(f"The store cannot be opened. Check {see}. {cause}", outage.code) from None
 
 
 class Store:
+    """Owns the database, the files and the lock on the folder. Any thread may call it."""
+
     def __init__(self, root: Path, host: Host | None = None, remote: Settings | None = None) -> None:
         """With the `database_url` and `artefacts` of `remote`, the folder is only a cache."""
         self.root, self.host, self.remote = root.resolve(), host or Host(), bool(remote and remote.database_url)
@@ -47,14 +51,14 @@ class Store:
                 from recserve.store.bucket import Bucket
                 from recserve.store.postgres import Postgres
             self.database = postgres = Postgres(remote.database_url, self.host)
-            self.files = Bucket(self.root / "cache", remote.artefacts, postgres.identity)
+            self.files = Bucket(self.root / "cache", remote.artefacts, postgres.store_id, postgres.signature)
         else:
             self.database, self.files = SQLite(self.root, self.host), Files(self.root)
         self.inputs = self.files.path(queue.INPUTS)
         self.artefacts = Artefacts(self.files, mapped=self.host.workers > 0)
         self._owner_lock = FileLock(self.root / "server.lock", thread_local=False)
         self.staging = logs.Staging(self.database)
-        self._doomed: SimpleQueue[str] = SimpleQueue()
+        self._doomed: deque[str] = deque()
         self._removing = threading.Lock()
 
     @classmethod
@@ -96,6 +100,7 @@ class Store:
             if self.database.shared:
                 (self.root / LOCKS).mkdir()
         with opening():
+            self.database.check()
             self.database.migrate()
             with self.database.read() as connection:
                 in_use = bool(catalogue.artefact_keys(connection))
@@ -117,20 +122,20 @@ class Store:
 
     def remove(self, names: Iterable[str]) -> None:
         """Delete files whose rows are gone. A bucket's are left to `tidy`, so that no request waits for it."""
-        for name in names:
-            self._doomed.put(name)
+        self._doomed.extend(names)
         if not self.remote:
-            self.tidy()
+            # The request has succeeded. The next `tidy` in the background tries again, and reports a failure.
+            with suppress(OSError):
+                self.tidy()
 
     def tidy(self) -> None:
-        """Delete what `remove` was given, unless a backup may be reading it. It never fails: what stays is swept."""
-        with self._removing, suppress(OSError, Outage):
-            count = self._doomed.qsize()
+        """Delete what `remove` was given, unless a backup may be reading it."""
+        with self._removing:
+            names = list(self._doomed.copy())
             # A backup that starts after this look no longer names them.
-            if count and not self.database.backup_runs():
-                remove = self.files.remove if self.files.is_ours_alone() else self.files.forget_copy
-                for _ in range(count):
-                    remove(self._doomed.get())
+            if names and not self.database.backup_runs() and self.files.remove(list(dict.fromkeys(names))):
+                for _ in names:
+                    self._doomed.popleft()
 
     def remove_versions(self, versions: Iterable[catalogue.Version]) -> None:
         self.remove(file_name(version.artefact.key) for version in versions)
@@ -145,7 +150,7 @@ class Store:
 
     def sweep(self, age: float | None) -> None:
         """Delete the files that no row names. One that is not `age` seconds old may be about to get its row."""
-        self.files.sign()
+        self.files.sweep()
         found = {name for folder in FOLDERS for name in self.files.older(folder, age)}
         with self.database.read() as connection:
             jobs = queue.unfinished(connection)
@@ -165,6 +170,8 @@ class Store:
             return path.read_text().strip()
 
     def close(self) -> None:
-        self.tidy()
+        # What stays is swept later.
+        with suppress(OSError, Outage):
+            self.tidy()
         self.database.close()
         self._owner_lock.release()

@@ -1,0 +1,78 @@
+"""The rights, regions and timeouts of S3."""
+
+import random
+from contextlib import closing
+
+import pytest
+
+from recserve.settings import Settings
+from recserve.store import bucket
+from recserve.store.outage import Outage
+from recserve.store.whole import Store
+from tests.fake_s3 import FakeS3
+from tests.fits import answering, fit
+from tests.servers import Server, ok, wait_for
+
+
+@pytest.fixture
+def open_store(tmp_path, postgres, monkeypatch):
+    def opened(s3):
+        for variable, value in s3.environment.items():
+            monkeypatch.setenv(variable, value)
+        # s3fs would reuse the client that it made for another endpoint.
+        bucket.s3fs.S3FileSystem.clear_instance_cache()
+        store = Store.of(Settings(models=tmp_path, database_url=postgres.new_database(), artefacts="s3://shop/team"))
+        store.prepare()
+        return closing(store)
+
+    yield opened
+    bucket.s3fs.S3FileSystem.clear_instance_cache()
+
+
+def replica(folder, postgres, s3):
+    return Server(folder, environment=s3.environment, database_url=postgres.new_database(), artefacts="s3://shop/team")
+
+
+def test_a_role_that_is_limited_to_the_prefix_is_enough(tmp_path, postgres, open_store):
+    with FakeS3(prefix="team/") as s3:
+        with replica(tmp_path / "replica", postgres, s3) as server:
+            ok(fit(server.http, "knn", 1))
+            assert answering(server.http, "knn") == (1, 1)
+            ok(server.http.delete("/v1/models/knn"))
+            wait_for(lambda: all("/databases/" in key for key in s3.objects.copy()))
+        with open_store(s3) as store:
+            assert store.generated_key() == store.generated_key()
+            store.sweep(age=None)
+
+
+@pytest.mark.parametrize("region", ["us-east-1", "eu-west-3"])
+def test_a_missing_bucket_is_made_in_its_region(open_store, region):
+    with FakeS3(region, exists=False) as s3, open_store(s3):
+        assert s3.exists
+
+
+def test_a_large_file_is_stored_in_parts(open_store, s3):
+    content = random.Random(0).randbytes(33 << 20)
+    with open_store(s3) as store:
+        store.files.path("inputs/large").write_bytes(content)
+        store.files.publish("inputs/large")
+        store.files.forget_copy("inputs/large")
+        assert store.files.fetch("inputs/large").read_bytes() == content
+        store.sweep(age=None)
+
+
+@pytest.mark.parametrize("hung", [{"PUT upload"}, {"PUT upload", "DELETE upload"}], ids=["at once", "later"])
+def test_an_upload_that_times_out_is_aborted(open_store, monkeypatch, hung):
+    with FakeS3(prefix="team/") as s3, open_store(s3) as store:
+        store.files.path("inputs/large").write_bytes(bytes(2500))
+        s3.hung = hung
+        with monkeypatch.context() as patch:
+            for name, value in {"_PART_BYTES": 1000, "_SENDING_SECONDS": 2, "_ABORT_SECONDS": 2}.items():
+                patch.setattr(bucket, name, value)
+            with pytest.raises(Outage, match="cannot be reached"):
+                store.files.publish("inputs/large")
+        assert len(s3.uploads) == ("DELETE upload" in hung)
+        s3.hung = set()
+        monkeypatch.setattr(bucket, "_REST_SECONDS", 0)
+        store.files.renew()
+        assert s3.uploads == {}
