@@ -74,10 +74,11 @@ def test_duplicates(shop, first, second, accepted):
     assert shop.items("popular") == ["tea"]
 
 
-def test_rows_of_one_file_are_judged_like_rows_sent_apart(shop):
+def test_equal_rows_of_one_file_count_once_unless_they_are_lines_of_an_order(shop):
     file = "user,item,date,order_id\n" + "".join(f"ann,tea,2026-03-01,{order}\n" for order in (1, 1, 2, 2, 3))
-    assert counts(ok(shop.upload("events", file))) == (3, 2)
+    assert counts(ok(shop.upload("events", file))) == (5, 0)
     assert counts(ok(shop.upload("events", file))) == (0, 5)
+    assert counts(shop.add(AT_NOON, AT_NOON)) == (1, 1)
 
 
 def test_an_idempotency_key_makes_any_events_safe_to_send_again(shop):

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from recserve.data.cells import as_categories, counted, listed, quoted
+from recserve.data.event_names import against
+from recserve.data.names import names_no_user
+from recserve.data.orders import continue_orders, encode_users
 from recserve.data.roles import find_role, is_given
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
@@ -37,6 +40,8 @@ class Interactions:
     columns: dict[str, str]
     notes: list[str]
     """The table's notes."""
+    against: np.ndarray | None = None
+    """int8: the `Against` of each row whose event speaks against its item, else 0. None if none does."""
 
 
 def read_interactions(table: Table, request: TableRequest) -> Interactions:
@@ -52,9 +57,17 @@ def read_interactions(table: Table, request: TableRequest) -> Interactions:
 
     rating, weight = optional("rating", table.numbers), optional("weight", table.numbers)
     time = optional("timestamp", table.times)
-    users, user = table.encode(columns["user"], may_be_empty=True)
+    users, user = encode_users(table, columns["user"], is_given(request, "user"))
     items, item = table.encode(columns["item"])
-    return Interactions(users, items, user, item, rating, weight, time, columns, list(table.notes))
+    first_lines, negative = continue_orders(table, columns, user, time), None
+    if "event" in columns:
+        names, event = table.levels(columns["event"])
+        if kinds := {at: kind.value for at, name in enumerate(names) if (kind := against(name))}:
+            table.note(f"these events count against their item: {listed(sorted(names.gather(list(kinds))))}")
+            by_name = np.zeros(len(names) + 1, np.int8)
+            by_name[list(kinds)] = list(kinds.values())
+            negative = by_name[event[first_lines] if len(first_lines) else event]
+    return Interactions(users, items, user, item, rating, weight, time, columns, list(table.notes), negative)
 
 
 def id_notes(column: str, ids: Vocabulary) -> list[str]:
@@ -86,22 +99,45 @@ def _look_alikes(column: str, ids: Vocabulary) -> list[str]:
     return []
 
 
-def interaction_columns(table: Table, request: TableRequest) -> dict[str, str]:
+def interaction_columns(table: Table, request: TableRequest, *, needs_user: bool = True) -> dict[str, str]:
     """The column of each role that the table has. Without a header the order is user, item, rating, timestamp."""
     columns = {role: column for role in ROLES if (column := find_role(table, request, role)) is not None}
     if not table.named:
         _assign_by_position(table, request, columns)
-    for role in ("user", "item"):
+    for role in ("user", "item") if needs_user else ("item",):
         if role not in columns:
-            raise Invalid(
-                f"No column is known to hold the {role}. Name one of {listed(table.columns)} in `{role}_column`, "
-                "or set `header` to false if the first row is data."
-            )
+            raise Invalid(_no_column(table, role))
     roles: dict[str, str] = {}
     for role, column in columns.items():
         if roles.setdefault(column, role) != role:
             raise Invalid(f"`{roles[column]}_column` and `{role}_column` are both {quoted(column)}. Give each its own.")
     return {role: columns[role] for role in ROLES if role in columns}
+
+
+def check_guests(table: Table, request: TableRequest, columns: dict[str, str], user: np.ndarray) -> None:
+    """Refuse rows that have no field for the user but one with no role, which may be the user's under another name."""
+    if is_given(request, "user") and "user" not in columns:
+        return
+    unknown = [column for column in table.columns if column not in columns.values() and not names_no_user(column)]
+    if "user" not in columns:
+        if unknown:
+            raise Invalid(f"{_no_column(table, 'user')} If all these events are guests', set `user_column` to null.")
+    elif unknown and (has_field := table.present(columns["user"])) is not None:
+        guest = (user < 0) & ~np.array(has_field)
+        for column in unknown:
+            # A field that users' rows have too is something else.
+            if (present := table.present(column)) and guest[rows := np.flatnonzero(present)].all():
+                raise Invalid(
+                    f"{table.where(int(rows[0])).capitalize()} has no {quoted(columns['user'])}, but has "
+                    f"{quoted(column)}. Correct that name or, if the event is a guest's, send the user as null."
+                )
+
+
+def _no_column(table: Table, role: str) -> str:
+    return (
+        f"No column is known to hold the {role}. Name one of {listed(table.columns)} in `{role}_column`, "
+        "or set `header` to false if the first row is data."
+    )
 
 
 def _assign_by_position(table: Table, request: TableRequest, columns: dict[str, str]) -> None:

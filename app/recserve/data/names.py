@@ -20,6 +20,9 @@ _OTHER_USERS = "visitor account person profile player listener reader viewer stu
 _ITEMS = "item product prod movie film book article song track game listing recipe video"
 _OTHER_ITEMS = "artist album course business restaurant hotel place venue anime show post content app joke beer news"
 _BASKETS = "basket order invoice cart receipt"
+_VISITORS = "userpseudoid anonymousid distinctid domainuserid visitorid"
+_WOOCOMMERCE = "billingemail emailbilling orderkey productnetrevenue"
+_DETAILS = "price unitprice total amount value revenue currency discount tax country category brand importid"
 
 # Each role's names, from the likeliest tier to the least. Two columns in the best tier present are ambiguous.
 _TIERS = {
@@ -94,6 +97,27 @@ def usual_roles(name: str) -> dict[str, int]:
 def _usual_roles(name: str) -> dict[str, int]:
     # A remark in brackets, as in "Rating (1-5)", is no part of the name.
     return _USUAL.get(simplified(re.sub(r"\(.*\)\s*$", "", name)), {})
+
+
+def names_a_visitor(name: str) -> bool:
+    """Whether the column holds the id that an analytics tool gives to a browser or a phone."""
+    return simplified(name.rpartition(".")[2]) in _VISITORS.split()
+
+
+def names_no_user(name: str) -> bool:
+    """Whether the column is known to hold something else, so that it cannot be a misspelt column of users."""
+    roles = usual_roles(name)
+    return "user" not in roles and (bool(roles) or simplified(name.rpartition(".")[2]) in _DETAILS.split())
+
+
+def writes_guests_as_zero(columns: tuple[str, ...], user_column: str) -> bool:
+    """Whether these are the columns of WooCommerce's orders, in which every guest is customer 0."""
+    return not _simple_names(columns).isdisjoint(_WOOCOMMERCE.split()) and usual_roles(user_column).get("user") == 0
+
+
+@lru_cache(maxsize=64)
+def _simple_names(columns: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(simplified, columns))
 
 
 def names_an_id(name: str) -> bool:

@@ -13,7 +13,7 @@ from recserve.data.sources import Source
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
-from recserve.families.lfm.pairs import Pairs, merge_pairs
+from recserve.families.lfm.pairs import Pairs, merge_pairs, signed_weights
 from recserve.families.lfm.reading import Read, read_part
 from recserve.kernels.crew import HERE, Crew, Held, even_bounds
 from recserve.kernels.progress import Progress
@@ -46,7 +46,7 @@ class _Tally(NamedTuple):
     guest_items: Vocabulary
     probed_users: list[str]
     counts: dict[str, int]
-    """Of the rows, the guests' rows, and each role's empty cells."""
+    """Of the rows, the guests' rows, the events against an item, and each role's empty cells."""
     columns: dict[str, str]
     notes: list[str]
 
@@ -89,6 +89,7 @@ def read_training(data: Table | None, request: LfmFit, progress: Progress) -> Tr
     columns, notes = _used_columns(whole)
     notes = data.notes + notes if isinstance(data, Source) else notes
     shape, roles = (len(whole.users), len(whole.items)), set(columns) | ({"rating"} if data is None else set())
+    roles |= {"against"} if whole.counts["against"] else set()
     if len(reads) == 1:
         bounds = [0, shape[0]]
         pairs = crew.keep(_pairs_of_all, [(reads[0], roles, shape)])
@@ -107,6 +108,7 @@ def _tally(read: Read, probe: bool) -> _Tally:
     values = {"rating": found.rating, "weight": found.weight, "timestamp": found.time}
     counts = {role: 0 if cells is None else int(np.isnan(cells).sum()) for role, cells in values.items()}
     counts |= {"rows": len(found.user), "guests": read.guests}
+    counts["against"] = 0 if found.against is None else int(np.count_nonzero(found.against))
     probed = found.users.take(found.user[::_ROWS_A_PROBE]) if probe else []
     return _Tally(found.users, found.items, read.guest_items, probed, counts, found.columns, found.notes)
 
@@ -143,7 +145,7 @@ def _used_columns(whole: _Tally) -> tuple[dict[str, str], list[str]]:
             notes.append(f"column {quoted(columns.pop(role))} is empty, and is not used")
         elif empty:
             notes.append(f"{counted(empty, 'row')} without a {role}: {meaning}")
-    if "event" in columns:
+    if "event" in columns and not whole.counts["against"]:
         notes.append(f"column {quoted(columns.pop('event'))} is not used: every kind of event counts the same")
     return columns, notes
 
@@ -151,7 +153,10 @@ def _used_columns(whole: _Tally) -> tuple[dict[str, str], list[str]]:
 def _rows_of(read: Read, roles: set[str]) -> _Rows:
     found = read.interactions
     values = zip(_IF_EMPTY, (found.rating, found.weight, found.time), strict=True)
-    return _Rows(found.user, found.item, *(cells if role in roles else None for role, cells in values))
+    rows = _Rows(found.user, found.item, *(cells if role in roles else None for role, cells in values))
+    if "against" in roles:
+        return rows._replace(weight=signed_weights(len(rows.user), rows.weight, found.against))
+    return rows
 
 
 def _merged(rows: _Rows, shape: tuple[int, int]) -> Pairs:

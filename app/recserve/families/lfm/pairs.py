@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from recserve.data.event_names import Against
 from recserve.families.lfm.damping import damped, typical
 
 # Far beyond the point where damping makes all weights alike, and small enough that no sum overflows.
 _LARGEST_WEIGHT = 1e30
+# The weights of a row that cancels its pair: for good, and unless the pair has a later row.
+_REJECTED, _REMOVED = -_LARGEST_WEIGHT, -np.inf
 _STRONGEST = 6.0
 _DISLIKED_SHARE_OF_SCALE = 0.25
 
@@ -33,6 +36,17 @@ class Pairs:
         return csr_array((values, self.item, self.indptr), shape=self.shape)
 
 
+def signed_weights(count: int, weight: np.ndarray | None, against: np.ndarray | None) -> np.ndarray:
+    """Weights for `merge_pairs`. A return takes back its quantity, or without one everything, as a dislike does."""
+    weight = np.full(count, np.nan) if weight is None else weight.copy()
+    if against is not None:
+        returned = against == Against.RETURN.value
+        weight[returned] = np.nan_to_num(-np.abs(weight[returned]), nan=_REJECTED)
+        weight[against == Against.DISLIKE.value] = _REJECTED
+        weight[against == Against.REMOVAL.value] = _REMOVED
+    return weight
+
+
 def merge_pairs(
     user: np.ndarray,
     item: np.ndarray,
@@ -50,9 +64,10 @@ def merge_pairs(
     opens = np.ones(len(rows) + 1, bool)
     np.not_equal(items[1:], items[:-1], out=opens[1:-1])
     opens[grouped.indptr] = True
-    if weight is not None:
-        weight = np.nan_to_num(weight, nan=1.0).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
     rating, weight, time = (None if column is None else column[rows] for column in (rating, weight, time))
+    removed = None if weight is None else weight == _REMOVED
+    if weight is not None:
+        weight = np.nan_to_num(weight, copy=False, nan=1.0, neginf=0.0).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
     if opens.all():
         return Pairs(shape, grouped.indptr, items, rating, weight, time, 0)
 
@@ -60,6 +75,8 @@ def merge_pairs(
     starts, sizes = bounds[:-1], np.diff(bounds)
     if weight is not None or rating is None:
         weight = sizes.astype(np.float64) if weight is None else np.add.reduceat(weight, starts)
+    if weight is not None and removed is not None and removed.any():
+        weight[_latest(removed.astype(np.float64), time, starts, sizes) > 0] = 0
     if rating is not None:
         rating = _latest(rating, time, starts, sizes)
     time = None if time is None else np.fmax.reduceat(time, starts)

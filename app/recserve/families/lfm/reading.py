@@ -63,8 +63,9 @@ def _without_guests(read: Interactions) -> Read:
     ids = read.items.series()
     items = Vocabulary.of(ids.gather(places))
     others = Vocabulary.of(ids.gather(np.delete(np.arange(len(ids)), places)))
-    rating, weight, time = (None if cells is None else cells[kept] for cells in (read.rating, read.weight, read.time))
-    rest = Interactions(read.users, items, read.user[kept], item, rating, weight, time, read.columns, read.notes)
+    values = {name: getattr(read, name) for name in ("rating", "weight", "time", "against")}
+    values = {name: cells[kept] for name, cells in values.items() if cells is not None}
+    rest = replace(read, items=items, user=read.user[kept], item=item, **values)
     return Read(rest, int((~kept).sum()), others)
 
 

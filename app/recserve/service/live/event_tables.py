@@ -13,9 +13,12 @@ import numpy as np
 import orjson
 import polars as pl
 
-from recserve.data.cells import listed, quoted, spell
-from recserve.data.interactions import interaction_columns
+from recserve.data.cells import counted, listed, quoted, spell
+from recserve.data.event_names import against
+from recserve.data.interactions import check_guests, interaction_columns
 from recserve.data.names import simplified
+from recserve.data.orders import continue_orders, encode_users
+from recserve.data.roles import is_given
 from recserve.data.table import Table
 from recserve.errors import Invalid
 from recserve.schemas.recommender_data import (
@@ -52,18 +55,27 @@ class Upload:
 
 
 def read_events(table: Table, request: RecommenderEventTable, settings: RecommenderSettings) -> Upload:
-    columns = interaction_columns(table, request) | _own_columns(table, request)
+    columns = interaction_columns(table, request, needs_user=False) | _own_columns(table, request)
     records = _BLANK.repeat(table.rows).view(RECORD)
     records["position"] = np.arange(table.rows)
     texts: dict[str, list[str]] = {name: [] for name in TEXTS}
+    texts["user"], records["user"], has_guests = _users(table, request, columns)
     for role, column in columns.items():
+        if role == "user":
+            continue
         if role in texts:
-            texts[role], records[role] = (_ids if role in ("user", "item") else _optional_texts)(table, column)
+            texts[role], records[role] = (_ids if role == "item" else _optional_texts)(table, column)
         elif role in ("rating", "weight"):
             records[role] = _within(table, column, table.numbers(column), _AMOUNTS, "is too large")
         else:
             seconds = _within(table, column, table.times(column), _TIMES, "is not between the years 1 and 9999")
             records[role] = _to_microseconds(seconds) / 1e6
+    if table.rows > 1:
+        _continue_orders(table, columns, records)
+    if has_guests and (guests := int(np.count_nonzero(records["user"] < 0))):
+        table.note(f"{counted(guests, 'row')} with no user: counted as guests', for baskets and popularity")
+    if settings.event_weights is None and (negative := sorted(filter(against, set(texts["event"])))):
+        table.note(f"these events count against their item: {listed(negative)}")
     if settings.event_weights is not None and (unknown := set(texts["event"]) - settings.event_weights.keys()):
         row = next(row for row, name in enumerate(Block(records, texts).column("event")) if name in unknown)
         check_event_names([texts["event"][records["event"][row]]], settings, table.where(row).capitalize())
@@ -116,6 +128,27 @@ def _own_columns(table: Table, request: RecommenderEventTable) -> dict[str, str]
 def _own_roles(columns: tuple[str, ...]) -> list[str]:
     spellings = set(map(simplified, columns))
     return [role for role in ("event_id", "recommendation_id", "received_at") if simplified(role) in spellings]
+
+
+def _users(table: Table, request: RecommenderEventTable, columns: dict[str, str]) -> tuple[list[str], np.ndarray, bool]:
+    """The users, each row's place among them or -1, and whether any row has none."""
+    column = columns.get("user")
+    if column and table.typed and table.rows <= _FEW_ROWS and all(cells := table.values(column)) and "0" not in cells:
+        return *_ids(table, column), False
+    users, user = encode_users(table, column, is_given(request, "user"))
+    if has_guests := bool(user.min() < 0):
+        check_guests(table, request, columns, user)
+    elif table.rows <= _FEW_ROWS:
+        # As `_ids` lists them, on which the number of an import with a key depends.
+        return users.take(user), np.arange(table.rows), False
+    return users.take(range(len(users))), user, has_guests
+
+
+def _continue_orders(table: Table, columns: dict[str, str], records: np.ndarray) -> None:
+    times = records["timestamp"] if "timestamp" in columns else None
+    if len(first_lines := continue_orders(table, columns, records["user"], times)):
+        for role in ("basket", "event"):
+            records[role] = records[role][first_lines]
 
 
 def _ids(table: Table, column: str) -> tuple[list[str], np.ndarray]:

@@ -6,7 +6,15 @@ from recserve.kernels.jit import exact_kernel
 from recserve.kernels.prefetching import prefetch
 
 Row = int | np.int64
+Known = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The index of timed events by key: their user, item, event and time, and whether the quantity is negative.
 
+Three int32 arrays: a hash table of rows; each row's line number, which counts the earlier rows with its key and basket;
+and, at line 0, how many of these lines the current request has matched, which is 0 between requests.
+"""
+
+# The line numbers of the first row with its key, which is also line 0 of its basket, and of a row that is not entered.
+_FIRST, _ABSENT = -1, -2
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -17,69 +25,130 @@ def _mix(state: np.uint64, value: int | np.int64) -> np.uint64:
 
 
 @exact_kernel
-def _twin(slots: np.ndarray, records: np.ndarray, size: int, row: Row, by_basket: np.bool_) -> int:
-    """Another of the first `size` rows with this row's user, item, event and time; or -1, after entering this one.
+def _find(known: Known, records: np.ndarray, size: int, row: Row, basket: Row, line: Row) -> tuple[Row, Row]:
+    """Which of the first `size` rows has this row's key, this basket and this line number, or -1; and its slot.
 
-    `slots` is a hash table of rows. An entry is checked against its record, so stale ones do no harm.
+    The line `_FIRST` is found under any basket. An entry is checked against its record, so stale ones do no harm.
     """
+    slots, lines, _ = known
     new = records[row]
     state = _mix(_mix(np.uint64(new.user), new.item * 2**32 + new.event), np.int64(new.timestamp * 1e6))
-    at = np.int64(_mix(state, new.basket if by_basket else -1) & np.uint64(len(slots) - 1))
+    at = np.int64(_mix(state, basket * 2**32 + line) & np.uint64(len(slots) - 1))
     while slots[at] >= 0:
-        if slots[at] < size and slots[at] != row:
+        if slots[at] < size and lines[slots[at]] == line:
             old = records[slots[at]]
             alike = old.timestamp == new.timestamp and old.user == new.user and old.item == new.item
-            if alike and old.event == new.event and (not by_basket or old.basket == new.basket):
-                return slots[at]
+            alike = alike and old.event == new.event and (old.weight < 0) == (new.weight < 0)
+            if alike and (line == _FIRST or old.basket == basket):
+                return np.int64(slots[at]), at
         at = (at + 1) & (len(slots) - 1)
-    slots[at] = row
-    return -1
+    return np.int64(-1), at
 
 
 @exact_kernel
-def _repeats(slots: np.ndarray, records: np.ndarray, size: int, row: Row) -> bool:
-    """Whether an event is known by its time. Two in different baskets are two events."""
-    if np.isnan(records[row].timestamp):
-        return False
-    twin = _twin(slots, records, size, row, np.bool_(False))
-    if twin < 0:
-        return False
-    basket, other = records[row].basket, records[twin].basket
-    return basket == other or min(basket, other) < 0 or _twin(slots, records, size, row, np.bool_(True)) >= 0
+def _line(known: Known, records: np.ndarray, size: int, first: Row, basket: Row, line: Row) -> Row:
+    """The row that is this line of a basket, among those with the key of the row `first`; or -1."""
+    if line == 0 and records[first].basket == basket:
+        return first
+    return _find(known, records, size, first, basket, line)[0]
 
 
 @exact_kernel
-def enter(slots: np.ndarray, id_rows: np.ndarray, records: np.ndarray, size: int, rows: np.ndarray) -> None:
-    """Make stored rows known, by time and by `event_id`."""
+def _enter(known: Known, records: np.ndarray, size: int, row: Row, first: Row, slot: Row) -> None:
+    """Enter a row, given what `_find` answers for the first with its key."""
+    line, basket = np.int64(_FIRST), np.int64(records[row].basket)
+    if first >= 0:
+        # The lowest free line number, by doubling and then bisection, so that many equal rows stay cheap.
+        low, line = np.int64(-1), np.int64(0)
+        while _line(known, records, size, first, basket, line) >= 0:
+            low, line = line, 2 * line + 1
+        while line - low > 1:
+            middle = (low + line) // 2
+            if _line(known, records, size, first, basket, middle) >= 0:
+                low = middle
+            else:
+                line = middle
+        slot = _find(known, records, size, row, basket, line)[1]
+    known[0][slot], known[1][row] = row, line
+
+
+@exact_kernel
+def enter(known: Known, id_rows: np.ndarray, records: np.ndarray, size: int, rows: np.ndarray) -> None:
+    """Make stored rows known, by key and by `event_id`."""
     for row in rows:
-        _repeats(slots, records, size, np.int64(row))
+        known[1][row] = _ABSENT
+    for row in rows:
+        if not np.isnan(records[row].timestamp):
+            first, slot = _find(known, records, size, np.int64(row), np.int64(-1), np.int64(_FIRST))
+            _enter(known, records, size, np.int64(row), first, slot)
         if records[row].event_id >= 0:
             id_rows[records[row].event_id] = row
 
 
 @exact_kernel
-def admit(slots: np.ndarray, id_rows: np.ndarray, records: np.ndarray, size: int, fresh: np.ndarray) -> None:
-    """Of the `len(fresh)` rows after the first `size`, mark those that are no duplicates, and close the gaps."""
-    row = size
-    for at in range(len(fresh)):
+def _match(known: Known, records: np.ndarray, start: int, row: Row, first: Row) -> tuple[Row, Row]:
+    """The earlier row that this one repeats, or -1; and the row whose count of matches it raised, or -1.
+
+    The lines of an order match those stored before its request, at `start`, one for one. Events in different baskets
+    are different events, but one without a basket matches one with any.
+    """
+    new, none = records[row], np.int64(-1)
+    is_line = new.basket >= 0 or new.user < 0 or not np.isnan(new.weight)
+    if not is_line or (first < start and new.basket < 0 <= records[first].basket):
+        return first, none
+    if first < start:
+        for basket in (np.int64(new.basket), none):
+            head = _line(known, records, start, first, basket, np.int64(0))
+            if head >= 0:
+                twin = _line(known, records, start, first, basket, np.int64(known[2][head]))
+                if twin >= 0:
+                    known[2][head] += 1
+                    return twin, head
+    return none, none
+
+
+@exact_kernel
+def admit(known: Known, id_rows: np.ndarray, records: np.ndarray, size: int, twins: np.ndarray) -> None:
+    """Keep those of the `len(twins)` rows after the first `size` that are no duplicates, and close the gaps.
+
+    `twins` gets the row that each repeats, or -1. The rows of one request are together, and share an `import_id`.
+    """
+    row, start, request = size, size, -1
+    heads, matched = np.empty(len(twins), np.int32), 0
+    for at in range(len(twins)):
         records[row] = records[size + at]
-        id = records[row].event_id
-        if id < 0:
-            fresh[at] = not _repeats(slots, records, row, row)
-        else:
-            fresh[at] = not (0 <= id_rows[id] < row and records[id_rows[id]].event_id == id)
-            if fresh[at]:
+        if records[row].import_id != request:
+            known[2][heads[:matched]] = 0
+            start, request, matched = row, records[row].import_id, 0
+        id, timed = records[row].event_id, not np.isnan(records[row].timestamp)
+        twin = first = slot = np.int64(-1)
+        if timed:
+            first, slot = _find(known, records, row, row, np.int64(-1), np.int64(_FIRST))
+        if id >= 0:
+            if 0 <= id_rows[id] < row and records[id_rows[id]].event_id == id:
+                twin = np.int64(id_rows[id])
+            else:
                 id_rows[id] = row
-                _repeats(slots, records, row, row)
-        row += fresh[at]
+        elif first >= 0:
+            twin, head = _match(known, records, start, row, first)
+            if head >= 0:
+                heads[matched], matched = head, matched + 1
+        twins[at] = twin
+        if twin < 0:
+            known[1][row] = _ABSENT
+            if timed:
+                _enter(known, records, row, row, first, slot)
+            row += 1
+    known[2][heads[:matched]] = 0
 
 
 @exact_kernel
 def link(latest: np.ndarray, previous: np.ndarray, records: np.ndarray, rows: np.ndarray) -> None:
-    """Chain each row to its user's previous one."""
+    """Chain each row to its user's previous one. A guest's is in no chain."""
     for row in rows:
         user = records[row].user
-        previous[row], latest[user] = latest[user], row
+        if user >= 0:
+            previous[row], latest[user] = latest[user], row
 
 
 @exact_kernel

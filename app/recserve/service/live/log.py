@@ -7,6 +7,7 @@ from itertools import chain, count, repeat
 
 import numpy as np
 
+from recserve.data.event_names import default_weight
 from recserve.recommender.events import KINDS, Events
 from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live import kernels
@@ -14,7 +15,7 @@ from recserve.store.blocks import RECORD, TEXTS, Block, raw
 
 _NAMED = tuple(name for name in TEXTS if name != "item")
 # A record with its places in the chains and tables here and in scoring; a short text with its entry in a dict.
-_EVENT_BYTES, _NAME_BYTES = 120, 150
+_EVENT_BYTES, _NAME_BYTES = 128, 150
 
 
 class Names:
@@ -41,11 +42,12 @@ def worth(event: str | None, settings: RecommenderSettings) -> tuple[float, bool
     """An event's strength, and whether it makes its item seen."""
     if event is None:
         return 1.0, True
-    return (settings.event_weights or {}).get(event, 1.0), settings.seen_events is None or event in settings.seen_events
+    strength = default_weight(event) if settings.event_weights is None else settings.event_weights.get(event, 1.0)
+    return strength, settings.seen_events is None or event in settings.seen_events
 
 
-def _grown(array: np.ndarray, size: int) -> np.ndarray:
-    return array if len(array) >= size else np.append(array, np.full(size - len(array) + size // 2, -1, np.int32))
+def _grown(array: np.ndarray, size: int, fill: int = -1) -> np.ndarray:
+    return array if len(array) >= size else np.append(array, np.full(size - len(array) + size // 2, fill, np.int32))
 
 
 def _keyed(imports: np.ndarray) -> list[int]:
@@ -62,7 +64,8 @@ class Log:
         self.names = names or {name: Names() for name in _NAMED}
         self._records = np.empty(capacity, RECORD)
         self._size = self._end = self._entered = 0
-        self._slots = self._id_rows = self._latest = self._previous = np.empty(0, np.int32)
+        self._id_rows = self._latest = self._previous = none = np.empty(0, np.int32)
+        self._known: kernels.Known = none, none, none
         self._chains = threading.Lock()
         self._keyed: set[int] | None = None
         self._worths = RecommenderSettings(), np.ones(1, np.float32), np.ones(1, bool)
@@ -104,11 +107,11 @@ class Log:
 
     def drop_duplicates(self) -> tuple[np.ndarray, np.ndarray]:
         """Which of the placed events are new, and their records."""
-        fresh = np.empty(self._end - self._size, bool)
-        self._make_room(len(fresh))
-        kernels.admit(self._slots, self._id_rows, self._records, self._size, fresh)
-        self._end = self._size + int(np.count_nonzero(fresh))
-        return fresh, self.placed
+        twins = np.empty(self._end - self._size, np.int32)
+        self._make_room(len(twins))
+        kernels.admit(self._known, self._id_rows, self._records, self._size, twins)
+        self._end = self._size + int(np.count_nonzero(twins < 0))
+        return twins < 0, self.placed
 
     def publish(self) -> None:
         with self._chains:
@@ -118,9 +121,9 @@ class Log:
     def publish_stored(self) -> None:
         """`publish` events that another process has already checked for duplicates."""
         rows, imports = np.arange(self._size, self._end, dtype=np.int32), self.placed["import_id"]
-        if len(self._slots):
+        if len(self._known[0]):
             self._make_room(len(rows))
-            kernels.enter(self._slots, self._id_rows, self._records, self._end, rows)
+            kernels.enter(self._known, self._id_rows, self._records, self._end, rows)
         if self._keyed is not None:
             self._keyed.update(_keyed(imports))
         self.publish()
@@ -150,23 +153,24 @@ class Log:
             self._latest = _grown(self._latest, affected[-1] + 1)
             self._latest[affected] = -1
             self._link(theirs)
-        kernels.enter(self._slots, self._id_rows, self._records, self._size, rows.astype(np.int32))
+        kernels.enter(self._known, self._id_rows, self._records, self._size, rows.astype(np.int32))
 
     def hide_absent(self, users: np.ndarray) -> None:
         """Keep those of these users who have no events left from readers of earlier logs, since all share the names."""
-        names = self.names["user"]
+        names, users = self.names["user"], users[users >= 0]
         for number in users[self._latest[users] < 0].tolist():
             names.numbers.pop(names.texts[number], None)
 
     def repeats_if_merged(self, user: str, heir: str) -> np.ndarray:
-        """The rows that would be duplicates, had one user's events been sent as another's."""
-        rows, trial = np.union1d(self.rows_of(user), self.rows_of(heir)), Log()
-        trial._records, trial._end = self.take(rows), len(rows)
-        trial._records["user"] = 0
+        """The rows of one user that would be duplicates, had they been sent in one request as another's."""
+        stored, sent, trial = self.rows_of(heir), self.rows_of(user), Log()
+        rows = np.concatenate([stored, sent])
+        trial._records, trial._size, trial._end = self.take(rows), len(stored), len(rows)
+        trial._records["user"] = trial._records["import_id"] = 0
         # Each stored `event_id` is unique, so any other numbers do, and these keep the table small.
         named = np.flatnonzero(trial._records["event_id"] >= 0)
         trial._records["event_id"][named], trial._id_rows = named, np.full(len(rows), -1, np.int32)
-        return rows[~trial.drop_duplicates()[0]]
+        return sent[~trial.drop_duplicates()[0]]
 
     def size(self) -> int:
         """Bytes, by estimate."""
@@ -227,11 +231,14 @@ class Log:
         """Keep the table of known events at most half full. It is first built when a write needs it."""
         self._id_rows = _grown(self._id_rows, len(self.names["event_id"].texts))
         self._entered += count
-        if 2 * self._entered >= len(self._slots):
+        slots, lines, matches = self._known
+        if len(lines) < self._end:
+            self._known = slots, _grown(lines, self._end), _grown(matches, self._end, 0)
+        if 2 * self._entered >= len(slots):
             self._entered = self._size + count
-            self._slots = np.full(1 << (3 * self._entered).bit_length(), -1, np.int32)
+            self._known = np.full(1 << (3 * self._entered).bit_length(), -1, np.int32), *self._known[1:]
             rows = np.arange(self._size, dtype=np.int32)
-            kernels.enter(self._slots, self._id_rows, self._records, self._size, rows)
+            kernels.enter(self._known, self._id_rows, self._records, self._size, rows)
 
 
 def warm() -> None:

@@ -75,7 +75,8 @@ def _acted_on(view: View, first_day: int) -> Counter[served.Unit]:
     lists = set()
     for user, id in set(zip(quoting["user"].tolist(), quoting["recommendation_id"].tolist(), strict=True)):
         day, placement, arm = parse_id(ids[id]) or (-1, 0, 0)
-        if day >= first_day:
+        # The experiment compares users, and a guest is none.
+        if day >= first_day and (user >= 0 or arm == Arm.OUTSIDE):
             lists.add((id, (placement, arm, NOBODY if arm == Arm.OUTSIDE else view.usage.person(users[user]))))
     return Counter(unit for _, unit in lists)
 

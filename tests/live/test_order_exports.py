@@ -1,0 +1,147 @@
+"""Order exports as events: guests, continued lines, repeated lines and events against an item."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from tests.live.shops import Shop
+from tests.servers import ok, refused
+
+HEADER = "order_id,customer_id,date,sku\n"
+FIRST, SECOND = "2026-03-01T00:00:00Z", "2026-03-02T00:00:00Z"
+
+
+@pytest.fixture
+def server(any_server):
+    return any_server
+
+
+def send(shop, file, **fields):
+    receipt = ok(shop.upload("events", file, **fields))
+    return receipt["accepted"], receipt["duplicates"]
+
+
+def lines(shop, *names):
+    return [tuple(event[name] for name in names or ("basket", "user", "timestamp", "item")) for event in shop.log()]
+
+
+def test_guests_count_for_baskets_and_popularity_and_are_no_users(http, shop):
+    guests = "".join(f"{order},,2026-03-01,{item}\n" for order in range(2, 8) for item in ("jam", "rye"))
+    file = HEADER + "1,ann,2026-03-01,mug\n" + guests + "9,bob,2026-03-02,tea\n"
+    assert (send(shop, file), send(shop, file)) == ((14, 0), (0, 14))
+    assert [user for (user,) in lines(shop, "user")] == ["ann", *[None] * 12, "bob"]
+    assert set(shop.items("popular", n=2)) == {"jam", "rye"}
+    assert shop.items("together", items=["jam"], n=1) == ["rye"]
+    assert [result["user"] for result in shop.post("recommend/batch")["results"]] == ["ann", "bob"]
+    assert shop.delete("events", item="jam")["deleted"] == 6
+    assert shop.get("users", user="bob")["events"] == 1
+    assert shop.delete("events", user="")["deleted"] == 0
+    assert shop.post("users/merge", **{"from": "nobody", "into": "ann"})["moved"] == 0
+    assert shop.post("users/merge", **{"from": "bob", "into": "ann"})["moved"] == 1
+    assert http.delete(f"{shop.path}/users?user=ann").status_code == 204
+    assert lines(shop, "user", "item") == [(None, "rye")] * 6
+
+
+@pytest.mark.parametrize("form", ["json", "csv"])
+def test_an_export_with_guests_and_repeated_lines_loads_back_as_it_was(http, shop, name, form):
+    send(shop, HEADER + "1,ann,2026-03-01,mug\n" * 2)
+    shop.add({"item": "tea"})
+    shop.add(*[{"item": "jam", "timestamp": SECOND}] * 2)
+    copy = Shop(http, f"{name}-copy").put(refit="manual")
+    if form == "json":
+        copy.add(*shop.log())
+    else:
+        send(copy, http.get(f"{shop.path}/events", headers={"accept": "text/csv"}).content)
+    expected = [("1", "ann", FIRST, "mug")] * 2 + [(None, None, None, "tea")] + [(None, None, SECOND, "jam")] * 2
+    assert lines(copy) == lines(shop) == expected
+
+
+def test_a_misspelt_user_is_not_taken_for_a_guest(shop):
+    assert "`user_column` to null" in refused(shop.send("events", data=[{"usr": "ann", "item": "tea"}]), 422)
+    mixed = [{"user": "ann", "item": "tea"}, {"usr": "bob", "item": "tea"}]
+    assert "Row 2 has no 'user', but has 'usr'" in refused(shop.send("events", data=mixed), 422)
+    assert shop.log() == []
+    assert "1 row with no user" in shop.add({"item": "tea", "basket": 1, "price": 2})["notes"][0]
+    shop.add({"item": "tea", "till": 3}, user_column=None)
+    shop.add({"user": None, "item": "tea", "till": 3}, {"user": "", "item": "tea"})
+    assert lines(shop, "user") == [(None,)] * 4
+
+
+@pytest.mark.parametrize(
+    ("file", "users"),
+    [
+        ("user,item\nann,tea\nNULL,tea\n\\N,tea\nNA,tea\n", ["ann", None, None, "NA"]),
+        ("user,item\n17,tea\nNA,tea\nnan,tea\n0,tea\n", ["17", None, None, "0"]),
+        ("customer_id,billing_email,sku\n7,a@example.com,tea\n0,b@example.com,tea\n", ["7", None]),
+        ("userId,anonymousId,item\nann,v1,tea\n,v2,tea\n,,tea\n", ["ann", "v2", None]),
+    ],
+)
+def test_the_ways_in_which_exports_write_a_guest(shop, file, users):
+    send(shop, file)
+    assert [user for (user,) in lines(shop, "user")] == users
+
+
+@pytest.mark.parametrize(
+    ("line", "read"),
+    [
+        (",,,tea", ("1", "ann", FIRST)),
+        ("1,,,tea", ("1", "ann", FIRST)),
+        ("1,ann,,tea", ("1", "ann", FIRST)),
+        ("1,,2026-03-01,tea", ("1", "ann", FIRST)),
+        ("2,,,tea", ("2", None, None)),
+        ("2,,2026-03-01,tea", ("2", None, FIRST)),
+        (",,2026-03-02,tea", (None, None, SECOND)),
+        ("1,bob,,tea", ("1", "bob", None)),
+    ],
+)
+def test_a_line_continues_the_order_above_unless_it_says_otherwise(shop, line, read):
+    send(shop, f"{HEADER}1,ann,2026-03-01,mug\n{line}\n3,,2026-03-02,jam\n,,,rye\n4,cem,2026-03-02,jam\n")
+    assert lines(shop)[1:4] == [(*read, "tea"), ("3", None, SECOND, "jam"), ("3", None, SECOND, "rye")]
+
+
+def test_a_guest_among_events_that_are_no_orders_continues_nothing(shop):
+    bought = {"user": "ann", "item": "mug", "event": "buy", "basket": 1}
+    shop.add(bought, {"item": "tea", "event": "view"})
+    shop.add({"user": "bob", "item": "jam"}, bought, {"item": "tea"})
+    shop.add({"user": "bob", "item": "jam"}, {"item": "tea"})
+    assert [user for user, item in lines(shop, "user", "item") if item == "tea"] == [None] * 3
+
+
+def test_overlapping_exports_leave_each_line_as_often_as_the_fullest_has_it(shop):
+    draw, expected = random.Random(0), Counter()
+    for _ in range(8):
+        rows = [(draw.choice("12"), draw.choice(["ann", "bob"]), FIRST, draw.choice("ab")) for _ in range(40)]
+        new = Counter(rows) - expected
+        assert send(shop, HEADER + "\n".join(map(",".join, rows))) == (new.total(), 40 - new.total())
+        expected += new
+    assert Counter(lines(shop)) == expected
+
+
+def test_repeated_lines_sent_again_around_a_merge_count_as_before(shop):
+    file = HEADER + "1,{0},2026-03-01,mug\n" * 3
+    for moved in (3, 0):
+        send(shop, file.format("visitor"))
+        assert shop.post("users/merge", **{"from": "visitor", "into": "ann"})["moved"] == moved
+        assert send(shop, file.format("ann")) == (0, 3)
+    assert lines(shop, "user") == [("ann",)] * 3
+
+
+def test_a_return_on_the_day_of_its_purchase_is_no_duplicate(shop):
+    for quantity in (1, -1):
+        assert send(shop, f"user,item,date,quantity\nann,mug,2026-03-01,{quantity}\n") == (1, 0)
+
+
+@pytest.mark.parametrize("event", ["dislike", "Order Refunded", "RETURN", "removeFromCart"])
+def test_events_against_an_item_need_no_weights(shop, event):
+    shop.add({"user": "ann", "item": "tea", "event": "view"}, {"user": "ann", "item": "jam", "event": "return_visit"})
+    assert event in shop.add({"user": "ann", "item": "tea", "event": event})["notes"][0]
+    assert shop.items(user="ann", seen="only") == ["jam"]
+    shop.put(event_weights={"view": 1, "return_visit": 1, event: 1})
+    assert set(shop.items(user="ann", seen="only")) == {"jam", "tea"}
+
+
+def test_buying_an_item_outweighs_having_taken_it_out_of_the_cart(shop):
+    events = enumerate(["add_to_cart", "remove_from_cart", "purchase"], 1_700_000_000)
+    shop.add(*({"user": "ann", "item": "tea", "event": event, "timestamp": at} for at, event in events))
+    assert shop.items(user="ann", seen="only") == ["tea"]
