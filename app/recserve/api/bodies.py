@@ -23,7 +23,7 @@ _MOST_HELD, _MOST_HELD_IN_ALL = 32 << 20, 64 << 20
 _SILENCE_SECONDS = 60
 _MOST_PARTS = 20_000
 _LONGEST_PATH = 4096
-_PATH = re.compile(rb"[^\n\r]*\.(csv|tsv|dat|data|txt|jsonl?|ndjson|parquet|xlsx|arrow|npy|gz)", re.IGNORECASE)
+_PATH = re.compile(rb"[^\n\r]*\.(csv|tsv|dat|data|txt|jsonl?|ndjson|parquet|xlsx?|ods|arrow|npy|gz|zip)", re.IGNORECASE)
 
 
 class Room:

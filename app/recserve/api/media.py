@@ -24,7 +24,11 @@ FILES = {
     ARROW: ".arrow",
     "application/x-npy": ".npy",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
+    "application/vnd.ms-excel": ".xls",
+    "application/vnd.oasis.opendocument.spreadsheet": ".ods",
     "application/gzip": ".gz",
+    "application/zip": ".zip",
+    "application/x-zip-compressed": ".zip",
 }
 """The types with which a body is a table's file, and the suffix that each stands for."""
 

@@ -24,7 +24,7 @@ _INTRODUCTION = """Fit a model with one `PUT`, then query it. The examples on th
 bottom: open one, press **Try it out**, then **Execute**. To send a file instead, choose `multipart/form-data`."""
 
 _BINARY = {"type": "string", "format": "binary"}
-_FILE = _BINARY | {"description": "CSV, JSON, JSON Lines, Parquet, xlsx, Arrow or .npy."}
+_FILE = _BINARY | {"description": "CSV, JSON, JSON Lines, Parquet, Arrow, .npy, xlsx, xls or ods; also in gzip or zip."}
 _AS_BODY = "The file alone, which is the quickest. The form's other fields go in the query string."
 
 _PATH_PARAMETERS: Json = {

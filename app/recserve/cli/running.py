@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., None])
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The model's name.", show_default=False)]
-_FILE_HELP = "CSV, JSON, JSON Lines, Parquet, xlsx or text; - for standard input."
+_FILE_HELP = "CSV, JSON, JSON Lines, Parquet, a workbook or text, also in gzip or zip; - for standard input."
 File = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP, show_default=False)]
 OptionalFile = Annotated[str | None, typer.Argument(metavar="FILE", help=_FILE_HELP, show_default=False)]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a terminal.")]

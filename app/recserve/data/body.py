@@ -11,9 +11,10 @@ import polars as pl
 
 from recserve.data import headers
 from recserve.data.cells import counted, quoted
+from recserve.data.decoding import line_at
 from recserve.data.layout import filled_width
 from recserve.data.limits import check
-from recserve.data.records import Dialect, line_at, records
+from recserve.data.records import Dialect, records
 from recserve.data.vocabulary import plain_integers
 from recserve.errors import Invalid
 from recserve.settings import Limits

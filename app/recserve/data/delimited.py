@@ -14,12 +14,13 @@ import polars as pl
 
 from recserve.data.body import Body, count_bytes, read_irregular, read_regular
 from recserve.data.cells import MISSING
+from recserve.data.decoding import line_at
 from recserve.data.dialects import find_dialect, sample
 from recserve.data.layout import filled_width, find_layout, modal
 from recserve.data.limits import check, check_shape
 from recserve.data.names import KEY_ROLES, names_a_key
 from recserve.data.numerals import Notation, evident_mark, marks_that_fit
-from recserve.data.records import Dialect, Record, line_at, records
+from recserve.data.records import Dialect, Record, records
 from recserve.data.sequences import are_sequences, read_sequences
 from recserve.data.table import FrameTable, Table
 from recserve.data.tidying import Tidied, tidy

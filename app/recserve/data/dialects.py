@@ -12,10 +12,13 @@ from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 
 # Among delimiters that fit equally well, the one least likely to occur inside cells comes first.
-_DELIMITERS = ("\t", "::", ";", ",", "|")
-_SPELLED_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "\\n": "\n"}
+_DELIMITERS = ("\x01", UNIT_SEPARATOR, "\t", "::", ";", ",", "|")
+_SPELLED_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "\\n": "\n", "\\x01": "\x01", "\\001": "\x01"}
 _DECLARED = re.compile(rb'"?sep=(.)"?[,;\t]*\r?\n', re.IGNORECASE)
 _PREAMBLE = re.compile(rb"(?:(?:# [^\n]*+|\r)?\n){1,10000}+")
+# Exports write ="0123" so that a spreadsheet keeps the zero, and may put quotes around that as around any cell.
+_TEXT_FORMULA = re.compile(rb'=(?<![^,;\t|\n]=)("[^"\n]*+")(?![^,;\t|\r\n])')
+_QUOTED_TEXT_FORMULA = re.compile(rb'"=""(?<![^,;\t|\n]"="")([^"\n]*+)"""(?![^,;\t|\r\n])')
 _SAMPLE_RECORDS = 200
 _SAMPLE_BYTES = 1 << 15
 _FEWEST_SAMPLE_LINES = 12
@@ -30,6 +33,8 @@ def find_dialect(data: bytes, request: TableRequest, plain_text: bool) -> tuple[
     if declared := _DECLARED.match(data):
         # The line is kept, empty, so that later ones keep their numbers.
         delimiter, data = delimiter or declared[1].decode(), data[declared.end() - 1 :]
+    if b"=" in data:
+        data = _TEXT_FORMULA.sub(rb"\1", _QUOTED_TEXT_FORMULA.sub(rb'"\1"', data))
     delimiter = delimiter or _find_delimiter(_head(data), request, plain_text)
     if delimiter == "\n":
         return data, Dialect(UNIT_SEPARATOR, None if plain_text or request.delimiter else '"')
@@ -155,7 +160,7 @@ def _is_table(rows: Rows, delimiter: str, plain_text: bool) -> bool:
         return True
     if len(split) < 0.4 * len(rows):
         return False
-    if delimiter in ("\t", "::") or _has_column_of_values(split):
+    if delimiter not in ";,|" or _has_column_of_values(split):
         return True
     later = [cell for row in split for cell in row[1:]]
     if delimiter != "|" and sum(cell.startswith(" ") for cell in later) >= 0.7 * len(later):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from recserve.data.decoding import wrong_encoding
+from recserve.data.decoding import line_at, wrong_encoding
 from recserve.errors import Invalid
 
 csv.field_size_limit(2**31 - 1)
@@ -31,10 +31,6 @@ class Record(NamedTuple):
     cells: list[str]
     repaired: bool
     """Whether its quotes did not pair up, and so were taken as part of the text."""
-
-
-def line_at(data: bytes, offset: int) -> int:
-    return data.count(b"\n", 0, offset) + 1
 
 
 def records(data: bytes, dialect: Dialect, start: int = 0) -> Iterator[Record]:

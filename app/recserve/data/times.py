@@ -2,6 +2,8 @@
 
 import re
 from contextlib import suppress
+from functools import cache
+from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,9 @@ _DAY = 86_400
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _SPREADSHEET_EPOCH = 25_569
 _COMPACT_FORMATS = {"%Y%m%d": (19e6, 22e6), "%Y%m%d%H%M%S": (19e12, 22e12)}
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[+-]\d\d(?::?\d\d)?)?)?").fullmatch
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC| \+0000 UTC|[+-]\d\d(?::?\d\d)?)?)?"
+).fullmatch
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -29,8 +33,22 @@ _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+"
 _CLOCK = (
     r"(?:t|,?\s+(?:at\s+)?)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-6][0-9](?:[.,][0-9]+)?))?"
     rf"(?:\s*(?<half>[ap])\.?m\.?)?(?:\s*(?<zone>{'|'.join(_ZONE_HOURS)}))?"
-    r"(?:\s*(?<sign>[+-])(?<zone_hour>[01]?[0-9])(?::?(?<zone_minute>[0-5][0-9]))?)?(?:\s*[(\[].*[)\]])?"
+    r"(?:\s*(?<sign>[+-])(?<zone_hour>[01]?[0-9])(?::?(?<zone_minute>[0-5][0-9]))?"
+    # After an offset, the zone's name adds nothing. Go ends with a reading of its monotonic clock.
+    r"(?: (?:[a-z_/]{1,40}|[+-][0-9]{2,4}))?(?: m=[+-][0-9.]+)?)?(?:\s*[(\[].*[)\]])?"
 )
+_PLACE = r" ([a-z]+/[a-z_/-]+)$"
+# Other orders and punctuation, each with its rewriting as a date and then a clock time.
+_REWRITES = {
+    # C, Java, Twitter and PostgreSQL's own style: Mar 02 10:00:00 UTC 2026
+    r"^([a-z]{3} [0-9]{1,2}|[0-9]{1,2} [a-z]{3}) ([0-9]{1,2}:[0-9:.]+(?: [ap]m)?(?: \S+)?) ([0-9]{4})\b": "$1 $3 $2",
+    # Web servers' logs: 02/Mar/2026:10:00:00 +0000
+    r"^\[?([0-9]{2}/[a-z]{3}/[0-9]{4}):([^\]]+)\]?$": "$1 $2",
+    # ISO 8601 without punctuation: 20260302T100000Z
+    r"^([0-9]{4})([0-9]{2})([0-9]{2})t([0-9]{2})([0-9]{2})([0-9]{2})": "$1-$2-$3 $4:$5:$6",
+    # Oracle: 02-MAR-26 10.00.00.000000 AM
+    r"([0-9]) ([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})\b": "$1 $2:$3:$4",
+}
 _DATE = (
     r"^(?<first>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?<mark>[-/. 年]) ?(?<middle>[0-9]{1,2}|[a-z]{3,9})"
     r"(?:st|nd|rd|th)?[-/., 月]{1,2}(?<last>[0-9]{4}|[0-9]{1,2})日?$"
@@ -82,6 +100,37 @@ def _iso_format(text: pl.Series) -> str | None:
 
 def _parse_written(text: pl.Series, day_first: bool | None) -> pl.Series:
     text = text.str.to_lowercase().str.replace(_WEEKDAY, "")
+    seconds = _parse_date_and_clock(text, day_first)
+    if (seconds.is_null() & (text != "")).any():
+        text = text.str.replace_all(" +", " ")
+        for pattern, rewriting in _REWRITES.items():
+            text = text.str.replace(pattern, rewriting)
+        seconds = _in_utc(_parse_date_and_clock(text.str.replace(_PLACE, ""), day_first), text)
+    return seconds
+
+
+def _in_utc(seconds: pl.Series, text: pl.Series) -> pl.Series:
+    """Corrects the times that end in a place, such as Europe/Paris, and have no offset."""
+    places = text.str.extract(r":[0-9.]+(?: ?[ap]m)?" + _PLACE)
+    known = places.replace_strict(_zones(), default=None, return_dtype=pl.String) if places.count() else places
+    for zone in known.drop_nulls().unique():
+        rows = (known == zone).arg_true()
+        local = (seconds.gather(rows) * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
+        try:
+            seconds.scatter(
+                rows, seconds_of(local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null"))
+            )
+        except pl.exceptions.ComputeError:
+            seconds.scatter(rows, None)
+    return seconds.set(places.is_not_null() & known.is_null(), None)
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+def _parse_date_and_clock(text: pl.Series, day_first: bool | None) -> pl.Series:
     # Millions of moments share a few thousand dates and clock times, so each of those is taken apart only once.
     dates, date_codes = factorize(text.str.replace(_CLOCK, ""))
     clocks, clock_codes = factorize(text.str.extract_all(_CLOCK).list.first().fill_null(""))

@@ -1,7 +1,8 @@
 """Uploads that carry their own types: Parquet, Arrow IPC and NumPy's .npy."""
 
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tokenize import TokenError
 
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from recserve.data import headers
+from recserve.data.cells import listed
 from recserve.data.decoding import opened
 from recserve.data.lazy import HEAD_ROWS, LazyTable
 from recserve.data.limits import check_expanded, check_shape, no_rows
@@ -23,6 +25,10 @@ _BATCH_CELLS = 1 << 21
 # In a shorter file, reading the first rows twice would cost too much of the time.
 _FEWEST_LAZY_ROWS = 500_000
 _TEXT = pl.selectors.string(include_categorical=True)
+_MOST_DECIMAL_DIGITS = 38
+
+# Otherwise Polars refuses a whole file for a zone that has no name, such as +05:30. `simplify` makes those UTC.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 def read_columnar(source: Path | bytes, is_parquet: bool, request: TableRequest, limits: Limits, lazy: bool) -> Table:
@@ -30,17 +36,28 @@ def read_columnar(source: Path | bytes, is_parquet: bool, request: TableRequest,
     name = "Parquet" if is_parquet else "Arrow"
     with _decoding(name):
         scan = pl.scan_parquet(source, glob=False) if is_parquet else pl.scan_ipc(source, glob=False)
+        too_wide = [column for column, dtype in scan.collect_schema().items() if _is_too_wide(dtype)]
+        scan = scan.drop(pl.selectors.by_name(too_wide)) if too_wide else scan
         schema, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
         if not rows or not schema:
             raise no_rows()
         check_shape(limits, rows, len(schema))
-        if lazy and rows >= _FEWEST_LAZY_ROWS and all(dtype.is_numeric() for dtype in schema.dtypes()):
+        if lazy and not too_wide and rows >= _FEWEST_LAZY_ROWS and all(dtype.is_numeric() for dtype in schema.dtypes()):
             head = _table(scan.head(HEAD_ROWS).collect(), request)
             # It takes all rows to be sure that a column holds only their numbers.
             if len(head.columns) == len(schema):
                 return _FileOfNumbers(scan, rows, head, name)
         frame = _collect(scan, rows, limits)
-    return _table(frame, request)
+        table = _table(frame, request)
+    if too_wide:
+        table.note(
+            f"left out {listed(too_wide)}: export decimals of over {_MOST_DECIMAL_DIGITS} digits as floats or text"
+        )
+    return table
+
+
+def _is_too_wide(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Decimal) and (dtype.precision or 0) > _MOST_DECIMAL_DIGITS
 
 
 @contextmanager
@@ -143,16 +160,26 @@ def _check_rows(found: int, stated: int) -> None:
 
 def simplify(column: pl.Series) -> pl.Series:
     """A column in one of the types that a table converts from."""
+    if isinstance(column.dtype, pl.BaseExtension):
+        column = column.ext.storage()
+    if isinstance(column.dtype, pl.Datetime) and (column.dtype.time_zone or "").startswith(("+", "-")):
+        return column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))
     if column.dtype in (pl.Categorical, pl.Enum, pl.Time):
         return column.cast(pl.String)
     if column.dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6
-    if column.dtype == pl.Binary:
-        try:
-            return column.cast(pl.String)
-        except pl.exceptions.PolarsError:
-            return column.bin.encode("hex")
-    return column
+    return _binary_as_text(column) if column.dtype == pl.Binary else column
+
+
+def _binary_as_text(column: pl.Series) -> pl.Series:
+    """Polars gives a UUID as plain bytes, so any 16 bytes that are not text are taken for one."""
+    are_16_bytes = (column.bin.size() == 16).all()
+    with suppress(pl.exceptions.PolarsError):
+        text = column.cast(pl.String)
+        if not (are_16_bytes and text.str.contains(r"[\x00-\x08]").any()):
+            return text
+    digits = column.bin.encode("hex")
+    return digits.str.replace("(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-") if are_16_bytes else digits
 
 
 def read_array(source: Path | bytes, request: TableRequest, limits: Limits) -> Table:

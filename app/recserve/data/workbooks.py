@@ -1,18 +1,14 @@
-"""Uploads in xlsx."""
+"""Uploads in xlsx, xls and ods."""
 
-import io
-import re
 import zipfile
-import zlib
 
 import fastexcel
 import polars as pl
 
 from recserve.data import headers
 from recserve.data.cells import as_text, listed, quoted
-from recserve.data.decoding import FORMATS
 from recserve.data.layout import find_layout
-from recserve.data.limits import check_expanded, check_shape, no_rows
+from recserve.data.limits import check_shape, no_rows
 from recserve.data.numerals import Notation, evident_mark
 from recserve.data.table import FrameTable, Table
 from recserve.data.tidying import tidy
@@ -20,19 +16,23 @@ from recserve.errors import Invalid, Unreadable
 from recserve.schemas.base import TableRequest
 from recserve.settings import Limits
 
-_FILLED_CELL = re.compile(rb"""r=["']([A-Z]{1,7})([0-9]{1,10})["'][^/>]{0,100}>""")
-_SHEET_CELL_BYTES = 32
 _SAMPLE_ROWS = 100
-_BLOCK = 1 << 22
+
+
+def is_workbook(archive: zipfile.ZipFile) -> bool:
+    names = archive.namelist()
+    if "xl/workbook.bin" in names:
+        raise Unreadable("The file is a binary workbook (xlsb). Save it as xlsx.")
+    return {"mimetype", "content.xml"} <= set(names) or any(name.endswith("workbook.xml") for name in names)
 
 
 def read_workbook(raw: bytes, request: TableRequest, limits: Limits) -> Table:
+    """`raw` must have passed its check in `sheet_sizes`."""
     notes: list[str] = []
     try:
-        _check_size(raw, limits)
         frame = _read_sheet(fastexcel.read_excel(raw), request, notes)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError, fastexcel.FastExcelError):
-        raise Unreadable("The workbook is damaged or cut short. Save it again.") from None
+    except (RuntimeError, ValueError, OSError, fastexcel.FastExcelError):
+        raise Unreadable("The workbook is damaged, cut short or has a password. Save it again.") from None
     check_shape(limits, 0, frame.width)
     layout = find_layout([list(row) for row in frame.head(_SAMPLE_ROWS).fill_null("").rows()], request, notes)
     tidied = tidy(frame.slice(layout.start), layout.header, request, notes)
@@ -50,29 +50,6 @@ def _as_numbers_if_stored_so(text: pl.Series) -> pl.Series:
         if as_text(numbers).eq_missing(text).all():
             return numbers
     return text
-
-
-def _check_size(raw: bytes, limits: Limits) -> None:
-    """A sheet is loaded as a full grid, so one cell in a far corner is as large as all the cells before it."""
-    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        members = archive.infolist()
-        if not any(member.filename.endswith("workbook.xml") for member in members):
-            raise Unreadable(f"The file is a zip archive but no workbook. Unpack it. {FORMATS}")
-        check_expanded(limits, sum(member.file_size for member in members))
-        for member in members:
-            last_row, last_column, tail = 0, 0, b""
-            with archive.open(member) as part:
-                while block := part.read(_BLOCK):
-                    cells = _FILLED_CELL.findall(tail + block)
-                    columns, rows = zip(*cells, strict=True) if cells else ((), ())
-                    last_row = max(last_row, 0, *map(int, set(rows)))
-                    last_column = max(last_column, 0, *map(_column_number, set(columns)))
-                    check_expanded(limits, last_row * last_column * _SHEET_CELL_BYTES)
-                    tail = block[-200:]
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _read_sheet(book: fastexcel.ExcelReader, request: TableRequest, notes: list[str]) -> pl.DataFrame:
