@@ -72,6 +72,7 @@ class Settings(Limits):
     max_running_jobs: int | None = Field(None, ge=0)
     max_concurrent_requests: PositiveInt = 1024
     max_requests_per_second: PositiveFloat = 50_000
+    send_timeout_seconds: PositiveFloat = 60
 
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"

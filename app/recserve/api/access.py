@@ -15,6 +15,13 @@ from recserve.errors import Forbidden, RateLimited, Unauthorized
 from recserve.settings import Settings
 
 _ELSEWHERE = (b"cross-site", b"same-site")
+_PROXY_HEADERS = frozenset(
+    (b"forwarded", b"via", b"x-real-ip", b"x-client-ip", b"true-client-ip", b"cf-connecting-ip", b"cdn-loop")
+)
+_PROXIED = (
+    "This server has no key, so it refuses a request that shows a proxy, by a forwarding header or by HTTP/1.0. "
+    "Set RECSERVE_API_KEYS."
+)
 _OTHER_SITE = "This server has no key, so other sites may not call it. See RECSERVE_CORS_ORIGINS."
 
 
@@ -73,10 +80,13 @@ class Gate:
             for key in keys:
                 self._callers.setdefault(_digest(key.encode()), Caller(set(), rate, next(places))).levels.add(level)
 
-    def check_source(self, headers: Mapping[bytes, bytes]) -> None:
-        """Without keys, keep other web sites from reaching this server through its user's browser."""
+    def check_source(self, headers: Mapping[bytes, bytes], http_version: str) -> None:
+        """Without keys, keep others from reaching this server through a proxy, or through its user's browser."""
         if self._callers:
             return
+        # nginx adds no header by default, but speaks HTTP/1.0.
+        if http_version == "1.0" or not _PROXY_HEADERS.isdisjoint(headers) or b"x-forwarded" in b" ".join(headers):
+            raise Forbidden(_PROXIED)
         host, origin = headers.get(b"host", b"localhost").decode("latin-1"), headers.get(b"origin")
         if not is_loopback(_host_name(host)):
             raise Forbidden("This server has no key, so it answers to localhost alone. Set RECSERVE_API_KEYS.")

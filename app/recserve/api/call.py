@@ -71,7 +71,7 @@ class Call:
 
     async def submission(self, schema: type[Request], folder: Path | None = None) -> Submission:
         """Take in the query string and the body. A long body is spooled to `folder`, or else the system's own."""
-        if self.scope["method"] in ("GET", "HEAD"):
+        if self.scope["method"] in ("GET", "HEAD") and not (self._length or b"transfer-encoding" in self.headers):
             return self._from_query(schema, form=False)
         if self.headers.get(b"content-encoding", b"").lower() not in (b"", b"identity"):
             raise Unreadable("Send the body without Content-Encoding. A table can be uploaded as a .gz file.")

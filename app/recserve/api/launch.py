@@ -5,9 +5,9 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from recserve.api import logs
+from recserve.api import descriptors, logs
 from recserve.api.access import is_loopback
 from recserve.api.server import FIT_GRACE_SECONDS, Server
 from recserve.api.workers import Workers
@@ -20,11 +20,14 @@ from recserve.store.host import Fact, Host
 log = logging.getLogger("recserve")
 
 _WATCH_SECONDS = 0.05
+# If the system queued megabytes for each client, one that reads slowly would seem to the send timeout to have stopped.
+_UNSENT_BYTES = 256 << 10
 
 
 def serve(settings: Settings) -> bool:
     """Serve until stopped. Returns False if the service could not get ready."""
     logs.configure(settings)
+    descriptors.raise_limit()
     alone = settings.workers == 1
     listeners = _listen(settings)
     service = Service(settings, Host(0 if alone else settings.workers), serves=alone)
@@ -62,6 +65,7 @@ def work(settings: Settings) -> None:
     if not settings.database_url or settings.max_running_jobs == 0:
         raise Invalid("A worker takes the replicas' RECSERVE_DATABASE_URL, and RECSERVE_MAX_RUNNING_JOBS above 0.")
     logs.configure(settings)
+    descriptors.raise_limit()
     with _fitting(Service(settings, serves=False)) as stopped:
         print("recserve is ready to run fits.", flush=True)
         while not stopped.wait(_WATCH_SECONDS):
@@ -99,4 +103,6 @@ def _listen(settings: Settings) -> list[socket.socket]:
         ) from None
     for listener in listeners:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(AttributeError, OSError):
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     return listeners

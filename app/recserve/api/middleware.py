@@ -9,6 +9,7 @@ from collections.abc import Awaitable
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from recserve.api import descriptors
 from recserve.api.access import Gate
 from recserve.api.metrics import Metrics
 from recserve.api.responses import problem_response
@@ -17,6 +18,10 @@ from recserve.store.disk import explain
 
 log = logging.getLogger("recserve.requests")
 
+OVERLOADED = "recserve.overloaded"
+"""In the scope of a request that came while the limit on open files left no room for another."""
+
+_PROBES = ("/health", "/ready", "/metrics")
 _SAFE_ID = re.compile(rb"[\w.:-]{1,128}")
 # In another site's frame, the docs page could be clicked on unseen.
 _GUARDS = (b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"SAMEORIGIN")
@@ -44,7 +49,9 @@ class Envelope:
             return send(message)
 
         try:
-            self._gate.check_source(headers)
+            self._gate.check_source(headers, scope["http_version"])
+            if OVERLOADED in scope and scope["path"] not in _PROBES:
+                raise descriptors.refusal()
             await self._app(scope, receive, stamped)
         except Exception as failure:
             if status:
@@ -66,6 +73,8 @@ class Envelope:
 def _as_error(failure: Exception, scope: Scope, request_id: str) -> RecserveError:
     if error := explain(failure):
         return error
+    if descriptors.are_exhausted(failure):
+        return descriptors.refusal()
     log.error(
         "%s failed", scope.get("recserve.operation"), exc_info=failure, extra={"facts": {"request_id": request_id}}
     )

@@ -1,12 +1,13 @@
 """Answers as bytes: JSON, JSON that is streamed, and problems."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+import asyncio
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import orjson
 import polars as pl
-from starlette.responses import Response, StreamingResponse
-from starlette.types import Scope
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from recserve.api.call import Call
 from recserve.api.media import JSON
@@ -58,9 +59,34 @@ def json_chunks(head: dict[str, Any], key: str, batches: Iterator[list[Any]]) ->
     yield b"]}"
 
 
-def streamed(call: Call, chunks: Iterator[bytes], media_type: str) -> Response:
-    async def produce() -> AsyncIterator[bytes]:
-        while (chunk := await call.compute(next, chunks, None)) is not None:
-            yield chunk
+class _Streamed(Response):
+    """An answer that is computed a chunk at a time, until it ends or the client is gone.
 
-    return StreamingResponse(produce(), media_type=media_type)
+    Starlette's StreamingResponse stops by cancelling a task. The exception's traceback is then a reference cycle, which
+    keeps the chunks' source, often a whole recommender, in memory until the garbage collector runs.
+    """
+
+    def __init__(self, call: Call, chunks: Iterator[bytes], media_type: str) -> None:
+        self.status_code, self.media_type, self.background = 200, media_type, None
+        self.init_headers()
+        self._compute, self._chunks = call.compute, chunks
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        disconnected = asyncio.create_task(_disconnection(receive))
+        try:
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            while not disconnected.done() and (chunk := await self._compute(next, self._chunks, None)) is not None:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body"})
+        finally:
+            disconnected.cancel()
+            del self._chunks
+
+
+async def _disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+def streamed(call: Call, chunks: Iterator[bytes], media_type: str) -> Response:
+    return _Streamed(call, chunks, media_type)

@@ -6,6 +6,7 @@ import logging
 import socket
 import threading
 from collections.abc import Callable
+from functools import partial
 
 import uvicorn
 
@@ -33,7 +34,7 @@ class Server(uvicorn.Server):
                 server_header=False,
                 proxy_headers=False,
                 lifespan="off",
-                http=Protocol,
+                http=partial(Protocol, send_timeout=service.settings.send_timeout_seconds),  # type: ignore[arg-type]
                 ws="none",
                 timeout_keep_alive=75,
                 timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
