@@ -6,6 +6,7 @@ wants it. A file that Polars refuses, or whose separators do not add up, is read
 
 import re
 import weakref
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -19,7 +20,7 @@ from recserve.data.dialects import find_dialect, sample
 from recserve.data.layout import filled_width, find_layout, modal
 from recserve.data.limits import check, check_shape
 from recserve.data.names import KEY_ROLES, names_a_key
-from recserve.data.numerals import Notation, evident_mark, marks_that_fit
+from recserve.data.numerals import Conventions, Notation, evident_mark, marks_that_fit
 from recserve.data.records import Dialect, Record, records
 from recserve.data.sequences import are_sequences, read_sequences
 from recserve.data.table import FrameTable, Table
@@ -40,6 +41,13 @@ class _ParsedTable(FrameTable):
         self._body = body
         self._text = {name: cells for name, cells in self._series.items() if cells.dtype == pl.String}
         self._rereads = 0
+
+    def assume(self, fitted: Conventions, number_columns: Sequence[str]) -> None:
+        super().assume(fitted, number_columns)
+        if self._notation.likely_decimal == ",":
+            # They were parsed with a decimal point.
+            self._series |= {name: self._cells(name) for name in number_columns}
+            self._frame = pl.DataFrame(self._series)
 
     def _parsed(self, column: str) -> pl.Series:
         return self._series[column]

@@ -94,6 +94,6 @@ def _are_times(sample: pl.Series, notation: Notation) -> bool:
     if sample.cast(pl.Float64, strict=False).count() > len(sample) / 2:
         return False
     try:
-        return _few_strays(parse_times(sample, notation.day_first))
+        return _few_strays(parse_times(sample, notation))
     except UnclearCell:
         return True

@@ -29,6 +29,9 @@ class LazyTable(Table):
     def starts_with_float(self, column: str) -> bool:
         return self._head.starts_with_float(column)
 
+    def _written(self, column: str) -> pl.Series | None:
+        return None if self._head._written(column) is None else super()._written(column)
+
     def _head_tells(self, column: str) -> bool:
         """Whether the first rows show the column's kind: only text can turn out to be something else further on."""
         return self._head._cells(column).dtype != pl.String and self._head.kind(column) not in ("empty", "text")

@@ -34,6 +34,29 @@ class Notation:
     likely_decimal: str | None = "."
     """The mark for a column whose own cells fit both. None if the file leaves that open."""
     day_first: bool | None = None
+    """The order that the request gave. It is obeyed."""
+    likely_day_first: bool | None = None
+    """The order for a column whose own cells fit both."""
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How the table of a fit wrote numbers and dates; None for what it did not show. A model stores this."""
+
+    decimal: str | None = None
+    grouped: bool = False
+    """Whether the other mark stood between thousands."""
+    day_first: bool | None = None
+
+    @classmethod
+    def of(cls, numbers: list[str], notation: Notation, day_first: bool | None) -> "Conventions":
+        mark = notation.decimal or evident_mark(numbers, notation.likely_decimal)
+        return cls(mark, mark is not None and any(_OTHER_MARK[mark] in cell for cell in numbers), day_first)
+
+    def likely_decimal(self, numbers: list[str], default: str | None) -> str | None:
+        """The mark for a query's numbers. A fit on 7,250 that never saw a point says nothing about 7.250."""
+        is_familiar = self.decimal and (self.grouped or not any(_OTHER_MARK[self.decimal] in cell for cell in numbers))
+        return evident_mark(numbers, self.decimal if is_familiar else default)
 
 
 def marks_that_fit(cell: str) -> list[str]:

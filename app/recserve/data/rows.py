@@ -20,7 +20,7 @@ from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
-from recserve.schemas.tables import Kind
+from recserve.schemas.tables import MAX_ID_LENGTH, Kind
 from recserve.settings import Limits
 
 _FEW_ROWS = 64
@@ -218,10 +218,11 @@ class RowsTable(Table):
         return labels, codes
 
     def _plain_ids(self, column: str) -> list[str] | None:
-        """The ids, if all are whole numbers or text and none is empty."""
+        """The ids, if all are whole numbers or text and none is empty or too long."""
         values, types = self._column(column)
         if types <= {str, int} and "" not in values:
-            return list(map(str, values)) if int in types else values.copy()
+            ids = list(map(str, values)) if int in types else values.copy()
+            return ids if max(map(len, ids)) <= MAX_ID_LENGTH else None
         return None
 
     def _row_by_row(self, columns: Sequence[str]) -> list[Any]:
@@ -239,6 +240,9 @@ class RowsTable(Table):
         if column not in self._series:
             self._series[column] = to_series(*self._column(column))
         return self._series[column]
+
+    def _written(self, column: str) -> pl.Series | None:
+        return super()._written(column) if str in self._column(column)[1] else None
 
     def _keys(self, column: str) -> pl.Series:
         values, types = self._column(column)

@@ -1,6 +1,7 @@
 """A table whose cells stay as they were sent until a caller asks for them in one role."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,11 +12,11 @@ from recserve.data import kinds, times
 from recserve.data.cells import LARGEST_EXACT_FLOAT, UnclearCell, as_categories, as_text, listed, plain, quoted
 from recserve.data.lists import are_lists, as_list, number_lists
 from recserve.data.names import simplified
-from recserve.data.numerals import Notation, parse_numbers
+from recserve.data.numerals import Conventions, Notation, parse_numbers
 from recserve.data.vocabulary import Vocabulary, factorize
 from recserve.errors import Invalid
 from recserve.kernels.pool import map_blocks
-from recserve.schemas.tables import Kind
+from recserve.schemas.tables import MAX_ID_LENGTH, Kind
 
 # These widen as they are copied, which saves a float64 copy of the whole table.
 WIDEN_EXACTLY = (pl.Float64, pl.Float32, pl.Int32, pl.Int64)
@@ -45,6 +46,33 @@ class Table:
         """The column as numbers if the source has those at hand, else as it was sent."""
         return self._cells(column)
 
+    def _written(self, column: str) -> pl.Series | None:
+        """The column if it is still text, so that reading numbers or times from it takes a notation."""
+        cells = self._parsed(column)
+        return cells if cells.dtype == pl.String else None
+
+    def conventions(self, number_columns: Sequence[str], time_columns: Sequence[str]) -> Conventions:
+        """How these columns, which have been read without a refusal, write their numbers and dates."""
+        numbers = [text for column in number_columns if (text := self._written(column)) is not None]
+        marked = [cell for text in numbers for mark in ".," for cell in _first_with(text, mark)]
+        dates = [text for column in time_columns if (text := self._written(column)) is not None]
+        orders = {times.day_order(text, self._notation) for text in dates} - {None}
+        return Conventions.of(marked, self._notation, orders.pop() if len(orders) == 1 else None)
+
+    def assume(self, fitted: Conventions, number_columns: Sequence[str]) -> None:
+        """Read as at a fit whatever the request and the table's own cells leave open."""
+        if fitted.day_first is not None:
+            self._notation = replace(self._notation, likely_day_first=fitted.day_first)
+        likely = self._notation.likely_decimal
+        # A comma is never a default, so the table has proved it.
+        if fitted.decimal in (None, likely) or likely == "," or self._notation.decimal:
+            return
+        columns = [self.values(column, kinds.SAMPLE_ROWS) for column in number_columns]
+        # JSON's numbers in a column that also holds text are spelled with a point.
+        if not any({str, float} <= set(map(type, cells)) for cells in columns):
+            written = [cell for cells in columns for cell in cells if isinstance(cell, str)]
+            self._notation = replace(self._notation, likely_decimal=fitted.likely_decimal(written, likely))
+
     def find(self, name: str) -> str | None:
         """The column of that name: exactly, or else the only one but for case, spacing and punctuation."""
         return name if name in self._positions else self._by_simple_name.get(simplified(name))
@@ -70,6 +98,10 @@ class Table:
     def ids(self, column: str) -> pl.Series:
         """Text exactly as written. An empty cell is refused."""
         return self._filled_keys(column).cast(pl.String)
+
+    def refuse_long_ids(self, column: str) -> None:
+        advice = f"but an id or an event's name has at most {MAX_ID_LENGTH:,} characters. Shorten it, or send its hash."
+        self._refuse_any(self.texts(column).str.len_chars() > MAX_ID_LENGTH, column, advice)
 
     def id_list(self, column: str) -> list[str]:
         return self.ids(column).to_list()
@@ -170,7 +202,7 @@ class Table:
         if cells.dtype.is_numeric() or kinds.are_numbers(as_text(cells), self._notation):
             return self._numeric_times(column)
         advice = "which is not a time. Use ISO 8601, as in 2024-01-31T09:30:00Z, or Unix seconds."
-        parsed = self._convert(column, lambda text: times.parse_times(text, self._notation.day_first), advice)
+        parsed = self._convert(column, lambda text: times.parse_times(text, self._notation), advice)
         return parsed.to_numpy(writable=True)
 
     def labels(self, column: str) -> tuple[list[Any], np.ndarray]:
@@ -249,6 +281,8 @@ class Table:
         if cells.dtype.is_float():
             self._refuse_rounded(column, cells)
         keys = cells if cells.dtype.is_integer() else as_text(cells)
+        if keys.dtype == pl.String and (keys.str.len_bytes() > MAX_ID_LENGTH).any():
+            self.refuse_long_ids(column)
         return keys.replace("", None) if keys.dtype == pl.String and (keys == "").any() else keys
 
     def _filled_keys(self, column: str) -> pl.Series:
@@ -298,6 +332,10 @@ class Table:
         return Invalid(f"Column {quoted(column)} has {quoted(value)} in {self.where(row)}, {advice}")
 
 
+def _first_with(text: pl.Series, mark: str) -> list[str]:
+    return text.filter(text.str.contains(mark, literal=True)).head(kinds.SAMPLE_ROWS).to_list()
+
+
 def _rows_of(frame: pl.DataFrame, start: int, stop: int) -> np.ndarray:
     return frame.slice(start, stop - start).to_numpy()
 
@@ -330,6 +368,9 @@ class ArrayTable(Table):
 
     def _cells(self, column: str) -> pl.Series:
         return pl.Series(np.ascontiguousarray(self._array[:, self._positions[column]]), nan_to_null=True)
+
+    def _written(self, column: str) -> None:
+        return None
 
     def kind(self, column: str) -> Kind:
         first = self._array[0, self._positions[column]]

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from recserve.data.cells import UnclearCell, trimmed
+from recserve.data.numerals import Notation
 from recserve.data.vocabulary import factorize
 
 _DAY = 86_400
@@ -78,14 +79,14 @@ def _unix_seconds(numbers: np.ndarray) -> np.ndarray:
     return numbers / np.array([1, 1e3, 1e6, 1e9])[np.digitize(numbers, [1e11, 1e14, 1e17])]
 
 
-def parse_times(text: pl.Series, day_first: bool | None) -> pl.Series:
+def parse_times(text: pl.Series, notation: Notation) -> pl.Series:
     """Unix seconds for each cell: NaN where it is missing, null where it is no time."""
     if layout := _iso_format(text):
         moments = text.str.to_datetime(layout, strict=False, cache=False)
         if moments.null_count() == text.null_count():
             return seconds_of(moments).fill_null(float("nan"))
     text = trimmed(text)
-    return _parse_written(text.fill_null(""), day_first).set(text.is_null(), float("nan"))
+    return _parse_written(text.fill_null(""), notation).set(text.is_null(), float("nan"))
 
 
 def _iso_format(text: pl.Series) -> str | None:
@@ -98,14 +99,14 @@ def _iso_format(text: pl.Series) -> str | None:
     return "%Y-%m-%d" + clock + ("%#z" if zone.startswith(("+", "-")) else zone)
 
 
-def _parse_written(text: pl.Series, day_first: bool | None) -> pl.Series:
+def _parse_written(text: pl.Series, notation: Notation) -> pl.Series:
     text = text.str.to_lowercase().str.replace(_WEEKDAY, "")
-    seconds = _parse_date_and_clock(text, day_first)
+    seconds = _parse_date_and_clock(text, notation)
     if (seconds.is_null() & (text != "")).any():
         text = text.str.replace_all(" +", " ")
         for pattern, rewriting in _REWRITES.items():
             text = text.str.replace(pattern, rewriting)
-        seconds = _in_utc(_parse_date_and_clock(text.str.replace(_PLACE, ""), day_first), text)
+        seconds = _in_utc(_parse_date_and_clock(text.str.replace(_PLACE, ""), notation), text)
     return seconds
 
 
@@ -130,12 +131,12 @@ def _zones() -> dict[str, str]:
     return {name.lower(): name for name in available_timezones()}
 
 
-def _parse_date_and_clock(text: pl.Series, day_first: bool | None) -> pl.Series:
+def _parse_date_and_clock(text: pl.Series, notation: Notation) -> pl.Series:
     # Millions of moments share a few thousand dates and clock times, so each of those is taken apart only once.
     dates, date_codes = factorize(text.str.replace(_CLOCK, ""))
     clocks, clock_codes = factorize(text.str.extract_all(_CLOCK).list.first().fill_null(""))
     try:
-        midnights = _midnights(dates.str.extract_groups(_DATE).struct.unnest(), day_first)
+        midnights = _midnights(dates.str.extract_groups(_DATE).struct.unnest(), notation)
     except UnclearCell as unclear:
         raise UnclearCell(int(np.argmax(date_codes == unclear.row)), unclear.advice) from None
     since = clocks.str.extract_groups(_CLOCK).struct.unnest().select(_seconds_since_midnight()).to_series()
@@ -157,12 +158,11 @@ def _seconds_since_midnight() -> pl.Expr:
     return hour * 3600 + _number("minute").fill_null(0) * 60 + _number("second").fill_null(0) - offset
 
 
-def _midnights(date: pl.DataFrame, day_first: bool | None) -> pl.Series:
+def _midnights(date: pl.DataFrame, notation: Notation) -> pl.Series:
     first, middle, last = pl.col("first"), pl.col("middle"), pl.col("last")
     year_leads = first.str.contains("^[0-9]{4}$")
     in_digits = ~year_leads & _number("first").is_not_null() & _number("middle").is_not_null()
-    if day_first is None:
-        day_first = _is_day_first(date.with_row_index().filter(in_digits & (last.str.len_bytes() > 1)))
+    day_first = _is_day_first(date, notation) is not False
     month_leads = _number("first").is_null() | (in_digits & pl.lit(not day_first))
 
     year = pl.when(year_leads).then(first).when(last.str.len_bytes() > 1).then(last).cast(pl.Int32, strict=False)
@@ -173,15 +173,29 @@ def _midnights(date: pl.DataFrame, day_first: bool | None) -> pl.Series:
     return seconds_of(iso.str.to_date("%Y-%m-%d", strict=False))
 
 
-def _is_day_first(dates: pl.DataFrame) -> bool:
+def day_order(text: pl.Series, notation: Notation) -> bool | None:
+    """Whether `parse_times` puts the day first in this column; None if no cell leaves a choice."""
+    if notation.day_first is None and _iso_format(text):
+        return None
+    dates = trimmed(text).str.to_lowercase().str.replace(_WEEKDAY, "").str.replace(_CLOCK, "").unique()
+    return _is_day_first(dates.str.extract_groups(_DATE).struct.unnest(), notation)
+
+
+def _is_day_first(dates: pl.DataFrame, notation: Notation) -> bool | None:
     """Whether dates such as 01/02/2024 begin with the day. One with a part above 12 settles it for all."""
+    if notation.day_first is not None:
+        return notation.day_first
+    in_digits = pl.col("first", "middle").str.contains("^[0-9]{1,3}$")
+    dates = dates.with_row_index().filter(pl.all_horizontal(in_digits), pl.col("last").str.len_bytes() > 1)
     first, middle = dates["first"].cast(pl.Int32), dates["middle"].cast(pl.Int32)
     for_day, for_month = (first > 12).sum(), (middle > 12).sum()
     if for_day or for_month:
         return for_day >= for_month
+    if notation.likely_day_first is not None and len(dates):
+        return notation.likely_day_first
     # No country writes the month first with dots.
     unclear = dates.filter((first != middle) & (dates["mark"] != "."))
     if len(unclear):
         advice = "which may begin with the day or the month. Set `day_first` to true or false."
         raise UnclearCell(unclear["index"][0], advice)
-    return True
+    return True if (dates["mark"] == ".").any() else None

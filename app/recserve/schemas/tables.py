@@ -8,6 +8,9 @@ from recserve.schemas.base import Rows, Shape, TableRequest
 
 Kind = Literal["number", "boolean", "time", "text", "vector", "empty"]
 
+MAX_ID_LENGTH = 2048
+"""In characters, for each id and event name that is stored. A URL can be an id, and an id fits in a URL."""
+
 
 class InspectTable(TableRequest):
     data: Rows

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.columns import Column, gather, join_texts
 from recserve.data.features.loops import fill_empty, rescale
 from recserve.data.features.statistics import Statistics, block_rows
+from recserve.data.numerals import Conventions
 from recserve.data.table import Table
 from recserve.data.text.vectorizer import TextVectorizer
 from recserve.errors import Invalid
@@ -35,6 +37,7 @@ class Encoder:
     """The orders in which a query without column names may list its cells."""
     text_columns: list[str]
     vectorizer: TextVectorizer | None = None
+    conventions: Conventions | None = None
 
     @cached_property
     def feature_names(self) -> list[str]:
@@ -70,7 +73,10 @@ class Encoder:
         if not table.named and self._is_one_vector and len(table.columns) == self.columns[0].width > 1:
             matrix = table.matrix(table.columns, narrow)
         else:
-            matrix = gather(table, self.columns, self.sources(table, self._names), narrow)
+            sources = self.sources(table, self._names)
+            if self.conventions:
+                table.assume(self.conventions, list(compress(sources, self._are_numbers)))
+            matrix = gather(table, self.columns, sources, narrow)
         if matrix.dtype == np.float32 and not np.isnan(matrix.min(initial=0)):
             return matrix
         return self.filled(matrix.astype(np.float64, copy=False), table)
@@ -136,6 +142,10 @@ class Encoder:
     @cached_property
     def _names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @cached_property
+    def _are_numbers(self) -> list[bool]:
+        return [column.kind == "number" for column in self.columns]
 
     @cached_property
     def _is_one_vector(self) -> bool:

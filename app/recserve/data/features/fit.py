@@ -62,7 +62,7 @@ def fit_encoder(
 def settle_encoder(
     draft: Encoder, empty: np.ndarray, table: Table, request: TableRequest, taken: list[str]
 ) -> tuple[Encoder, np.ndarray]:
-    """The encoder with its layouts and without constant columns, and which of the draft's features it keeps.
+    """The encoder with its layouts and conventions and without constant columns, and which of the draft's features it keeps.
 
     `empty` counts the empty cells of each.
     """
@@ -74,7 +74,9 @@ def settle_encoder(
     if (empty := empty[kept]).any():
         names = [encoder.columns[at].name for at in np.unique(encoder.owners[empty > 0])]
         table.note(f"filled {counted(int(empty.sum()), 'empty cell')} with the median of the column: {listed(names)}")
-    return replace(encoder, layouts=_layouts(encoder, table, request, taken)), kept
+    numbers, times = ([one.name for one in draft.columns if one.kind == kind] for kind in ("number", "time"))
+    layouts, conventions = _layouts(encoder, table, request, taken), table.conventions(numbers, times)
+    return replace(encoder, layouts=layouts, conventions=conventions), kept
 
 
 def _without_constants(encoder: Encoder, table: Table) -> tuple[Encoder, np.ndarray]:
