@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from recserve.client import tables
 from recserve.client.progress import Report
 from recserve.client.values import plain, to_json
+from recserve.schemas.tables import MAX_ID_LENGTH
 
 T = TypeVar("T")
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -55,7 +56,10 @@ class Request(Generic[T]):
             if name != "data" and (value is not None or name.endswith("_column") or name in _NULLABLE)
         }
         if self.method in ("GET", "DELETE"):
-            return build(params={name: _text(value) for name, value in fields.items()}), None
+            params = {name: _text(value) for name, value in fields.items()}
+            # An id from before the limit may be too long for a URL, and is then deleted by naming it in the body.
+            if self.method == "GET" or all(len(text) <= MAX_ID_LENGTH for text in params.values()):
+                return build(params=params), None
         if (data := self.fields.get("data")) is not None:
             table = tables.prepare(data, bool(fields.get("header")))
             if isinstance(table, tables.Upload):

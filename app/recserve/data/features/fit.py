@@ -62,7 +62,7 @@ def fit_encoder(
 def settle_encoder(
     draft: Encoder, empty: np.ndarray, table: Table, request: TableRequest, taken: list[str]
 ) -> tuple[Encoder, np.ndarray]:
-    """The encoder with its layouts and conventions and without constant columns, and which of the draft's features it keeps.
+    """The finished encoder, without constant columns, and which of the draft's features it keeps.
 
     `empty` counts the empty cells of each.
     """
