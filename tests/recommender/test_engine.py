@@ -97,7 +97,10 @@ def test_items_are_alike_by_words_that_the_fit_never_saw():
 
 
 def test_recency_counts_from_the_newest_event_that_is_not_in_the_future():
-    old, recent = Events.of([0] * 9, time=START), Events.of([1] * 3, time=START + 50 * DAY)
+    old, recent = (
+        Events.of([0] * 9, user=range(9), time=START),
+        Events.of([1] * 3, user=range(3), time=START + 50 * DAY),
+    )
     engine = Engine(None, Events.joined([old, recent]), Catalogue.of("abc"))
     before = best(engine.popular(7)), best(engine.popular())
     assert before == ([1, 0, 2], [0, 1, 2])
@@ -233,7 +236,7 @@ def test_a_very_long_history_is_answered_from_its_latest_items():
 
 def test_an_event_some_hours_ahead_does_not_move_the_window():
     now = time.time()
-    events = Events.of([0] * 9 + [1] * 3, time=[now - 50 * DAY] * 9 + [now - DAY / 2] * 3)
+    events = Events.of([0] * 9 + [1] * 3, user=range(12), time=[now - 50 * DAY] * 9 + [now - DAY / 2] * 3)
     engine = Engine(None, events, Catalogue.of("abc"))
     engine.add_events(Events.of([2], time=now + 0.9 * DAY))
     assert best(engine.popular(1), 1) == [1]

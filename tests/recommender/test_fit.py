@@ -168,12 +168,13 @@ def test_any_tiny_log_fits_and_answers(rows, attributes):
 
 def test_nothing_compiles_after_warming():
     script = """
-from recserve.recommender import history_kernels, link_kernels, score_kernels, unit_kernels
+from recserve.recommender import history_kernels, link_kernels, score_kernels, timeline_kernels, unit_kernels
 from recserve.recommender.warm import warm
 from tests.recommender import logs, test_engine
 
 def signatures():
     kernels = vars(history_kernels) | vars(link_kernels) | vars(score_kernels) | vars(unit_kernels)
+    kernels |= vars(timeline_kernels)
     return {name: kernel.signatures for name, kernel in kernels.items() if hasattr(kernel, "signatures")}
 
 warm()

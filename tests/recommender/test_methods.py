@@ -133,7 +133,7 @@ def test_the_timeline_counts_a_window_whatever_the_order_of_arrival():
     timeline = Timeline()
     timeline.grow(9)
     for rows in np.split(np.arange(500), [1, 2, 90, 91, 400]):
-        timeline.add(time[rows], item[rows], np.ones(len(rows), np.float32))
+        timeline.add(time[rows], rows.astype(np.int32), item[rows], np.ones(len(rows), np.float32))
     assert np.expm1(timeline.popular(None)) == pytest.approx(np.bincount(item), rel=1e-5)
     assert np.expm1(timeline.popular(7)) == pytest.approx(np.bincount(item[time >= time.max() - 7 * DAY]), abs=0.01)
     weights = (83 - np.arange(83)) ** 2

@@ -17,6 +17,7 @@ from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.complements import complement_signals, correction_signals
 from recserve.recommender.content import Content
 from recserve.recommender.discovery import discovery_parts, taste_signals
+from recserve.recommender.dislikes import disliked
 from recserve.recommender.events import Events
 from recserve.recommender.history import History
 from recserve.recommender.knowledge import Described, Knowledge, Learned
@@ -26,7 +27,9 @@ from recserve.recommender.repeats import repeat_signals
 from recserve.recommender.scored import Reason, Scored
 from recserve.recommender.signals import Signal
 from recserve.recommender.stars import predict_stars
-from recserve.recommender.timeline import Timeline
+from recserve.recommender.timeline import Timeline, voters
+from recserve.recommender.unit_kernels import any_negative
+from recserve.recommender.units import Units
 
 _ALTERNATIVES = Blend.assumed(priors.ALTERNATIVES)
 _PARTICULAR = Blend.assumed(priors.PARTICULAR)
@@ -66,9 +69,14 @@ class Engine:
 
     def add_events(self, events: Events) -> None:
         known = self.known
-        known.timeline.add(events.time, events.item, known.model.units.votes(events))
+        known.timeline.add(events.time, voters(events), events.item, known.model.units.votes(events))
         if known.latest is not None:
             self.known = replace(known, latest=known.latest.extended(events))
+
+    def merge_users(self, users: np.ndarray, into: np.ndarray) -> None:
+        """All events of each of `users` are now those of the user beside them. Not for an engine that `keeps_users`."""
+        users, first = np.unique(users, return_index=True)
+        self.known.timeline.merge_users(users, into[first])
 
     def update_items(self, catalogue: Catalogue, changed: np.ndarray) -> None:
         known = self.known
@@ -78,11 +86,13 @@ class Engine:
         self.known = replace(known, size=len(catalogue), described=described)
 
     def history(self, events: Events) -> History:
-        known, units = self.known, self.known.model.units
-        if units.rating_scale is None and known.latest is not None:
-            # One user's few ratings say little of the scale.
-            units = replace(units, rating_scale=known.latest.units.rating_scale)
-        return History.of(events, units, known.timeline.horizon)
+        return History.of(events, self._units(), self.known.timeline.horizon)
+
+    def disliked(self, history: Events) -> np.ndarray:
+        """The items that this user must not be shown."""
+        if not any_negative(history.strength, history.weight, history.rating):
+            return NO_ITEMS
+        return disliked(history, self._units(), self.known.timeline.horizon)
 
     def recommend(self, history: Events, seen: str = "exclude", *, defer: bool = False) -> Scored:
         """Items of the history are scored as repeats. The scores of items that `seen` rules out mean nothing.
@@ -160,6 +170,13 @@ class Engine:
 
     def likeness(self, items: np.ndarray) -> np.ndarray:
         return likeness(self.known, items)
+
+    def _units(self) -> Units:
+        known, units = self.known, self.known.model.units
+        if units.rating_scale is None and known.latest is not None:
+            # One user's few ratings say little of the scale.
+            return replace(units, rating_scale=known.latest.units.rating_scale)
+        return units
 
     def _popular_but(self, known: Knowledge, history: History) -> Scored:
         """For a user who likes nothing yet: popular items, less those like what they dislike."""

@@ -164,19 +164,3 @@ def add_curve(scores: np.ndarray, values: np.ndarray, curves: np.ndarray, length
     if curve[2] != 0 or curve[3] != 0:
         for at in range(min(len(scores), len(values))):
             scores[at] += curve_at(curve, values[at])
-
-
-@kernel
-def share_around(items: np.ndarray, amounts: np.ndarray, centre: int, reach: int, size: int) -> np.ndarray:
-    """float32[size]: each item's percentage of the events within `reach` places of `centre`; nearer ones count more."""
-    shares, total = np.zeros(size, np.float32), np.float32(0)
-    start, stop = max(centre - reach + 1, 0), min(centre + reach, len(items))
-    weights, first = np.empty(max(stop - start, 0), np.float32), np.uint64(start)
-    for at in range(len(weights)):
-        nearness = np.float32(reach) - abs(np.float32(at) + np.float32(start - centre))
-        weights[at] = nearness * nearness * amounts[first + np.uint64(at)]
-        total += weights[at]
-    scale = np.float32(100) / max(total, np.float32(1e-20))
-    for at in range(len(weights)):
-        shares[np.uint32(items[first + np.uint64(at)])] += weights[at] * scale
-    return shares

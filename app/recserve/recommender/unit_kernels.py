@@ -20,6 +20,43 @@ def any_given(rating: np.ndarray) -> np.bool_:
 
 
 @exact_kernel
+def any_return(weight: np.ndarray) -> bool:
+    found = False
+    for event in range(len(weight)):
+        found |= weight[event] < 0
+    return found
+
+
+@exact_kernel
+def any_negative(strength: np.ndarray, weight: np.ndarray, rating: np.ndarray) -> bool:
+    """Whether any event could be negative, which a rating always could."""
+    found = False
+    for event in range(len(weight)):
+        found |= strength[event] < 0 or weight[event] < 0 or np.isfinite(rating[event])
+    return found
+
+
+@exact_kernel
+def net_quantities(opens: np.ndarray, time: np.ndarray, strength: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """What is left of each pair of user and item. Its events have quantities, are by time, and `opens` marks the first.
+
+    Only its strongest kind of event adds, since an item that is put in the cart and then bought is bought once.
+    """
+    left, pair, strongest, returned_at = np.zeros(np.count_nonzero(opens)), -1, 0.0, -np.inf
+    for event in range(len(opens)):
+        if opens[event]:
+            pair, strongest, returned_at = pair + 1, 0.0, -np.inf
+        if weight[event] < 0:
+            left[pair], returned_at = left[pair] + weight[event], time[event]
+        elif strength[event] > 0 and strength[event] >= strongest:
+            # What was bought before the log began, and then returned, is not set against a later purchase.
+            owed = min(left[pair], 0.0) if time[event] == returned_at else 0.0
+            kept = max(left[pair], 0.0) if strength[event] == strongest else 0.0
+            left[pair], strongest = kept + owed + weight[event], strength[event]
+    return left
+
+
+@exact_kernel
 def count_votes(
     strength: np.ndarray, weight: np.ndarray, rating: np.ndarray, typical: float, scale: tuple[float, float]
 ) -> np.ndarray:

@@ -7,10 +7,12 @@ import numpy as np
 
 from recserve.families.lfm.damping import typical
 from recserve.recommender.events import Events
-from recserve.recommender.unit_kernels import any_given, count_votes, weigh_votes
+from recserve.recommender.unit_kernels import any_given, any_return, count_votes, net_quantities, weigh_votes
 
 _ENOUGH_RATINGS = 20
 MOST_LIKING = 4.0
+# Quantities are float32, so 0.1 + 0.2 - 0.3 is not quite 0.
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,33 @@ class Units:
         return count_votes(events.strength, events.weight, events.rating, self.strength, self._scale)
 
     def amounts(self, events: Events, user: np.ndarray) -> np.ndarray:
-        """Votes, times at most 2 either way for quantity and rating. One far below its `user`'s mean is negative."""
-        return weigh_votes(events.strength, events.weight, events.rating, user, self.strength, self.weight, self._scale)
+        """Votes, times at most 2 either way for quantity and rating. One far below its `user`'s mean is negative.
+
+        A return that leaves the user with some of the item is 0.
+        """
+        strength = events.strength
+        if any_return(events.weight):
+            strength = np.where(partial_returns(events, user), np.float32(0), strength)
+        return weigh_votes(strength, events.weight, events.rating, user, self.strength, self.weight, self._scale)
 
     @cached_property
     def _scale(self) -> tuple[float, float]:
         lowest, highest = self.rating_scale or (np.nan, np.nan)
         return float(lowest), float(highest)
+
+
+def partial_returns(events: Events, user: np.ndarray) -> np.ndarray:
+    """Whether each event has a negative quantity that its user's purchases of the item more than make up for."""
+    rows = np.flatnonzero(np.isin(events.item, events.item[events.weight < 0]))
+    rows = rows[np.lexsort((events.time[rows], events.item[rows], user[rows]))]
+    item, strength, weight = events.item[rows], events.strength[rows], events.weight[rows]
+    opens = np.ones(len(rows), bool)
+    opens[1:] = (item[1:] != item[:-1]) | (user[rows[1:]] != user[rows[:-1]])
+    pair = opens.cumsum() - 1
+    # An event without a quantity is one piece, unless others have one: it is then a view or the like.
+    has_quantities = np.bincount(pair, weight > 0)[pair] > 0
+    weight = np.where(np.isnan(weight), ~has_quantities, weight)
+    left = net_quantities(opens, events.time[rows], strength, weight)[pair]
+    partial = np.zeros(len(events), bool)
+    partial[rows] = (weight < 0) & (left > _ROUNDING * -weight)
+    return partial

@@ -17,7 +17,9 @@ def warm() -> None:
     events = Events.of([0, 1, 0, 1], user=[0, 0, 1, 1], time=np.arange(4))
     model = fit(events, catalogue).model
     assert isinstance(model, RecommenderModel)
-    scored = Engine(model, events, catalogue).recommend(events[:1], "include")
+    engine = Engine(model, events, catalogue)
+    engine.disliked(Events.of([0, 0], weight=[2, -1]))
+    scored = engine.recommend(events[:1], "include")
     scored.because(1)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
     keep_latest(events.item.argsort(), events.strength, 1)

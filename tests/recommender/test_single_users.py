@@ -1,0 +1,89 @@
+"""No single user can move everyone's lists."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from recserve.recommender.catalogue import Catalogue
+from recserve.recommender.engine import Engine
+from recserve.recommender.events import Events
+from recserve.recommender.fit import fit
+from recserve.recommender.timeline import Timeline
+from tests.recommender.logs import AISLES, BRANDS, DAY, START, best, shop_events
+
+SPAM, BOT, NOW = BRANDS * len(AISLES), 5000, START + 78 * DAY
+CATALOGUE = Catalogue.of(map(str, range(SPAM + 2000)))
+STEPS = np.arange(2000)
+FLOODS = {
+    "one item": Events.of([SPAM] * 2000, user=BOT, time=NOW + STEPS),
+    "one item without times": Events.of([SPAM] * 2000, user=BOT, time=NOW, timed=False),
+    "one item for weeks": Events.of([SPAM] * 2000, user=BOT, time=NOW - 3000 * STEPS),
+    "baskets of a pair": Events.of([0, SPAM] * 1000, user=BOT, time=NOW + STEPS // 2, basket=STEPS // 2),
+    "visits with a pair": Events.of([0, SPAM] * 1000, user=BOT, time=NOW - 3600 * (STEPS // 2) + STEPS % 2),
+    "a guest's basket": Events.of([0, SPAM] * 1000, user=-1, time=NOW + STEPS, basket=99),
+    "a crawler": Events.of(SPAM + STEPS, user=BOT, time=NOW + STEPS),
+}
+
+
+@cache
+def honest_model():
+    return fit(shop_events(60), CATALOGUE).model
+
+
+@pytest.mark.parametrize("when", ["no fit", "after a fit", pytest.param("before a fit", marks=pytest.mark.system)])
+@pytest.mark.parametrize("flood", FLOODS)
+def test_a_flood_reaches_nobodys_list(flood, when):
+    events = Events.joined([shop_events(60), FLOODS[flood]])
+    model = None if when == "no fit" else honest_model() if when == "after a fit" else fit(events, CATALOGUE).model
+    engine, visit = Engine(model, events, CATALOGUE), Events.of([0], time=NOW)
+    for scored in engine.popular(), engine.popular(30), engine.recommend(Events.of()):
+        assert max(best(scored, 20)) < SPAM
+    for scored in engine.recommend(visit), engine.together(np.int32([0])), engine.similar(0):
+        assert max(best(scored, 3, [0])) < SPAM
+    assert engine.known.timeline.trend()[SPAM:].sum() < 20
+    if model:
+        assert (model.has_baskets, model.units) == (True, honest_model().units)
+        assert "next" in model.links
+
+
+def test_single_events_cannot_push_the_others_out_before_a_fit(monkeypatch):
+    monkeypatch.setattr("recserve.recommender.latest._KEPT", 1500)
+    monkeypatch.setattr("recserve.recommender.latest._KEPT_OF_A_USER", 40)
+    honest, flood = shop_events(60), FLOODS["baskets of a pair"][:900]
+    engine = Engine(None, honest, CATALOGUE)
+    for at in range(len(flood)):
+        engine.add_events(flood[at : at + 1])
+    scored, afresh = (
+        each.together(np.int32([0])) for each in (engine, Engine(None, Events.joined([honest, flood]), CATALOGUE))
+    )
+    assert {AISLES[item // BRANDS] for item in best(scored, 3, [0])} == {"sauce"}
+    assert scored.scores == pytest.approx(afresh.scores)
+
+
+def timeline_of(columns, parts):
+    timeline = Timeline()
+    timeline.grow(12)
+    for rows in parts:
+        timeline.add(*(column[rows] for column in columns))
+    return timeline
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_voter_counts_with_their_strongest_vote_in_any_window_also_after_merges(seed):
+    random, size = np.random.default_rng(seed), 1500
+    time, strength = START + DAY * random.integers(40, size=size), random.choice(np.float32([-1, 0.1, 1, 4]), size)
+    user, item = random.integers(30, size=size, dtype=np.int32), random.integers(12, size=size, dtype=np.int32)
+    columns = time, 2 * user, item, strength
+    timeline = timeline_of(columns, np.split(np.arange(1000), np.sort(random.integers(1000, size=300))))
+    timeline.merge_users(np.int32([1, 2, 3]), np.int32([0, 1, 40]))
+    user[:1000] = np.int32([0, 0, 1, 40, *range(4, 30)])[user[:1000]]
+    columns = time, 2 * user, item, strength
+    timeline.add(*(column[1000:] for column in columns))
+    for days in None, 20, 3:
+        inside, strongest = time >= time.max() - DAY * (days or 99), np.zeros((41, 12))
+        np.maximum.at(strongest, (user[inside], item[inside]), strength[inside])
+        assert np.expm1(timeline.popular(days)) == pytest.approx(strongest.sum(axis=0), abs=0.01)
+    afresh = timeline_of(columns, [np.arange(size)])
+    for moment in START + 30 * DAY, np.inf:
+        assert np.array_equal(timeline.around(moment), afresh.around(moment))
