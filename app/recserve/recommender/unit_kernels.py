@@ -20,10 +20,11 @@ def any_given(rating: np.ndarray) -> np.bool_:
 
 
 @exact_kernel
-def any_return(weight: np.ndarray) -> bool:
+def any_return(strength: np.ndarray, weight: np.ndarray) -> bool:
+    """Whether any event is negative and has a quantity."""
     found = False
     for event in range(len(weight)):
-        found |= weight[event] < 0
+        found |= weight[event] < 0 or (strength[event] < 0 and weight[event] > 0)
     return found
 
 
@@ -38,9 +39,10 @@ def any_negative(strength: np.ndarray, weight: np.ndarray, rating: np.ndarray) -
 
 @exact_kernel
 def net_quantities(opens: np.ndarray, time: np.ndarray, strength: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """What is left of each pair of user and item. Its events have quantities, are by time, and `opens` marks the first.
+    """What is left of each pair of user and item. Its events are by time, and `opens` marks the first.
 
-    Only its strongest kind of event adds, since an item that is put in the cart and then bought is bought once.
+    Returns have a negative `weight`. Only its strongest kind of event adds, since an item that is put in the cart
+    and then bought is bought once.
     """
     left, pair, strongest, returned_at = np.zeros(np.count_nonzero(opens)), -1, 0.0, -np.inf
     for event in range(len(opens)):

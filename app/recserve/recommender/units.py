@@ -54,7 +54,7 @@ class Units:
         A return that leaves the user with some of the item is 0.
         """
         strength = events.strength
-        if any_return(events.weight):
+        if any_return(strength, events.weight):
             strength = np.where(partial_returns(events, user), np.float32(0), strength)
         return weigh_votes(strength, events.weight, events.rating, user, self.strength, self.weight, self._scale)
 
@@ -65,10 +65,11 @@ class Units:
 
 
 def partial_returns(events: Events, user: np.ndarray) -> np.ndarray:
-    """Whether each event has a negative quantity that its user's purchases of the item more than make up for."""
-    rows = np.flatnonzero(np.isin(events.item, events.item[events.weight < 0]))
+    """Whether each event is negative, with a quantity that its user's purchases of the item more than make up for."""
+    weight = np.where(events.strength < 0, -np.abs(events.weight), events.weight)
+    rows = np.flatnonzero(np.isin(events.item, events.item[weight < 0]))
     rows = rows[np.lexsort((events.time[rows], events.item[rows], user[rows]))]
-    item, strength, weight = events.item[rows], events.strength[rows], events.weight[rows]
+    item, strength, weight = events.item[rows], events.strength[rows], weight[rows]
     opens = np.ones(len(rows), bool)
     opens[1:] = (item[1:] != item[:-1]) | (user[rows[1:]] != user[rows[:-1]])
     pair = opens.cumsum() - 1
