@@ -28,6 +28,25 @@ NOTHING = TableRequest()
         ("visitorid,event,itemid,transactionid", "user event item basket"),
         ("Email,SKU,Stars (1-5),Created at", "user item rating timestamp"),
         ("user_id,artist_id,track_id,play count", "user - item weight"),
+        ("feedback_type,user_id,item_id,time_stamp,comment", "event user item timestamp -"),
+        ("user_id:token,item_id:token,rating:float,timestamp:float", "user item rating timestamp"),
+        ("USER_ID,ITEM_ID,TIMESTAMP,EVENT_TYPE,EVENT_VALUE", "user item timestamp event -"),
+        ("event_date,event_timestamp,event_name,user_pseudo_id,item_id", "- timestamp event user item"),
+        ("order_date,ordered_at,cart_id,order_id,user,item", "- timestamp - basket user item"),
+        (
+            "Name,Email,Paid at,Created at,Lineitem quantity,Lineitem name,Lineitem sku,Billing Name,Id",
+            "basket user - timestamp weight - item - -",
+        ),
+        (
+            "order_id,order_number,order_date,customer_id,billing_email,item_id,item_sku,item_quantity",
+            "basket - timestamp user - - item weight",
+        ),
+        ("Order Number,Order Date,Email (Billing),SKU,Item Name,Quantity", "basket timestamp user item - weight"),
+        (
+            "increment_id,created_at,customer_id,customer_email,item_id,product_id,sku,weight,qty_ordered",
+            "basket timestamp user - - - item - weight",
+        ),
+        ("userId,properties.product_id,properties.weight,context.app.id", "user item - -"),
     ],
 )
 def test_usual_names(read, header, expected):

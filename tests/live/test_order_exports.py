@@ -145,3 +145,20 @@ def test_buying_an_item_outweighs_having_taken_it_out_of_the_cart(shop):
     events = enumerate(["add_to_cart", "remove_from_cart", "purchase"], 1_700_000_000)
     shop.add(*({"user": "ann", "item": "tea", "event": event, "timestamp": at} for at, event in events))
     assert shop.items(user="ann", seen="only") == ["tea"]
+
+
+def test_the_items_of_one_nested_event_are_no_duplicates_of_each_other(shop):
+    event = {"event_id": "e", "userId": "ann", "properties": {"products": [{"id": "mug"}, {"id": "tea"}]}}
+    assert [shop.add(event)["accepted"] for _ in range(2)] == [2, 0]
+    assert lines(shop, "user", "item", "event_id") == [("ann", "mug", "e"), ("ann", "tea", "e#2")]
+
+
+@pytest.mark.parametrize(
+    ("method", "path"),
+    [("POST", "recommenders/{}/events"), ("POST", "recommenders/{}/items"), ("PUT", "recommenders/{}")]
+    + [("PUT", family + "/{}-new") for family in ("lfm", "knn", "kmeans", "tfidf")],
+)
+def test_a_row_without_data_around_it_gets_a_short_hint(http, shop, method, path):
+    answer = http.request(method, "/v1/" + path.format(shop.name), json={"user": "ann", "item": "tea", "rating": 5})
+    assert refused(answer, 422).endswith('under `data`, as in {"data": [{"user": ..., "item": ...}]}.')
+    assert len(answer.json()["detail"]) < 120

@@ -9,6 +9,7 @@ import numpy as np
 from recserve.data.cells import as_categories, counted, listed, quoted
 from recserve.data.event_names import against
 from recserve.data.names import names_no_user
+from recserve.data.nested import item_rows
 from recserve.data.orders import continue_orders, encode_users
 from recserve.data.roles import find_role, is_given
 from recserve.data.table import Table
@@ -45,6 +46,7 @@ class Interactions:
 
 
 def read_interactions(table: Table, request: TableRequest) -> Interactions:
+    table = item_rows(table, request)
     columns = interaction_columns(table, request)
 
     def optional(role: str, read: Callable[[str], np.ndarray]) -> np.ndarray | None:
@@ -124,7 +126,8 @@ def check_guests(table: Table, request: TableRequest, columns: dict[str, str], u
             raise Invalid(f"{_no_column(table, 'user')} If all these events are guests', set `user_column` to null.")
     elif unknown and (has_field := table.present(columns["user"])) is not None:
         guest = (user < 0) & ~np.array(has_field)
-        for column in unknown:
+        beside = columns["user"].rpartition(".")[0]
+        for column in (column for column in unknown if column.rpartition(".")[0] == beside):
             # A field that users' rows have too is something else.
             if (present := table.present(column)) and guest[rows := np.flatnonzero(present)].all():
                 raise Invalid(

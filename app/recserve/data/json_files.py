@@ -9,6 +9,7 @@ import orjson
 from recserve.data.cells import listed, quoted
 from recserve.data.json_text import check_depth, malformed
 from recserve.data.limits import check, check_expanded
+from recserve.data.names import candidates
 from recserve.data.rows import read_rows
 from recserve.data.table import Table
 from recserve.errors import Invalid
@@ -83,6 +84,8 @@ def _rows_of(document: dict[str, Any], notes: list[str]) -> list[Any]:
     tables = [
         key for key, value in document.items() if _is_list_of(value, dict) or (key == "data" and _is_list_of(value))
     ]
+    if tables and "data" not in tables and _is_one_event(document, tables):
+        return [document]
     if len(tables) > 1 and "data" not in tables:
         raise Invalid(f"The JSON has lists of rows under {listed(tables)}. Send one of them as the whole file.")
     if tables:
@@ -95,6 +98,13 @@ def _rows_of(document: dict[str, Any], notes: list[str]) -> list[Any]:
         notes.append("read each key of the JSON object as a column")
         return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
     return [document]
+
+
+def _is_one_event(document: dict[str, Any], lists: list[str]) -> bool:
+    """Whether the object has a user, and its lists have items but no user of their own."""
+    outer = candidates(tuple(key for key in document if key not in lists))
+    inner = candidates(tuple(f"{key}.{field}" for key in lists for field in document[key][0]))
+    return "user" in outer and "item" in inner and "user" not in inner
 
 
 def _is_list_of(value: Any, kind: type = object) -> bool:

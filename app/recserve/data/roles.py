@@ -2,13 +2,12 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from functools import lru_cache
 
 import numpy as np
 
 from recserve.data.cells import listed, quoted
 from recserve.data.kinds import SAMPLE_ROWS
-from recserve.data.names import ROLES, names_a_key, names_an_id, usual_roles
+from recserve.data.names import ROLES, candidates, names_a_key, names_an_id, usual_roles
 from recserve.data.table import Table
 from recserve.data.text.titles import names_a_title
 from recserve.data.vocabulary import Vocabulary
@@ -31,13 +30,13 @@ def find_role(table: Table, request: TableRequest, role: str) -> str | None:
     if field in request.model_fields_set:
         name = getattr(request, field)
         return None if name is None else table.require(name, field)
-    candidates = _candidates(table.columns).get(role) if table.named else None
-    if not candidates:
+    usual = candidates(table.columns).get(role) if table.named else None
+    if not usual:
         return None
     taken = given_columns(table, request, role)
-    if len(candidates) == 1 and not taken:
-        return next(iter(candidates))
-    tiers = {column: tier for column, tier in candidates.items() if column not in taken}
+    if len(usual) == 1 and not taken:
+        return next(iter(usual))
+    tiers = {column: tier for column, tier in usual.items() if column not in taken}
     best_tier = min(tiers.values(), default=0)
     best = [column for column, tier in tiers.items() if tier == best_tier]
     if len(best) > 1:
@@ -67,16 +66,6 @@ def given_columns(table: Table, request: TableRequest, role: str) -> set[str | N
     return {table.find(name) for name in names if name is not None}
 
 
-@lru_cache(maxsize=64)
-def _candidates(columns: tuple[str, ...]) -> dict[str, dict[str, int]]:
-    """For each role, the columns with one of its usual names, and that name's tier."""
-    found: dict[str, dict[str, int]] = {}
-    for column in columns:
-        for role, tier in usual_roles(column).items():
-            found.setdefault(role, {})[column] = tier
-    return found
-
-
 def find_text_columns(table: Table, request: TableRequest) -> list[str]:
     """The columns that make up a document: those given, or else the titles and the likeliest others."""
     if request.text_columns:
@@ -88,7 +77,7 @@ def find_text_columns(table: Table, request: TableRequest) -> list[str]:
     id_column = find_role(table, request, "id")
     others = [column for column in table.columns if column != id_column]
     texts = [column for column in others if table.kind(column) == "text"]
-    usual = [column for column in others if "text" in usual_roles(column)]
+    usual = [column for column in others if column in candidates(table.columns).get("text", ())]
     # `comments` may be a count of them.
     if usual := [column for column in usual if column in texts] or usual:
         chosen = usual + [column for column in texts if _holds_sentences(table, column)]

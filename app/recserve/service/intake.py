@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +10,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from recserve.data.limits import excess
+from recserve.data.names import usual_roles
+from recserve.data.nested import unnest
 from recserve.data.reading import parse_json, read_file, read_rows
 from recserve.data.table import Table
 from recserve.errors import Invalid
@@ -47,6 +50,8 @@ class Submission:
             if twice := fields.keys() & sent.keys():
                 raise Invalid(f"`{min(twice)}` is in both the query string and the body. Send it once.")
             fields = fields | sent
+            if "data" not in fields and "data" in schema.model_fields:
+                _check_not_a_row(sent, schema)
         try:
             request = schema.model_validate(fields)
         except ValidationError as error:
@@ -59,12 +64,25 @@ class Submission:
         if not isinstance(request, TableRequest):
             return None
         if self.filename is not None:
-            return read_file(self.file or self.body, self.filename, request, limits, lazy)
+            return unnest(read_file(self.file or self.body, self.filename, request, limits, lazy), request, limits)
         if isinstance(request.data, list):
-            return read_rows(request.data, request, limits)
+            return unnest(read_rows(request.data, request, limits), request, limits)
         if request.data is None and not type(request).model_fields["data"].is_required():
             return None
         raise Invalid("`data` must be a list of objects, of number lists or of strings, or an uploaded file.")
+
+
+def _check_not_a_row(sent: dict[str, Any], schema: type[Request]) -> None:
+    """A row sent bare gets one hint, where a misspelt field gets the field's name."""
+    fields = schema.model_fields
+    unknown = [name[:100] for name in islice((name for name in sent if name not in fields), _ERRORS_SHOWN)]
+    strange = [name for name in unknown if not get_close_matches(name, fields, n=1)]
+    if any(map(usual_roles, strange)) or len(strange) > (0 if fields["data"].is_required() else 1):
+        example = ", ".join(f'"{name}": ...' for name in unknown[:2])
+        raise Invalid(
+            f'`{strange[0]}` is not a field here. Rows go in a list under `data`, as in {{"data": [{{{example}}}]}}.',
+            "invalid_field",
+        )
 
 
 def _check_parameters(request: Request, limits: Limits) -> None:

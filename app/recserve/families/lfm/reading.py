@@ -9,6 +9,7 @@ import polars as pl
 from recserve.data.cells import counted, listed, quoted
 from recserve.data.interactions import BY_POSITION, Interactions, read_interactions
 from recserve.data.names import names_a_key
+from recserve.data.nested import item_rows
 from recserve.data.roles import is_given, note_unused_fields
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary, factorize
@@ -37,6 +38,7 @@ def _from_table(table: Table, request: LfmFit, is_first: bool) -> Read:
             f"data: the rows have {len(table.columns)} values and no names, but only {', '.join(BY_POSITION)} are "
             "known by their place. If each row is one user's ratings, send them as `matrix`; else give `names`."
         )
+    table = item_rows(table, request)
     note_unused_fields(table, request, ("user", "item", "rating", "weight", "timestamp", "event"))
     read = read_interactions(table, request)
     if read.rating is not None:

@@ -17,6 +17,7 @@ from recserve.data.cells import counted, listed, quoted, spell
 from recserve.data.event_names import against
 from recserve.data.interactions import check_guests, interaction_columns
 from recserve.data.names import simplified
+from recserve.data.nested import NestedTable, item_rows
 from recserve.data.orders import continue_orders, encode_users
 from recserve.data.roles import is_given
 from recserve.data.table import Table
@@ -55,6 +56,7 @@ class Upload:
 
 
 def read_events(table: Table, request: RecommenderEventTable, settings: RecommenderSettings) -> Upload:
+    table = item_rows(table, request)
     columns = interaction_columns(table, request, needs_user=False) | _own_columns(table, request)
     records = _BLANK.repeat(table.rows).view(RECORD)
     records["position"] = np.arange(table.rows)
@@ -72,6 +74,8 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
             records[role] = _to_microseconds(seconds) / 1e6
     if table.rows > 1:
         _continue_orders(table, columns, records)
+        if isinstance(table, NestedTable) and table.source_rows is not None and texts["event_id"]:
+            _number_event_ids(table.source_rows, records["event_id"], texts["event_id"])
     if has_guests and (guests := int(np.count_nonzero(records["user"] < 0))):
         table.note(f"{counted(guests, 'row')} with no user: counted as guests', for baskets and popularity")
     if settings.event_weights is None and (negative := sorted(filter(against, set(texts["event"])))):
@@ -149,6 +153,17 @@ def _continue_orders(table: Table, columns: dict[str, str], records: np.ndarray)
     if len(first_lines := continue_orders(table, columns, records["user"], times)):
         for role in ("basket", "event"):
             records[role] = records[role][first_lines]
+
+
+def _number_event_ids(source_rows: np.ndarray, codes: np.ndarray, ids: list[str]) -> None:
+    """The items of one event share its id, and are no duplicates: the second becomes `id#2`. Changes both in place."""
+    place = np.arange(len(codes)) - source_rows.searchsorted(source_rows)
+    shared = np.flatnonzero((place > 0) & (codes >= 0))
+    names = [ids[code] if code >= 0 else None for code in codes.tolist()]
+    for row, before in zip(shared.tolist(), place[shared].tolist(), strict=True):
+        if names[row] == names[row - before]:
+            codes[row] = len(ids)
+            ids.append(f"{names[row]}#{before + 1}")
 
 
 def _ids(table: Table, column: str) -> tuple[list[str], np.ndarray]:
