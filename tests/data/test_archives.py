@@ -87,6 +87,15 @@ def test_a_file_cut_short_is_unreadable(read, name):
         read(FILES[name][: len(FILES[name]) // 2])
 
 
+def test_an_xls_file_whose_sectors_form_a_loop_is_refused(read):
+    content = bytearray(FILES["xls"])
+    table, directory = (int.from_bytes(content[at : at + 4], "little") for at in (76, 48))
+    entry = 512 * (table + 1) + 4 * directory
+    content[entry : entry + 4] = directory.to_bytes(4, "little")
+    with pytest.raises((TooLarge, Unreadable)):
+        read(bytes(content), limits={"max_expanded_bytes": 1_000_000})
+
+
 REFUSED = {
     "several files: 'a.csv', 'b.csv'": zipped({"a.csv": CSV, "b.csv": CSV}),
     "no file": zipped({}),

@@ -46,6 +46,7 @@ def test_a_character_across_two_blocks_is_no_fault(read):
         "user\x01item\nann\x010123\nbob\x01café, hot\n",
         "user\x1fitem\nann\x1f0123\nbob\x1fcafé, hot\n",
         "user\titem\n\x1b[1;31mann\x1b[0m\t0123\nbob\tcafé, hot\n",
+        "user\titem\nann\0\t0123\nbob\tcafé, hot\n",
         'user,item\n="ann",="0123"\r\nbob,="café, hot"',
         'user;item\n"=""ann""";"=""0123"""\nbob;café, hot\n',
     ],

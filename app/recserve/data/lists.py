@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -30,6 +31,11 @@ _NO_LIST = re.compile(r"\{[0-9A-Fa-f-]{36}\}|\{\{[^,]*\}\}").fullmatch
 _ONE_BRACKETED_WORD = re.compile(r"""\[[^,'"\[\]]+\]""").fullmatch
 _OPENINGS = ("[", "{", "('", '("', "c(", "array(")
 _DEEPEST = 32
+# Python's syntax tree takes a hundred times the memory of its text.
+_LONGEST_LITERAL = 1 << 20
+
+# A cell with an unknown escape, such as \d, is no matter for the server's log.
+warnings.filterwarnings("ignore", module="<cell>")
 
 
 def number_lists(cells: pl.Series) -> pl.Series:
@@ -88,12 +94,14 @@ def _python_literal(cell: str) -> Any:
         # NumPy prints texts with no comma between them, which Python would join into one.
         return "None" if token[3] else token[1] + "," if token[2] else token[0]
 
+    if len(cell) > _LONGEST_LITERAL:
+        raise ValueError("too long")
     cell = re.sub(_SCALAR_CALL, r"\1", re.sub(_ARRAY_CALL, r"\1", cell))
     if cell.startswith("c(") and cell.endswith(")"):
         cell = f"[{cell[2:-1]}]"
     if "'" not in cell and not cell.startswith(("[", "(")):
         raise ValueError("braces without Python's quotes are PostgreSQL's, whose order and escapes differ")
-    tree = ast.parse(_PYTHON_TOKEN.sub(mend, cell), mode="eval").body
+    tree = ast.parse(_PYTHON_TOKEN.sub(mend, cell), "<cell>", "eval").body
     # A set is read as a list, to keep the order in which it was written.
     return ast.literal_eval(ast.List(tree.elts) if isinstance(tree, ast.Set) else tree)
 

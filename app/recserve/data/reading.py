@@ -87,6 +87,9 @@ def _read_text(source: Path | bytes, suffix: str, request: TableRequest, limits:
     if b"\x1b" in text and _COLOUR.search(text):
         text = _COLOUR.sub(b"", text)
         notes.append("left out a terminal's colour codes")
+    if b"\0" in text:
+        text = text.replace(b"\0", b"")
+        notes.append("left out NUL characters")
     if text.startswith(b"```") and text.rstrip().endswith(b"\n```"):
         # Copied from a chat or a README, with its code fence.
         text = text[text.index(b"\n") : text.rindex(b"```")]

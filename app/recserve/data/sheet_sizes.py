@@ -3,17 +3,18 @@
 A sheet is loaded as a full grid, so one cell in a far corner is as large as all the cells before it.
 """
 
-import io
 import re
-import struct
+import subprocess
+import sys
+import tempfile
+import time
 import zipfile
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 from xml.parsers import expat
 
-import olefile
+import psutil
 
-from recserve.data.decoding import FORMATS
 from recserve.data.limits import check_expanded
 from recserve.errors import Unreadable
 from recserve.settings import Limits
@@ -21,9 +22,9 @@ from recserve.settings import Limits
 _CELL_BYTES = 32
 _BLOCK = 1 << 22
 _FILLED_XLSX_CELL = re.compile(rb"""r=["']([A-Z]{1,7})([0-9]{1,10})["'][^/>]{0,100}>""")
-# Record types of [MS-XLS]. A cell's record starts with its row and column.
-_END, _SHEET, _DIMENSIONS, _RUN_OF_NUMBERS = 0x0A, 0x85, 0x200, 0xBD
-_XLS_CELLS = {0x06, 0xD6, 0x203, 0x204, 0x205, 0x27E, 0xFD, _RUN_OF_NUMBERS}
+_LOAD_XLS = "import sys, fastexcel; fastexcel.read_excel(sys.stdin.buffer.read())"
+_INTERPRETER_BYTES = 64 << 20
+_SECONDS, _BYTES_A_SECOND = 10, 1 << 20
 
 
 def check_zipped(archive: zipfile.ZipFile, limits: Limits) -> None:
@@ -93,45 +94,22 @@ class _OdsSize:
 
 
 def check_xls(raw: bytes, limits: Limits) -> None:
-    """All sheets of an xls file are loaded at once."""
-    try:
-        with olefile.OleFileIO(io.BytesIO(raw)) as container:
-            name = next(filter(container.exists, ("Workbook", "Book")), None)
-            if name is None:
-                raise Unreadable(f"The file is a workbook with a password, or another Office document. {FORMATS}")
-            if container.get_size(name) > len(raw):
-                raise ValueError("a stream is longer than its file")
-            stream = container.openstream(name).read()
-        size = 0
-        for kind, body in _records(stream, 0):
-            if kind == _SHEET:
-                size += _xls_sheet_size(stream, int.from_bytes(body[:4], "little"))
-                check_expanded(limits, size)
-    except (OSError, ValueError, IndexError, OverflowError, RecursionError, struct.error):
-        raise Unreadable("The workbook is damaged or cut short. Save it again.") from None
+    """Loads all sheets once in a process that can be stopped.
 
-
-def _xls_sheet_size(stream: bytes, start: int) -> int:
-    rows = columns = records = 0
-    for kind, body in _records(stream, start):
-        records += 1
-        if kind in _XLS_CELLS:
-            row, column = struct.unpack_from("<HH", body)
-            column += (len(body) - 12) // 6 if kind == _RUN_OF_NUMBERS else 0
-            rows, columns = max(rows, row + 1), max(columns, column + 1)
-        elif kind == _DIMENSIONS:
-            first_row, height, first_column, width = struct.unpack_from("<IIHH" if len(body) == 14 else "<HHHH", body)
-            if height and width and (first_row >= height or first_column >= width):
-                raise ValueError("the sheet ends before it starts")
-            rows, columns = max(rows, height), max(columns, width)
-    return (rows * columns + records) * _CELL_BYTES
-
-
-def _records(stream: bytes, offset: int) -> Iterator[tuple[int, bytes]]:
-    """The type and body of each record, up to the end of the sheet or of the workbook's own part."""
-    while offset + 4 <= len(stream):
-        kind, length = struct.unpack_from("<HH", stream, offset)
-        if kind == _END:
-            return
-        yield kind, stream[offset + 4 : offset + 4 + length]
-        offset += 4 + length
+    A few wrong bytes in this format make the library take all memory, loop for ever or end its process.
+    """
+    with tempfile.TemporaryFile() as file:
+        file.write(raw)
+        file.seek(0)
+        with psutil.Popen([sys.executable, "-P", "-c", _LOAD_XLS], stdin=file, stderr=subprocess.DEVNULL) as child:
+            deadline = time.monotonic() + _SECONDS + len(raw) / _BYTES_A_SECOND
+            try:
+                while child.poll() is None and time.monotonic() < deadline:
+                    with suppress(psutil.NoSuchProcess):
+                        check_expanded(limits, child.memory_info().rss - _INTERPRETER_BYTES)
+                    time.sleep(0.005)
+            finally:
+                if child.poll() is None:
+                    child.kill()
+    if child.returncode:
+        raise Unreadable("The file is a workbook that is damaged or has a password, or another Office document.")
