@@ -20,7 +20,7 @@ from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import Progress, Throttled
 from recserve.service.fitting import Task, run_fit
 from recserve.service.keepers import Card
-from recserve.service.memory import fit_memory
+from recserve.service.memory import FitMemory, fit_memory
 from recserve.service.warming import warm_kernels
 from recserve.settings import Limits, Settings
 from recserve.store.disk import explain
@@ -32,16 +32,20 @@ _OBJECTS_PER_COLLECTION = 100_000
 _YIELD_SECONDS = 0.0005
 
 
+class Preempted(Exception):
+    """The fit was stopped, because it and those that began before it passed the memory limit together."""
+
+
 class Child:
     """The server's handle on the process. One thread uses it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, shared: FitMemory) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs, settings), name="recserve-fit", daemon=True)
         self._process.start()
         theirs.close()
-        self._memory = fit_memory(settings)
+        self._memory, self._shared = fit_memory(settings), shared
         self._usage = psutil.Process(self._process.pid)
         self._idle_bytes: int | None = None
 
@@ -56,7 +60,7 @@ class Child:
                 if self._pipe.poll(_TICK_SECONDS):
                     self._idle_bytes = self._pipe.recv()
             self._pipe.send(task)
-            return self._follow(report, cancelled, self._idle_bytes + self._memory)
+            return self._follow(task, report, cancelled, self._idle_bytes)
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
             self.kill()
             raise RecserveError(
@@ -65,7 +69,9 @@ class Child:
                 "fit_died",
             ) from None
 
-    def _follow(self, report: Callable[[float, str], None], cancelled: threading.Event, most_bytes: int) -> Card:
+    def _follow(
+        self, task: Task, report: Callable[[float, str], None], cancelled: threading.Event, idle_bytes: int
+    ) -> Card:
         deadline = None
         while True:
             if self._pipe.poll(_TICK_SECONDS):
@@ -81,9 +87,14 @@ class Child:
             if deadline is not None and time.monotonic() > deadline:
                 self.kill()
                 raise Cancelled("The fit was cancelled.")
-            if _private_bytes(self._usage) > most_bytes:
-                self.kill()
-                raise _out_of_memory(self._memory)
+            self._check_memory(task, max(_private_bytes(self._usage) - idle_bytes, 0))
+
+    def _check_memory(self, task: Task, used: int) -> None:
+        self._shared.record(task.key, used)
+        if used and used + sum(self._shared.used_by_earlier(task.key)) > self._memory:
+            self.kill()
+            self._shared.record(task.key, 0)
+            raise _out_of_memory(self._memory) if used > self._memory else Preempted()
 
     def kill(self) -> None:
         self._process.kill()

@@ -1,5 +1,9 @@
-"""How the machine's memory is shared out when the settings do not say."""
+"""How the machine's memory is shared out."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -36,3 +40,32 @@ def fit_memory(settings: Settings) -> int:
 
 def loaded_memory(settings: Settings) -> int:
     return settings.max_loaded_bytes or total_memory() // 4
+
+
+class FitMemory:
+    """What each running fit uses of the limit that they share. Any thread may call it; `_lock` guards `_used`.
+
+    A fit that began earlier has the first claim, so the earliest always runs to its end.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._used: dict[str, int] = {}
+
+    @contextmanager
+    def running(self, fit: str) -> Iterator[None]:
+        self.record(fit, 0)
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._used[fit]
+
+    def record(self, fit: str, used: int) -> None:
+        with self._lock:
+            self._used[fit] = used
+
+    def used_by_earlier(self, fit: str) -> list[int]:
+        """The bytes of each fit that began before this one."""
+        with self._lock:
+            return [self._used[each] for each in takewhile(fit.__ne__, self._used)]

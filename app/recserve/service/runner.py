@@ -7,11 +7,12 @@ from typing import TypeVar
 
 from recserve.errors import Cancelled, RecserveError
 from recserve.kernels.pool import thread_count
-from recserve.service.child import Child
+from recserve.service.child import Child, Preempted
 from recserve.service.families import FAMILIES
 from recserve.service.fitting import Task
 from recserve.service.jobs import Jobs, Run
 from recserve.service.keepers import Card
+from recserve.service.memory import FitMemory
 from recserve.service.models import Models
 from recserve.settings import Settings
 from recserve.store.artefacts import file_name
@@ -31,13 +32,14 @@ class Runner:
     def __init__(self, store: Store, models: Models, jobs: Jobs, settings: Settings) -> None:
         self._store, self._models, self._jobs, self._settings = store, models, jobs, settings
         self._idle: list[Child] = []
+        self._memory = FitMemory()
         # Each fit uses every core; a second slot only keeps small fits from waiting behind a long one.
         self.slots = min(2, thread_count()) if settings.max_running_jobs is None else settings.max_running_jobs
         self._threads = [threading.Thread(target=self._work, name="runner", daemon=True) for _ in range(self.slots)]
 
     def start(self) -> None:
         if self.slots:
-            self._idle.append(Child(self._settings))
+            self._idle.append(Child(self._settings, self._memory))
         for thread in self._threads:
             thread.start()
 
@@ -90,25 +92,38 @@ class Runner:
 
     def _fit(self, run: Run) -> Card:
         task = Task(run.job.name, run.job.family, self._jobs.submission(run.job), run.key)
-        child = self._take_child()
-        try:
-            return child.fit(task, run.report, run.cancelled)
-        finally:
-            self._give_back(child)
+        with self._memory.running(run.key):
+            while True:
+                child = self._take_child()
+                try:
+                    return child.fit(task, run.report, run.cancelled)
+                except Preempted:
+                    self._store.files.path(file_name(run.key)).unlink(missing_ok=True)
+                finally:
+                    self._give_back(child)
+                self._wait_for_earlier_fits(run)
+
+    def _wait_for_earlier_fits(self, run: Run) -> None:
+        """Once they have ended, nothing can preempt this one again."""
+        log.info("the fit of %s will start again when the earlier fits have freed their memory", run.job.name)
+        run.report(0, "waiting for memory")
+        while self._memory.used_by_earlier(run.key):
+            if run.cancelled.wait(_RETRY_SECONDS):
+                raise Cancelled("The fit was cancelled.")
 
     def _take_child(self) -> Child:
         with self._jobs.changed:
             self._idle = [child for child in self._idle if child.alive()]
             if self._idle:
                 return self._idle.pop()
-        return Child(self._settings)
+        return Child(self._settings, self._memory)
 
     def _give_back(self, child: Child) -> None:
         with self._jobs.changed:
             if child.alive():
                 self._idle.append(child)
             elif not self._idle and not self._jobs.closed:
-                self._idle.append(Child(self._settings))
+                self._idle.append(Child(self._settings, self._memory))
 
     def _fail(self, run: Run, failure: Exception) -> None:
         if isinstance(failure, Cancelled) or run.cancelled.is_set():
