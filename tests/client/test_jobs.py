@@ -4,10 +4,12 @@ import pty
 import signal
 import sys
 
+import httpx
 import pytest
 
 from recserve import AsyncClient, Cancelled, Client, Invalid
 from tests.fits import ratings
+from tests.servers import wait_for
 from tests.shop import FLOWERS
 from tests.terminals import read
 
@@ -65,6 +67,23 @@ def test_cancelling_the_task_cancels_the_fit(server, client, name):
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(main())
     assert state_of(client, name) == "cancelled"
+
+
+def test_an_interrupt_before_the_job_is_known_cancels_the_fit(server, client, name):
+    class Interrupted(httpx.HTTPTransport):
+        def handle_request(self, request):
+            def trace(step, details):
+                if step == "http11.receive_response_headers.started":
+                    raise KeyboardInterrupt
+
+            request.extensions["trace"] = trace
+            return super().handle_request(request)
+
+    events = [{"user": row % 997, "item": row % 101} for row in range(20_000)]
+    with pytest.raises(KeyboardInterrupt):
+        Client(server.url, transport=Interrupted()).recommender(name).fit(events)
+    wait_for(lambda: any(job.model == name and job.state == "cancelled" for job in client.jobs()))
+    wait_for(lambda: server.http.get(f"/v1/models/{name}").status_code == 404)
 
 
 def test_the_bar_is_drawn_only_on_a_terminal(client, name, monkeypatch, capsys):

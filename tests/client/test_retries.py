@@ -25,7 +25,7 @@ class Faulty(httpx.HTTPTransport):
         fault = self.faults.pop(0) if self.faults else None
         if fault is None:
             return super().handle_request(request)
-        if fault is httpx.ReadError:
+        if fault is httpx.ReadError or fault is STORED_ANYWAY:
             super().handle_request(request).read()
         if isinstance(fault, httpx.Response):
             request.read()
@@ -36,6 +36,10 @@ class Faulty(httpx.HTTPTransport):
 def problem(status, wait=None):
     body = {"status": status, "title": "", "detail": "scripted", "code": "scripted"}
     return httpx.Response(status, json=body, headers={"retry-after": wait} if wait else {})
+
+
+# The database went away as it committed.
+STORED_ANYWAY = problem(503)
 
 
 @pytest.fixture
@@ -106,6 +110,17 @@ def test_a_lost_answer_does_not_double_events(server, client, waits, name, event
     shop.add_events(events)
     assert (transport.attempts, shop.user("ann").events) == (2, 2)
     shop.add_events(events)
+    assert shop.user("ann").events == 4
+
+
+@pytest.mark.parametrize("method", ["fit", "configure", "add_events"])
+@pytest.mark.parametrize("events", [[{"user": "ann", "item": "tea"}] * 2, b"user,item\nann,tea\nann,tea\n"])
+def test_a_503_does_not_double_events(server, client, waits, name, method, events):
+    client.recommender(name).configure(refit="manual")
+    shop = Client(server.url, transport=Faulty(*[STORED_ANYWAY] * 3)).recommender(name)
+    getattr(shop, method)(data=events)
+    assert shop.user("ann").events == 2
+    getattr(shop, method)(data=events)
     assert shop.user("ann").events == 4
 
 

@@ -22,6 +22,9 @@ from recserve.service.intake import Schema, Submission
 
 Result = TypeVar("Result")
 
+# After a long body, uvicorn reads from the socket again only when asked, so the news takes a moment.
+_HANGUP_SECONDS = 0.002
+
 
 @dataclass(slots=True)
 class Call:
@@ -62,6 +65,14 @@ class Call:
     async def look_up(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Wait for something that a query needs from the store, on threads that no write takes."""
         return await asyncio.get_running_loop().run_in_executor(self.service.lookups, work, *arguments)
+
+    async def has_hung_up(self) -> bool:
+        """Whether the caller is gone. Ask only once the body has been read."""
+        try:
+            async with asyncio.timeout(_HANGUP_SECONDS):
+                return (await self.receive())["type"] == "http.disconnect"
+        except TimeoutError:
+            return False
 
     async def request(self, schema: type[Schema]) -> Schema:
         submission = await self.submission(schema)

@@ -6,11 +6,15 @@ from starlette.responses import Response
 
 from recserve.api.call import Call
 from recserve.api.responses import json_response
+from recserve.errors import Cancelled
 from recserve.schemas.base import Request
 from recserve.schemas.models import check_name
 from recserve.service.intake import Submission
 
-PREFER = {"Prefer": "With `respond-async`, the answer is a 202 with a job to poll at its `Location`."}
+PREFER = {
+    "Prefer": "With `respond-async`, the answer is a 202 with a job to poll at its `Location`. With `cancel-on-hangup` "
+    "too, the job is cancelled if the caller hangs up before that answer."
+}
 
 
 async def receive_fit(call: Call, schema: type[Request]) -> Submission:
@@ -25,9 +29,14 @@ async def receive_fit(call: Call, schema: type[Request]) -> Submission:
 
 async def run_fit(call: Call, family: str, submission: Submission, *, created: bool | None = None) -> Response:
     """`created` says whether this request made the model; by default, it did if this is version 1."""
-    jobs, detached = call.service.jobs, b"respond-async" in call.headers.get(b"prefer", b"").lower()
+    jobs, preferences = call.service.jobs, call.headers.get(b"prefer", b"").lower()
+    detached = b"respond-async" in preferences
     ticket = await asyncio.to_thread(jobs.submit, call.name, family, submission, detached=detached)
     if detached:
+        if b"cancel-on-hangup" in preferences and await call.has_hung_up():
+            job = await asyncio.to_thread(jobs.cancel, ticket.id)
+            if job["state"] == "cancelled":
+                raise Cancelled("The fit was cancelled, because its caller hung up.")
         headers = {"location": f"/v1/jobs/{ticket.id}", "preference-applied": "respond-async"}
         return json_response(await asyncio.to_thread(jobs.get, ticket.id), 202, headers)
     card = await asyncio.wrap_future(ticket.card)

@@ -27,14 +27,17 @@ def about(id: str, method: str = "GET") -> Request[Job]:
     return Request(method, f"/v1/jobs/{id}", parse(Job))
 
 
-async def start(session: Session[Any], request: Request[Any], report: Report | None = None) -> Job:
-    response = await session.send(request, {"prefer": "respond-async"}, report=report)
+async def start(
+    session: Session[Any], request: Request[Any], report: Report | None = None, prefer: str = "respond-async"
+) -> Job:
+    response = await session.send(request, {"prefer": prefer}, report=report)
     return session.answer(replace(request, read=parse(Job)), response)
 
 
 async def fit(session: Session[Any], request: Request[T], title: str) -> T:
     with reporting(session.progress, title) as report:
-        job = await start(session, request, report)
+        # Until the answer comes there is no job's id to cancel, so an interrupt is the server's to notice.
+        job = await start(session, request, report, "respond-async, cancel-on-hangup")
         try:
             card = await follow(session, job, report)
         except (KeyboardInterrupt, asyncio.CancelledError):

@@ -1,7 +1,7 @@
 """The calls of the live recommender."""
 
 import secrets
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any, Unpack
@@ -51,6 +51,13 @@ def _batches(data: Any, size: int) -> Iterator[Any]:
         yield data
 
 
+def _keyed(sent: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With an idempotency key if there are events, which may have been stored even though the answer is a 503."""
+    if sent.get("data") is None or sent.get("idempotency_key"):
+        return sent
+    return {**sent, "idempotency_key": secrets.token_urlsafe(12)}
+
+
 class Recommender(Model[Mode]):
     """Keeps events and items, and recommends from them as they arrive."""
 
@@ -59,14 +66,14 @@ class Recommender(Model[Mode]):
     @call
     def configure(self, **settings: Unpack[fields.Settings]) -> Request[kept.RecommenderCard]:
         """Create the recommender, or change its settings. Those left out stay as they are."""
-        return replace(self._put(kept.RecommenderCard, settings), repeatable=True)
+        return replace(self._put(kept.RecommenderCard, _keyed(settings)), repeatable=True)
 
     @fitting
     def fit(self, data: Table | None = None, **options: Unpack[fields.RecommenderFit]) -> Request[kept.RecommenderCard]:
         """Fit on the stored events. With `data`, first create the recommender if need be, and add those events."""
         if data is None:
             return replace(self._ask("/fit", kept.RecommenderCard, options), repeatable=False)
-        return self._put(kept.RecommenderCard, options, data=data)
+        return self._put(kept.RecommenderCard, _keyed({**options, "data": data}))
 
     @call
     async def add_events(
