@@ -16,7 +16,8 @@ x-s3: &s3
 
 x-store: &store
   <<: *s3
-  RECSERVE_DATABASE_URL: postgresql://recserve:${POSTGRES_PASSWORD:-}@postgres/recserve
+  RECSERVE_DATABASE_URL: postgresql://recserve@postgres/recserve
+  PGPASSWORD: ${POSTGRES_PASSWORD:-}
   RECSERVE_ARTEFACTS: s3://recserve/models
   RECSERVE_DASK_SCHEDULER: tcp://dask-scheduler:8786
   RECSERVE_DATA_LOCATIONS: s3://recserve/data
@@ -26,6 +27,12 @@ x-scale: &scale
   init: true
   restart: unless-stopped
 
+x-image: &image
+  build: .
+  read_only: true
+  # A volume, since long uploads are spooled there and a tmpfs would count as memory.
+  volumes: [/tmp]
+
 x-after-secrets: &after-secrets
   secrets: {condition: service_completed_successfully}
 
@@ -34,8 +41,7 @@ x-after-store: &after-store
   seaweedfs: {condition: service_healthy}
 
 x-replica: &replica
-  <<: *scale
-  build: .
+  <<: [*scale, *image]
   environment:
     <<: [*keys, *store]
     RECSERVE_MAX_RUNNING_JOBS: 0
@@ -45,7 +51,7 @@ x-replica: &replica
 
 services:
   recserve:
-    build: .
+    <<: *image
     init: true
     restart: unless-stopped
     ports:
@@ -57,6 +63,7 @@ services:
       RECSERVE_WORKERS: ${RECSERVE_WORKERS:-1}
     volumes:
       - models:/data/models
+      - /tmp
 
   # Compose applies ${NAME:?} to every profile, so it would stop the single server too.
   secrets:
@@ -87,8 +94,7 @@ services:
   replica-2: *replica
 
   fitter:
-    <<: *scale
-    build: .
+    <<: [*scale, *image]
     command: [recserve, worker]
     environment: *store
     # It listens on no port.
@@ -123,7 +129,7 @@ services:
       -volume.max=0 -master.volumeSizeLimitMB=1024 -master.volumePreallocate=false -master.telemetry=false
     environment: *s3-keys
     healthcheck:
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:8333/healthz"]
       interval: 5s
       start_period: 1m
     volumes:
@@ -133,18 +139,16 @@ services:
 
   # Whoever can reach Dask can run code on it, so the replicas and the proxy are not on its network.
   dask-scheduler:
-    <<: *scale
-    build: .
+    <<: [*scale, *image]
     command: dask scheduler --host 0.0.0.0 --no-dashboard --dashboard-address 127.0.0.1:8787
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8787/health')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:8787/health')"]
       interval: 5s
       start_period: 1m
     networks: [dask]
 
   dask-worker:
-    <<: *scale
-    build: .
+    <<: [*scale, *image]
     command: >-
       dask worker tcp://dask-scheduler:8786 --nthreads 1 --memory-limit ${DASK_WORKER_MEMORY:-4GiB}
       --no-dashboard --dashboard-address 127.0.0.1:0

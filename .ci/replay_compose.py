@@ -59,7 +59,7 @@ class Stack(ExitStack):
 
     def local(self, text: str, service: str) -> str:
         """With a container's names, addresses and paths replaced by ours."""
-        if text == f"postgresql://recserve:{SECRETS['POSTGRES_PASSWORD']}@postgres/recserve":
+        if text == "postgresql://recserve@postgres/recserve":
             return self.database_url
         text = re.sub(r"0\.0\.0\.0|127\.0\.0\.1", self.hosts[service], text)
         text = re.sub(r"[\w-]+(?=:\d{4})", lambda name: self.hosts.get(name[0], name[0]), text)

@@ -33,8 +33,12 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
           volumeMounts:
             - {name: cache, mountPath: /data/models}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: cache
           emptyDir: {sizeLimit: 20Gi}
+        - name: tmp
+          emptyDir: {}

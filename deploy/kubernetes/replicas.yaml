@@ -40,7 +40,7 @@ spec:
             - secretRef: {name: recserve-s3}
           ports:
             - {name: http, containerPort: 8000}
-          # A processor unlike the image builder's compiles the kernels first.
+          # A processor that the image has no kernels for compiles them first.
           startupProbe:
             httpGet: {path: /ready, port: http}
             periodSeconds: 2
@@ -64,11 +64,15 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
           volumeMounts:
             - {name: cache, mountPath: /data/models}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: cache
           emptyDir: {sizeLimit: 20Gi}
+        - name: tmp
+          emptyDir: {}
 ---
 apiVersion: v1
 kind: Service

@@ -54,11 +54,18 @@ def worker(models: Models = None) -> None:
 
 
 @commands.command(rich_help_panel="Server")
-def warm() -> None:
+def warm(
+    prebuild: Annotated[
+        Path | None, typer.Option(help="Fill this folder for other processors too, for RECSERVE_PREBUILT_KERNELS.")
+    ] = None,
+) -> None:
     """Compile the kernels now, so that the first start is as quick as later ones."""
-    from recserve.service.warming import warm_kernels
+    from recserve.service.warming import prebuild_kernels, warm_kernels
 
-    warm_kernels()
+    if prebuild:
+        prebuild_kernels(prebuild)
+    else:
+        warm_kernels()
 
 
 @commands.command(rich_help_panel="Server")
