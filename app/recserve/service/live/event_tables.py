@@ -15,12 +15,13 @@ import polars as pl
 
 from recserve.data.cells import counted, listed, quoted, spell
 from recserve.data.event_names import against
-from recserve.data.interactions import check_guests, interaction_columns
+from recserve.data.interactions import check_guests, id_notes, interaction_columns
 from recserve.data.names import simplified
 from recserve.data.nested import NestedTable, item_rows
 from recserve.data.orders import continue_orders, encode_users
 from recserve.data.roles import is_given
 from recserve.data.table import Table
+from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.schemas.recommender_data import (
     RecommenderEvent,
@@ -28,6 +29,7 @@ from recserve.schemas.recommender_data import (
     RecommenderPut,
     RecommenderSettings,
 )
+from recserve.schemas.tables import MAX_ID_LENGTH
 from recserve.store.blocks import RECORD, TEXTS, Block, raw
 
 Receipt = dict[str, Any]
@@ -67,6 +69,8 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
             continue
         if role in texts:
             texts[role], records[role] = (_ids if role == "item" else _optional_texts)(table, column)
+            if max(map(len, texts[role]), default=0) > MAX_ID_LENGTH:
+                table.refuse_long_ids(column)
         elif role in ("rating", "weight"):
             records[role] = _within(table, column, table.numbers(column), _AMOUNTS, "is too large")
         else:
@@ -76,6 +80,9 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
         _continue_orders(table, columns, records)
         if isinstance(table, NestedTable) and table.source_rows is not None and texts["event_id"]:
             _number_event_ids(table.source_rows, records["event_id"], texts["event_id"])
+    if not table.typed:
+        for role in filter(columns.get, ("user", "item")):
+            table.notes += id_notes(columns[role], Vocabulary.of(dict.fromkeys(texts[role])))
     if has_guests and (guests := int(np.count_nonzero(records["user"] < 0))):
         table.note(f"{counted(guests, 'row')} with no user: counted as guests', for baskets and popularity")
     if settings.event_weights is None and (negative := sorted(filter(against, set(texts["event"])))):
