@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from recserve.recommender.baskets import basket_shares
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
@@ -59,6 +60,14 @@ def test_single_events_cannot_push_the_others_out_before_a_fit(monkeypatch):
     )
     assert {AISLES[item // BRANDS] for item in best(scored, 3, [0])} == {"sauce"}
     assert scored.scores == pytest.approx(afresh.scores)
+
+
+def test_repeats_count_as_far_as_other_users_bear_them_out():
+    times = {(0, 0): 5, (1, 0): 6, (2, 0): 10, (3, 0): 2, (BOT, 0): 900, (0, 1): 7, (BOT, 1): 900}
+    user, item = np.repeat(list(times), list(times.values()), axis=0).T
+    shares = basket_shares(Events.of(item, user=user), np.arange(len(item)), 2).sum(axis=1)
+    counted = [shares[(user == pair[0]) & (item == pair[1])].sum() for pair in times]
+    assert counted == pytest.approx([5, 6, 3.6, 2, 1, 1, 1], rel=1e-4)
 
 
 def timeline_of(columns, parts):

@@ -10,6 +10,7 @@ _PAUSE = 1800.0
 _LONGEST_VISIT = 20
 _FEWEST_JOINED = 0.1
 _LONGEST_ROW = 2500
+_CORROBORATING = 2
 
 
 def group(events: Events, gap: float) -> np.ndarray:
@@ -39,18 +40,30 @@ def holdings(holder: np.ndarray, item: np.ndarray, items: int) -> csr_array:
     return matrix
 
 
-def basket_shares(events: Events, groups: np.ndarray, items: int) -> csr_array:
-    """float32 (groups, items): 1/n, where n of the user's groups hold the item. So each user counts once for it.
+def repeat_shares(item: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """What each of a user's `times` with an item counts for, given every pair of user and item.
 
-    The products of the square roots add up to at most 1 for each user and pair of items. Each group of a guest stands
-    for a user of its own.
+    Repeats count in full as far as other users bear them out: up to r, the times of its third most frequent user.
+    Past that, n times together count r^2 / n, but at least 1. So a flood counts once, and weekly milk every week.
+    """
+    order = np.lexsort((-times, item))
+    place = item[order].searchsorted(item) + _CORROBORATING
+    rival = order[np.minimum(place, len(order) - 1)]
+    usual = np.where((place < len(order)) & (item[rival] == item), times[rival], 1)
+    return np.clip((usual / times) ** 2, 1 / times, 1).astype(np.float32)
+
+
+def basket_shares(events: Events, groups: np.ndarray, items: int) -> csr_array:
+    """float32 (groups, items): the `repeat_shares` of their items. Each group of a guest is a user of its own.
+
+    A pair of items counts the product of the square roots, so a flood of one pair adds up to 1 too.
     """
     numbers, first, groups = np.unique(groups, return_index=True, return_inverse=True)
     owners = np.where(events.user[first] < 0, -1 - np.arange(len(numbers)), events.user[first].astype(np.int64))
     shares = holdings(groups, events.item, items)
     keys = owners[entry_rows(shares)] * items + shares.indices
-    _, pair, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    shares.data /= counts[pair]
+    keys, pair, times = np.unique(keys, return_inverse=True, return_counts=True)
+    shares.data = repeat_shares(keys % items, times)[pair]
     return shares
 
 

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, hstack, vstack
 from recserve.families.lfm import tuning
 from recserve.kernels.progress import Progress
 from recserve.recommender import priors
-from recserve.recommender.baskets import basket_shares, levelled, thinned
+from recserve.recommender.baskets import basket_shares, levelled, repeat_shares, thinned
 from recserve.recommender.blend import Blend
 from recserve.recommender.content import Content
 from recserve.recommender.link_kernels import fill_windows
@@ -83,8 +83,8 @@ def _sequence_links(log: Log, progress: Progress) -> dict[str, csr_array]:
         kept = kept & (time >= np.partition(time[kept], -_MOST_SEQUENCE_EVENTS)[-_MOST_SEQUENCE_EVENTS])
     log = log.only(kept)
     events, (_, items, pair) = log.events, log.pairs
-    # A user's n events on an item each weigh n^(-1/2), so that the user counts about once for a pair of items.
-    pair, scales = pair.astype(np.int32), np.bincount(pair).astype(np.float32) ** -0.5
+    # The windows hold pairs of user and item at first, so that each entry can be weighed as in a basket.
+    pair, scales = pair.astype(np.int32), np.sqrt(repeat_shares(items, np.bincount(pair)))
     progress.need(600 * len(events), "the sequences of its events")
 
     def windows(length: int, decay: float, first: int, step: int) -> csr_array:
