@@ -7,15 +7,17 @@ import numpy as np
 import polars as pl
 
 from recserve.data.cells import counted, listed, quoted
-from recserve.data.interactions import BY_POSITION, Interactions, read_interactions
+from recserve.data.interactions import BY_POSITION, Interactions, interaction_columns, read_interactions
 from recserve.data.names import names_a_key
-from recserve.data.nested import item_rows
+from recserve.data.nested import item_rows, unnest
+from recserve.data.parquet_runs import RunsTable
 from recserve.data.roles import is_given, note_unused_fields
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary, factorize
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 from recserve.schemas.lfm import LARGEST_RATING, LfmFit
+from recserve.settings import Limits
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def _from_table(table: Table, request: LfmFit, is_first: bool) -> Read:
             f"data: the rows have {len(table.columns)} values and no names, but only {', '.join(BY_POSITION)} are "
             "known by their place. If each row is one user's ratings, send them as `matrix`; else give `names`."
         )
-    table = item_rows(table, request)
+    table = item_rows(_unnested(table, request) if isinstance(table, RunsTable) else table, request)
     note_unused_fields(table, request, ("user", "item", "rating", "weight", "timestamp", "event"))
     read = read_interactions(table, request)
     if read.rating is not None:
@@ -46,6 +48,15 @@ def _from_table(table: Table, request: LfmFit, is_first: bool) -> Read:
     elif is_first and read.weight is None and not (is_given(request, "rating") or is_given(request, "weight")):
         read = replace(read, notes=read.notes + _unused_numbers(table, read))
     return _without_guests(read)
+
+
+def _unnested(partition: RunsTable, request: LfmFit) -> Table:
+    """A partition of a `source` is read column by column, unless its plain columns lack a role that is needed."""
+    try:
+        interaction_columns(partition, request)
+    except Invalid:
+        return unnest(partition.with_cells(partition.columns), request, Limits())
+    return partition
 
 
 def _unused_numbers(table: Table, read: Interactions) -> list[str]:
