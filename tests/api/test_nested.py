@@ -4,7 +4,9 @@ from tests.servers import ok
 
 ROWS = [
     {"meta": {"ref": f"r{at}", "size": size}, "body": {"x": x, "y": x, "words": words}}
-    for at, (size, x, words) in enumerate([("small", 1, "green tea"), ("small", 2, "black tea"), ("big", 9, "plum jam")])
+    for at, (size, x, words) in enumerate(
+        [("small", 1, "green tea"), ("small", 2, "black tea"), ("big", 9, "plum jam")]
+    )
 ]
 FEATURES = {"feature_columns": ["body.x", "body.y"]}
 
