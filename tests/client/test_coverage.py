@@ -100,6 +100,8 @@ def choices(hint):
 
 def enumerated(schema):
     members = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *filter(None, [schema.get("items")])]
+    if isinstance(values := schema.get("additionalProperties"), dict):
+        members.append(values)
     return set([schema["const"]] if "const" in schema else schema.get("enum", ())).union(*map(enumerated, members))
 
 

@@ -57,9 +57,12 @@ def test_the_column_of_ids(shop, header, column):
     assert ok(shop.upload("items", f"{header}\n1,a\n2,b\n"))["columns"] == {"item": column}
 
 
-def test_a_repeated_item_is_refused(shop):
-    assert "row 1 and row 3" in refused(shop.send("items", data=[{"item": id} for id in "aba"]), 422)
-    assert shop.state()["items"] == 0
+def test_rows_that_repeat_an_id_are_merged(shop):
+    shop.post("items", data=[{"item": "a", "promo": "x"}])
+    answer = ok(shop.upload("items", "item,title,price,promo\na,Mug,1,\nb,Cup,2,\na,,3,\nb,Cup,2,\n"))
+    assert answer["accepted"] == 2
+    assert "merged 4 rows" in answer["notes"][0]
+    assert [attributes(shop, id) for id in "ab"] == [{"title": "Mug", "price": 3}, {"title": "Cup", "price": 2}]
 
 
 def test_a_deleted_item_keeps_its_events_and_only_a_write_brings_it_back(http, shop):

@@ -19,7 +19,7 @@ from recserve.schemas import recommender_data as kept
 from recserve.service.core import Service
 from recserve.service.live import journal, lists, records
 from recserve.service.live.event_tables import read_events
-from recserve.service.live.item_tables import read_items
+from recserve.service.live.items.tables import read_items
 from recserve.settings import Settings
 from recserve.store.host import Host
 
@@ -74,6 +74,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, store, processes):
         super().__init__()
         self.folder, self.events, self.listed, self.deleted = TemporaryDirectory(), [], {}, set()
+        self.attributes = set()
         self.store, self.memory = store, Host(processes - 1).memory
         self.services = [self.open(seat, processes) for seat in range(processes)]
         self.service, self.turns = self.services[0], random.Random(0)
@@ -118,6 +119,7 @@ class Machine(RuleBasedStateMachine):
         request = kept.RecommenderItems(data=rows)
         self.shop.write_items(read_items(read_rows(rows, request, self.service.settings), request, {}))
         for row in rows:
+            self.attributes.update(row)
             merged = self.listed.get(row["item"], {}) | row
             self.listed[row["item"]] = {name: value for name, value in merged.items() if value is not None}
             self.deleted.discard(row["item"])
@@ -183,7 +185,7 @@ class Machine(RuleBasedStateMachine):
     def recommend(self, many, n, diversity):
         for asked in many:
             used = [asked.get("filter", {}), *(boost["filter"] for boost in asked.get("boost", []))]
-            if set().union(*map(names_in, used)) - {name for item in self.listed.values() for name in item}:
+            if set().union(*map(names_in, used)) - self.attributes:
                 with pytest.raises(Invalid, match="no item has"):
                     lists.recommend(self.shop.view, asks.RecommenderRecommend(**asked))
             else:

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from recserve.kernels.topk import top_k
+from recserve.recommender.attributes.inference import with_roles
 from recserve.recommender.catalogue import Catalogue, Item, Status
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
@@ -25,6 +26,7 @@ def best(scored, n=10, without=()):
 
 def with_item(catalogue, number, attributes):
     id = catalogue.ids[number] if number < len(catalogue) else f"new{number}"
+    catalogue = catalogue.configured(with_roles(catalogue.schema, [attributes]), False)
     return catalogue.updated({number: Item(id, attributes, Status.LISTED)})
 
 

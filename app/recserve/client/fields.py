@@ -1,7 +1,7 @@
 """The keyword arguments of each call, for editors and type checkers. The server checks the values."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any, Literal, Protocol, SupportsIndex, TypedDict
 from uuid import UUID
 
@@ -141,6 +141,8 @@ class Settings(TypedDict, total=False):
     seen_events: Ids | None
     refit: Literal["auto", "manual"]
     holdout: float
+    schema: Mapping[str, Literal["title", "content", "vector", "group", "filter"] | None] | None
+    catalogue_only: bool
 
 
 class EventTable(Reading, total=False):
@@ -154,6 +156,7 @@ class RecommenderFit(Settings, EventTable, Fit, total=False):
 
 class Items(Reading, total=False):
     lists: Mapping[str, str | None] | None
+    attribute_columns: Sequence[str] | None
 
 
 class Selection(TypedDict, total=False):

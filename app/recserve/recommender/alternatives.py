@@ -22,16 +22,14 @@ def likeness(known: Knowledge, items: np.ndarray) -> np.ndarray:
         at = np.flatnonzero(known.learned.knows(items))
         vectors = factors.vectors[items[at]] * known.learned.trusted_scale[items[at], None]
         alike[np.ix_(at, at)] = np.maximum(alike[np.ix_(at, at)], vectors @ vectors.T)
-    if known.content.has_terms:
-        at = np.flatnonzero(items < known.content.counts.shape[0])
-        rows = known.content.vectors[items[at]]
-        alike[np.ix_(at, at)] = np.maximum(alike[np.ix_(at, at)], (rows @ rows.T).toarray())
+    if known.content.describes:
+        alike = np.maximum(alike, known.content.likeness(items))
     return np.minimum(alike, 1)
 
 
 def _evidence(known: Knowledge, items: np.ndarray) -> Iterator[Signal]:
     learned, weights = known.learned, np.ones(1, np.float32)
-    if known.content.has_terms:
+    if known.content.describes:
         yield (alike := known.content.signal("content", items, weights))
         if len(alike.values) > len(known.model.fans):
             # An item added since the fit is taken to be used as the items most like it are.

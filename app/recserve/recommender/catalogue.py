@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from enum import IntEnum
 from functools import cached_property
@@ -16,11 +16,14 @@ import polars as pl
 from recserve.data.cells import listed, quoted, spell
 from recserve.data.names import names_a_key
 from recserve.errors import Invalid
+from recserve.recommender.attributes.groups import Groups
+from recserve.recommender.attributes.inference import with_roles
+from recserve.recommender.attributes.schema import Schema
 from recserve.recommender.rules.index import BOOLEAN, LIST, NUMBER, Index, elements
 
 Attributes = dict[str, Any]
 
-_ITEM_BYTES, _VALUE_BYTES = 400, 150
+_ITEM_BYTES, _VALUE_BYTES, _NUMBER_BYTES = 400, 150, 36
 
 
 class Status(IntEnum):
@@ -49,7 +52,11 @@ class Catalogue:
     attributes: list[Attributes] = field(default_factory=list)
     status: np.ndarray = field(default_factory=lambda: np.empty(0, np.int8))
     indexes: dict[str, Index] = field(default_factory=dict)
+    """Of each attribute that some item has, vectors aside."""
     _numbers: dict[str, int] = field(default_factory=dict)
+    schema: Schema = field(default_factory=Schema)
+    posted_only: bool = False
+    """Whether items that are known from events alone are kept out of lists."""
     masks: dict[bytes, np.ndarray] = field(default_factory=dict)
     """The items that pass each of the latest filters."""
 
@@ -58,7 +65,8 @@ class Catalogue:
         """Listed items, from their ids or from each id's attributes."""
         described: Mapping[str, Attributes] = items if isinstance(items, Mapping) else {id: {} for id in items}
         pairs = described.items()
-        return cls().updated({at: Item(id, values, Status.LISTED) for at, (id, values) in enumerate(pairs)})
+        empty = cls(schema=with_roles(Schema(), list(described.values())))
+        return empty.updated({at: Item(id, values, Status.LISTED) for at, (id, values) in enumerate(pairs)})
 
     def __len__(self) -> int:
         return len(self.status)
@@ -111,7 +119,7 @@ class Catalogue:
     @cached_property
     def available(self) -> np.ndarray:
         """bool[items]: which may be shown."""
-        return self.status <= Status.LISTED.value
+        return self.status == Status.LISTED.value if self.posted_only else self.status <= Status.LISTED.value
 
     @cached_property
     def all_available(self) -> bool:
@@ -125,18 +133,56 @@ class Catalogue:
     @cached_property
     def size(self) -> int:
         """Bytes, by estimate, with what scoring makes of the attributes."""
-        return len(self) * _ITEM_BYTES + sum(map(len, self.indexes.values())) * _VALUE_BYTES
+        first = (next(filter(None, (row.get(name) for row in self.attributes)), ()) for name in self.schema.vectors)
+        numbers = sum(len(vector) for vector in first if isinstance(vector, list))
+        values = sum(map(len, self.indexes.values()))
+        return len(self) * (_ITEM_BYTES + numbers * _NUMBER_BYTES) + values * _VALUE_BYTES
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        """None if no item has a variant."""
+        name = next((name for name in self.schema.named("group") if name in self.indexes), None)
+        groups = None if name is None else Groups(self.indexes[name], len(self), self.get)
+        return groups if groups and groups.largest > 1 else None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of all the attributes that were ever posted, sorted."""
+        return sorted({*self.schema.inferred, *self.indexes})
 
     def index(self, name: str, field: str) -> Index:
-        if name in self.indexes:
-            return self.indexes[name]
-        near = get_close_matches(name[:100], self.indexes, n=1)
-        advice = f"Items have {listed(sorted(self.indexes))}." if self.indexes else "Post the items first."
+        """The values of an attribute, for a rule in the request's `field`. Empty if no item has one now."""
+        name = self.attribute(name, field)
+        if name in self.schema.vectors:
+            raise Invalid(
+                f"`{field}`: {quoted(name)} has the role `vector`, which no filter can test. "
+                "PUT a `schema` with another role for it if it is no embedding.",
+                "invalid_filter",
+            )
+        return self.indexes.get(name) or Index()
+
+    def attribute(self, name: str, field: str) -> str:
+        """A known attribute's name as the items spell it."""
+        if name in self.indexes or name in self.schema.roles:
+            return name
+        if found := self.schema.find(name):
+            return found
+        near = get_close_matches(name[:100], self.names, n=1)
+        advice = f"Items have {listed(self.names)}." if self.names else "Post the items first."
         raise Invalid(
             f"`{field}`: no item has the attribute {quoted(name)}. "
             + (f"Did you mean {quoted(near[0])}?" if near else advice),
             "unknown_attribute",
         )
+
+    def configured(self, schema: Schema, posted_only: bool) -> "Catalogue":
+        """The same items under other roles or rules. This one if nothing differs."""
+        if (schema, posted_only) == (self.schema, self.posted_only):
+            return self
+        indexes = {name: index for name, index in self.indexes.items() if name not in schema.vectors}
+        for name in set(self.schema.vectors).difference(schema.vectors):
+            indexes[name] = Index().updated(dict(enumerate(row.get(name) for row in self.attributes[: len(self)])))
+        return replace(self, indexes=_filled(indexes), schema=schema, posted_only=posted_only, masks={})
 
     def updated(self, items: Mapping[int, Item]) -> "Catalogue":
         """The next snapshot, with these items replaced or added. New numbers come in order, without a gap."""
@@ -157,20 +203,27 @@ class Catalogue:
         status = np.empty(len(self.ids), np.int8)
         status[:size] = self.status
         status[list(items)] = np.fromiter((item.status for item in items.values()), np.int8, len(items))
+        changes = {name: new for name, new in changes.items() if name not in self.schema.vectors}
         indexes = self.indexes | {name: self.indexes.get(name, Index()).updated(new) for name, new in changes.items()}
-        indexes = {name: indexes[name] for name in sorted(indexes) if len(indexes[name])}
-        return Catalogue(self.ids, attributes, status, indexes, self._numbers)
+        following = replace(self, attributes=attributes, status=status, indexes=_filled(indexes), masks={})
+        if "groups" in vars(self) and len(following) == size and changes.keys().isdisjoint(self.schema.named("group")):
+            # Finding the groups again takes a pass over all items, which a new stock level should not cost.
+            vars(following)["groups"] = self.groups
+        return following
 
     def terms(self, items: np.ndarray | None = None) -> pl.DataFrame:
-        """A row for each of these items, or for all, and a column for each attribute; null where an item has none.
+        """A row for each of these items, or for all, and a column for each title and content attribute.
 
         A column is String, List(String), Float64 or Boolean, whichever suits the whole catalogue.
-        Numbers that are ids, such as a brand's, are String. Without attributes the frame is empty.
+        Numbers that are ids, such as a brand's, are String. Without such attributes the frame is empty.
         """
         rows = self.attributes[: len(self)] if items is None else [self.attributes[item] for item in items.tolist()]
-        return pl.DataFrame(
-            [_column(name, index.kind, [row.get(name) for row in rows]) for name, index in self.indexes.items()]
-        )
+        names = sorted(self.indexes.keys() & self.schema.named("title", "content"))
+        return pl.DataFrame([_column(name, self.indexes[name].kind, [row.get(name) for row in rows]) for name in names])
+
+
+def _filled(indexes: dict[str, Index]) -> dict[str, Index]:
+    return {name: indexes[name] for name in sorted(indexes) if len(indexes[name])}
 
 
 def _column(name: str, kind: int, values: list[Any]) -> pl.Series:

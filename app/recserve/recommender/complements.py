@@ -22,7 +22,7 @@ def complement_signals(known: Knowledge, cart: np.ndarray, history: History | No
 
 def correction_signals(known: Knowledge, cart: np.ndarray, signals: list[Signal]) -> list[Signal]:
     """The signals of `priors.PARTICULAR`. Only a lone item in a shop with baskets has alternatives to hold back."""
-    if len(cart) == 1 and known.model.has_baskets and known.content.has_terms:
+    if len(cart) == 1 and known.model.has_baskets and known.content.describes:
         excess = np.maximum(known.content.signal("", cart, np.ones(1, np.float32)).values - _ALIKE, 0)
         signals = [*signals, Signal("alternative", excess, lambda item: (cart, excess[item, None]))]
     return [signal._replace(key=f"{signal.key}.plus") for signal in signals]

@@ -1,4 +1,4 @@
-"""TF-IDF vectors of the live catalogue. They need no fit, so an item is comparable as soon as it is written."""
+"""What the items are, by their words and embeddings. It needs no fit, so an item is comparable once it is written."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from recserve.data.text.analyzer import Analyzer
 from recserve.families.tfidf.index import Weighting
+from recserve.recommender.attributes.embeddings import Embeddings
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.links import parts
 from recserve.recommender.score_kernels import Sparse, sum_rows
@@ -17,6 +18,8 @@ from recserve.recommender.signals import Signal, follow_on
 from recserve.recommender.terms import choose_analyzer, read_terms
 
 _LANGUAGE_ITEMS = 200
+# Where two items have both, an embedding that the user took the trouble to make counts for more than words.
+_EMBEDDING_SHARE = np.float32(2 / 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,21 +33,32 @@ class Content:
     analyzer: Analyzer | None = None
     kinds: dict[str, Any] = field(default_factory=dict)
     """The type that each attribute was read as."""
+    embeddings: Embeddings = field(default_factory=Embeddings)
 
     @classmethod
     def of(cls, catalogue: Catalogue) -> "Content":
+        embeddings = Embeddings.of(catalogue.attributes[: len(catalogue)], catalogue.schema.vectors)
+        return replace(cls._of_terms(catalogue), embeddings=embeddings)
+
+    @classmethod
+    def _of_terms(cls, catalogue: Catalogue) -> "Content":
         if not (frame := catalogue.terms()).width:
             return cls()
         empty = cls(analyzer=choose_analyzer(frame.head(_LANGUAGE_ITEMS)), kinds=dict(frame.schema))
         return replace(empty, counts=empty._count(frame))
 
     def updated(self, catalogue: Catalogue, changed: np.ndarray) -> "Content":
-        """This one if no term changed, as when only a stock level did."""
+        """This one if nothing changed that describes an item, as when only a stock level did."""
         changed = np.unique(changed)
+        content = self._with_terms(catalogue, changed)
+        embeddings = self.embeddings.updated(catalogue.attributes, len(catalogue), changed, catalogue.schema.vectors)
+        return content if embeddings is content.embeddings else replace(content, embeddings=embeddings)
+
+    def _with_terms(self, catalogue: Catalogue, changed: np.ndarray) -> "Content":
         frame = catalogue.terms(changed)
         if dict(frame.schema) != self.kinds:
-            return self.of(catalogue)
-        if not frame.width:
+            return self._of_terms(catalogue)
+        if not frame.width or not len(changed):
             return self
         new, known = self._count(frame), changed[changed < self.counts.shape[0]]
         old = self.counts[known]
@@ -52,7 +66,7 @@ class Content:
         if not (old != new).nnz:
             return self
         if self._changes_language(catalogue, changed):
-            return self.of(catalogue)
+            return self._of_terms(catalogue)
         shape = len(catalogue), new.shape[1]
         change = (new - old).tocoo()
         starts = np.pad(self.counts.indptr, (0, shape[0] - self.counts.shape[0]), "edge")
@@ -62,6 +76,11 @@ class Content:
     @cached_property
     def has_terms(self) -> bool:
         return self.counts.nnz > 0
+
+    @cached_property
+    def describes(self) -> bool:
+        """Whether any item has terms or an embedding."""
+        return self.has_terms or self.embeddings.count > 0
 
     @cached_property
     def vectors(self) -> csr_array:
@@ -81,7 +100,44 @@ class Content:
         return vectors
 
     def signal(self, key: str, items: np.ndarray, weights: np.ndarray) -> Signal:
+        """The weighted sum of each item's likeness to these items, by terms and by embeddings."""
+        embeddings = self.embeddings
+        if not embeddings.count or not (embedded := embeddings.has(items)).any():
+            return self._term_signal(key, items, weights)
+        # Terms count in full for an item of the query that has no embedding, and the other way round.
+        share = np.where(self._has_own_terms(items), _EMBEDDING_SHARE, np.float32(1)) * embedded
+        by_terms = self._term_signal(key, items, weights * (1 - share))
+        close = embeddings.closeness(items, weights * share)
+        values = np.zeros(max(len(close), len(by_terms.values)), np.float32)
+        values[: len(close)] = close
+        values[: len(by_terms.values)] += by_terms.values
+
+        def shares(item: int) -> tuple[np.ndarray, np.ndarray]:
+            assert by_terms.shares is not None
+            parts = weights * share * embeddings.likeness(items, np.array([item]))[:, 0]
+            if item < len(close) and (total := np.abs(parts).sum()):
+                parts += (close[item] - parts.sum()) * np.abs(parts) / total
+            return items, parts + by_terms.shares(item)[1]
+
+        return Signal(key, values, shares)
+
+    def likeness(self, items: np.ndarray) -> np.ndarray:
+        """float32[n, n] from 0 to 1: the greater of two items' likenesses by terms and by embeddings."""
+        alike = self.embeddings.likeness(items, items)
+        if self.has_terms:
+            at = np.flatnonzero(items < self.counts.shape[0])
+            rows = self.vectors[items[at]]
+            alike[np.ix_(at, at)] = np.maximum(alike[np.ix_(at, at)], (rows @ rows.T).toarray())
+        return alike
+
+    def _has_own_terms(self, items: np.ndarray) -> np.ndarray:
+        starts = self.vectors.indptr if self.has_terms else np.zeros(1)
+        return starts.take(items + 1, mode="clip") > starts.take(items, mode="clip")
+
+    def _term_signal(self, key: str, items: np.ndarray, weights: np.ndarray) -> Signal:
         """The weighted sum of each item's cosines with these items, over their strongest terms."""
+        if not self.has_terms:
+            return Signal(key, np.zeros(0, np.float32), lambda _: (items, np.zeros_like(weights)))
         by_item, by_term = self._both_ways
         profile = sum_rows(by_item, items, weights, self.counts.shape[1])
         return follow_on(key, by_item, profile, by_term, items, weights, self.counts.shape[0])

@@ -41,7 +41,7 @@ def taste_signals(known: Knowledge, history: History) -> Iterator[Signal]:
             yield follow_on("neighbours.wider", links, near.values, links, items, taste, known.size)
     if known.latest is not None:
         yield known.latest.by_users("neighbours.live", items, taste)
-    if known.content.has_terms:
+    if known.content.describes:
         yield (alike := known.content.signal("content", items, mix_evenly(taste, history.recency[1])))
         if len(alike.values) > len(known.model.fans):
             # No link leads to an item added since the fit, so its attributes count for more.

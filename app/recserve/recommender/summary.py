@@ -13,8 +13,8 @@ def describe_data(log: Log, content: Content) -> dict[str, Any]:
     notes = []
     if not log.ordered:
         notes.append("Too few events are put in order by a given time, so what comes next and trends were not learned.")
-    if not content.counts.nnz:
-        notes.append("No item has attributes, so an item cannot be recommended until it has events.")
+    if not content.describes:
+        notes.append("No item has attributes that describe it, so an item cannot be recommended until it has events.")
     if unused := int(np.count_nonzero(~log.liked)):
         notes.append(f"{counted(unused, 'event')} attract nothing: negative, weighted 0, or on an item rated low.")
     if len(log.guests):

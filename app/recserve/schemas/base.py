@@ -1,5 +1,6 @@
 """Fields that the requests and answers of every family share."""
 
+import warnings
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation, model_validator
@@ -16,6 +17,7 @@ def _number_to_id(value: object) -> object:
 
 
 Id = Annotated[str, BeforeValidator(_number_to_id, json_schema_input_type=str | int)]
+Role = Literal["title", "content", "vector", "group", "filter"]
 Count = Annotated[int, Field(ge=1, description="How many results to return.")]
 Offset = Annotated[int, Field(ge=0, le=2**62, description="How many entries to skip.")]
 Limit = Annotated[int, Field(ge=1, le=2**62, description="The most entries to return.")]
@@ -30,6 +32,15 @@ Rows = Annotated[
 class Shape(BaseModel):
     # A command uses a few of the shapes, and should not wait for the others to be built.
     model_config = ConfigDict(defer_build=True)
+
+
+# The field takes the name of a deprecated method of pydantic's, which nothing calls.
+with warnings.catch_warnings(action="ignore"):
+
+    class WithSchema(Shape):
+        schema: dict[str, Role] | None = Field(  # type: ignore[assignment]
+            None, description="Recommenders: the role of each attribute of the items, declared or inferred."
+        )
 
 
 class Request(Shape):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from recserve.errors import Invalid
-from recserve.schemas.base import Request, Shape
+from recserve.schemas.base import Request, Shape, WithSchema
 from recserve.schemas.problems import Problem
 
 NAME_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
@@ -21,7 +21,7 @@ def check_name(name: str) -> None:
         )
 
 
-class Card(Shape):
+class Card(WithSchema):
     """What a version was fitted on, with which parameters, and how well it does."""
 
     name: str

@@ -14,6 +14,9 @@ Filter = Annotated[
         'The operators are `gt`, `gte`, `lt`, `lte`, `in` and `not`; `{"$any": [filter]}` is "or".'
     ),
 ]
+Objection = Literal[
+    "deleted", "hidden", "catalogue_only", "disliked", "seen", "unseen", "exclude", "only", "filter", "group"
+]
 Source = Literal["user", "history", "item", "basket", "popular"]
 
 
@@ -144,7 +147,8 @@ class RecommenderAccount(Answer):
     rank: int | None = Field(None, description="From 1, without diversity.")
     score: float | None = None
     because: list[RecommenderReason] | None = None
-    excluded: Literal["deleted", "hidden", "disliked", "seen", "unseen", "exclude", "only", "filter"] | None = None
+    excluded: Objection | None = Field(None, description="The rule that keeps the item out.")
+    variant: str | None = Field(None, description="With `group`: the variant that is listed in its place.")
 
 
 class RecommenderSegment(Shape):

@@ -1,10 +1,14 @@
 """What a live recommender keeps: settings, events, items, users and the report."""
 
+import re
+import unicodedata
+import warnings
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from recserve.schemas.base import Answer, FitRequest, Id, Request, Rows, Shape, TableRequest
+from recserve.errors import Invalid
+from recserve.schemas.base import Answer, FitRequest, Id, Request, Role, Rows, Shape, TableRequest, WithSchema
 from recserve.schemas.models import Card
 from recserve.schemas.recommender import RecommenderQuery
 
@@ -12,7 +16,24 @@ Revision = Annotated[int, Field(description="The number of the recommender's lat
 Next = Annotated[str | None, Field(description="The `cursor` of the next page, or null after the last.")]
 
 
-class RecommenderSettings(Request):
+def folded(name: str) -> str:
+    """An attribute's name without case and spacing. Other punctuation counts, since `price $` is not `price €`."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+# As for `WithSchema`.
+with warnings.catch_warnings(action="ignore"):
+
+    class _CatalogueSettings(Request):
+        schema: dict[Annotated[str, Field(min_length=1)], Role | None] | None = Field(  # type: ignore[assignment]
+            None,
+            description='The roles of attributes, such as `{"style": "group"}`; others keep theirs. '
+            "A null role, or a null schema for all, goes back to what was inferred.",
+        )
+        catalogue_only: bool = Field(False, description="List only the items that were posted to /items.")
+
+
+class RecommenderSettings(_CatalogueSettings):
     event_weights: dict[str, Annotated[float, Field(ge=-1e6, le=1e6)]] | None = Field(
         None, description='What each kind of event is worth: `{"view": 1, "buy": 4, "dislike": -1}`. Null: all are 1.'
     )
@@ -36,7 +57,19 @@ class RecommenderPut(RecommenderSettings, RecommenderEventTable, FitRequest):
 
     def over(self, earlier: RecommenderSettings | None) -> RecommenderSettings:
         given = self.model_dump(include=RecommenderSettings.model_fields.keys() & self.model_fields_set)
-        return (earlier or RecommenderSettings()).model_copy(update=given)
+        earlier = earlier or RecommenderSettings()
+        if self.schema is not None:
+            given["schema"] = _merged_roles(earlier.schema or {}, self.schema)
+        return earlier.model_copy(update=given)
+
+
+def _merged_roles(earlier: dict[str, Role | None], given: dict[str, Role | None]) -> dict[str, Role | None] | None:
+    """A new title or group takes the place of the earlier one."""
+    if list(given.values()).count("group") > 1:
+        raise Invalid("schema: only one attribute can have the role `group`.", "invalid_field")
+    names, taken = set(map(folded, given)), {"title", "group"}.intersection(given.values())
+    kept = {name: role for name, role in earlier.items() if folded(name) not in names and role not in taken}
+    return {name: role for name, role in (kept | given).items() if role} or None
 
 
 class RecommenderFit(Request):
@@ -108,10 +141,13 @@ class RecommenderItems(TableRequest):
     lists: dict[str, Annotated[str, Field(min_length=1, max_length=8)] | None] | None = Field(
         None, description='The separator of each text column that holds lists: `{"genres": "|"}`. Null: not a list.'
     )
+    attribute_columns: list[str] | None = Field(
+        None, description="The columns to keep. By default all, or of an order export those that describe the item."
+    )
 
 
-class RecommenderItemsWritten(Shape):
-    accepted: int
+class RecommenderItemsWritten(WithSchema):
+    accepted: int = Field(description="How many items the rows came to.")
     revision: Revision
     columns: dict[str, str] = Field(description="The column that was read as the item's id.")
     lists: dict[str, str] = Field(description="The columns that were split into lists, with their separators.")

@@ -11,7 +11,7 @@ from recserve.errors import Cancelled, NotFound, needing
 from recserve.schemas.recommender_data import RecommenderItems, RecommenderPut
 from recserve.service.core import Service
 from recserve.service.live.event_tables import read_put
-from recserve.service.live.item_tables import read_items
+from recserve.service.live.items.tables import read_items
 from recserve.service.live.snapshot import FAMILY_NAME
 
 NAME = "demo"

@@ -31,7 +31,7 @@ def log_topic(name: str) -> str:
 
 
 def create(connection: Connection, name: str, settings: dict[str, Any]) -> None:
-    fresh = {"separators": {}, "events": 0, "revision": 0, "fitted_revision": 0, "paused": False}
+    fresh = {"separators": {}, "roles": {}, "events": 0, "revision": 0, "fitted_revision": 0, "paused": False}
     connection.execute(insert(recommenders).values(name=name, key=secrets.randbits(47), settings=settings, **fresh))
 
 

@@ -89,6 +89,8 @@ recommenders = Table(
     Column("settings", JSON, nullable=False),
     # For each attribute that is written as a list in one text, its separator.
     Column("separators", JSON, nullable=False),
+    # Every attribute that was ever posted, with its inferred role. Those that the user declared are in `settings`.
+    Column("roles", JSON, nullable=False, server_default="{}"),
     Column("events", BigInteger, nullable=False),
     # One sequence for all changes. An event's position is the revision that it made.
     Column("revision", BigInteger, nullable=False),

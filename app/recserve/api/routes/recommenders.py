@@ -26,7 +26,8 @@ from recserve.schemas.models import Job, check_name
 from recserve.service.live import lists, records
 from recserve.service.live.event_tables import read_events, read_put
 from recserve.service.live.family import FAMILY, check_events
-from recserve.service.live.item_tables import read_items
+from recserve.service.live.items import matching
+from recserve.service.live.items.tables import read_items
 from recserve.service.live.reading import read
 from recserve.service.live.recommender import Recommender
 from recserve.service.live.report import report
@@ -85,7 +86,7 @@ _CARDS = {200: kept.RecommenderCard, 202: Job}
 
 def _size(view: View, request: asks.RecommenderOptions) -> int:
     names = request.attributes or ()
-    each = (1 + (len(view.catalogue.indexes) if "*" in names else len(set(names)))) * (10 if request.explain else 1)
+    each = (1 + (len(view.catalogue.names) if "*" in names else len(set(names)))) * (10 if request.explain else 1)
     users = len(request.users or ()) if isinstance(request, asks.RecommenderBatch) else 1
     return users * min(request.n, len(view.catalogue)) * each
 
@@ -125,17 +126,12 @@ async def add_items(call: Call) -> Answer:
     """Add items, or change their attributes.
 
     Fields that are left out stay as they are, and null clears one. An item with `hidden` is in no list.
+    Rows that repeat an id are merged, so an order export serves as a catalogue.
     """
     recommender, submission = await _recommender(call), await call.submission(kept.RecommenderItems)
     limits = call.service.settings
     changes = await to_thread(read, submission, kept.RecommenderItems, limits, read_items, recommender.separators)
-    return {
-        "accepted": len(changes.ids),
-        "revision": await to_thread(recommender.write_items, changes),
-        "columns": {"item": changes.column},
-        "lists": {name: separator for name, separator in changes.separators.items() if separator},
-        "notes": changes.notes,
-    }
+    return await to_thread(recommender.write_items, changes)
 
 
 @routes.action(
@@ -152,7 +148,9 @@ async def add_events(call: Call) -> Answer:
         read, submission, kept.RecommenderEvents, call.service.settings, read_events, recommender.view.settings
     )
     upload = work() if submission.is_json_within(_INLINE_BYTES) else await to_thread(work)
-    return await recommender.submit(upload)
+    receipt = await recommender.submit(upload)
+    receipt["notes"] += matching.of_events(recommender.view.catalogue, upload.block.texts["item"], upload.columns)
+    return receipt
 
 
 @routes.action("POST", "/fit", kept.RecommenderFit, _CARDS, {"force": True}, headers=PREFER)
@@ -270,7 +268,7 @@ def events(view: View, request: kept.RecommenderEventQuery) -> Answer:
     kept.RecommenderPaging,
     kept.RecommenderItemPage,
     layout=layouts.items,
-    size=lambda view, request: min(request.limit, len(view.catalogue)) * (2 + len(view.catalogue.indexes)),
+    size=lambda view, request: min(request.limit, len(view.catalogue)) * (2 + len(view.catalogue.names)),
 )
 def catalogue(view: View, request: kept.RecommenderPaging) -> Answer:
     """A page of the items, as rows that can be posted again."""

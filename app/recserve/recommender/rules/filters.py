@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import orjson
 
-from recserve.data.cells import BOOLEANS, quoted, spell
+from recserve.data.cells import quoted, spell
 from recserve.errors import Invalid
 from recserve.recommender.catalogue import Catalogue
-from recserve.recommender.rules.index import BOOLEAN, Index
+from recserve.recommender.rules.index import BOOLEAN, FLAG_WORDS, Index
 
 MOST_DEPTH = 8
 MOST_CONDITIONS = 200
@@ -77,9 +77,7 @@ class _Evaluation:
         if comparison == "in":
             if not isinstance(operand, list) or not set(map(type, operand)) <= {str, int, float, bool}:
                 raise self._refusal(f"`in` on {quoted(name)} takes a list of texts, numbers or booleans")
-            if index.kind == BOOLEAN:
-                operand = [_as_boolean(value) for value in operand]
-            return index.among(spell(value) or "" for value in operand)
+            return _equal_to(index, operand)
         if comparison not in _BOUNDS:
             raise self._refusal(f"{quoted(comparison)} is not an operator. Use gt, gte, lt, lte, in or not")
         if type(operand) not in (str, int, float):
@@ -87,7 +85,7 @@ class _Evaluation:
         try:
             return _BOUNDS[comparison](index.numbers, float(operand))
         except ValueError:
-            if not np.isnan(index.numbers[index.entries[1]]).any():
+            if len(index) and not np.isnan(index.numbers[index.entries[1]]).any():
                 raise self._refusal(f"{quoted(name)} holds numbers, and {quoted(operand)} is not one") from None
             return _BOUNDS[comparison](index.texts, operand).to_numpy()
 
@@ -102,7 +100,15 @@ class _Evaluation:
         return Invalid(f"`{self._field}`: {reason}.", "invalid_filter")
 
 
-def _as_boolean(value: Any) -> Any:
-    """A column of yes and no, or 1 and 0, is asked about in those words too."""
-    word = str(value).lower()
-    return bool(BOOLEANS[word]) if word in BOOLEANS else {"1": True, "0": False}.get(word, value)
+def _equal_to(index: Index, operands: list[Any]) -> np.ndarray:
+    """Flags match in any spelling: `true` passes 1 and yes, and 1 passes true. A letter such as F is only itself."""
+    texts = [spell(value) or "" for value in operands]
+    chosen = index.among(texts)
+    words = {text.lower() for text in texts}.intersection(FLAG_WORDS)
+    if not (len(index) and index.kind == BOOLEAN):
+        words &= {"true", "false", "yes", "no"} | ({"1", "0"} if words and index.only_flags else set())
+    if not words:
+        return chosen
+    matching = np.isin(index.truths, [FLAG_WORDS[word] for word in words])
+    # A later snapshot may have added values since `truths` was made.
+    return chosen[: len(matching)] | matching[: len(chosen)]

@@ -1,6 +1,5 @@
 """One attribute of every item, laid out so that a filter tests each distinct value once."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,19 +9,25 @@ import numpy as np
 import polars as pl
 
 from recserve.data.cells import spell
+from recserve.data.numerals import Notation, parse_numbers
 
 TEXT, NUMBER, BOOLEAN, LIST = range(4)
 _KINDS = {int: NUMBER, float: NUMBER, bool: BOOLEAN}
-_SHORTEST_EMBEDDING = 16
+FLAG_WORDS = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(("false", "no", "n", "f", "0"), False)
+_CURRENCY_WORD = r"^(?:[A-Z]{3}|Rs\.?|kr\.?) |^[A-Z]{1,2}\$| ?(?:[A-Z]{3}|kr\.?|zł|Kč|Ft|lei|元|円)$"
 
 
 def elements(value: Any) -> list[str]:
-    """The texts that a value matches: 7, 7.0 and "7" are the same. An embedding matches nothing."""
+    """The texts that a value matches: 7, 7.0 and "7" are the same. A list matches all that it holds, at any depth."""
     if type(value) is not list:
         return [] if value is None else [spell(value) or ""]
-    if len(value) >= _SHORTEST_EMBEDDING and type(value[0]) is float:
-        return []
-    return [spell(element) or "" for element in value if element is not None]
+    texts, pending = [], value[::-1]
+    while pending:
+        if type(element := pending.pop()) is list:
+            pending += reversed(element)
+        elif element is not None:
+            texts.append(spell(element) or "")
+    return list(dict.fromkeys(texts))
 
 
 def _spread(values: dict[int, Any]) -> tuple[list[int], list[str], list[int]]:
@@ -80,8 +85,22 @@ class Index:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """The same as numbers, NaN for those that are none."""
-        return self.texts.cast(pl.Float64, strict=False).fill_null(math.nan).to_numpy()
+        """The same as numbers, NaN for those that are none. Amounts such as `$9.50` and `1.200,00 SEK` are numbers."""
+        numbers = self.texts.cast(pl.Float64, strict=False)
+        written = (numbers.is_null() & self.texts.str.contains(r"^.{0,20}\d")).arg_true()
+        if len(written):
+            amounts = self.texts.gather(written).str.replace(_CURRENCY_WORD, "")
+            numbers = numbers.scatter(written, parse_numbers(amounts, Notation()))
+        return numbers.fill_null(np.nan).to_numpy()
+
+    @cached_property
+    def truths(self) -> np.ndarray:
+        """The same as flags: 1 for true, yes or 1; 0 for their opposites; -1 for anything else."""
+        return np.array([FLAG_WORDS.get(text.lower(), -1) for text in self.texts], np.int8)
+
+    @cached_property
+    def only_flags(self) -> bool:
+        return bool((self.truths[self.entries[1]] >= 0).all())
 
     def among(self, texts: Iterable[str]) -> np.ndarray:
         """For each distinct value, whether it is one of these."""

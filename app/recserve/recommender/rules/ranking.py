@@ -13,6 +13,7 @@ from recserve.recommender.events import Events
 from recserve.recommender.rules import diversity
 from recserve.recommender.rules.filters import passing
 from recserve.recommender.rules.kernels import bar_events, restrict
+from recserve.recommender.scored import Scored
 from recserve.schemas.recommender import RecommenderRules
 
 
@@ -47,9 +48,13 @@ class Rules:
             self.boosts = lift if self.boosts is None else self.boosts + lift
 
     def apply(self, scores: np.ndarray, history: Events | None, seen: str, *banned: np.ndarray) -> np.ndarray:
-        """The boosted scores, -inf for each item that may not be shown. `scores` is overwritten."""
+        """The boosted scores, -inf for each item that may not be shown. `scores` is overwritten.
+
+        The variants of an item that is seen, disliked or `banned` may not be shown either.
+        """
         # The engine may already know of items that came after this snapshot.
         scores = scores[: len(self._catalogue)]
+        groups = self._catalogue.groups
         if self.boosts is not None:
             scores += self.boosts
         for allowed in self._allowed:
@@ -57,20 +62,36 @@ class Rules:
         if history is not None:
             if seen == "only":
                 restrict(scores, self._mask(_seen(history)))
+            if groups and seen == "exclude":
+                banned += (_seen(history),)
             if bar_events(scores, history.item, history.seen, history.strength, seen == "exclude"):
                 banned += (_disliked(history),)
         for items in banned:
             if len(items):
-                scores.put(items, -np.inf)
+                scores.put(groups.with_variants(items[items < len(scores)]) if groups else items, -np.inf)
         return scores
+
+    def select(self, scored: Scored, scores: np.ndarray, count: int) -> None:
+        """Make the `count` highest of the scores from `apply` final, with one variant of each group among them."""
+        groups = self._catalogue.groups
+        if scored.complete:
+            scored.complete(scores, min(count * groups.largest, len(scores)) if groups else count)
+        if groups:
+            groups.keep_best(scores)
+
+    def variants(self, items: np.ndarray) -> np.ndarray:
+        """These items and their variants."""
+        groups = self._catalogue.groups
+        return groups.with_variants(items) if groups else items
 
     def objection(self, item: int, history: Events, seen: str) -> str | None:
         """Why `apply` rules an item out, if it does."""
-        was_seen = item in _seen(history)
+        was_seen = item in (_seen(history) if seen == "only" else self.variants(_seen(history)))
         reasons = {
             "hidden": self._catalogue.status[item] == Status.HIDDEN,
-            "deleted": not self._catalogue.available[item],
-            "disliked": item in _disliked(history),
+            "deleted": self._catalogue.status[item] >= Status.DELETED,
+            "catalogue_only": not self._catalogue.available[item],
+            "disliked": item in self.variants(_disliked(history)),
             "seen": seen == "exclude" and was_seen,
             "unseen": seen == "only" and not was_seen,
         } | {name: not gate[item] for name, gate in self._gates.items()}

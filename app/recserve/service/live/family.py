@@ -14,6 +14,7 @@ from recserve.recommender.rules import ranking
 from recserve.schemas.base import FitRequest
 from recserve.service.keepers import KeptFamily
 from recserve.service.live import log
+from recserve.service.live.items import matching
 from recserve.service.live.snapshot import FAMILY_NAME, Snapshot
 
 
@@ -39,7 +40,7 @@ def _fit(state: Snapshot, request: Refit, progress: Progress) -> Fitted:
     fitted = learning.fit(events, state.catalogue, state.model, unseen_from, request.seed, progress)
     data = {
         "columns": request.columns,
-        "notes": request.notes + fitted.data["notes"],
+        "notes": request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, records["item"]),
         "revision": state.header.revision,
     }
     return replace(fitted, params=fitted.params | state.header.settings, data=fitted.data | data)

@@ -13,7 +13,7 @@ from recserve.recommender.catalogue import Item
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
 from recserve.service.live.news import News
-from recserve.service.live.snapshot import Snapshot, load_model
+from recserve.service.live.snapshot import Snapshot, catalogue_settings, load_model
 from recserve.service.live.usage import Usage
 from recserve.service.live.view import View
 from recserve.service.registry import Live
@@ -110,7 +110,7 @@ class Follower:
         if news:
             with self._updating():
                 view.usage.follow(news.edits)
-                view, afresh = news.applied(view)
+                view, afresh = news.applied(view.with_schema(*catalogue_settings(header)))
                 self._show(view.rebuilt(self._model) if afresh else view)
         self.behind = False
         if version:

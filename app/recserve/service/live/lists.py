@@ -25,18 +25,15 @@ class _Wording:
 
     def __init__(self, view: View, request: schemas.RecommenderRules) -> None:
         self.rules = ranking.Rules(view.catalogue, request)
-        self._catalogue, self._names = view.catalogue, request.attributes
-        for name in self._names or ():
-            if name != "*":
-                view.catalogue.index(name, "attributes")
-        if self._names:
-            self._names = ["*"] if "*" in self._names else list(dict.fromkeys(self._names))
+        self._catalogue, names = view.catalogue, request.attributes or ()
+        self._all = "*" in names
+        self._names = {name: view.catalogue.attribute(name, "attributes") for name in names if name != "*"}
 
     def attributes(self, item: int) -> Answer:
-        if not self._names:
+        if not self._names and not self._all:
             return {}
         values = self._catalogue.attributes[item]
-        return {"attributes": values if self._names == ["*"] else {name: values.get(name) for name in self._names}}
+        return {"attributes": values if self._all else {name: values.get(own) for name, own in self._names.items()}}
 
     def because(self, scored: Scored, item: int, loss: float = 0.0) -> list[Answer]:
         boost = 0.0 if self.rules.boosts is None else float(self.rules.boosts[item])
@@ -77,8 +74,7 @@ class _Lister:
         held_out = arm is Arm.HOLDOUT
         scored = view.engine.popular(None) if held_out else score()
         scores = self._wording.rules.apply(scored.scores, history, seen, banned, self._shown)
-        if scored.complete:
-            scored.complete(scores, ranking.considered(request.n, request.diversity))
+        self._wording.rules.select(scored, scores, ranking.considered(request.n, request.diversity))
         best = ranking.best(scores, request.n, request.diversity, view.engine.likeness)
         answer: Answer = {
             "items": self._entries(scored, best, history),
@@ -175,8 +171,10 @@ def why(view: View, request: schemas.RecommenderWhy) -> Answer:
     scored = view.engine.popular(None) if held_out else view.engine.recommend(history, request.seen, defer=True)
     scores = wording.rules.apply(scored.scores, history, request.seen)
     # Terms are added in the order that a list adds them, so that both round alike.
-    if scored.complete:
-        scored.complete(scores, len(scores))
+    wording.rules.select(scored, scores, len(scores))
+    variants = wording.rules.variants(np.array([item]))
+    if (best := int(variants[scores[variants].argmax()])) != item:
+        return {"excluded": "group", "variant": view.catalogue.ids[best]}
     return {"rank": ranking.rank_of(scores, item), "score": scores[item], "because": wording.because(scored, item)}
 
 

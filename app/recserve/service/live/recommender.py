@@ -10,13 +10,15 @@ from itertools import accumulate
 
 import numpy as np
 
+from recserve.recommender.attributes.schema import Schema
 from recserve.recommender.catalogue import Item, Status
 from recserve.schemas.recommender_data import RecommenderSelection, RecommenderSettings
 from recserve.service.live import journal
 from recserve.service.live.commits import Commits
 from recserve.service.live.event_tables import Receipt, Upload, check_event_names
 from recserve.service.live.following import Follower, Tokens
-from recserve.service.live.item_tables import ItemChanges
+from recserve.service.live.items import matching
+from recserve.service.live.items.changes import ItemChanges, check_vectors
 from recserve.service.live.records import item_number, select_rows
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.usage import Usage
@@ -102,31 +104,37 @@ class Recommender(Follower):
             self._show(replace(view, revision=revision))
         return fresh
 
-    def write_items(self, changes: ItemChanges) -> int:
+    def write_items(self, changes: ItemChanges) -> Receipt:
         with self._writing():
-            catalogue, items = self.view.catalogue, {}
-            for row, number in enumerate(catalogue.number(changes.ids, {}).tolist()):
-                old = catalogue[number] if number < len(catalogue) else None
-                new = changes.apply(row, old)
-                # A nightly export changes few items. They are compared as written, since True == 1.
-                if new != old or repr(new) != repr(old):
-                    items[number] = new
-            return self._replace_items(items, self.separators | changes.separators)
+            items, schema, notes = changes.applied(self.view.catalogue)
+            revision = self._replace_items(items, self.separators | changes.separators, schema)
+            notes += matching.of_items(self.view.catalogue, changes.ids, changes.column, self.view.log.records["item"])
+        return {
+            "accepted": len(changes.ids),
+            "revision": revision,
+            "columns": {"item": changes.column},
+            "lists": {name: separator for name, separator in changes.separators.items() if separator},
+            "schema": schema.roles,
+            "notes": changes.notes + notes,
+        }
 
     def delete_item(self, id: str) -> None:
         with self._writing():
             catalogue = self.view.catalogue
             number = catalogue.get(id)
             if number < 0 or catalogue.status[number] != Status.DELETED:
-                self._replace_items({item_number(catalogue, id): Item(id, {}, Status.DELETED)}, self.separators)
+                deleted = {item_number(catalogue, id): Item(id, {}, Status.DELETED)}
+                self._replace_items(deleted, self.separators, catalogue.schema)
 
-    def _replace_items(self, items: dict[int, Item], separators: dict[str, str | None]) -> int:
-        revision = self.view.revision + len(items)
-        with self._change(revision, items, separators=separators):
+    def _replace_items(self, items: dict[int, Item], separators: dict[str, str | None], schema: Schema) -> int:
+        view = self.view
+        revision = view.revision + (len(items) or schema != view.catalogue.schema)
+        with self._change(revision, items, separators=separators, roles=schema.inferred):
             pass
         with self._stored():
             self.separators = separators
-            self._show(replace(self.view.with_items(items), revision=revision))
+            view = view.with_schema(schema, view.settings.catalogue_only).with_items(items)
+            self._show(replace(view, revision=revision))
         return revision
 
     def delete_events(self, selection: RecommenderSelection, *, erase: bool = False) -> Receipt:
@@ -195,10 +203,14 @@ class Recommender(Follower):
                 return
             if reweighed := settings.weighs_unlike(view.settings):
                 check_event_names(view.log.event_names(), settings, "The stored log")
+            catalogue = view.catalogue
+            schema = replace(catalogue.schema, declared=settings.schema or {})
+            for name in set(schema.vectors).difference(catalogue.schema.vectors):
+                check_vectors(name, map(catalogue.__getitem__, range(len(catalogue))))
             # New weights change every event, which is what brings on a refit.
             view = replace(view, settings=settings, revision=view.revision + 1 + reweighed * len(view.log))
             view = view.rebuilt(self._model) if reweighed else view
             with self._change(view.revision, {}, urgent=True, settings=settings.model_dump()):
                 pass
             with self._stored():
-                self._show(view)
+                self._show(view.with_schema(schema, settings.catalogue_only))

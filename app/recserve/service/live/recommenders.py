@@ -22,7 +22,7 @@ from recserve.service.live.event_tables import Upload, check_event_names
 from recserve.service.live.following import tokens
 from recserve.service.live.recommender import Recommender
 from recserve.service.live.refits import is_automatic
-from recserve.service.live.snapshot import FAMILY_NAME, Snapshot
+from recserve.service.live.snapshot import FAMILY_NAME, Snapshot, catalogue_settings
 from recserve.service.registry import Registry
 from recserve.store import catalogue, queue, recommenders
 from recserve.store.artefacts import file_name
@@ -194,7 +194,8 @@ class Recommenders(Keeper):
         header = recommenders.header(connection, card["name"])
         items = recommenders.count_items(connection, header.key)
         state = {"events": header.events, "items": items, "revision": header.revision, "refits_paused": header.paused}
-        return card | {"params": card["params"] | header.settings, "state": state}
+        schema, _ = catalogue_settings(header)
+        return card | {"params": card["params"] | header.settings, "state": state, "schema": schema.roles}
 
     def _lock(self, name: str) -> Any:
         """Held by whoever opens this recommender, or changes it in memory. It is taken after the name's turn."""

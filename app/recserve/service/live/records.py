@@ -66,7 +66,7 @@ def items(view: View, request: schemas.RecommenderPaging) -> Answer:
     numbers = (request.cursor + np.flatnonzero(kept)[: request.limit + 1]).tolist()
     rows = [
         {"item": id}
-        | {name: attributes.get(name) for name in view.catalogue.indexes}
+        | {name: attributes.get(name) for name in view.catalogue.names}
         | attributes
         | {"hidden": status >= Status.HIDDEN}
         for id, attributes, status in map(view.catalogue.__getitem__, numbers[: request.limit])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from recserve.errors import Damaged
+from recserve.recommender.attributes.schema import Schema
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.model import RecommenderModel
 from recserve.schemas.recommender_data import RecommenderSettings
@@ -36,7 +37,7 @@ class Snapshot:
             header = recommenders.header(connection, name)
             stored_items = recommenders.read_items(connection, header.key)
             blocks = logs.read_from(connection, header.key, 0)[::-1]
-        items = Catalogue().updated(stored_items)
+        items = Catalogue().configured(*catalogue_settings(header)).updated(stored_items)
         log = Log(capacity=header.events + header.events // 2)
         journal = Journal(header.key, header.revision + 1)
         while blocks:
@@ -49,6 +50,11 @@ class Snapshot:
         if damage and store.was_replaced(version):
             return cls.read(store, name)
         return cls(header, RecommenderSettings(**header.settings), log, items, version, model, damage, journal)
+
+
+def catalogue_settings(header: recommenders.Header) -> tuple[Schema, bool]:
+    """The stored schema, and whether only posted items are listed."""
+    return Schema(header.roles, header.settings.get("schema") or {}), header.settings.get("catalogue_only", False)
 
 
 def load_model(store: Store, version: Version) -> tuple[RecommenderModel | None, Damaged | None]:

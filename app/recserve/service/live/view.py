@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recserve.errors import Invalid
+from recserve.recommender.attributes.schema import Schema
 from recserve.recommender.catalogue import Catalogue, Item
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
@@ -34,6 +35,13 @@ class View:
             return self
         catalogue = self.catalogue.updated(items)
         self.engine.update_items(catalogue, np.fromiter(items, np.int32, len(items)))
+        return replace(self, catalogue=catalogue)
+
+    def with_schema(self, schema: Schema, posted_only: bool) -> "View":
+        catalogue = self.catalogue.configured(schema, posted_only)
+        if catalogue is self.catalogue:
+            return self
+        self.engine.update_items(catalogue, np.empty(0, np.int32))
         return replace(self, catalogue=catalogue)
 
     def rebuilt(self, model: RecommenderModel | None) -> "View":

@@ -1,0 +1,50 @@
+"""Variants: items that have the same value of the `group` attribute."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from recserve.recommender.rules.index import Index
+
+# Exports write these for an item that has no variants.
+NO_GROUP = frozenset(["", "0", "-1", "-", "none", "null", "n/a", "false"])
+
+
+class Groups:
+    """The variants among the items of one catalogue snapshot. Read-only."""
+
+    def __init__(self, index: Index, size: int, number_of: Callable[[str], int]) -> None:
+        values = index.texts.to_list()
+        real = np.array([value.strip().lower() not in NO_GROUP for value in values], bool)
+        items, codes = index.entries[:2, real[index.entries[1]]]
+        self._group = np.full(size, -1, np.int32)
+        # A variant may name its parent item, which has no value of its own. WooCommerce writes "id:" before the id.
+        used = np.unique(codes)
+        parents = np.array([number_of(values[code].removeprefix("id:")) for code in used.tolist()], np.intp)
+        self._group[parents[parents >= 0]] = used[parents >= 0]
+        self._group[items] = codes
+        self._sizes = np.bincount(self._group[self._group >= 0], minlength=len(values) + 1)
+        self._group[self._sizes[self._group] < 2] = -1
+        self._sizes = np.bincount(self._group[self._group >= 0], minlength=len(values) + 1)
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        # The items of each group, one group after another.
+        self._members = np.argsort(self._group, kind="stable")[size - self._sizes.sum() :]
+        self.largest = max(int(self._sizes.max()), 1)
+
+    def with_variants(self, items: np.ndarray) -> np.ndarray:
+        """These items and all their variants, some perhaps twice."""
+        groups = np.unique(self._group[items[items < len(self._group)]])
+        sizes = self._sizes[groups]
+        offsets = np.repeat(self._starts[groups] - (np.cumsum(sizes) - sizes), sizes)
+        return np.concatenate([items, self._members[offsets + np.arange(sizes.sum())]])
+
+    def keep_best(self, scores: np.ndarray) -> None:
+        """Score -inf all but the best item of each group. Of equals, the one with the lowest number stays."""
+        if not len(self._members):
+            return
+        filled = self._sizes > 0
+        own, starts = scores[self._members], self._starts[filled]
+        is_best = own == np.repeat(np.maximum.reduceat(own, starts), self._sizes[filled])
+        first = np.minimum.reduceat(np.where(is_best, np.arange(len(own)), len(own) - 1), starts)
+        scores[self._members] = -np.inf
+        scores[self._members[first]] = own[first]

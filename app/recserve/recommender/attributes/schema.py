@@ -1,0 +1,51 @@
+"""The attributes that a recommender knows, and the role of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from recserve.schemas.base import Role
+from recserve.schemas.recommender_data import folded
+
+# What an attribute that was inferred to have this role becomes, once the user gives the role to another.
+_DISPLACED: dict[Role, Role] = {"title": "content", "group": "filter"}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Immutable. Each write of items or settings makes the next one."""
+
+    inferred: Mapping[str, Role | None] = field(default_factory=dict)
+    """Every attribute that was ever posted, as first spelled. The role is None until it has had a value."""
+    declared: Mapping[str, Role | None] = field(default_factory=dict)
+    """The user's choices, in any spelling. They override the inferred roles."""
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        """The role in force for each attribute that has one. Declared ones come first."""
+        roles = {self.find(name) or name: role for name, role in self.declared.items() if role}
+        displaced = {role: _DISPLACED[role] for role in roles.values() if role in _DISPLACED}
+        return roles | {
+            name: displaced.get(role, role) for name, role in self.inferred.items() if role and name not in roles
+        }
+
+    @cached_property
+    def title(self) -> str | None:
+        """The attribute that names an item."""
+        return next(iter(self.named("title")), None)
+
+    @cached_property
+    def vectors(self) -> list[str]:
+        return sorted(self.named("vector"))
+
+    def named(self, *roles: Role) -> list[str]:
+        """The attributes that have any of these roles."""
+        return [name for name, role in self.roles.items() if role in roles]
+
+    def find(self, name: str) -> str | None:
+        """The posted attribute of this name, but for case and spacing."""
+        return name if name in self.inferred else self._spellings.get(folded(name))
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {folded(name): name for name in reversed(list(self.inferred))}
