@@ -22,6 +22,9 @@ def test_an_event_with_too_long_an_id_is_refused(shop, role):
 
 def test_items_accounts_and_event_names_have_the_same_limit(shop):
     assert "2,048" in refused(shop.send("items", data=[{"item": TOO_LONG, "title": "Tea"}]), 422)
+    assert "2048" in refused(shop.send("users/merge", **{"from": "ann", "into": TOO_LONG}), 422)
+    for settings in {"event_weights": {TOO_LONG: 1}}, {"seen_events": [TOO_LONG]}:
+        assert "2,048" in refused(shop.http.put(shop.path, json=settings), 422)
 
 
 @pytest.mark.parametrize(

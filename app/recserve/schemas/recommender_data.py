@@ -5,12 +5,13 @@ import unicodedata
 import warnings
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from recserve.errors import Invalid
 from recserve.schemas.base import Answer, FitRequest, Id, Request, Role, Rows, Shape, TableRequest, WithSchema
 from recserve.schemas.models import Card
 from recserve.schemas.recommender import RecommenderQuery
+from recserve.schemas.tables import MAX_ID_LENGTH
 
 Revision = Annotated[int, Field(description="The number of the recommender's latest write.")]
 Next = Annotated[str | None, Field(description="The `cursor` of the next page, or null after the last.")]
@@ -54,6 +55,14 @@ class RecommenderEventTable(TableRequest):
 
 class RecommenderPut(RecommenderSettings, RecommenderEventTable, FitRequest):
     """Settings that are left out stay as they are. Events in `data` are added, and a version is fitted."""
+
+    @field_validator("event_weights", "seen_events")
+    @classmethod
+    def _short_names(cls, names: Any) -> Any:
+        # Not on the settings themselves, since stored ones must open whatever they hold.
+        if any(len(name) > MAX_ID_LENGTH for name in names or ()):
+            raise ValueError(f"An event's name has at most {MAX_ID_LENGTH:,} characters")
+        return names
 
     def over(self, earlier: RecommenderSettings | None) -> RecommenderSettings:
         given = self.model_dump(include=RecommenderSettings.model_fields.keys() & self.model_fields_set)
@@ -182,7 +191,7 @@ class RecommenderUser(Answer):
 
 class RecommenderMerge(Request):
     from_: Id = Field(alias="from", min_length=1, description="The visitor, who is unknown afterwards.")
-    into: Id = Field(min_length=1, description="The account, which need not be known yet.")
+    into: Id = Field(min_length=1, max_length=MAX_ID_LENGTH, description="The account, which need not be known yet.")
 
 
 class RecommenderMerged(Shape):
