@@ -47,7 +47,7 @@ def fit(
         model, choice, found = _fit_ranking(log, catalogue, content, live, unseen_from, seed, progress.part(0.03, 0.87))
         factors = model.factors
         assert factors is not None
-        segments = find_segments(log.likings, factors, content, seed, progress.part(0.87, 0.9, "finding segments"))
+        segments = find_segments(log.likings, factors, catalogue, seed, progress.part(0.87, 0.9, "finding segments"))
         model, metrics = replace(model, segments=segments), metrics | found
         params |= {
             "lfm": asdict(choice.base) | {"regularization": float(f"{factors.ridge:.3g}")},

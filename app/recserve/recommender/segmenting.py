@@ -1,4 +1,4 @@
-"""Segments of users, by the k-means family, named by the terms that set their items apart."""
+"""Segments of users, by the k-means family, each with the items and keywords that set it apart."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -7,17 +7,20 @@ from recserve.families.kmeans.dense import Centroids
 from recserve.families.kmeans.solver import solve
 from recserve.families.lfm.als import ItemFactors
 from recserve.kernels.progress import Progress
-from recserve.recommender.content import Content
+from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.model import Segments
+from recserve.recommender.segment_keywords import best, distinctiveness, segment_keywords, vote_shares
 
 _MOST_SEGMENTS, _USERS_A_SEGMENT = 8, 5
 _MOST_USERS = 5000
 _CLEAR_SILHOUETTE = 0.25
-_KEYWORDS, _ITEMS = 5, 10
+_ITEMS = 10
+# Keywords come from the attributes of so many items, the most liked.
+_MOST_DESCRIBED = 20_000
 
 
 def find_segments(
-    likings: csr_array, factors: ItemFactors, content: Content, seed: int, progress: Progress
+    likings: csr_array, factors: ItemFactors, catalogue: Catalogue, seed: int, progress: Progress
 ) -> Segments:
     likings = likings[np.flatnonzero(np.diff(likings.indptr))]
     points = factors.fold_in_many(likings)
@@ -31,30 +34,16 @@ def find_segments(
     centroids = found.centroids
     labels = Centroids(centroids).nearest(points)[0]
 
-    # Each user has one vote to divide among their items.
-    votes = csr_array((1 / likings.sum(axis=1), (labels, np.arange(len(labels)))), (len(centroids), len(labels)))
+    # Each user has one vote to divide among their items. One with few items has less, or their only item would lead.
+    totals = likings.sum(axis=1)
+    weights = 1 / np.maximum(totals, np.median(totals))
+    votes = csr_array((weights, (labels, np.arange(len(labels)))), (len(centroids), len(labels)))
     by_item = (votes @ likings).toarray()
-    by_term = by_item[:, : content.counts.shape[0]] @ content.vectors if content.counts.nnz else by_item[:, :0]
+    described = np.flatnonzero(by_item.any(axis=0) & catalogue.available)
+    described = described[np.argsort(-by_item.sum(axis=0)[described], kind="stable")[:_MOST_DESCRIBED]]
     return Segments(
         centroids,
         np.bincount(labels, minlength=len(centroids)).tolist(),
-        [_keywords([content.written[term] for term in terms]) for terms in _distinctive(by_term, 4 * _KEYWORDS)],
-        _distinctive(by_item, _ITEMS),
+        segment_keywords(by_item[:, described], catalogue.terms(described), catalogue.schema.title),
+        [best(row, _ITEMS) for row in distinctiveness(*vote_shares(by_item))],
     )
-
-
-def _distinctive(votes: np.ndarray, count: int) -> list[list[int]]:
-    """For each row, the columns with the largest p log(p / q), where p is their share in it and q in all rows."""
-    inside = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1e-20)
-    overall = votes.sum(axis=0) / max(votes.sum(), 1e-20)
-    scores = inside * np.log((inside + 1e-20) / (overall + 1e-20)) if len(votes) > 1 else inside
-    return [np.argsort(-row, kind="stable")[: min(count, np.count_nonzero(row > 0))].tolist() for row in scores]
-
-
-def _keywords(terms: list[str]) -> list[str]:
-    """The first few, without those whose words another one has."""
-    words = [frozenset(term.casefold().replace("/", " ").split()) for term in terms]
-    kept = (
-        at for at, own in enumerate(words) if own and own not in words[:at] and not any(own < other for other in words)
-    )
-    return [terms[at] for at in kept][:_KEYWORDS]

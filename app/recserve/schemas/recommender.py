@@ -154,8 +154,9 @@ class RecommenderAccount(Answer):
 class RecommenderSegment(Shape):
     id: int
     size: int = Field(description="Its users at the last fit.")
-    keywords: list[str]
+    keywords: list[str] = Field(description="The categories, words and titles that set it apart.")
     items: list[str] = Field(description="The items that set it apart.")
+    name: str = Field(description="Its first keywords. No other segment has the same name.")
 
 
 class RecommenderSegments(Answer):

@@ -42,7 +42,7 @@ def one_list(answer: Answer) -> Columns:
 def many_lists(view: View, request: RecommenderBatch) -> Layout:
     """The header of a stream is written first, so `*` gives a column for every attribute of the catalogue."""
     names = request.attributes or []
-    attributes = list(view.catalogue.indexes if "*" in names else dict.fromkeys(names))
+    attributes = list(view.catalogue.names if "*" in names else dict.fromkeys(names))
     return lambda answer: _lists(answer["results"], attributes, "user")
 
 

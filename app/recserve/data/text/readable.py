@@ -3,6 +3,8 @@
 import polars as pl
 import regex
 
+from recserve.data.text.markup import visible_text
+
 # Web and e-mail addresses, and the names of files. Both regex and Polars read this pattern.
 _ADDRESS = r"(?i)://|\bwww\.|\w@\w+\.|\w\.(?:com|org|net|edu|gov|io|co\.uk|jpe?g|png|gif|webp|svg|pdf|html?|php|aspx?|mp[34])\b"
 _IS_ADDRESS = regex.compile(_ADDRESS).search
@@ -21,5 +23,7 @@ def is_readable(text: str) -> bool:
     return any(len(word) > 1 or _SHORT_WORD.match(word) for part in parts for word in _WORD.findall(part))
 
 
-def without_addresses(texts: pl.Series) -> pl.Series:
-    return texts.str.replace_all(rf"\S*(?:{_ADDRESS})\S*", " ")
+def visible_prose(texts: pl.Series) -> pl.Series:
+    """The texts without markup and addresses."""
+    seen = pl.Series([visible_text(text or "") for text in texts.to_list()], dtype=pl.String)
+    return seen.str.replace_all(rf"\S*(?:{_ADDRESS})\S*", " ")

@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from recserve.data.features.encoder import Encoder
-from recserve.data.text.markup import visible_text
-from recserve.data.text.readable import is_readable, without_addresses
+from recserve.data.text.readable import is_readable, visible_prose
 from recserve.data.text.vectorizer import TextVectorizer
 from recserve.data.vocabulary import Vocabulary
 from recserve.families.kmeans import kernels
@@ -24,10 +23,9 @@ _SAMPLE_TEXTS = 2000
 def readable_terms(vectorizer: TextVectorizer, terms: np.ndarray, texts: pl.Series) -> np.ndarray:
     """Which of the terms are words, and not numbers, codes or mostly pieces of addresses."""
     sample = texts.sample(_SAMPLE_TEXTS, seed=0) if len(texts) > _SAMPLE_TEXTS else texts
-    sample = pl.Series([visible_text(text) for text in sample], dtype=pl.String)
     anywhere, in_prose = (
         np.bincount(vectorizer.transform(each).indices, minlength=len(vectorizer.idf))[terms]
-        for each in (sample, without_addresses(sample))
+        for each in (sample, visible_prose(sample))
     )
     return (2 * in_prose >= anywhere) & np.array(list(map(is_readable, vectorizer.written.take(terms))), bool)
 

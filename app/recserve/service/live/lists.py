@@ -9,6 +9,7 @@ from recserve.errors import Invalid
 from recserve.recommender.events import Events
 from recserve.recommender.rules import paging, ranking
 from recserve.recommender.scored import Scored
+from recserve.recommender.segment_keywords import segment_names
 from recserve.schemas import recommender as schemas
 from recserve.service.live.records import item_number
 from recserve.service.live.usage import Arm
@@ -180,9 +181,11 @@ def why(view: View, request: schemas.RecommenderWhy) -> Answer:
 
 def segments(view: View) -> Answer:
     ids, available = view.catalogue.ids, view.catalogue.available
+    found = view.engine.segments()
+    names = segment_names([segment["keywords"] for segment in found])
     return {
         "segments": [
-            segment | {"items": [ids[item] for item in segment["items"] if available[item]]}
-            for segment in view.engine.segments()
+            segment | {"items": [ids[item] for item in segment["items"] if available[item]], "name": name}
+            for segment, name in zip(found, names, strict=True)
         ]
     }

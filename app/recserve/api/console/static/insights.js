@@ -19,9 +19,9 @@ export async function segmentsTab(card) {
     );
   await catalogue.include(segments.flatMap(({ items }) => items.slice(0, ITEMS_SHOWN)));
   const users = segments.reduce((sum, { size }) => sum + size, 0);
-  const view = ({ id, size, keywords, items }) =>
+  const view = ({ id, size, name, items }) =>
     panel(
-      keywords.slice(0, 3).join(", ") || `Segment ${id}`,
+      name,
       hint(`Segment ${id} · ${counted(size, "user")} · ${percent(size / users)}`),
       h("progress", { value: size, max: users, "aria-hidden": "true" }),
       h(
