@@ -84,8 +84,13 @@ def test_one_file_a_link_within_and_columns_in_folder_names(alone, lake, name):
         (lambda path: pl.DataFrame({"user": [{"a": 1}], "item": ["b"]}).write_parquet(path), 422, "'user'"),
         (os.mkfifo, 422, "no regular file"),
         (lambda path: write(path / "_delta_log", events(9)), 422, "Delta Lake"),
+        (
+            lambda path: (write(path / "metadata", events(9)), (path / "metadata/v1.metadata.json").touch()),
+            422,
+            "Iceberg",
+        ),
     ],
-    ids=["no Parquet", "other columns", "other types", "a pipe", "a Delta table"],
+    ids=["no Parquet", "other columns", "other types", "a pipe", "a Delta table", "an Iceberg table"],
 )
 def test_a_file_that_does_not_belong_is_named(alone, lake, name, add, status, cause):
     source = write(lake / name, events(50))

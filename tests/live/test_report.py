@@ -55,7 +55,7 @@ def test_a_lift_is_recovered_from_lists_and_the_events_that_quote_them(shop):
 
 def test_an_erasure_keeps_the_counts_of_a_user_with_a_like_hash(shop):
     shop.put(holdout=1).add(*purchases())
-    person = Usage(shop.path.rpartition("/")[2], 0, 0).person
+    person = Usage(shop.name, 0, 0, None).person
     alike = next(user for user in map(str, count()) if not (person(user) ^ person("ann")) & ERASED_BITS)
     shop.post("recommend/batch", users=["ann", alike])
     shop.delete("users", user="ann")

@@ -1,7 +1,9 @@
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
 
+from recserve.errors import TooLarge
 from recserve.service.live.refits import Schedule
 from recserve.store import catalogue
 from recserve.store.artefacts import Artefact
@@ -80,16 +82,35 @@ def test_rejected_candidates_do_not_push_out_versions_that_were_live(tmp_path):
     store.close()
 
 
+def at(monkeypatch, now):
+    monkeypatch.setattr("recserve.service.live.refits.time", SimpleNamespace(monotonic=lambda: now, time=lambda: now))
+
+
+def changed(changes, refit="auto"):
+    settings = {"refit": refit}
+    return SimpleNamespace(
+        revision=changes, fitted_revision=0, changed_at=1, events=1000, paused=False, settings=settings
+    )
+
+
 def test_a_refit_is_due_after_a_tenth_more_events_or_a_day(monkeypatch):
     def waited(seconds, changes, refit="auto"):
         schedule = Schedule()
-        header = SimpleNamespace(
-            revision=changes, fitted_revision=0, events=1000, paused=False, settings={"refit": refit}
-        )
         for now in (1, 1 + seconds):
-            monkeypatch.setattr("recserve.service.live.refits.time", SimpleNamespace(monotonic=lambda now=now: now))
-            due = schedule.due(header)
+            at(monkeypatch, now)
+            due = schedule.due(changed(changes, refit))
         return due
 
     assert [waited(5, 100), waited(86_400, 1)] == [True, True]
     assert not any([waited(1, 100), waited(3600, 99), waited(10**6, 0), waited(10**6, 100, "manual")])
+
+
+def test_a_refit_that_fails_is_tried_three_more_times_and_then_daily(monkeypatch):
+    schedule, minutes = Schedule(), []
+    for minute in range(1, 3000):
+        at(monkeypatch, 60 * minute)
+        if schedule.due(changed(100)):
+            schedule.started(changed(100), SimpleNamespace(card=(card := Future())))
+            card.set_exception(TooLarge("It ran out of memory."))
+            minutes.append(minute)
+    assert minutes == [2, 3, 13, 73, 73 + 1440, 73 + 2880]

@@ -10,8 +10,8 @@ from recserve.store import bucket
 from recserve.store.outage import Outage
 from recserve.store.whole import Store
 from tests.fake_s3 import FakeS3
-from tests.fits import answering, fit
-from tests.servers import Server, ok, wait_for
+from tests.fits import ASYNC, answering, ended, fit, fits_held
+from tests.servers import Server, ok, refused, wait_for
 
 
 @pytest.fixture
@@ -49,6 +49,29 @@ def test_a_role_that_is_limited_to_the_prefix_is_enough(tmp_path, postgres, open
 def test_a_missing_bucket_is_made_in_its_region(open_store, region):
     with FakeS3(region, exists=False) as s3, open_store(s3):
         assert s3.exists
+
+
+def test_a_lasting_refusal_ends_the_job_and_says_why(tmp_path, postgres):
+    with FakeS3() as s3, replica(tmp_path, postgres, s3) as server:
+        http = server.http
+        ok(fit(http, "knn", 1))
+        with fits_held(server):
+            path = fit(http, "knn", 2, headers=ASYNC).headers["location"]
+            s3.denied = {"PUT object", "DELETE object"}
+        assert "refused PutObject with AccessDenied" in refused(fit(http, "other", 1), 503)
+        job = ended(http, path)
+        assert (job["state"], job["error"]["code"]) == ("failed", "bucket_refused")
+        assert "AccessDenied" in job["error"]["detail"]
+        assert answering(http, "knn") == (1, 1)
+
+        def failing():
+            return {each["task"] for each in ok(http.get("/v1/models/knn")).get("failures", ())}
+
+        wait_for(lambda: failing() >= {"fit", "file_removal"})
+        assert "the task 'file_removal' failed\n    Traceback" in server.log
+        s3.denied = set()
+        ok(fit(http, "knn", 3))
+        wait_for(lambda: not failing())
 
 
 def test_a_large_file_is_stored_in_parts(open_store, s3):

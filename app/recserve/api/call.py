@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 from urllib.parse import parse_qsl
@@ -64,7 +65,12 @@ class Call:
 
     async def look_up(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Wait for something that a query needs from the store, on threads that no write takes."""
-        return await asyncio.get_running_loop().run_in_executor(self.service.lookups, work, *arguments)
+        return await self.service.lookups.run(self.scope["path_params"].get("name"), partial(work, *arguments))
+
+    async def change(self, work: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+        """Run work that waits for this model's locks. Each route of each model has its own share of the threads."""
+        route = self.scope["method"], self.scope["path"]
+        return await self.service.changes.run(route, partial(work, *arguments, **options))
 
     async def has_hung_up(self) -> bool:
         """Whether the caller is gone. Ask only once the body has been read."""

@@ -1,9 +1,11 @@
-"""Prometheus metrics of all of a server's processes. No label is anything that a caller chose."""
+"""Prometheus metrics of all of a server's processes. Of what callers choose, only models' names are labels."""
 
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -50,6 +52,8 @@ class Metrics(Collector):
         with suppress(Outage):
             unfinished, reachable = len(self._service.jobs.unfinished()), True
             yield GaugeMetricFamily("recserve_jobs_unfinished", "Fits queued or running.", unfinished)
+            yield from self._models()
+        yield from self._background()
         yield GaugeMetricFamily("recserve_database_up", "Whether the catalogue can be read.", reachable)
         yield GaugeMetricFamily("recserve_loaded_models", "In memory, summed over workers.", totals[Fact.LOADED_MODELS])
         yield GaugeMetricFamily("recserve_loaded_model_bytes", "Their size.", totals[Fact.LOADED_BYTES])
@@ -72,6 +76,23 @@ class Metrics(Collector):
             latency.add_metric((operation, str(status)), buckets, row[_SECONDS])
             requests.add_metric((operation, str(status)), counts[-1])
         yield from (latency, requests)
+
+    def _models(self) -> Iterator[Metric]:
+        ages = GaugeMetricFamily("recserve_model_age_seconds", "Since the live version was made.", labels=("model",))
+        failed = CounterMetricFamily("recserve_fit_failures", "Refits and 202 fits that failed.", labels=("model",))
+        for name, (created_at, failures) in self._service.models.health().items():
+            ages.add_metric((name,), time.time() - datetime.fromisoformat(created_at).timestamp())
+            failed.add_metric((name,), failures)
+        yield from (ages, failed)
+
+    def _background(self) -> Iterator[Metric]:
+        labels = "task", "model"
+        counts = CounterMetricFamily("recserve_background_failures", "Failures of background tasks.", labels=labels)
+        failing = GaugeMetricFamily("recserve_background_failing", "Whether the last attempt failed.", labels=labels)
+        for each in self._service.failures.all():
+            counts.add_metric((each.task, each.model), each.count)
+            failing.add_metric((each.task, each.model), each.current)
+        yield from (counts, failing)
 
     def _usage(self) -> Iterator[Metric]:
         memory, seconds = 0, 0.0

@@ -61,6 +61,8 @@ def card(answer: Answer) -> None:
         _section(name, answer.get(name) or {})
     for text in remarks:
         _wrapped(text, "note")
+    for failure in answer.get("failures") or ():
+        _wrapped(f"{failure['task']}, at {failure['at']}: {failure['detail']}", "failed")
 
 
 def cards(answer: list[Answer]) -> None:

@@ -16,6 +16,7 @@ _SETTING = Settings.variable("data_locations")
 # Patterns, fsspec's chains of protocols, and whatever else one system might read differently from another.
 _NOT_PLAIN = re.compile(r"[*?\[\]\\\x00-\x1f\ud800-\udfff]|::|//|(^|/)\.\.?(/|$)")
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_ICEBERG_LOG = re.compile(r"(^|/)metadata/[^/]*\.metadata\.json(\.gz)?$")
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,11 @@ def list_files(source: str, allowed: Sequence[str]) -> list[File]:
         inside = root.removeprefix(_S3)
         for path, details in sorted(system.find(root, detail=True).items()):
             name = path.removeprefix(inside).lstrip("/")
-            if log := _TABLE_LOGS.keys() & name.split("/"):
+            logs = _TABLE_LOGS.keys() & name.split("/")
+            if logs or _ICEBERG_LOG.search(name):
                 raise Invalid(
-                    f"`source` is a {_TABLE_LOGS[min(log)]} table, whose files also hold deleted rows. "
-                    "Export it as plain Parquet."
+                    f"`source` is a table of {_TABLE_LOGS[min(logs)] if logs else 'Iceberg'}, whose files also hold "
+                    "deleted rows. Export it as plain Parquet."
                 )
             if any(step.startswith(("_", ".")) and "=" not in step for step in name.split("/")):
                 continue

@@ -21,6 +21,16 @@ def check_name(name: str) -> None:
         )
 
 
+class BackgroundFailure(Shape):
+    """The latest failure of work for which no request was waiting."""
+
+    task: str = Field(description="`fit` for an automatic refit or a 202 fit; otherwise the name of a recurring task.")
+    count: int = Field(description="How often it has failed in all.")
+    at: str
+    code: str
+    detail: str
+
+
 class Card(WithSchema):
     """What a version was fitted on, with which parameters, and how well it does."""
 
@@ -37,6 +47,9 @@ class Card(WithSchema):
     promoted: bool | None = Field(None, description="Recommenders: whether this version went live when it was fitted.")
     state: dict[str, Any] | None = Field(
         None, description="Recommenders, as of now: `events`, `items`, `revision`, and `refits_paused` by a rollback."
+    )
+    failures: list[BackgroundFailure] | None = Field(
+        None, description="On the live card, as of now: background work that failed and has not succeeded since."
     )
 
 

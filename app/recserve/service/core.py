@@ -3,8 +3,11 @@
 import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from recserve.kernels.pool import thread_count, use_threads
+from recserve.service.executors import KeyedExecutor
+from recserve.service.failures import Failures
 from recserve.service.jobs import Jobs
 from recserve.service.live import counts
 from recserve.service.live.recommenders import Recommenders
@@ -36,21 +39,27 @@ class Service:
         self.store = Store.of(settings, host)
         self.store.open()
         self.store.host.own[Fact.PID] = os.getpid()
+        self.failures = Failures(self.store.host)
         self.registry = Registry(self.store, loaded_memory(settings), serves)
         self.jobs = Jobs(self.store, settings)
-        self.recommenders = Recommenders(self.store, self.registry)
+        self.recommenders = Recommenders(self.store, self.registry, self.failures)
         self.refits = Refits(self.store.database, self.jobs)
-        self.models = Models(self.store, self.registry, settings.keep_versions, {FAMILY_NAME: self.recommenders})
-        self.runner = Runner(self.store, self.models, self.jobs, settings)
+        self.models = Models(
+            self.store, self.registry, self.failures, settings.keep_versions, {FAMILY_NAME: self.recommenders}
+        )
+        self.runner = Runner(self.store, self.models, self.jobs, self.failures, settings)
         self.compute = ThreadPoolExecutor(thread_count(), thread_name_prefix="query")
         """For queries too large to answer on the event loop."""
-        self.lookups = ThreadPoolExecutor(8, thread_name_prefix="lookup")
+        self.lookups = KeyedExecutor(32, "lookup")
         """For what queries need from the store. Writes that wait for it must not use up these threads."""
-        self._upkeep = Upkeep()
+        self.changes = KeyedExecutor(32, "change")
+        """For changes to a model, which wait for its locks."""
+        self._upkeep = Upkeep(self.failures)
         if self.store.host.seat == 0 and not self.store.remote:
             # No other process is running yet, so whatever is unfinished was left by a crash.
             self._recover()
-            self._sweep(age=None)
+            recommenders.finish_deletions(self.store.database)
+            self.store.sweep(age=None)
 
     def start(self) -> None:
         """Start taking jobs, and load what is slow to load. Requests work meanwhile, but may wait for it."""
@@ -78,36 +87,33 @@ class Service:
         self.store.close()
 
     def _start_upkeep(self) -> None:
-        upkeep, host = self._upkeep, self.store.host
-        upkeep.every(1, self._lead)
-        upkeep.every(_FLUSH_SECONDS, self.recommenders.counts.flush_all)
+        upkeep, host, database, live = self._upkeep, self.store.host, self.store.database, self.recommenders
+        upkeep.for_each(1, "refits", lambda: self.refits.next_due() if self._leads() else [], self.refits.start)
+        upkeep.every(_FLUSH_SECONDS, "counts", live.counts.flush_all)
         # Recommenders grow as they are written to.
-        upkeep.every(_FLUSH_SECONDS, self.registry.trim)
-        upkeep.every(1, self.store.tidy)
-        upkeep.every(1, self.store.staging.tidy)
-        upkeep.every(1, self.store.database.finish_wipe)
-        if self.store.database.shared:
-            upkeep.on_news(host, queue.TOPIC, self.jobs.look, 1)
-            upkeep.every(0.25, self.jobs.store_progress)
-            upkeep.every(0.5, self.registry.refresh)
-            upkeep.every(0.5, self.recommenders.refresh)
-            upkeep.every(1, self.recommenders.fetch_awaited)
-        if self.store.database.shared and host.seat == 0:
-            upkeep.every(_SWEEP_SECONDS, self._sweep)
-            upkeep.every(signatures.RENEWAL_SECONDS, self.store.files.renew)
-        if host.seat:
-            upkeep.on_news(host, counts.TOPIC, self.recommenders.counts.flush_if_asked, 1)
+        upkeep.every(_FLUSH_SECONDS, "eviction", self.registry.trim)
+        upkeep.every(1, "file_removal", self.store.tidy)
+        upkeep.every(1, "import_removal", self.store.staging.tidy)
+        upkeep.every(1, "journal_wipe", database.finish_wipe)
+        upkeep.every(1, "job_endings", self.jobs.record_failures)
+        upkeep.every(_FLUSH_SECONDS, "hash_expiry", host.erased.expire)
+        if database.shared:
+            upkeep.every(1, "recovery", lambda: self._recover() if self._leads() else None)
+            upkeep.on_news(host, queue.TOPIC, 1, "jobs", self.jobs.look)
+            upkeep.every(0.25, "progress", self.jobs.store_progress)
+            upkeep.for_each(0.5, "following_versions", self.registry.outdated, self.registry.refresh)
+            upkeep.for_each(0.5, "following_events", live.outdated, live.refresh)
+            upkeep.for_each(1, "download", live.awaiting_files, live.fetch_awaited)
+        if host.seat == 0:
+            upkeep.every(_SWEEP_SECONDS, "event_sweep", partial(recommenders.finish_deletions, database))
+            upkeep.every(_SWEEP_SECONDS, "file_sweep", partial(self.store.sweep, _ORPHAN_SECONDS))
+            upkeep.every(signatures.RENEWAL_SECONDS, "signature", self.store.files.renew)
+        else:
+            upkeep.on_news(host, counts.TOPIC, 1, "counts", live.counts.flush_if_asked)
 
-    def _lead(self) -> None:
-        if self.runner.slots and self.store.database.leads():
-            if self.store.database.shared:
-                self._recover()
-            self.refits.start_one()
+    def _leads(self) -> bool:
+        return bool(self.runner.slots) and self.store.database.leads()
 
     def _recover(self) -> None:
         self.jobs.recover()
         logs.undo_abandoned_imports(self.store.database)
-
-    def _sweep(self, age: float | None = _ORPHAN_SECONDS) -> None:
-        recommenders.finish_deletions(self.store.database)
-        self.store.sweep(age)

@@ -1,6 +1,7 @@
 """The queue of fits: submit, take, watch, cancel. Its rows are the truth, and other processes may change them."""
 
 import threading
+import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,9 @@ from recserve.store import queue
 from recserve.store.disk import sync
 from recserve.store.outage import Outage
 from recserve.store.whole import Store
+
+OUTAGE_SECONDS = 900
+"""How long a fit, and its caller, wait for the database or the bucket to come back."""
 
 _MOST_ATTEMPTS = 2
 _INTERRUPTED = "The server stopped before this fit finished. Send it again.", "interrupted"
@@ -46,6 +50,8 @@ class Run:
 
 
 class Jobs:
+    """Owns this process's tickets and runs, under `changed`. That lock comes before a transaction."""
+
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._database, self._capacity = store, store.database, settings.max_queued_jobs
         self._tickets: dict[str, Ticket] = {}
@@ -54,6 +60,9 @@ class Jobs:
         self.changed = threading.Condition()
         """Notified when a job may have become ready to run."""
         self._may_run, self._others_wait, self.closed = True, False, False
+        self._unrecorded: dict[str, tuple[Run, RecserveError]] = {}
+        """Failed runs whose rows still say that they are running, by the key of their artefact."""
+        self._looked_at = time.monotonic()
 
     def check_room(self, unfinished: int | None = None) -> None:
         """Without the store's count, it goes by the jobs that this process waits for."""
@@ -119,18 +128,20 @@ class Jobs:
             self.changed.notify_all()
 
     def fail(self, run: Run, error: RecserveError) -> None:
-        job = run.job
-        # `look` must not find the row gone and the caller still waiting.
+        """End a job. If its row cannot be written now, its caller is told anyway, and `record_failures` does that."""
         with self.changed:
-            with self._database.write(urgent=True) as connection:
-                current = queue.find(connection, job.id)
-                if current is None or current.artefact != run.key:
-                    return
-                ended = queue.finish(connection, job.id, "failed", error=to_problem(error))
-                # A caller who waits gets the error itself, and a refused request stores nothing.
-                if ended and job.waiter == self._database.member:
-                    queue.forget(connection, job.id)
-            self.settle(job.id, error)
+            try:
+                self._record_failure(run, error)
+            except Exception:
+                self._unrecorded[run.key] = run, error
+                self.settle(run.job.id, error, keep_input=True)
+                raise
+
+    def record_failures(self) -> None:
+        for key, (run, error) in self._unrecorded.copy().items():
+            with self.changed:
+                self._record_failure(run, error)
+                del self._unrecorded[key]
 
     def cancel(self, id: str) -> dict[str, Any]:
         error = Cancelled("The fit was cancelled.")
@@ -160,6 +171,16 @@ class Jobs:
 
     def look(self) -> None:
         """Learn what other processes have done to the queue."""
+        try:
+            self._look()
+            self._looked_at = time.monotonic()
+        except Outage as outage:
+            if time.monotonic() > self._looked_at + OUTAGE_SECONDS:
+                for id in self._tickets.copy().keys() - {run.job.id for run in self.runs.copy().values()}:
+                    self.settle(id, outage, keep_input=True)
+            raise
+
+    def _look(self) -> None:
         with self.changed, self._database.read() as connection:
             awaited = list(self._tickets)
             rows = queue.among(connection, {*awaited, *(run.job.id for run in self.runs.values())})
@@ -169,7 +190,8 @@ class Jobs:
                     run.cancelled.set()
             waiting = queue.unfinished(connection)
             # Taken in a commit whose answer was lost.
-            lost = [job for job in waiting if job.runner == self._database.member and job.artefact not in self.runs]
+            known = self.runs.keys() | self._unrecorded.keys()
+            lost = [job for job in waiting if job.runner == self._database.member and job.artefact not in known]
             if queue.next_to_run(waiting):
                 self._wake()
         for job in lost:
@@ -256,6 +278,19 @@ class Jobs:
         if durable:
             sync(stored)
         self._store.files.publish(name)
+
+    def _record_failure(self, run: Run, error: RecserveError) -> None:
+        """Call it while holding `changed`: `look` must not find the row gone and the caller still waiting."""
+        job = run.job
+        with self._database.write(urgent=True) as connection:
+            current = queue.find(connection, job.id)
+            if current is None or current.artefact != run.key:
+                return
+            ended = queue.finish(connection, job.id, "failed", error=to_problem(error))
+            # A caller who waits gets the error itself, and a refused request stores nothing.
+            if ended and job.waiter == self._database.member:
+                queue.forget(connection, job.id)
+        self.settle(job.id, error)
 
     def _wake(self) -> None:
         self._may_run = True

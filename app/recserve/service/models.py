@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from recserve.errors import Cancelled, Conflict, Damaged
 from recserve.schemas.problems import to_problem
+from recserve.service.failures import SERVER, Failure, Failures
 from recserve.service.keepers import Card, Keeper
 from recserve.service.registry import Registry
 from recserve.store import catalogue, queue
@@ -24,16 +25,27 @@ def deleted(name: str) -> Cancelled:
 
 
 class Models:
-    def __init__(self, store: Store, registry: Registry, keep_versions: int, keepers: Mapping[str, Keeper]) -> None:
+    """Any thread may call it. A change takes its family's locks, then the registry's `changing`, then a transaction."""
+
+    def __init__(
+        self, store: Store, registry: Registry, failures: Failures, keep_versions: int, keepers: Mapping[str, Keeper]
+    ) -> None:
         self._store, self._registry, self._keep, self._keepers = store, registry, keep_versions, keepers
+        self._failures = failures
 
     def cards(self) -> list[Card]:
         with self._store.database.read() as connection:
-            return [self._card(connection, version) for version in catalogue.live_versions(connection)]
+            return self._cards(connection, catalogue.live_versions(connection))
 
     def card(self, name: str) -> Card:
         with self._store.database.read() as connection:
-            return self._card(connection, catalogue.live_version(connection, name))
+            return self._cards(connection, [catalogue.live_version(connection, name)])[0]
+
+    def health(self) -> dict[str, tuple[str, int]]:
+        """For each model, when its live version was made, and how many of its fits failed in the background."""
+        with self._store.database.read() as connection:
+            live, failed = catalogue.live_versions(connection), catalogue.failed_fits(connection)
+        return {each.name: (each.card["created_at"], failed.get(each.name, (0,))[0]) for each in live}
 
     def versions(self, name: str) -> list[Card]:
         with self._store.database.read() as connection:
@@ -129,8 +141,24 @@ class Models:
     def _keeper(self, family: str | None) -> Keeper:
         return self._keepers.get(family or "", _NO_KEEPER)
 
+    def _cards(self, connection: Connection, live: list[Version]) -> list[Card]:
+        """Each with the `failures` that concern it now, if there are any."""
+        fits, cards = catalogue.failed_fits(connection), []
+        # The database has just answered, so its outage is over.
+        current = [each for each in self._failures.all() if each.current and each.code != "database_down"]
+        for version in live:
+            count, latest = fits.get(version.name, (0, None))
+            failures = [{"task": "fit", "count": count} | latest] if latest else []
+            failures += [_shown(each) for each in current if each.model in (version.name, SERVER)]
+            cards.append(self._card(connection, version) | ({"failures": failures} if failures else {}))
+        return cards
+
     def _card(self, connection: Connection, version: Version) -> Card:
         return self._keeper(version.family).describe(connection, version.card)
+
+
+def _shown(failure: Failure) -> dict[str, Any]:
+    return {name: getattr(failure, name) for name in ("task", "count", "at", "code", "detail")}
 
 
 def _check_kept(connection: Connection, version: Version) -> None:

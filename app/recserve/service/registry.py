@@ -5,8 +5,9 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
-from recserve.errors import Damaged, NotFound, RecserveError
+from recserve.errors import Damaged, NotFound
 from recserve.service.families import FAMILIES
 from recserve.store import catalogue
 from recserve.store.catalogue import Version
@@ -43,6 +44,8 @@ class Live:
 
 
 class Registry:
+    """Owns the cache. Any thread may call it. A load holds only its own name's lock, which comes before `changing`."""
+
     def __init__(self, store: Store, capacity: int, serves: bool = True) -> None:
         self._store, self._host, self.capacity, self.serves = store, store.host, capacity, serves
         self._live: dict[str, Live] = {}
@@ -50,7 +53,8 @@ class Registry:
         self._clock = itertools.count(1)
         self.changing = threading.RLock()
         """Held around a change to the catalogue and the matching change here."""
-        self._loading = [threading.Lock() for _ in range(16)]
+        self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
+        self._guard = threading.Lock()
 
     def peek(self, name: str) -> Live | None:
         """The live model if it is in memory, and no other process has changed it. Never blocks."""
@@ -61,15 +65,17 @@ class Registry:
 
     def get(self, name: str) -> Live:
         """The live model, loaded if need be."""
-        with self._loading[hash(name) % len(self._loading)]:
+        with self._lock(name):
             return self.peek(name) or self._fetch(name)
 
-    def refresh(self) -> None:
+    def outdated(self) -> list[str]:
+        """The models in memory that another process may have changed."""
+        return [name for name, live in self._live.copy().items() if live.behind or live.heard != self._host.token(name)]
+
+    def refresh(self, name: str) -> None:
         """Follow other processes' changes without waiting for a query, so that a deleted model leaves memory."""
-        for name, live in self._live.copy().items():
-            if live.behind or live.heard != self._host.token(name):
-                with self._loading[hash(name) % len(self._loading)], suppress(RecserveError):
-                    self._fetch(name)
+        with self._lock(name), suppress(NotFound):
+            self._fetch(name, insist=True)
 
     def load(self, version: Version) -> Any:
         return self._store.load(version, FAMILIES[version.family].model)
@@ -118,7 +124,12 @@ class Registry:
         residents: list[Resident] = [*self._live.copy().values(), *self._held.copy().values()]
         return sum(each.size() for each in residents)
 
-    def _fetch(self, name: str) -> Live:
+    def _lock(self, name: str) -> Any:
+        with self._guard:
+            return self._locks.setdefault(name, threading.RLock())
+
+    def _fetch(self, name: str, *, insist: bool = False) -> Live:
+        """In an outage it gives the model that it has, unless the caller would rather fail."""
         while True:
             heard, old = self._host.token(name), self._live.get(name)
             try:
@@ -129,9 +140,10 @@ class Registry:
                 if live := self._load_if_still_live(version, heard):
                     return live
             except Outage:
-                if old is None:
+                if old:
+                    old.heard, old.behind = heard, True
+                if old is None or insist:
                     raise
-                old.heard, old.behind = heard, True
                 return old
             except (NotFound, Damaged):
                 with self.changing:

@@ -2,15 +2,17 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from recserve.errors import Cancelled, RecserveError
+from recserve.errors import Cancelled, Invalid, RecserveError, Unreadable
 from recserve.kernels.pool import thread_count
 from recserve.service.child import Child, Preempted
+from recserve.service.failures import Failures
 from recserve.service.families import FAMILIES
 from recserve.service.fitting import Task
-from recserve.service.jobs import Jobs, Run
+from recserve.service.jobs import OUTAGE_SECONDS, Jobs, Run
 from recserve.service.keepers import Card
 from recserve.service.memory import FitMemory
 from recserve.service.models import Models
@@ -18,7 +20,7 @@ from recserve.settings import Settings
 from recserve.store.artefacts import file_name
 from recserve.store.disk import explain
 from recserve.store.host import Fact
-from recserve.store.outage import Outage
+from recserve.store.outage import Outage, Refused
 from recserve.store.whole import Store
 
 log = logging.getLogger("recserve.jobs")
@@ -26,10 +28,15 @@ log = logging.getLogger("recserve.jobs")
 Result = TypeVar("Result")
 
 _RETRY_SECONDS = 1.0
+# New credentials and rights take a moment to reach all of S3.
+_REFUSAL_SECONDS = 10
 
 
 class Runner:
-    def __init__(self, store: Store, models: Models, jobs: Jobs, settings: Settings) -> None:
+    """Owns a thread for each slot, and the idle child processes, which are under the lock of `Jobs`."""
+
+    def __init__(self, store: Store, models: Models, jobs: Jobs, failures: Failures, settings: Settings) -> None:
+        self._failures = failures
         self._store, self._models, self._jobs, self._settings = store, models, jobs, settings
         self._idle: list[Child] = []
         self._memory = FitMemory()
@@ -57,22 +64,19 @@ class Runner:
 
     def _work(self) -> None:
         while run := self._next():
-            try:
+            with self._failures.recording("jobs", run.job.name):
                 self._run(run)
-            finally:
-                self._jobs.release(run)
+            self._jobs.release(run)
 
     def _next(self) -> Run | None:
         with self._jobs.changed:
             while not self._jobs.closed:
-                try:
+                pause: float | None = _RETRY_SECONDS
+                with self._failures.recording("queue"):
                     if run := self._jobs.claim():
                         return run
-                    self._jobs.changed.wait()
-                except Exception as failure:
-                    if not isinstance(failure, Outage):
-                        log.exception("could not take a job from the queue")
-                    self._jobs.changed.wait(_RETRY_SECONDS)
+                    pause = None
+                self._jobs.changed.wait(pause)
         return None
 
     def _run(self, run: Run) -> None:
@@ -130,27 +134,28 @@ class Runner:
             # Whoever cancelled it has updated the row, and answers the caller.
             return self._count(Fact.CANCELLED)
         error = explain(failure)
-        if error is None:
+        # A caller who waits is told of a refusal, and the request's own log line has it.
+        if run.job.detached and isinstance(error, Invalid | Unreadable):
+            log.warning("the fit of %s failed on its input (%s): see job %s", run.job.name, error.code, run.job.id)
+        elif run.job.detached or error is None:
             log.error("the fit of %s failed", run.job.name, exc_info=failure)
-            error = RecserveError("The fit failed on a fault in recserve. The server's log has the details.")
         self._count(Fact.FAILED)
-        while not run.cancelled.is_set():
-            try:
-                return self._jobs.fail(run, error)
-            except Exception as unrecorded:
-                log.warning("could not record the end of job %s: %r", run.job.id, unrecorded)
-                run.cancelled.wait(_RETRY_SECONDS)
-        return None
+        fault = RecserveError("The fit failed on a fault in recserve. The server's log has the details.")
+        return self._jobs.fail(run, error or fault)
 
     def _count(self, ending: Fact) -> None:
         self._store.host.own[ending] += 1
 
 
 def _patiently(run: Run, step: Callable[[], Result]) -> Result:
-    """Wait out an outage. A caller is told of the bucket's at once; the database's leaves no way to end the job."""
+    """Wait a while for an outage to end. A caller who waits is told of the bucket's at once."""
+    first_failure = None
     while True:
         try:
             return step()
         except Outage as outage:
-            if (outage.code == "bucket_down" and not run.job.detached) or run.cancelled.wait(_RETRY_SECONDS):
+            first_failure = first_failure or time.monotonic()
+            patience = _REFUSAL_SECONDS if isinstance(outage, Refused) else OUTAGE_SECONDS
+            waits = run.job.detached or outage.code == "database_down"
+            if not waits or time.monotonic() > first_failure + patience or run.cancelled.wait(_RETRY_SECONDS):
                 raise

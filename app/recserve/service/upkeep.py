@@ -1,27 +1,52 @@
 """Work that recurs in the background."""
 
-import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from recserve.errors import Unavailable
+from recserve.service.failures import Failures
 from recserve.store.host import Host
 
-log = logging.getLogger("recserve")
-
 _GLANCE_SECONDS = 0.01
+# Each may hold a connection to the database.
+_MODELS_AT_ONCE = 16
 
 
 class Upkeep:
-    """Each piece of work has a thread, so that a slow one delays no other. One that fails is tried at its next turn."""
+    """Owns a thread for each task, so that a slow one delays no other. One that fails is recorded, and recurs."""
 
-    def __init__(self) -> None:
-        self._stopping = threading.Event()
+    def __init__(self, failures: Failures) -> None:
+        self._failures, self._stopping = failures, threading.Event()
 
-    def every(self, seconds: float, work: Callable[[], object]) -> None:
-        self._start(work, lambda: not self._stopping.wait(seconds))
+    def every(self, seconds: float, task: str, work: Callable[[], object]) -> None:
+        self._start(task, work, lambda: not self._stopping.wait(seconds))
 
-    def on_news(self, host: Host, topic: str, work: Callable[[], object], seconds: float) -> None:
+    def for_each(
+        self, seconds: float, task: str, due: Callable[[], Iterable[str]], work: Callable[[str], object]
+    ) -> None:
+        """`work` on each model that is `due`, on a thread of its own. One that is still at work is passed over."""
+        busy: set[str] = set()
+
+        def run(name: str) -> None:
+            with self._failures.recording(task, name):
+                work(name)
+            busy.discard(name)
+
+        def start() -> None:
+            for name in due():
+                while len(busy) >= _MODELS_AT_ONCE:
+                    if self._stopping.wait(_GLANCE_SECONDS):
+                        return
+                if name not in busy:
+                    busy.add(name)
+                    try:
+                        threading.Thread(target=run, args=(name,), name=task, daemon=True).start()
+                    except RuntimeError:
+                        busy.discard(name)
+                        raise
+
+        self.every(seconds, task, start)
+
+    def on_news(self, host: Host, topic: str, seconds: float, task: str, work: Callable[[], object]) -> None:
         """Whenever the topic is rung, and after `seconds` in any case."""
         heard = None
 
@@ -33,19 +58,15 @@ class Upkeep:
             heard = host.token(topic)
             return not self._stopping.is_set()
 
-        self._start(work, wait)
+        self._start(task, work, wait)
 
     def stop(self) -> None:
         self._stopping.set()
 
-    def _start(self, work: Callable[[], object], wait: Callable[[], bool]) -> None:
+    def _start(self, task: str, work: Callable[[], object], wait: Callable[[], bool]) -> None:
         def repeat() -> None:
             while wait():
-                try:
+                with self._failures.recording(task):
                     work()
-                except Unavailable:
-                    pass
-                except Exception as failure:
-                    log.warning("%s failed: %r", work.__qualname__, failure)
 
-        threading.Thread(target=repeat, name=work.__name__, daemon=True).start()
+        threading.Thread(target=repeat, name=task, daemon=True).start()

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -93,17 +93,18 @@ class Bucket(Files):
         return path
 
     def forget_copy(self, name: str) -> bool:
-        super().remove([name])
+        self._unlink(name)
         return True
 
-    def remove(self, names: Sequence[str]) -> bool:
-        super().remove(names)
-        if (sharing := self._sharing()).undecided:
-            return False
-        for name in names:
+    def remover(self) -> Callable[[str], None] | None:
+        sharing = self._sharing()
+
+        def remove(name: str) -> None:
+            self._unlink(name)
             if not (sharing.others and sharing.protects(self._listing(name).get(name, 0))):
                 self._delete(name)
-        return True
+
+        return None if sharing.undecided else remove
 
     def older(self, folder: str, seconds: float | None) -> Iterator[str]:
         yield from super().older(folder, seconds)

@@ -115,10 +115,22 @@ def add_version(
     card = {"name": name, "family": family, "version": number} | card
     file = {"artefact": artefact.key, "sha256": artefact.sha256, "size": artefact.size}
     connection.execute(_ADD_VERSION, {"name": name, "version": number, "card": card} | file)
-    connection.execute(_CHANGE_MODEL, {"of": name, "last_version": number})
+    connection.execute(_CHANGE_MODEL, {"of": name, "last_version": number, "fit_failure": None})
     if live:
         set_live(connection, name, number)
     return Version(name, family, number, artefact, card | {"live": live})
+
+
+def add_failed_fit(connection: Connection, name: str, at: str, problem: dict[str, Any]) -> None:
+    """Record the failure of a fit for which no caller was waiting. The model shows it until its next version."""
+    failure = {"at": at, "code": problem["code"], "detail": problem["detail"]}
+    connection.execute(_CHANGE_MODEL.values(failed_fits=models.c.failed_fits + 1, fit_failure=failure), {"of": name})
+
+
+def failed_fits(connection: Connection) -> dict[str, tuple[int, dict[str, Any] | None]]:
+    """For each model that has had any, their number, and the latest unless a fit has succeeded since."""
+    query = select(models.c.name, models.c.failed_fits, models.c.fit_failure).where(models.c.failed_fits > 0)
+    return {name: (count, failure) for name, count, failure in connection.execute(query)}
 
 
 def set_live(connection: Connection, name: str, number: int) -> None:

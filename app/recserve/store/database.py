@@ -23,6 +23,11 @@ def announce(connection: Connection, topic: str) -> None:
     connection.info["topics"].add(topic)
 
 
+def announce_erasure(connection: Connection, edit: int, person: int) -> None:
+    """Put a hash among the `ErasedHashes` of every process, with the transaction's commit."""
+    connection.info["erased"][edit] = person
+
+
 def inserted_id(connection: Connection, statement: Insert, row: dict[str, Any]) -> int:
     """Add a row, and return the key that it was given. SQLite has RETURNING only from 3.35 on."""
     key: Any = connection.execute(statement, row).inserted_primary_key
@@ -75,12 +80,16 @@ class Database(ABC):
         One that need not be `durable` matters only to the processes now running, and may be lost with their machine.
         """
         topics: set[str] = set()
+        erased: dict[int, int] = {}
         try:
             with self._transaction(urgent, durable) as connection:
-                connection.info["topics"] = topics
+                connection.info.update(topics=topics, erased=erased)
                 yield connection
-                self._publish(connection, topics)
+                for edit, person in erased.items():
+                    self.host.erased.put(edit, person)
+                self._publish(connection, topics, erased)
         finally:
+            erased.clear()
             # Also after a failure, which may have been only the loss of the commit's answer.
             for topic in topics if self.shared else ():
                 self.host.ring(topic)
@@ -161,5 +170,5 @@ class Database(ABC):
     @abstractmethod
     def _exclude_processes(self, name: str) -> AbstractContextManager[object]: ...
 
-    def _publish(self, connection: Connection, topics: Collection[str]) -> None:  # noqa: B027
+    def _publish(self, connection: Connection, topics: Collection[str], erased: dict[int, int]) -> None:  # noqa: B027
         """Tell other machines."""

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection, delete, insert, or_, select, update
 
+from recserve.store.database import announce_erasure
 from recserve.store.tables import edits
 
 KEPT = 1000
 ERASED_BITS = 0xFFFF
-"""All that is kept of an erased person's hash. It finds their counts that are not stored yet, and identifies nobody."""
+"""All that is kept of an erased person's hash. It identifies nobody, and tells a process when to ask for the rest."""
 
 
 class Edit(NamedTuple):
@@ -28,9 +29,14 @@ def add(connection: Connection, key: int, edit: Edit) -> None:
     connection.execute(delete(edits).where(edits.c.recommender == key, edits.c.number <= edit.number - KEPT))
 
 
-def forget_person(connection: Connection, key: int, person: int) -> None:
-    theirs = edits.c.recommender == key, or_(edits.c.person == person, edits.c.heir == person)
-    connection.execute(update(edits).where(*theirs).values(person=edits.c.person.bitwise_and(ERASED_BITS), heir=None))
+def forget_person(connection: Connection, key: int, erasure: int, person: int) -> None:
+    """Tell all processes whom the edit numbered `erasure` erases. Each of their merges becomes an erasure too."""
+    announce_erasure(connection, key + erasure, person)
+    theirs = or_(edits.c.person == person, edits.c.heir == person)
+    merges = edits.c.recommender == key, edits.c.heir.is_not(None), theirs
+    for number, visitor in connection.execute(select(edits.c.number, edits.c.person).where(*merges)):
+        announce_erasure(connection, key + number, visitor)
+    connection.execute(update(edits).where(*merges).values(person=edits.c.person.bitwise_and(ERASED_BITS), heir=None))
 
 
 def after(connection: Connection, key: int, number: int) -> list[Edit]:

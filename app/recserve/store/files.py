@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,11 +36,12 @@ class Files:
         """Drop the cached copy, so that it is fetched anew. False if that is the only one."""
         return False
 
-    def remove(self, names: Sequence[str]) -> bool:
-        """Delete those that no copy of the catalogue may name. False if that cannot be told yet."""
-        for name in names:
-            self.path(name).unlink(missing_ok=True)
-        return True
+    def remover(self) -> Callable[[str], None] | None:
+        """What deletes a file, unless a copy of the catalogue may name it. None while that cannot be told."""
+        return self._unlink
+
+    def _unlink(self, name: str) -> None:
+        self.path(name).unlink(missing_ok=True)
 
     def older(self, folder: str, seconds: float | None) -> Iterator[str]:
         """The files in a folder that were last written this long ago, or all of them."""

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from recserve.store import erased
+
 _BELLS, _ALLOWANCES = 4096, 1024
-_TALLIES = 32_768
+_TALLIES, _FAILURES = 32_768, 16_384
 
 
 class Fact(IntEnum):
@@ -32,14 +34,18 @@ class Host:
 
     def __init__(self, workers: int = 0, seat: int = 0, memory: Any = None) -> None:
         self.workers, self.seat = workers, seat
-        row = len(Fact) + _TALLIES
-        size = _BELLS + _ALLOWANCES + (workers + 1) * row
+        row = len(Fact) + _TALLIES + _FAILURES
+        ends = np.cumsum([_BELLS, _ALLOWANCES, erased.SLOTS * erased.WIDTH]).tolist()
+        size = ends[-1] + (workers + 1) * row
         self.memory = memory or (RawArray("d", size) if workers else bytearray(8 * size))
-        bells, allowances, rows = np.split(np.frombuffer(self.memory), [_BELLS, _BELLS + _ALLOWANCES])
+        bells, allowances, hashes, rows = np.split(np.frombuffer(self.memory), ends)
+        self.erased = erased.ErasedHashes(hashes)
         self._bells: Any = bells.data
         self.allowances: Any = allowances.data
         """A number for each key's rate limit, which any worker may write."""
-        self.facts, self.tallies = np.hsplit(rows.reshape(-1, row), [len(Fact)])
+        self.facts, self.tallies, failures = np.hsplit(rows.reshape(-1, row), [len(Fact), len(Fact) + _TALLIES])
+        self.failures = [each.view(np.uint8) for each in failures]
+        """Bytes in which each process describes the failures of its background work."""
         self.own = self.facts[seat]
 
     def token(self, topic: str) -> float:

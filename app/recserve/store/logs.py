@@ -54,7 +54,16 @@ def adopt(connection: Connection, key: int, member: int, blocks: Mapping[int, in
     move = update(event_log).where(*ahead).values(recommender=key, start=bindparam("to"))
     rows = [{"id": id, "to": start} for start, id in blocks.items()]
     if rows and connection.execute(move, rows).rowcount != len(rows):
-        raise Unavailable("The database was out of reach for too long during this import. Send it again.")
+        raise Unavailable("The database was out of reach for too long during this request. Send it again.")
+
+
+def retire(connection: Connection, key: int, member: int, chosen: Sequence[int]) -> list[int]:
+    """Move the blocks with these starts into a member's log, to be discarded from there. Returns their ids."""
+    of_log = event_log.c.recommender == key
+    ids = dict(connection.execute(select(event_log.c.start, event_log.c.block).where(of_log)).all())
+    move = update(event_log).where(of_log, event_log.c.start == bindparam("at"))
+    connection.execute(move.values(recommender=-member, start=event_log.c.block), [{"at": at} for at in chosen])
+    return [ids[start] for start in chosen]
 
 
 def starts(connection: Connection, key: int, first: int = 0) -> list[int]:

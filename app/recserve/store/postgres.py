@@ -32,7 +32,7 @@ log = logging.getLogger("recserve.store")
 
 # The first of an advisory lock's two numbers says what kind it is. They start from "rec" in ASCII.
 _WRITER, _TURN, _MEMBER, _LEADER, _BACKUP = range(0x72656300, 0x72656305)
-_CHANNEL = "recserve"
+_CHANNEL, _ERASURES = "recserve", "recserve_erasures"
 _OVER_QUOTA = ": Disk quota exceeded"
 _PING_SECONDS, _RETRY_SECONDS, _LEASE_SECONDS = 1.0, 0.25, 30
 _MISSED_PINGS = 8
@@ -141,7 +141,9 @@ class Postgres(Database):
     def _exclude_processes(self, name: str) -> AbstractContextManager[object]:
         return self._holding(f"SELECT pg_advisory_xact_lock({_TURN}, {zlib.crc32(name.encode()) >> 1})")
 
-    def _publish(self, connection: Connection, topics: Collection[str]) -> None:
+    def _publish(self, connection: Connection, topics: Collection[str], erased: dict[int, int]) -> None:
+        for edit, person in erased.items():
+            connection.exec_driver_sql("SELECT pg_notify(%s, %s)", (_ERASURES, f"{edit} {person}"))
         if topics:
             news = " ".join([self._voice, *topics])
             connection.exec_driver_sql("SELECT pg_notify(%s, %s)", (_CHANNEL, news))
@@ -193,7 +195,7 @@ class Postgres(Database):
         line: Any = pooled.driver_connection
         pooled.detach()
         self._pooled, line.autocommit = pooled, True
-        line.execute(f"SET idle_session_timeout = '{_LEASE_SECONDS}s'; LISTEN {_CHANNEL}")
+        line.execute(f"SET idle_session_timeout = '{_LEASE_SECONDS}s'; LISTEN {_CHANNEL}; LISTEN {_ERASURES}")
         line.execute(f"SELECT pg_advisory_lock_shared({_MEMBER}, {self.member})")
         self._down, self._missed_pings, self._absent = False, 0, {}
         # Anything may have changed while nobody listened.
@@ -211,13 +213,17 @@ class Postgres(Database):
                     self._hear(line)
             except Exception as failure:
                 if line is not None:
-                    log.warning("lost the database: %s", failure)
+                    expected = isinstance(failure, DBAPIError | psycopg.Error)
+                    log.warning("lost the database: %s", failure, exc_info=not expected)
                 line, self._leads, self._down = None, False, True
                 self._closing.wait(_RETRY_SECONDS)
 
     def _hear(self, line: psycopg.Connection) -> None:
         while not self._closing.is_set():
             for news in line.notifies(timeout=_PING_SECONDS):
+                if news.channel == _ERASURES:
+                    self.host.erased.put(*map(int, news.payload.split(" ")))
+                    continue
                 sender, *topics = news.payload.split(" ")
                 for topic in topics if sender != self._voice else ():
                     self.host.ring(topic)

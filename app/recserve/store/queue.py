@@ -110,7 +110,10 @@ def change(connection: Connection, id: str, **values: Any) -> bool:
 
 
 def finish(connection: Connection, id: str, state: str, **outcome: Any) -> bool:
-    return change(connection, id, state=state, submission=None, **outcome)
+    ended = change(connection, id, state=state, submission=None, **outcome)
+    if ended and state == "failed" and (job := get(connection, id)).detached:
+        catalogue.add_failed_fit(connection, job.name, now(), outcome["error"])
+    return ended
 
 
 def outrank(connection: Connection, name: str) -> None:

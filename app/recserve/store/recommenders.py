@@ -1,12 +1,13 @@
 """A recommender's row and its items. A function that takes a connection runs in its caller's transaction."""
 
 import secrets
+import time
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, union, update
+from sqlalchemy import Connection, Row, bindparam, case, delete, func, insert, select, union, update
 
 from recserve.recommender.catalogue import Attributes, Item, Status
 from recserve.store import logs
@@ -22,7 +23,11 @@ _NAMED = recommenders.c.name == bindparam("of")
 _HEADER = select(recommenders, models.c.live_version).join(models).where(_NAMED)
 _CHANGE = update(recommenders).where(_NAMED)
 _SEEN = ("key", "revision", "edits")
-_ADVANCE = _CHANGE.where(*(recommenders.c[name] == bindparam(f"seen_{name}") for name in _SEEN))
+_ADVANCE = _CHANGE.where(*(recommenders.c[name] == bindparam(f"seen_{name}") for name in _SEEN)).values(
+    changed_at=case(
+        (recommenders.c.revision > recommenders.c.fitted_revision, recommenders.c.changed_at), else_=bindparam("now")
+    )
+)
 
 
 def log_topic(name: str) -> str:
@@ -69,7 +74,7 @@ def advance(connection: Connection, name: str, seen: tuple[int, int, int], **val
     """`change`, if its key, revision and count of edits are still those that were `seen`."""
     announce(connection, name if values.keys() & {"settings", "separators"} else log_topic(name))
     expected = {f"seen_{column}": value for column, value in zip(_SEEN, seen, strict=True)}
-    return connection.execute(_ADVANCE, values | expected | {"of": name}).rowcount > 0
+    return connection.execute(_ADVANCE, values | expected | {"of": name, "now": time.time()}).rowcount > 0
 
 
 def remove(connection: Connection, name: str) -> None:

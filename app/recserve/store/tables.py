@@ -39,6 +39,9 @@ models = Table(
     Column("family", String(32), nullable=False),
     Column("live_version", Integer),
     Column("last_version", Integer, nullable=False),
+    # Of fits for which no caller was waiting: how many ever failed, and the latest failure since the last version.
+    Column("failed_fits", BigInteger, nullable=False, server_default="0"),
+    Column("fit_failure", JSON(none_as_null=True)),
 )
 
 versions = Table(
@@ -95,6 +98,8 @@ recommenders = Table(
     # One sequence for all changes. An event's position is the revision that it made.
     Column("revision", BigInteger, nullable=False),
     Column("fitted_revision", BigInteger, nullable=False),
+    # The Unix time of the first change that no fit has seen, if there is one.
+    Column("changed_at", Float, nullable=False, server_default="0"),
     # After a rollback, automatic refits wait for an explicit fit.
     Column("paused", Boolean, nullable=False),
     # How many edits there have been, and how many events were answered as already stored.

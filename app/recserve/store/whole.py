@@ -1,9 +1,9 @@
 """A whole store: its catalogue and files, the one owner of its folder, and the removal of files that nothing names."""
 
+import logging
 import secrets
 import shutil
 import threading
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +21,8 @@ from recserve.store.files import Files
 from recserve.store.host import Host
 from recserve.store.outage import Outage, Refused
 from recserve.store.sqlite import CATALOGUE, LOCKS, SQLite
+
+log = logging.getLogger("recserve.store")
 
 KEY_FILE = "api-key"
 FOLDERS = queue.INPUTS, artefacts.FOLDER
@@ -58,7 +60,7 @@ class Store:
         self.artefacts = Artefacts(self.files, mapped=self.host.workers > 0)
         self._owner_lock = FileLock(self.root / "server.lock", thread_local=False)
         self.staging = logs.Staging(self.database)
-        self._doomed: deque[str] = deque()
+        self._doomed: set[str] = set()
         self._removing = threading.Lock()
 
     @classmethod
@@ -122,7 +124,7 @@ class Store:
 
     def remove(self, names: Iterable[str]) -> None:
         """Delete files whose rows are gone. A bucket's are left to `tidy`, so that no request waits for it."""
-        self._doomed.extend(names)
+        self._doomed.update(list(names))
         if not self.remote:
             # The request has succeeded. The next `tidy` in the background tries again, and reports a failure.
             with suppress(OSError):
@@ -131,22 +133,30 @@ class Store:
     def tidy(self) -> None:
         """Delete what `remove` was given, unless a backup may be reading it."""
         with self._removing:
-            names = list(self._doomed.copy())
+            names, failures = self._doomed.copy(), []
             # A backup that starts after this look no longer names them.
-            if names and not self.database.backup_runs() and self.files.remove(list(dict.fromkeys(names))):
-                for _ in names:
-                    self._doomed.popleft()
+            if names and not self.database.backup_runs() and (remove := self.files.remover()):
+                for name in names:
+                    try:
+                        remove(name)
+                        self._doomed.discard(name)
+                    except OSError as failure:
+                        failures.append(failure)
+            if failures:
+                raise failures[0]
 
     def remove_versions(self, versions: Iterable[catalogue.Version]) -> None:
         self.remove(file_name(version.artefact.key) for version in versions)
 
     def discard(self, key: str) -> None:
         """Delete the artefact of a change that failed, unless it was committed just as the database was lost."""
-        with suppress(Exception):
+        try:
             # Taking a turn to write waits for that commit.
             with self.database.write(urgent=True) as connection:
                 named = key in catalogue.artefact_keys(connection)
             self.remove([] if named else [file_name(key)])
+        except Exception as failure:
+            log.warning("%s is left to the sweep", file_name(key), exc_info=not isinstance(failure, Outage))
 
     def sweep(self, age: float | None) -> None:
         """Delete the files that no row names. One that is not `age` seconds old may be about to get its row."""

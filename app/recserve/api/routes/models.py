@@ -39,7 +39,7 @@ async def activate_version(call: Call) -> Any:
     wait until it is next fitted by request.
     """
     request = await call.request(Activate)
-    return await to_thread(call.service.models.activate, call.name, request.version)
+    return await call.change(call.service.models.activate, call.name, request.version)
 
 
 @routes.add("GET", MODEL + "/plot", {200: None}, media=(SVG,), example=SHOP)
@@ -80,4 +80,4 @@ async def get_model(call: Call) -> Any:
 async def delete_model(call: Call) -> None:
     """Delete a model with all its versions, and cancel its fits."""
     request = await call.request(DeleteModel)
-    await to_thread(call.service.delete, call.name, request.purge)
+    await call.change(call.service.delete, call.name, request.purge)

@@ -103,11 +103,11 @@ async def put(call: Call) -> Response:
     """
     check_name(call.name)
     submission, recommenders = await call.submission(kept.RecommenderPut), call.service.recommenders
-    earlier = await to_thread(recommenders.settings, call.name)
+    earlier = await call.change(recommenders.settings, call.name)
     request, upload = await to_thread(read, submission, kept.RecommenderPut, call.service.settings, read_put, earlier)
     if upload:
         call.service.jobs.check_room()
-    change = await to_thread(recommenders.put, call.name, request, upload)
+    change = await call.change(recommenders.put, call.name, request, upload)
     created = change.before is None
     if upload is None:
         return json_response(await to_thread(call.service.models.card, call.name), 201 if created else 200)
@@ -117,7 +117,7 @@ async def put(call: Call) -> Response:
         return await run_fit(call, FAMILY.name, fit, created=created)
     except Exception:
         # The caller will send it again, and events without a time would then count twice.
-        await to_thread(recommenders.undo, change)
+        await call.change(recommenders.undo, change)
         raise
 
 
@@ -131,7 +131,7 @@ async def add_items(call: Call) -> Answer:
     recommender, submission = await _recommender(call), await call.submission(kept.RecommenderItems)
     limits = call.service.settings
     changes = await to_thread(read, submission, kept.RecommenderItems, limits, read_items, recommender.separators)
-    return await to_thread(recommender.write_items, changes)
+    return await call.change(recommender.write_items, changes)
 
 
 @routes.action(
@@ -293,7 +293,7 @@ def get_user(view: View, request: kept.RecommenderUserQuery) -> Answer:
 async def merge_users(call: Call) -> Answer:
     """Give a visitor's events to the account that they logged in to."""
     request = await call.request(kept.RecommenderMerge)
-    return await to_thread((await _recommender(call)).merge, request.from_, request.into)
+    return await call.change((await _recommender(call)).merge, request.from_, request.into)
 
 
 @routes.action("DELETE", "/events", kept.RecommenderSelection, {200: kept.RecommenderDeleted}, {"item": "honey"})
@@ -302,18 +302,18 @@ async def delete_events(call: Call) -> Answer:
     request = await call.request(kept.RecommenderSelection)
     if not request.model_dump(exclude_none=True):
         raise Invalid("Say which events to delete, with `user`, `item` or `import_id`.", "invalid_field")
-    return await to_thread((await _recommender(call)).delete_events, request)
+    return await call.change((await _recommender(call)).delete_events, request)
 
 
 @routes.action("DELETE", "/items", kept.RecommenderItemQuery, {204: None}, {"item": "honey"})
 async def delete_item(call: Call) -> None:
     """Take an item out of every list and delete its attributes. Its events stay."""
     request = await call.request(kept.RecommenderItemQuery)
-    await to_thread((await _recommender(call)).delete_item, request.item)
+    await call.change((await _recommender(call)).delete_item, request.item)
 
 
 @routes.action("DELETE", "/users", kept.RecommenderUserQuery, {204: None}, {"user": "eve"})
 async def erase_user(call: Call) -> None:
     """Erase a user from every answer and every stored file."""
     selection = kept.RecommenderSelection(user=(await call.request(kept.RecommenderUserQuery)).user)
-    await to_thread((await _recommender(call)).delete_events, selection, erase=True)
+    await call.change((await _recommender(call)).delete_events, selection, erase=True)

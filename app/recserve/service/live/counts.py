@@ -1,14 +1,12 @@
 """Getting each recommender's counts of served lists from memory into the store."""
 
-import logging
 import time
 
+from recserve.service.failures import Failures
 from recserve.service.live.usage import Usage
 from recserve.store.database import Database
 from recserve.store.host import Fact
 from recserve.store.recommenders import Header
-
-log = logging.getLogger("recserve.recommenders")
 
 TOPIC = "/counts"
 
@@ -18,12 +16,14 @@ _PATIENCE_SECONDS = 5
 class Counts:
     """They outlast a recommender's stay in memory."""
 
-    def __init__(self, database: Database) -> None:
-        self._database, self._host = database, database.host
+    def __init__(self, database: Database, failures: Failures) -> None:
+        self._database, self._host, self._failures = database, database.host, failures
         self._usages: dict[int, Usage] = {}
 
     def of(self, header: Header) -> Usage:
-        return self._usages.setdefault(header.key, Usage(header.name, header.key, header.edits))
+        usage = self._usages.setdefault(header.key, Usage(header.name, header.key, header.edits, self._host.erased))
+        usage.skip_edits(header.edits)
+        return usage
 
     def forget(self, key: int) -> None:
         self._usages.pop(key, None)
@@ -31,10 +31,8 @@ class Counts:
     def flush_all(self) -> None:
         """On a full disk or in an outage they wait, and a report is without them."""
         for usage in self._usages.copy().values():
-            try:
+            with self._failures.recording("counts", usage.name):
                 usage.flush(self._database)
-            except Exception as failure:
-                log.warning("could not store the counts of the lists of %s: %r", usage.name, failure)
 
     def flush_everywhere(self) -> None:
         """In every worker of this server. Those of other replicas arrive within seconds."""

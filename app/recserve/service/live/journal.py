@@ -1,7 +1,8 @@
 """Keeps a recommender's stored blocks equal to its log in memory."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,6 +12,7 @@ from sqlalchemy import Connection
 from recserve.store import logs
 from recserve.store.blocks import BLOCK_EVENTS, Block
 from recserve.store.database import Database
+from recserve.store.whole import Store
 
 Span = tuple[int, int]
 
@@ -87,12 +89,44 @@ class Journal:
                 logs.append(connection, self.key, tail.split())
             self.loose_from, self.loose = end, 0
 
-    def rewrite(self, connection: Connection, positions: np.ndarray, change: Callable[[int, int], Block]) -> list[Span]:
-        """Replace each block that holds any of these positions by `change(first position, end)`."""
-        starts = [*logs.starts(connection, self.key), 2**62]
+    @contextmanager
+    def rewriting(
+        self, store: Store, positions: np.ndarray, change: Callable[[int, int], Block]
+    ) -> Iterator[Callable[[Connection], list[Span]]]:
+        """Replace each block that holds any of these positions by `change(first position, end)`.
+
+        Call what it gives in the change's transaction. Many blocks are stored ahead, and the old ones deleted
+        afterwards, so that this transaction only swaps them and keeps no other recommender waiting.
+        """
+        database, member = store.database, store.database.member
+        with database.read() as connection:
+            starts = [*logs.starts(connection, self.key), 2**62]
         holders = np.unique(np.searchsorted(starts, positions, "right") - 1).tolist()
         spans = [(starts[at], starts[at + 1]) for at in holders]
-        for first, end in spans:
-            logs.cut(connection, self.key, first, first)
-            logs.append(connection, self.key, change(first, end).split())
-        return spans
+        new: dict[int, int] = {}
+        old: list[int] = []
+
+        def replace(connection: Connection) -> list[Span]:
+            for first, end in spans:
+                logs.cut(connection, self.key, first, first)
+                logs.append(connection, self.key, change(first, end).split())
+            return spans
+
+        def swap(connection: Connection) -> list[Span]:
+            old.extend(logs.retire(connection, self.key, member, [first for first, _ in spans]))
+            logs.adopt(connection, self.key, member, new)
+            return spans
+
+        if len(spans) <= _BLOCKS_AT_ONCE:
+            yield replace
+            return
+        with store.staging.importing() as ahead:
+            payloads = (payload for span in spans for payload in change(*span).split())
+            while some := dict(islice(payloads, _BLOCKS_AT_ONCE)):
+                with database.write(urgent=True) as connection:
+                    ids = logs.append(connection, -member, ((None, payload) for payload in some.values()))
+                ahead += ids
+                new.update(zip(some, ids, strict=True))
+            yield swap
+            ahead.clear()
+            logs.discard(database, -member, old)

@@ -22,7 +22,7 @@ from recserve.service.live.items.changes import ItemChanges, check_vectors
 from recserve.service.live.records import item_number, select_rows
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.usage import Usage
-from recserve.store import edits, served
+from recserve.store import edits, logs, served
 from recserve.store.blocks import Block, copied
 from recserve.store.edits import ERASED_BITS, Edit
 from recserve.store.whole import Store
@@ -145,23 +145,23 @@ class Recommender(Follower):
             log, gone = view.log.without(rows) if len(rows) else view.log, view.log.take(rows)
             items = view.catalogue.forgotten(gone["item"], log.records["item"]) if len(rows) else {}
             remaining, revision = log.block(log.records, view.catalogue.ids), view.revision + len(rows)
-            erased = erase and selection.user
-            # This process knows the whole hash. A flush in between would go by the few bits that are stored.
-            with view.usage.lock:
+            with self._journal.rewriting(self._store, gone["position"], partial(journal.part, remaining)) as rewrite:
                 with self._change(revision, items, urgent=True, events=len(log), edits=view.edits + 1) as connection:
-                    spans = self._journal.rewrite(connection, gone["position"], partial(journal.part, remaining))
-                    edit = Edit(view.edits + 1, spans, person & ERASED_BITS if erased else None)
+                    erased = erase and selection.user
+                    edit = Edit(view.edits + 1, rewrite(connection), person & ERASED_BITS if erased else None)
                     edits.add(connection, self._key, edit)
                     if erased:
                         served.move_person(connection, self._key, person, None)
-                        edits.forget_person(connection, self._key, person)
-                view.usage.follow([edit._replace(person=person) if erased else edit])
-            with self._stored():
-                if len(rows):
-                    view = replace(view, log=log, catalogue=view.catalogue.updated(items)).rebuilt(self._model)
-                    log.hide_absent(np.unique(gone["user"]))
-                self._show(replace(view, revision=revision, edits=edit.number))
+                        edits.forget_person(connection, self._key, edit.number, person)
+                with self._stored():
+                    view.usage.follow([edit])
+                    if len(rows):
+                        view = replace(view, log=log, catalogue=view.catalogue.updated(items)).rebuilt(self._model)
+                        log.hide_absent(np.unique(gone["user"]))
+                    self._show(replace(view, revision=revision, edits=edit.number))
+        # Blocks that an outage or a crash left outside any recommender may hold the same events.
         self._store.staging.tidy()
+        logs.undo_abandoned_imports(self._database)
         self._database.wipe_journal()
         return {"deleted": len(rows), "revision": revision}
 
@@ -183,17 +183,18 @@ class Recommender(Follower):
                 records["user"][records["user"] == old] = new
                 return Block(records, stored.texts)
 
-            with self._change(revision, {}, events=len(log), edits=view.edits + 1) as connection:
-                edit = Edit(view.edits + 1, self._journal.rewrite(connection, touched["position"], merged), *people)
-                edits.add(connection, self._key, edit)
-                served.move_person(connection, self._key, *people)
-            with self._stored():
-                view.usage.follow([edit])
-                if moved:
-                    log.reassign(visitor, account)
-                if len(repeats) or (moved and view.engine.keeps_users):
-                    view = replace(view, log=log).rebuilt(self._model)
-                self._show(replace(view, revision=revision, edits=edit.number))
+            with self._journal.rewriting(self._store, touched["position"], merged) as rewrite:
+                with self._change(revision, {}, events=len(log), edits=view.edits + 1) as connection:
+                    edit = Edit(view.edits + 1, rewrite(connection), *people)
+                    edits.add(connection, self._key, edit)
+                    served.move_person(connection, self._key, *people)
+                with self._stored():
+                    view.usage.follow([edit])
+                    if moved:
+                        log.reassign(visitor, account)
+                    if len(repeats) or (moved and view.engine.keeps_users):
+                        view = replace(view, log=log).rebuilt(self._model)
+                    self._show(replace(view, revision=revision, edits=edit.number))
         return {"moved": moved, "revision": revision}
 
     def configure(self, settings: RecommenderSettings) -> None:

@@ -1,7 +1,7 @@
 """All of a server's recommenders: making, opening and deleting them."""
 
-import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -16,6 +16,7 @@ from sqlalchemy import Connection
 from recserve.data.cells import counted
 from recserve.errors import Conflict, NotFound, RecserveError, Unavailable
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection, RecommenderSettings
+from recserve.service.failures import Failures
 from recserve.service.keepers import Card, Keeper
 from recserve.service.live.counts import Counts
 from recserve.service.live.event_tables import Upload, check_event_names
@@ -28,8 +29,6 @@ from recserve.store import catalogue, queue, recommenders
 from recserve.store.artefacts import file_name
 from recserve.store.catalogue import Version
 from recserve.store.whole import Store
-
-log = logging.getLogger("recserve.recommenders")
 
 # With fewer events or items, opening takes no time that a caller would notice.
 _SLOW_TO_OPEN = 50_000
@@ -50,9 +49,9 @@ class Change:
 
 
 class Recommenders(Keeper):
-    def __init__(self, store: Store, registry: Registry) -> None:
+    def __init__(self, store: Store, registry: Registry, failures: Failures) -> None:
         self._store, self._turn, self._registry = store, store.database.turn, registry
-        self.counts = Counts(store.database)
+        self._failures, self.counts = failures, Counts(store.database, failures)
         # The registry holds them. One that it evicts is still found here while a request uses it, so none opens twice.
         self._open: WeakValueDictionary[str, Recommender] = WeakValueDictionary()
         self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
@@ -70,10 +69,8 @@ class Recommenders(Keeper):
         for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
             if sizes[name] < _SLOW_TO_OPEN or 2 * self._registry.loaded_bytes() > self._registry.capacity:
                 return
-            try:
+            with self._failures.recording("opening", name):
                 self.get(name)
-            except Exception as failure:
-                log.warning("could not open %s: %r", name, failure)
 
     def peek(self, name: str, *, to_write: bool = False) -> Recommender | None:
         """The recommender if it is in memory and current, or current enough `to_write` events. Never blocks."""
@@ -98,20 +95,28 @@ class Recommenders(Keeper):
             self._registry.hold(name, recommender)
             return recommender
 
-    def refresh(self) -> None:
+    def outdated(self) -> list[str]:
+        """The open ones that another process may have changed."""
+        return [name for name, each in self._open.copy().items() if each.behind or each.awaited or not each.current]
+
+    def refresh(self, name: str) -> None:
         """Follow other processes' changes without waiting for a request, so that what they erased leaves memory."""
-        for name, recommender in self._open.copy().items():
-            if recommender.behind or recommender.awaited or not recommender.current:
-                with self._lock(name):
-                    recommender.follow()
-                    if recommender.closed and self._open.get(name) is recommender:
+        with self._lock(name):
+            if recommender := self._open.get(name):
+                try:
+                    recommender.follow(insist=True)
+                finally:
+                    if recommender.closed:
                         self._registry.let_go(name)
 
-    def fetch_awaited(self) -> None:
+    def awaiting_files(self) -> list[str]:
+        return [name for name, each in self._open.copy().items() if each.awaited]
+
+    def fetch_awaited(self, name: str) -> None:
         """Under no lock, so that a bucket which hangs holds up no write."""
-        for recommender in self._open.copy().values():
-            if (name := recommender.awaited) and not self._store.files.fetch(name).exists():
-                recommender.awaited, recommender.behind = None, True
+        recommender = self._open.get(name)
+        if recommender and (file := recommender.awaited) and not self._store.files.fetch(file).exists():
+            recommender.awaited, recommender.behind = None, True
 
     def settings(self, name: str) -> RecommenderSettings | None:
         with suppress(NotFound):
@@ -163,7 +168,7 @@ class Recommenders(Keeper):
     def fitted(self, connection: Connection, job: queue.Job, version: Version) -> None:
         resumes = not job.outranked and not is_automatic(job)
         marks = {"fitted_revision": version.card["data"]["revision"]} | ({"paused": False} if resumes else {})
-        recommenders.change(connection, job.name, **marks)
+        recommenders.change(connection, job.name, changed_at=time.time(), **marks)
 
     def activated(self, connection: Connection, name: str) -> None:
         recommenders.change(connection, name, paused=True)

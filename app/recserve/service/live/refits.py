@@ -2,10 +2,12 @@
 
 import time
 from collections import defaultdict
+from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from recserve.errors import Cancelled
 from recserve.service.intake import Submission
 from recserve.service.jobs import Jobs, Ticket
 from recserve.service.live.snapshot import FAMILY_NAME
@@ -20,49 +22,67 @@ _LONGEST_WAIT_SECONDS = 86_400
 _SETTLING_SECONDS = 3
 _REST_PER_FIT = 4
 _LOOKS_PER_THOROUGH_ONE = 60
+# After these, a fit that keeps failing waits for the next day, or for enough new events.
+_RETRY_SECONDS = 60, 600, 3600
+# Refits run one at a time, and leave a slot to explicit fits. Only beside a slow one may a second start.
+_SLOW_SECONDS, _MOST_AT_ONCE = 10, 2
 
 
 @dataclass
 class Schedule:
-    """Refits once a tenth of the log is new, and daily if anything is. They take at most a fifth of the time."""
+    """Refits once a tenth of the log is new, and daily if anything is. They take at most a fifth of the time.
 
-    changed_at: float | None = None
-    """When it was first seen to have changed since the last fit."""
+    The day counts from the row's `changed_at`, which outlasts a restart. The rest is this process's own.
+    """
+
     _tried_revision: int = 0
     _counted_from: int = 0
     _enough_at: float | None = None
     _rested_at: float = 0.0
+    _retry_at: float = 0.0
+    _failures: int = 0
 
     def due(self, header: Header) -> bool:
         now = time.monotonic()
-        # A fit that failed would fail again on the same events.
         first = max(header.fitted_revision, self._tried_revision)
         if first != self._counted_from:
-            self._counted_from, self.changed_at, self._enough_at = first, None, None
-        changes = header.revision - first
-        if not changes or not header.events or header.paused or header.settings["refit"] != "auto":
+            self._counted_from, self._enough_at = first, None
+        unfitted = header.revision > header.fitted_revision and header.events
+        if not unfitted or header.paused or header.settings["refit"] != "auto":
             return False
-        self.changed_at = self.changed_at or now
-        enough = changes >= max(_FEWEST_CHANGES, _SHARE_OF_EVENTS * header.events)
+        enough = header.revision - first >= max(_FEWEST_CHANGES, _SHARE_OF_EVENTS * header.events)
         self._enough_at = (self._enough_at or now) if enough else None
-        at = self._enough_at + _SETTLING_SECONDS if self._enough_at else self.changed_at + _LONGEST_WAIT_SECONDS
-        return now >= max(at, self._rested_at)
+        if now < self._rested_at:
+            return False
+        if self._enough_at:
+            return now >= self._enough_at + _SETTLING_SECONDS
+        if self._tried_revision > header.fitted_revision:
+            return now >= self._retry_at
+        return time.time() >= header.changed_at + _LONGEST_WAIT_SECONDS
 
     def started(self, header: Header, ticket: Ticket) -> None:
         started = time.monotonic()
 
-        def rest(_: object) -> None:
+        def ended(card: Future[dict[str, Any]]) -> None:
             now = time.monotonic()
             self._rested_at = now + _REST_PER_FIT * (now - started)
+            failed = not card.cancelled() and not isinstance(card.exception(), Cancelled | None)
+            self._failures = self._failures + 1 if failed else 0
+            if 0 < self._failures <= len(_RETRY_SECONDS):
+                self._retry_at = now + _RETRY_SECONDS[self._failures - 1]
 
-        self._tried_revision = header.revision
-        ticket.card.add_done_callback(rest)
+        self._tried_revision, self._retry_at = header.revision, started + _LONGEST_WAIT_SECONDS
+        ticket.card.add_done_callback(ended)
 
 
 class Refits:
+    """Owns the schedules. One thread calls `next_due`, and each `start` has a thread of its own."""
+
     def __init__(self, database: Database, jobs: Jobs) -> None:
-        self._database, self._jobs, self._looks = database, jobs, count(1)
+        self._database, self._jobs, self._looks = database, jobs, count()
         self._schedules: dict[int, Schedule] = defaultdict(Schedule)
+        self._starting: set[str] = set()
+        self._started_at, self._thorough = float("-inf"), True
 
     def explicit_fit(self, name: str, **fields: Any) -> Submission:
         """What to queue for a fit that was asked for. An automatic one would only hold it up."""
@@ -70,25 +90,35 @@ class Refits:
             self._jobs.cancel(job.id)
         return Submission(fields)
 
-    def start_one(self) -> None:
-        """Start the one that has waited longest. They run one at a time, and so never fill the queue."""
-        # Only a thorough look finds those that have changed little, and can wait a day.
-        least = (_FEWEST_CHANGES, _SHARE_OF_EVENTS) if next(self._looks) % _LOOKS_PER_THOROUGH_ONE else (1, 0.0)
+    def next_due(self) -> list[str]:
+        """The one that has waited longest, if there is room for it. So refits never fill the queue."""
+        # Only a thorough look finds those that have changed little. They are repeated until one finds nothing.
+        self._thorough |= next(self._looks) % _LOOKS_PER_THOROUGH_ONE == 0
+        least = (1, 0.0) if self._thorough else (_FEWEST_CHANGES, _SHARE_OF_EVENTS)
         with self._database.read() as connection:
-            if any(map(is_automatic, queue.unfinished(connection))):
-                return
-            due = [
-                each for each in recommenders.awaiting_fit(connection, *least) if self._schedules[each.key].due(each)
-            ]
-        for name in (each.name for each in sorted(due, key=lambda each: self._schedules[each.key].changed_at or 0)):
-            # In its turn, a rollback either comes first and is seen here, or comes later and outranks the fit.
+            jobs = queue.unfinished(connection)
+            room = _MOST_AT_ONCE if time.monotonic() > self._started_at + _SLOW_SECONDS else 1
+            if self._jobs.closed or sum(map(is_automatic, jobs)) >= room:
+                return []
+            changed = recommenders.awaiting_fit(connection, *least)
+        busy = self._starting | {job.name for job in jobs}
+        due = [each for each in changed if self._schedules[each.key].due(each) and each.name not in busy]
+        self._thorough &= bool(due)
+        return [min(due, key=lambda each: each.changed_at).name] if due else []
+
+    def start(self, name: str) -> None:
+        self._starting.add(name)
+        try:
+            # Under its lock, a rollback either comes first and is seen here, or comes later and outranks the fit.
             with self._database.turn(name):
                 with self._database.read() as connection:
                     header, busy = recommenders.find(connection, name), queue.unfinished(connection, name)
                 if header and not busy and self._schedules[header.key].due(header):
                     ticket = self._jobs.submit(name, FAMILY_NAME, Submission({"automatic": True}), detached=True)
                     self._schedules[header.key].started(header, ticket)
-                    return
+                    self._started_at = time.monotonic()
+        finally:
+            self._starting.discard(name)
 
 
 def is_automatic(job: queue.Job) -> bool:

@@ -16,10 +16,13 @@ from sqlalchemy import Connection
 from recserve.store import edits, recommenders, served
 from recserve.store.database import Database
 from recserve.store.edits import ERASED_BITS, Edit
+from recserve.store.erased import ErasedHashes
 
 KEPT_DAYS = 366
 NOBODY = 0
 _MOST_PLACEMENTS = 200
+# A replica can read an erasure's row just before its notification arrives.
+_NOTIFICATION_SECONDS = 1.0
 _RANDOM = random.Random()
 _ID = re.compile(r"r([0-9a-f]{4})([0-9a-f]{8})([0-2])[0-9a-f]{16}").fullmatch
 
@@ -48,7 +51,10 @@ def parse_id(recommendation_id: str) -> tuple[int, ...] | None:
 
 
 class Usage:
-    def __init__(self, name: str, key: int, edit_count: int) -> None:
+    """Owns a recommender's counts that are not stored yet, under `lock`. `note` takes no lock."""
+
+    def __init__(self, name: str, key: int, edit_count: int, erased: ErasedHashes) -> None:
+        self._erased = erased
         self.name, self._salt, self.key = name, name.encode(), key
         self._edits, self.lock = edit_count, threading.RLock()
         self._notes: deque[tuple[int, int, int, int, np.ndarray]] = deque()
@@ -94,11 +100,22 @@ class Usage:
 
     def follow(self, news: Iterable[Edit]) -> None:
         """What `served.move_person` did in these edits, for the counts that are not stored yet."""
+        deadline = time.monotonic() + _NOTIFICATION_SECONDS
         with self.lock:
             for number, _, person, heir in news:
                 if number > self._edits and person is not None:
-                    self._move(person, heir)
+                    self._add_up()
+                    if heir is None:
+                        self._erase(number, person, deadline)
+                    else:
+                        self._move(person, heir)
                 self._edits = max(number, self._edits)
+
+    def skip_edits(self, edit_count: int) -> None:
+        """Edits that came while the recommender was out of memory do not concern the lists that it serves next."""
+        with self.lock:
+            if not self._notes and not self._lists:
+                self._edits = max(edit_count, self._edits)
 
     def _store(self, connection: Connection) -> None:
         names = {code: name for name, code in list(self._placements.items())}
@@ -109,11 +126,22 @@ class Usage:
             served.forget_before(connection, self.key, today() - KEPT_DAYS)
             self._pruned = today()
 
+    def _erase(self, number: int, bits: int, deadline: float) -> None:
+        """Drop the counts of the person whom this edit erased. Its row has only some `bits` of their hash."""
+        alike = {unit[3] for unit in self._lists if unit[3] & ERASED_BITS == bits} - {NOBODY}
+        while alike:
+            if (person := self._erased.get(self.key + number)) and person & ERASED_BITS == bits:
+                return self._move(person, None)
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.005)
+        # The notification was lost in an outage. Under a random hash, the counts stay and identify nobody.
+        for each in alike:
+            self._move(each, _RANDOM.getrandbits(63))
+        return None
+
     def _move(self, person: int, heir: int | None) -> None:
-        self._add_up()
-        # The process that erased a user has their whole hash, and the others only its last bits.
-        known_bits = ERASED_BITS if heir is None and person <= ERASED_BITS else -1
-        for unit in [unit for unit in self._lists if unit[3] != NOBODY and unit[3] & known_bits == person]:
+        for unit in [unit for unit in self._lists if unit[3] == person != NOBODY]:
             lists = self._lists.pop(unit)
             if heir is not None:
                 self._lists[*unit[:3], heir] += lists

@@ -4,6 +4,7 @@ import { get, modelPath } from "./api.js";
 import { FAMILIES, facts, overview, verdict } from "./card.js";
 import { h, later } from "./dom.js";
 import { explorer } from "./explorer.js";
+import { when } from "./format.js";
 import { reportTab, segmentsTab } from "./insights.js";
 import { itemsTab } from "./items.js";
 import { runningJobs } from "./jobs.js";
@@ -14,6 +15,11 @@ import { hint, prose } from "./widgets.js";
 
 const TABS = { Card: overview, Playground: playground, Versions: versionsTab };
 const RECOMMENDER_TABS = { Explore: explorer, Items: itemsTab, Segments: segmentsTab, Report: reportTab, ...TABS };
+
+function failureLine({ task, at, detail }) {
+  const what = task === "fit" ? "The last fit failed" : `Background work is failing: ${task.replaceAll("_", " ")}`;
+  return h("p", { role: "alert" }, h("span.tag.warning", what), ` ${when(at)} · `, prose(detail));
+}
 
 export async function modelPage(name, wanted, detail) {
   const [card, jobs] = await Promise.all([get(modelPath(name)), runningJobs(name)]);
@@ -27,6 +33,7 @@ export async function modelPage(name, wanted, detail) {
       "div.stack.tight",
       h("div.row", h("h1", card.name), verdict(card), hint(`${FAMILIES[card.family] ?? card.family} · ${facts(card)}`)),
       h("p.summary", prose(card.summary)),
+      card.failures?.map(failureLine),
     ),
     jobs,
     h("nav.tabs", { "aria-label": "Model" }, titles.map(link)),

@@ -1,0 +1,26 @@
+"""Threads for work that may wait for a model's lock."""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+Result = TypeVar("Result")
+
+_THREADS_A_KEY = 2
+
+
+class KeyedExecutor:
+    """A pool in which one key takes only two threads, so that what queues behind a slow model leaves the rest free.
+
+    Only the event loop calls it.
+    """
+
+    def __init__(self, threads: int, name: str) -> None:
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix=name)
+        self._shares: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
+
+    async def run(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        async with self._shares.setdefault(key, asyncio.Semaphore(_THREADS_A_KEY)):
+            return await asyncio.get_running_loop().run_in_executor(self._pool, work)

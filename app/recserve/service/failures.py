@@ -1,0 +1,118 @@
+"""Failures of work that no request waits for. Each goes to the log, to the cards and to `/metrics`."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import orjson
+
+from recserve.errors import Unavailable
+from recserve.store import queue
+from recserve.store.disk import explain
+from recserve.store.host import Host
+from recserve.store.outage import Refused
+
+log = logging.getLogger("recserve")
+
+SERVER = ""
+"""Stands for the model of a task that serves them all."""
+
+# Some tasks run several times a second, and would fill the log.
+_LOG_SECONDS = 60
+# Every task recurs within this time, unless its model has left memory.
+_CURRENT_SECONDS = 900
+_DETAIL_LENGTH = 300
+
+
+@dataclass
+class Failure:
+    """The latest failure of a task."""
+
+    task: str
+    model: str
+    at: str
+    code: str
+    detail: str
+    count: int
+    current_until: float
+    """By the monotonic clock. 0 once the task has succeeded again."""
+
+    @property
+    def current(self) -> bool:
+        return time.monotonic() < self.current_until
+
+
+class Failures:
+    """Owns this process's failures, under `_lock`, and copies them to the memory that the server's processes share.
+
+    They are not stored, since the store is often what failed.
+    """
+
+    def __init__(self, host: Host) -> None:
+        self._host, self._lock = host, threading.Lock()
+        # A worker that replaces another goes on from its counts.
+        self._own = {(each.task, each.model): each for each in self._read(host.seat)}
+        self._logged: dict[tuple[str, str, type], float] = {}
+
+    @contextmanager
+    def recording(self, task: str, model: str = SERVER) -> Iterator[None]:
+        """Record how the block ends. Its exception goes no further."""
+        try:
+            yield
+        except Exception as failure:
+            self._record(task, model, failure)
+        else:
+            if (earlier := self._own.get((task, model))) and earlier.current_until:
+                with self._lock:
+                    earlier.current_until = 0
+                    self._share()
+                log.info("%s works again", _named(task, model))
+
+    def all(self) -> list[Failure]:
+        """Of every process of this server: one for each task and model, with the counts added up."""
+        found = [each for seat in range(self._host.workers + 1) for each in self._read(seat)]
+        merged: dict[tuple[str, str], Failure] = {}
+        for each in sorted(found, key=lambda each: each.current_until):
+            earlier = merged.get(key := (each.task, each.model))
+            merged[key] = replace(each, count=each.count + (earlier.count if earlier else 0))
+        return list(merged.values())
+
+    def _record(self, task: str, model: str, failure: Exception) -> None:
+        error, now = explain(failure), time.monotonic()
+        # Read keys and cards see this text, and a fault's own message may hold paths or data.
+        detail = error.detail if error else f"It raised {type(failure).__name__}. The server's log has the details."
+        code = error.code if error else "internal"
+        with self._lock:
+            earlier = self._own.pop((task, model), None)
+            count, until = earlier.count + 1 if earlier else 1, now + _CURRENT_SECONDS
+            self._own[task, model] = Failure(task, model, queue.now(), code, detail[:_DETAIL_LENGTH], count, until)
+            self._share()
+            if earlier and earlier.current and now < self._logged.get((task, model, type(failure)), 0):
+                return
+            self._logged[task, model, type(failure)] = now + _LOG_SECONDS
+        if isinstance(failure, Unavailable) and not isinstance(failure, Refused):
+            # The cause is outside this program, and the store has logged it.
+            log.warning("%s has to wait: %s", _named(task, model), code)
+        else:
+            log.error("%s failed", _named(task, model), exc_info=failure)
+
+    def _share(self) -> None:
+        room = self._host.failures[self._host.seat]
+        while len(text := orjson.dumps(list(self._own.values()))) >= len(room):
+            del self._own[next(iter(self._own))]
+        room.data[: len(text) + 1] = text + b"\0"
+
+    def _read(self, seat: int) -> list[Failure]:
+        room = self._host.failures[seat]
+        # Its process may be writing it at this moment.
+        for _ in range(3 if room[0] else 0):
+            with suppress(ValueError, TypeError):
+                return [Failure(**each) for each in orjson.loads(room.tobytes().partition(b"\0")[0])]
+        return []
+
+
+def _named(task: str, model: str) -> str:
+    return f"the task {task!r}" + (f" of {model}" if model else "")

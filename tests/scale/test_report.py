@@ -1,0 +1,81 @@
+"""The report of several processes: two workers on SQLite, and two replicas on PostgreSQL."""
+
+from contextlib import ExitStack, closing
+from itertools import count
+
+import pytest
+from sqlalchemy import select
+
+from recserve.service.live.usage import Usage
+from recserve.settings import Settings
+from recserve.store.edits import ERASED_BITS
+from recserve.store.tables import edits, served_lists
+from recserve.store.whole import Store
+from tests.fake_s3 import FakeS3
+from tests.live.shops import Shop, purchases
+from tests.preloads import Clock
+from tests.scale.test_workers import one_for_each
+from tests.servers import Server, wait_for
+from tests.setups import remote_store
+
+
+@pytest.fixture(scope="module", params=["workers", "replicas"])
+def processes(request, tmp_path_factory):
+    """A client of each, their clock, and the settings of their store."""
+    folder = tmp_path_factory.mktemp("report")
+    clock = Clock(folder, "2031-03-01 12:00:00")
+    with ExitStack() as stack:
+        if request.param == "workers":
+            server = stack.enter_context(Server(folder / "a", environment=clock.environment, workers=2))
+            yield lambda: one_for_each(server), clock, {"models": server.models}
+        else:
+            # A real S3 would refuse requests that are signed with another date.
+            environment = clock.environment | stack.enter_context(FakeS3()).environment
+            store = remote_store(request.getfixturevalue("postgres"))
+            servers = [stack.enter_context(Server(folder / each, environment=environment, **store)) for each in "ab"]
+            yield lambda: [each.http for each in servers], clock, store
+
+
+def shops(clients, name):
+    both = [Shop(client, name) for client in clients()]
+    revision = both[0].put(refit="manual", holdout=1).add(*purchases())["revision"]
+    both[1].get("users", user="u1", revision=revision)
+    return both
+
+
+def counts(shop, days=30):
+    arms = (placement["holdout"] for placement in shop.get("report", days=days)["placements"])
+    return [arm[key] for arm in arms for key in ("users", "lists", "acted")]
+
+
+def test_lists_belong_to_the_utc_day_on_which_they_were_served(processes, name):
+    clients, clock, _ = processes
+    first, second = shops(clients, name)
+    clock.set("2031-03-01 23:58:00")
+    late = [shop.post("recommend", user=user) for shop, user in ((first, "u1"), (second, "u2"), (second, "u2"))]
+    clock.set("2031-03-02 00:00:01")
+    early = [shop.post("recommend", user=user) for shop, user in ((first, "u3"), (second, "u2"))]
+    for user, answer in (("u1", late[0]), ("u2", late[1]), ("u3", early[0])):
+        second.add({"user": user, "item": answer["items"][0]["item"], "recommendation_id": answer["recommendation_id"]})
+    for shop in (first, second):
+        wait_for(lambda shop=shop: counts(shop, days=2) == [3, 5, 3])
+        assert counts(shop, days=1) == [2, 2, 1]
+    clock.set("2031-03-03 00:00:01")
+    assert (counts(first, days=1), counts(second, days=2)) == ([], [2, 2, 1])
+
+
+def test_an_erasure_keeps_the_counts_of_a_user_with_a_like_hash(processes, name):
+    clients, _, settings = processes
+    first, second = shops(clients, name)
+    person = Usage(name, 0, 0, None).person
+    alike = next(user for user in map(str, count()) if not (person(user) ^ person("ann")) & ERASED_BITS)
+    # Counts are stored every few seconds, so most of these rounds find them still in the other's memory.
+    for rounds in range(1, 4):
+        second.post("recommend/batch", users=["ann", "visitor", alike])
+        first.post("users/merge", **{"from": "visitor", "into": "ann"})
+        first.delete("users", user="ann")
+        assert counts(second) == [1, rounds, 0]
+    with closing(Store.of(Settings(**settings)).database) as database, database.read() as connection:
+        columns = served_lists.c.person, edits.c.person, edits.c.heir
+        stored = {value for column in columns for value in connection.scalars(select(column))}
+    assert stored & set(map(person, ["ann", "visitor", alike])) == {person(alike)}
