@@ -36,7 +36,9 @@ with warnings.catch_warnings(action="ignore"):
 
 class RecommenderSettings(_CatalogueSettings):
     event_weights: dict[str, Annotated[float, Field(ge=-1e6, le=1e6)]] | None = Field(
-        None, description='What each kind of event is worth: `{"view": 1, "buy": 4, "dislike": -1}`. Null: all are 1.'
+        None,
+        description='What each kind of event is worth: `{"view": 1, "buy": 4, "dislike": -1}`. '
+        "Null: names such as `dislike`, `return` and `remove_from_cart` count against, and all others are 1.",
     )
     seen_events: list[Id] | None = Field(None, description="The kinds of event that make an item seen. Null: all.")
     refit: Literal["auto", "manual"] = Field("auto", description="Whether to refit as events accumulate.")
@@ -50,6 +52,9 @@ class RecommenderEventTable(TableRequest):
     event_id_column: str | None = Field(None, description="The id that makes an event safe to send again.")
     idempotency_key: str | None = Field(
         None, min_length=1, max_length=128, description="The same key with the same events adds nothing a second time."
+    )
+    keep_earlier: bool = Field(
+        False, description="Add what is new even if these rows are stored as they were read with other roles."
     )
 
 
@@ -92,8 +97,8 @@ class RecommenderCard(Card):
 
 class RecommenderEvents(RecommenderEventTable):
     data: Rows = Field(
-        description="`user` and `item`, and optionally `event`, `rating`, `weight`, `timestamp`, `basket`, "
-        "`event_id` and `recommendation_id`. In a form, a file."
+        description="`user` (null for a guest) and `item`, and optionally `event`, `rating`, `weight`, `timestamp`, "
+        "`basket`, `event_id` and `recommendation_id`. In a form, a file."
     )
 
 
@@ -122,7 +127,7 @@ class RecommenderEventQuery(RecommenderPaging, RecommenderSelection):
 
 
 class RecommenderEvent(Shape):
-    user: str
+    user: str | None = Field(description="Null for a guest.")
     item: str
     event: str | None
     rating: float | None

@@ -13,7 +13,7 @@ from recserve.recommender.catalogue import Attributes, Item, Status
 from recserve.store import logs
 from recserve.store.catalogue import unknown_model
 from recserve.store.database import Database, announce
-from recserve.store.tables import edits, event_log, items, models, recommenders, served_lists, shown_items
+from recserve.store.tables import edits, event_log, imports, items, models, recommenders, served_lists, shown_items
 
 Header = Row[*tuple[Any, ...]]
 
@@ -122,7 +122,7 @@ def sweep(database: Database, key: int) -> None:
     """Delete what a removed recommender left."""
     with database.write(urgent=True) as connection:
         last = connection.scalar(select(func.max(items.c.number)).where(items.c.recommender == key))
-        for table in (edits, served_lists, shown_items):
+        for table in (edits, imports, served_lists, shown_items):
             connection.execute(delete(table).where(table.c.recommender == key))
     logs.discard_all(database, key)
     for first in reversed(range(0, (last or 0) + 1, _ITEMS_AT_ONCE)):
@@ -133,7 +133,7 @@ def sweep(database: Database, key: int) -> None:
 
 def finish_deletions(database: Database) -> None:
     """Of recommenders whose `sweep` a crash cut short."""
-    owners = union(*(select(table.c.recommender) for table in (items, event_log, edits, shown_items)))
+    owners = union(*(select(table.c.recommender) for table in (items, event_log, edits, imports, shown_items)))
     with database.read() as connection:
         keys = set(connection.scalars(owners)) - set(connection.scalars(select(recommenders.c.key)))
     for key in keys:

@@ -126,6 +126,17 @@ event_log = Table(
     sqlite_with_rowid=False,
 )
 
+# How each table of events was read, so that the same table with a role corrected is recognised.
+imports = Table(
+    "imports",
+    metadata,
+    Column("recommender", BigInteger, primary_key=True),
+    Column("digest", BigInteger, primary_key=True),
+    Column("import_id", BigInteger, primary_key=True),
+    Column("roles", JSON, nullable=False),
+    sqlite_with_rowid=False,
+)
+
 # Callers' text is kept as UTF-8 bytes, since PostgreSQL's text cannot hold every character.
 items = Table(
     "items",

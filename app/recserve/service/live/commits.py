@@ -4,10 +4,19 @@ import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 
+from recserve.errors import RecserveError
 from recserve.service.live.event_tables import Receipt, Upload
 from recserve.service.live.journal import is_large
 
-Commit = Callable[[Sequence[Upload]], list[Receipt]]
+Outcome = Receipt | RecserveError
+"""One request of a group may be refused while the others are stored."""
+Commit = Callable[[Sequence[Upload]], list[Outcome]]
+
+
+def receipt_of(outcome: Outcome) -> Receipt:
+    if isinstance(outcome, RecserveError):
+        raise outcome
+    return outcome
 
 
 class Commits:
@@ -15,20 +24,20 @@ class Commits:
 
     def __init__(self, threads: Executor) -> None:
         self._threads = threads
-        self._waiting: list[tuple[Upload, asyncio.Future[Receipt]]] = []
+        self._waiting: list[tuple[Upload, asyncio.Future[Outcome]]] = []
         self._draining: asyncio.Task[None] | None = None
 
     async def submit(self, upload: Upload, commit: Commit) -> Receipt:
         """`commit` is the same each time. Keeping it would make a cycle, and its owner's memory would linger."""
         if is_large(upload.block):
-            return (await self._run([upload], commit))[0]
+            return receipt_of((await self._run([upload], commit))[0])
         receipt = asyncio.get_running_loop().create_future()
         self._waiting.append((upload, receipt))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain(commit))
-        return await receipt
+        return receipt_of(await receipt)
 
-    async def _run(self, uploads: list[Upload], commit: Commit) -> list[Receipt]:
+    async def _run(self, uploads: list[Upload], commit: Commit) -> list[Outcome]:
         return await asyncio.get_running_loop().run_in_executor(self._threads, commit, uploads)
 
     async def _drain(self, commit: Commit) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import random
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -14,8 +14,9 @@ import orjson
 import polars as pl
 
 from recserve.data.cells import counted, listed, quoted, spell
+from recserve.data.digests import digest, sampled_rows, table_digest
 from recserve.data.event_names import against
-from recserve.data.interactions import check_guests, id_notes, interaction_columns
+from recserve.data.interactions import ROLES, check_guests, id_notes, interaction_columns
 from recserve.data.names import simplified
 from recserve.data.nested import NestedTable, item_rows
 from recserve.data.orders import continue_orders, encode_users
@@ -31,6 +32,7 @@ from recserve.schemas.recommender_data import (
 )
 from recserve.schemas.tables import MAX_ID_LENGTH
 from recserve.store.blocks import RECORD, TEXTS, Block, raw
+from recserve.store.imports import Fingerprint
 
 Receipt = dict[str, Any]
 
@@ -50,11 +52,16 @@ class Upload:
     import_id: int
     columns: dict[str, str]
     notes: list[str]
+    fingerprint: Fingerprint | None
+    """None for a single event in JSON, which is not worth a row of its own in the store."""
+    named_roles: frozenset[str]
+    """Those whose column the request names."""
+    keep_earlier: bool
 
-    def receipt(self, accepted: int, revision: int) -> Receipt:
+    def receipt(self, accepted: int, revision: int, notes: Sequence[str] = ()) -> Receipt:
         counts = {"accepted": accepted, "duplicates": len(self.block) - accepted}
         numbers = {"import_id": spell_import(self.import_id), "revision": revision}
-        return counts | numbers | {"columns": self.columns, "notes": self.notes}
+        return counts | numbers | {"columns": self.columns, "notes": [*self.notes, *notes]}
 
 
 def read_events(table: Table, request: RecommenderEventTable, settings: RecommenderSettings) -> Upload:
@@ -96,7 +103,18 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
     records["import_id"] = number = _import_number(block, request.idempotency_key)
     lacking = np.isnan(records["received_at"]) if "received_at" in columns else slice(None)
     records["received_at"][lacking] = round(time.time(), 6)
-    return Upload(block, number, columns, list(table.notes))
+    fingerprint = None if table.rows == 1 and table.typed else _fingerprint(table, block, columns)
+    named = frozenset(role for role in ROLES if is_given(request, role))
+    return Upload(block, number, columns, list(table.notes), fingerprint, named, request.keep_earlier)
+
+
+def _fingerprint(table: Table, block: Block, columns: dict[str, str]) -> Fingerprint:
+    sample = Block(block.records[sampled_rows(len(block))], block.texts)
+    roles = {
+        role: digest(sample.column(role) if role in TEXTS else sample.records[role].tolist())
+        for role in columns.keys() & {*ROLES, "event_id"}
+    }
+    return Fingerprint(table_digest(table), roles)
 
 
 def read_put(
@@ -111,9 +129,9 @@ def _import_number(block: Block, key: str | None) -> int:
     """Random and even; or with a key, odd and the same each time that these events are sent with it."""
     if key is None:
         return _RANDOM.getrandbits(62) * 2
-    digest = hashlib.sha256(orjson.dumps([key, block.texts]))
-    digest.update(block.records.view(np.uint8).data)
-    return int.from_bytes(digest.digest()[:8]) >> 1 | 1
+    hashed = hashlib.sha256(orjson.dumps([key, block.texts]))
+    hashed.update(block.records.view(np.uint8).data)
+    return int.from_bytes(hashed.digest()[:8]) >> 1 | 1
 
 
 def check_event_names(names: Collection[str], settings: RecommenderSettings, where: str) -> None:

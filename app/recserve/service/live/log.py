@@ -99,19 +99,23 @@ class Log:
             self._records = larger
         placed, self._end = self._records[start:end], end
         raw(placed)[:] = raw(block.records)
-        placed["item"] = items.take(placed["item"])
+        return self.numbered(placed, block, items)
+
+    def numbered(self, records: np.ndarray, block: Block, items: np.ndarray) -> np.ndarray:
+        """Some of a block's records, changed in place to hold this log's numbers for texts."""
+        records["item"] = items.take(records["item"])
         for name in _NAMED:
             if texts := block.texts[name]:
-                placed[name] = self.names[name].add(texts).take(placed[name])
-        return placed
+                records[name] = self.names[name].add(texts).take(records[name])
+        return records
 
     def drop_duplicates(self) -> tuple[np.ndarray, np.ndarray]:
-        """Which of the placed events are new, and their records."""
+        """The row that each placed event repeats, or -1; and the records of those that are new."""
         twins = np.empty(self._end - self._size, np.int32)
         self._make_room(len(twins))
         kernels.admit(self._known, self._id_rows, self._records, self._size, twins)
         self._end = self._size + int(np.count_nonzero(twins < 0))
-        return twins < 0, self.placed
+        return twins, self.placed
 
     def publish(self) -> None:
         with self._chains:
@@ -170,7 +174,7 @@ class Log:
         # Each stored `event_id` is unique, so any other numbers do, and these keep the table small.
         named = np.flatnonzero(trial._records["event_id"] >= 0)
         trial._records["event_id"][named], trial._id_rows = named, np.full(len(rows), -1, np.int32)
-        return sent[~trial.drop_duplicates()[0]]
+        return sent[trial.drop_duplicates()[0] >= 0]
 
     def size(self) -> int:
         """Bytes, by estimate."""

@@ -6,7 +6,6 @@ from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from recserve.recommender.attributes.schema import Schema
 from recserve.recommender.catalogue import Item, Status
 from recserve.schemas.recommender_data import RecommenderSelection, RecommenderSettings
 from recserve.service.live import journal
-from recserve.service.live.commits import Commits
+from recserve.service.live.admission import Admission, admit
+from recserve.service.live.commits import Commits, Outcome
 from recserve.service.live.event_tables import Receipt, Upload, check_event_names
 from recserve.service.live.following import Follower, Tokens
 from recserve.service.live.items import matching
@@ -22,7 +22,7 @@ from recserve.service.live.items.changes import ItemChanges, check_vectors
 from recserve.service.live.records import item_number, select_rows
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.usage import Usage
-from recserve.store import edits, logs, served
+from recserve.store import edits, imports, logs, served
 from recserve.store.blocks import Block, copied
 from recserve.store.edits import ERASED_BITS, Edit
 from recserve.store.whole import Store
@@ -41,7 +41,7 @@ class Recommender(Follower):
         """`add_events`, together with the other requests that are waiting."""
         return await self._commits.submit(upload, self.add_events)
 
-    def add_events(self, uploads: Sequence[Upload]) -> list[Receipt]:
+    def add_events(self, uploads: Sequence[Upload]) -> list[Outcome]:
         """Store several requests' events in one transaction, or one request's of any size."""
         large = journal.is_large(uploads[0].block)
         with self._store.staging.importing() if large else nullcontext(list[int]()) as ahead:
@@ -49,8 +49,10 @@ class Recommender(Follower):
                 journal.store_ahead(self._database, uploads[0].block, ahead)
                 self._number_ahead(uploads[0].block)
             with self._writing():
-                accepted, revision = self._import(uploads, ahead), self.view.revision
-        return [upload.receipt(accepted.pop(upload.import_id, 0), revision) for upload in uploads]
+                admission = admit(self.view, uploads, self._earlier_imports)
+                self._append(admission, ahead)
+                revision = self.view.revision
+        return [admission.outcome(upload, revision) for upload in uploads]
 
     def _number_ahead(self, block: Block) -> None:
         """Meet a large import's new ids a few at a time, so that other writers get turns."""
@@ -59,34 +61,21 @@ class Recommender(Follower):
                 with self._lock:
                     names.add(block.texts[column][first : first + _IDS_AT_ONCE])
 
-    def _import(self, uploads: Sequence[Upload], ahead: list[int]) -> dict[int, int]:
-        """Returns how many events of each import were new."""
-        blocks = {upload.import_id: upload.block for upload in uploads}
-        keyed = {number for number in blocks if number % 2}
-        known = self.view.log.keyed_imports() if keyed else set()
-        blocks = {number: block for number, block in blocks.items() if number not in known}
-        fresh = self._append(Block.joined(list(blocks.values())), ahead, sum(len(upload.block) for upload in uploads))
-        if not blocks:
-            return {}
-        starts = [0, *accumulate(map(len, blocks.values()))][:-1]
-        accepted = dict(zip(blocks, np.add.reduceat(fresh, starts, dtype=np.int64).tolist(), strict=True))
-        known.update(number for number in keyed if accepted.get(number))
-        return accepted
+    def _earlier_imports(self, digest: int) -> dict[int, dict[str, int]]:
+        with self._database.read() as connection:
+            return imports.of_table(connection, self._key, digest)
 
-    def _append(self, block: Block, ahead: list[int], sent: int) -> np.ndarray:
-        """Returns which events were new, and leaves in `ahead` the blocks that were not used."""
-        view, unknown = self.view, dict[str, int]()
-        log, catalogue = view.log, view.catalogue
-        log.retract()
-        log.place(block, catalogue.number(block.texts["item"], unknown))
-        fresh, records = log.drop_duplicates()
-        duplicates = self.duplicates + sent - len(records)
+    def _append(self, admission: Admission, ahead: list[int]) -> None:
+        """Leaves in `ahead` the blocks that were not used."""
+        view, log, catalogue = self.view, self.view.log, self.view.catalogue
+        block, fresh, records, unknown = admission.block, admission.fresh, admission.records, admission.unknown
+        duplicates = self.duplicates + admission.duplicates
         if not len(records):
             with self._change(view.revision, {}, urgent=True, duplicates=duplicates):
                 pass
             with self._stored():
                 self.duplicates = duplicates
-            return fresh
+            return
         revision = view.revision + len(records)
         records["position"] = np.arange(view.revision + 1, revision + 1)
         items = catalogue.mentioned(records["item"], unknown)
@@ -96,13 +85,16 @@ class Recommender(Follower):
             unused = self._journal.append(
                 connection, block, log.block(records, ids), fresh, ahead, self._database.member
             )
+            for import_id, fingerprint in admission.fingerprints.items():
+                imports.add(connection, self._key, import_id, fingerprint)
         ahead[:] = unused
         with self._stored():
             view, self.duplicates = view.with_items(items), duplicates
             view.engine.add_events(log.events(records, view.settings))
             log.publish()
+            if keyed := [id for id, count in admission.accepted.items() if id % 2 and count]:
+                log.keyed_imports().update(keyed)
             self._show(replace(view, revision=revision))
-        return fresh
 
     def write_items(self, changes: ItemChanges) -> Receipt:
         with self._writing():
@@ -145,11 +137,15 @@ class Recommender(Follower):
             log, gone = view.log.without(rows) if len(rows) else view.log, view.log.take(rows)
             items = view.catalogue.forgotten(gone["item"], log.records["item"]) if len(rows) else {}
             remaining, revision = log.block(log.records, view.catalogue.ids), view.revision + len(rows)
+            undone = np.unique(gone["import_id"])
+            # A table's digest was made from the erased user's rows too, so it goes even if others' rows stay.
+            undone = undone if erase else undone[~np.isin(undone, log.records["import_id"])]
             with self._journal.rewriting(self._store, gone["position"], partial(journal.part, remaining)) as rewrite:
                 with self._change(revision, items, urgent=True, events=len(log), edits=view.edits + 1) as connection:
                     erased = erase and selection.user
                     edit = Edit(view.edits + 1, rewrite(connection), person & ERASED_BITS if erased else None)
                     edits.add(connection, self._key, edit)
+                    imports.forget(connection, self._key, undone.tolist())
                     if erased:
                         served.move_person(connection, self._key, person, None)
                         edits.forget_person(connection, self._key, edit.number, person)

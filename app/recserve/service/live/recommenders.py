@@ -18,6 +18,7 @@ from recserve.errors import Conflict, NotFound, RecserveError, Unavailable
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection, RecommenderSettings
 from recserve.service.failures import Failures
 from recserve.service.keepers import Card, Keeper
+from recserve.service.live.commits import receipt_of
 from recserve.service.live.counts import Counts
 from recserve.service.live.event_tables import Upload, check_event_names
 from recserve.service.live.following import tokens
@@ -136,7 +137,7 @@ class Recommenders(Keeper):
             change.recommender.configure(settings)
             earlier = change.recommender.duplicates
             try:
-                if upload and (receipt := change.recommender.add_events([upload])[0])["accepted"]:
+                if upload and (receipt := receipt_of(change.recommender.add_events([upload])[0]))["accepted"]:
                     change.import_id, change.duplicates = receipt["import_id"], earlier + receipt["duplicates"]
             except BaseException:
                 self.undo(change)
