@@ -6,9 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from recserve.families.lfm import tuning
+from recserve.kernels.progress import SILENT
 from recserve.recommender.catalogue import Catalogue
+from recserve.recommender.content import Content
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
+from recserve.recommender.log import Log
+from recserve.recommender.training import train
 from tests.recommender.logs import (
     AISLES,
     BRANDS,
@@ -254,3 +259,17 @@ def test_before_a_fit_a_rating_is_read_on_everyones_scale():
     engine = Engine(None, replace(events, rating=20 * events.rating), film_catalogue())
     assert engine.history(Events.of([5, 6], rating=[10, 20])).liking.max() < 0
     assert engine.history(Events.of([5], rating=90)).liking[0] > 0
+
+
+def test_a_well_known_item_is_placed_by_its_users_and_a_new_one_by_its_attributes():
+    titles = {3: "Titanic", 70: "Remember the Titans", EACH * len(GENRES): "Titans"}
+    films = range(EACH * len(GENRES) + 1)
+    catalogue = Catalogue.of({f"f{at}": {"title": titles[at]} if at in titles else {} for at in films})
+    events = Events.joined([film_events(), film_events(800, 1, 200)])
+    events = events[(events.user < 200) | (events.item < EACH)]
+    log = Log.of(events, films[-1], 0)
+    model = train(log, Content(), tuning.choose(log.likings, {"factors": 8}, effort=0), 0, SILENT)
+    engine = Engine(model, events, catalogue)
+    assert {film // EACH for film in best(engine.similar(3), 10, [3, films[-1]])} == {0}
+    assert set(best(engine.similar(films[-1]), 2, [films[-1]])) == {3, 70}
+    assert 70 in best(Engine(None, events, catalogue).similar(3), 2, [3])

@@ -218,7 +218,12 @@ class Together(List, total=False):
     user: Id | None
 
 
+class Similar(List, total=False):
+    user: Id | None
+
+
 class Popular(List, total=False):
+    user: Id | None
     days: float | None
 
 

@@ -168,7 +168,7 @@ class Recommender(Model[Mode]):
         return Streamed(self._ask("/recommend/batch", lists.RecommenderUserList, options))
 
     @listing
-    def similar(self, item: Id, **options: Unpack[fields.List]) -> Request[RecommenderList]:
+    def similar(self, item: Id, **options: Unpack[fields.Similar]) -> Request[RecommenderList]:
         """Alternatives to an item."""
         return self._ask("/similar", RecommenderList, options, item=item)
 

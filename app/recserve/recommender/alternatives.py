@@ -9,6 +9,8 @@ from recserve.recommender.score_kernels import sum_rows
 from recserve.recommender.signals import Signal, follow, follow_on
 
 _TRUST_IN_A_GUESS = 0.4
+# With this many users, an item is placed half by them and half by its attributes alone.
+_HALF_EVIDENCE = 10
 
 
 def alternative_signals(known: Knowledge, item: int) -> list[Signal]:
@@ -29,18 +31,13 @@ def likeness(known: Knowledge, items: np.ndarray) -> np.ndarray:
 
 def _evidence(known: Knowledge, items: np.ndarray) -> Iterator[Signal]:
     learned, weights = known.learned, np.ones(1, np.float32)
+    cosines = _cosines(known, int(items[0])) if learned.knows(items)[0] else None
     if known.content.describes:
-        yield (alike := known.content.signal("content", items, weights))
-        if len(alike.values) > len(known.model.fans):
-            # An item added since the fit is taken to be used as the items most like it are.
-            close = alike.values**4
-            close[: len(known.model.fans)] = 0
-            yield Signal("content.added", close, lambda item: (items, close[item, None]))
+        yield from _by_content(known, items, cosines)
     if known.latest is not None:
         yield known.latest.by_users("neighbours.live", items, weights)
-    if learned.knows(items)[0]:
-        cosines = _cosines(known, int(items[0]))
-        yield Signal("factors", cosines, lambda item: (items, cosines[item, None]))
+    if cosines is not None:
+        yield _of_one("factors", items, cosines)
     # What shares a basket with an item complements it; what keeps the same company can stand in for it.
     if "basket" in learned.links:
         rows, columns = learned.company
@@ -49,6 +46,26 @@ def _evidence(known: Knowledge, items: np.ndarray) -> Iterator[Signal]:
         )
     elif "neighbours" in learned.links:
         yield follow("neighbours", learned.links["neighbours"], items, weights, known.size)
+
+
+def _by_content(known: Knowledge, items: np.ndarray, cosines: np.ndarray | None) -> Iterator[Signal]:
+    """The more users an item has, the more its attributes count only where they are close and its `cosines` agree."""
+    alike, fans = known.content.signal("content", items, np.ones(1, np.float32)).values, known.model.fans
+    if len(alike) > len(fans):
+        # An item added since the fit is taken to be used as the items most like it are.
+        close = alike**4
+        close[: len(fans)] = 0
+        yield _of_one("content.added", items, close)
+    if cosines is not None:
+        doubt = _HALF_EVIDENCE / (_HALF_EVIDENCE + fans.item(items[0]))
+        # Users can neither confirm nor deny that an item without any is alike, so its attributes stand in for them.
+        agreement = np.where(known.learned.knows(np.arange(len(alike))), cosines[: len(alike)], alike)
+        alike = alike * (doubt + (1 - doubt) * alike * agreement)
+    yield _of_one("content", items, alike)
+
+
+def _of_one(key: str, items: np.ndarray, values: np.ndarray) -> Signal:
+    return Signal(key, values, lambda item: (items, values[item, None]))
 
 
 def _cosines(known: Knowledge, item: int) -> np.ndarray:

@@ -74,7 +74,7 @@ class Engine:
             self.known = replace(known, latest=known.latest.extended(events))
 
     def merge_users(self, users: np.ndarray, into: np.ndarray) -> None:
-        """All events of each of `users` are now those of the user beside them. Not for an engine that `keeps_users`."""
+        """Give the events of each of `users` to the user beside them. An engine that `keeps_users` must be rebuilt."""
         users, first = np.unique(users, return_index=True)
         self.known.timeline.merge_users(users, into[first])
 

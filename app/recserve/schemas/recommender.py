@@ -80,16 +80,20 @@ class RecommenderBatch(RecommenderOptions, RecommenderSeen):
     users: list[Id] | None = Field(None, description="Left out: everyone, streamed. That needs an API key.")
 
 
-class RecommenderSimilar(RecommenderPage):
+class RecommenderViewer(Request):
+    user: Id | None = Field(None, description="Keeps out what this user dislikes or has returned.")
+
+
+class RecommenderSimilar(RecommenderPage, RecommenderViewer):
     item: Id = Field(description="The item to find alternatives to.")
 
 
 class RecommenderTogether(RecommenderPage):
     items: list[Id] = Field(description="What is in the basket. Unknown items are ignored.")
-    user: Id | None = Field(None, description="Makes the list personal.")
+    user: Id | None = Field(None, description="Makes the list personal, and keeps out what they dislike.")
 
 
-class RecommenderPopular(RecommenderPage):
+class RecommenderPopular(RecommenderPage, RecommenderViewer):
     days: float | None = Field(None, gt=0, le=1e6, description="The window, counted back from the newest event.")
 
 

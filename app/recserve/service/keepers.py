@@ -46,5 +46,9 @@ class Keeper:
         """May refuse, by raising."""
 
     def describe(self, connection: Connection, card: Card) -> Card:
-        """The card as it is answered."""
+        """The card as a job's result keeps it."""
+        return card
+
+    def name_users(self, connection: Connection, card: Card) -> Card:
+        """That card as it is answered. What this adds is never stored, so that it does not outlast an erasure."""
         return card

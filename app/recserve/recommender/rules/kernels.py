@@ -14,11 +14,8 @@ def restrict(scores: np.ndarray, allowed: np.ndarray) -> None:
 
 
 @exact_kernel
-def bar_events(scores: np.ndarray, items: np.ndarray, seen: np.ndarray, strength: np.ndarray, bars_seen: bool) -> bool:
-    """Score the seen items of a history -inf if they are barred, and say whether any of its events is negative."""
-    has_negative = False
+def bar_seen(scores: np.ndarray, items: np.ndarray, seen: np.ndarray) -> None:
+    """Score the seen items of a history -inf."""
     for event, item in enumerate(items):
-        has_negative |= strength[event] < 0
-        if bars_seen and seen[event] and item < len(scores):
+        if seen[event] and item < len(scores):
             scores[item] = -np.inf
-    return has_negative

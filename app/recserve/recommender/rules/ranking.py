@@ -12,7 +12,7 @@ from recserve.recommender.catalogue import Catalogue, Status
 from recserve.recommender.events import Events
 from recserve.recommender.rules import diversity
 from recserve.recommender.rules.filters import passing
-from recserve.recommender.rules.kernels import bar_events, restrict
+from recserve.recommender.rules.kernels import bar_seen, restrict
 from recserve.recommender.scored import Scored
 from recserve.schemas.recommender import RecommenderRules
 
@@ -47,10 +47,12 @@ class Rules:
             lift = passing(catalogue, boost.filter, f"boost[{at}].filter") * np.float32(math.log(boost.factor))
             self.boosts = lift if self.boosts is None else self.boosts + lift
 
-    def apply(self, scores: np.ndarray, history: Events | None, seen: str, *banned: np.ndarray) -> np.ndarray:
+    def apply(
+        self, scores: np.ndarray, history: Events | None, seen: str, disliked: np.ndarray, *banned: np.ndarray
+    ) -> np.ndarray:
         """The boosted scores, -inf for each item that may not be shown. `scores` is overwritten.
 
-        The variants of an item that is seen, disliked or `banned` may not be shown either.
+        The variants of an item that is seen or `banned` may not be shown either. `disliked` is from `unwanted`.
         """
         # The engine may already know of items that came after this snapshot.
         scores = scores[: len(self._catalogue)]
@@ -62,10 +64,12 @@ class Rules:
         if history is not None:
             if seen == "only":
                 restrict(scores, self._mask(_seen(history)))
-            if groups and seen == "exclude":
+            elif seen == "exclude" and groups:
                 banned += (_seen(history),)
-            if bar_events(scores, history.item, history.seen, history.strength, seen == "exclude"):
-                banned += (_disliked(history),)
+            elif seen == "exclude":
+                bar_seen(scores, history.item, history.seen)
+        if len(disliked):
+            scores.put(disliked, -np.inf)
         for items in banned:
             if len(items):
                 scores.put(groups.with_variants(items[items < len(scores)]) if groups else items, -np.inf)
@@ -84,14 +88,21 @@ class Rules:
         groups = self._catalogue.groups
         return groups.with_variants(items) if groups else items
 
-    def objection(self, item: int, history: Events, seen: str) -> str | None:
+    def unwanted(self, disliked: np.ndarray, history: Events) -> np.ndarray:
+        """A user's disliked items with their variants, but for those that the user has kept, as after an exchange."""
+        if not len(disliked) or not self._catalogue.groups:
+            return disliked
+        kept = history.item[history.seen & (history.strength > 0)]
+        return np.append(disliked, np.setdiff1d(self.variants(disliked), kept))
+
+    def objection(self, item: int, history: Events, seen: str, disliked: np.ndarray) -> str | None:
         """Why `apply` rules an item out, if it does."""
         was_seen = item in (_seen(history) if seen == "only" else self.variants(_seen(history)))
         reasons = {
             "hidden": self._catalogue.status[item] == Status.HIDDEN,
             "deleted": self._catalogue.status[item] >= Status.DELETED,
             "catalogue_only": not self._catalogue.available[item],
-            "disliked": item in self.variants(_disliked(history)),
+            "disliked": item in disliked,
             "seen": seen == "exclude" and was_seen,
             "unseen": seen == "only" and not was_seen,
         } | {name: not gate[item] for name, gate in self._gates.items()}
@@ -105,15 +116,6 @@ class Rules:
 
 def _seen(history: Events) -> np.ndarray:
     return history.item.compress(history.seen)
-
-
-def _disliked(history: Events) -> np.ndarray:
-    """Items with a negative event, and no later positive one that counts as seen."""
-    negative = history.strength < 0
-    rows = np.flatnonzero(negative | (history.seen & (history.strength > 0)))
-    newest_first = rows[np.argsort(history.time[rows], kind="stable")[::-1]]
-    items, last_word = np.unique(history.item[newest_first], return_index=True)
-    return items[negative[newest_first[last_word]]]
 
 
 def check_diversity(n: int, amount: float) -> None:
@@ -141,4 +143,6 @@ def rank_of(scores: np.ndarray, item: int) -> int:
 
 
 def warm() -> None:
-    top_k(Rules(Catalogue.of(["a"]), RecommenderRules()).apply(np.zeros(1, np.float32), Events.of(), "only"), 1)
+    rules, history = Rules(Catalogue.of(["a"]), RecommenderRules()), Events.of()
+    for seen in "only", "exclude":
+        top_k(rules.apply(np.zeros(1, np.float32), history, seen, history.item), 1)

@@ -13,7 +13,7 @@ from recserve.recommender.model import RecommenderModel
 from recserve.recommender.rules import ranking
 from recserve.schemas.base import FitRequest
 from recserve.service.keepers import KeptFamily
-from recserve.service.live import log
+from recserve.service.live import log, outsized
 from recserve.service.live.items import matching
 from recserve.service.live.snapshot import FAMILY_NAME, Snapshot
 
@@ -38,11 +38,9 @@ def _fit(state: Snapshot, request: Refit, progress: Progress) -> Fitted:
     unseen_from = int(np.searchsorted(records["position"], state.version.card["data"]["revision"], "right"))
     events = state.log.events(records, state.settings)
     fitted = learning.fit(events, state.catalogue, state.model, unseen_from, request.seed, progress)
-    data = {
-        "columns": request.columns,
-        "notes": request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, records["item"]),
-        "revision": state.header.revision,
-    }
+    notes = request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, records["item"])
+    data = {"columns": request.columns, "revision": state.header.revision}
+    data |= outsized.card_data(state, events, fitted.model.units, notes)
     return replace(fitted, params=fitted.params | state.header.settings, data=fitted.data | data)
 
 

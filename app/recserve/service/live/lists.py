@@ -67,14 +67,16 @@ class _Lister:
         history: Events | None,
         seen: str,
         banned: np.ndarray = _NO_ITEMS,
+        disliked: np.ndarray | None = None,
     ) -> Answer:
-        """A user of the holdout gets popular items under the same rules."""
+        """A user of the holdout gets popular items under the same rules. `disliked` is the history's by default."""
         view, request = self._view, self._request
+        disliked = _disliked(view, self._wording.rules, history) if disliked is None else disliked
         person = view.usage.person(user)
         arm = view.usage.arm(person, view.settings.holdout)
         held_out = arm is Arm.HOLDOUT
         scored = view.engine.popular(None) if held_out else score()
-        scores = self._wording.rules.apply(scored.scores, history, seen, banned, self._shown)
+        scores = self._wording.rules.apply(scored.scores, history, seen, disliked, banned, self._shown)
         self._wording.rules.select(scored, scores, ranking.considered(request.n, request.diversity))
         best = ranking.best(scores, request.n, request.diversity, view.engine.likeness)
         answer: Answer = {
@@ -87,8 +89,10 @@ class _Lister:
             answer["next"] = paging.to_cursor(self._shown.tolist() + best.items.tolist()) if best.more else None
         return answer
 
-    def for_anyone(self, scored: Scored, source: str, banned: np.ndarray = _NO_ITEMS) -> Answer:
-        return self.for_user(None, lambda: scored, source, None, "include", banned)
+    def for_anyone(self, user: str | None, scored: Scored, source: str, banned: np.ndarray = _NO_ITEMS) -> Answer:
+        """The list is the same for every user, but for what they dislike."""
+        disliked = _disliked(self._view, self._wording.rules, self._view.events_of(user))
+        return self.for_user(None, lambda: scored, source, None, "include", banned, disliked)
 
     def recommend(self, user: str | None, visit: list[str | schemas.RecommenderVisit] | None, seen: str) -> Answer:
         stored = self._view.events_of(user)
@@ -110,6 +114,10 @@ class _Lister:
             if self._request.explain:
                 entry["because"] = self._wording.because(scored, item, 0.0 if best.losses is None else best.losses[at])
         return entries
+
+
+def _disliked(view: View, rules: ranking.Rules, history: Events | None) -> np.ndarray:
+    return rules.unwanted(view.engine.disliked(history), history) if history else _NO_ITEMS
 
 
 def recommend(view: View, request: schemas.RecommenderRecommend) -> Answer:
@@ -135,7 +143,7 @@ def recommend_batch(view: View, request: schemas.RecommenderBatch) -> Answer:
 
 def similar(view: View, request: schemas.RecommenderSimilar) -> Answer:
     lister, item = _Lister(view, request, "similar"), item_number(view.catalogue, request.item)
-    return lister.for_anyone(view.engine.similar(item), "item", np.array([item]))
+    return lister.for_anyone(request.user, view.engine.similar(item), "item", np.array([item]))
 
 
 def together(view: View, request: schemas.RecommenderTogether) -> Answer:
@@ -150,7 +158,7 @@ def together(view: View, request: schemas.RecommenderTogether) -> Answer:
 
 
 def popular(view: View, request: schemas.RecommenderPopular) -> Answer:
-    return _Lister(view, request, "popular").for_anyone(view.engine.popular(request.days), "popular")
+    return _Lister(view, request, "popular").for_anyone(request.user, view.engine.popular(request.days), "popular")
 
 
 def predict(view: View, request: schemas.RecommenderPredict) -> Answer:
@@ -166,11 +174,12 @@ def why(view: View, request: schemas.RecommenderWhy) -> Answer:
     wording, item = _Wording(view, request), view.catalogue.get(request.item)
     item = item if item >= 0 else item_number(view.catalogue, request.item)
     history = view.with_visit(view.events_of(request.user), request.history)
-    if objection := wording.rules.objection(item, history, request.seen):
+    disliked = _disliked(view, wording.rules, history)
+    if objection := wording.rules.objection(item, history, request.seen, disliked):
         return {"excluded": objection}
     held_out = view.usage.arm(view.usage.person(request.user), view.settings.holdout) is Arm.HOLDOUT
     scored = view.engine.popular(None) if held_out else view.engine.recommend(history, request.seen, defer=True)
-    scores = wording.rules.apply(scored.scores, history, request.seen)
+    scores = wording.rules.apply(scored.scores, history, request.seen, disliked)
     # Terms are added in the order that a list adds them, so that both round alike.
     wording.rules.select(scored, scores, len(scores))
     variants = wording.rules.variants(np.array([item]))

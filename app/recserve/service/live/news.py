@@ -7,6 +7,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from recserve.recommender.catalogue import Item
+from recserve.recommender.engine import Engine
 from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live.journal import part
 from recserve.service.live.log import Log
@@ -48,7 +49,7 @@ class News:
         settings = RecommenderSettings(**self.header.settings)
         settings = view.settings if settings == view.settings else settings
         view = view.with_items(self.items)
-        log, deleted, moved = self._edited(view.log)
+        log, deleted, moved = self._edited(view.log, view.engine)
         afresh = deleted or (moved and view.engine.keeps_users) or settings.weighs_unlike(view.settings)
         log.retract()
         for start, layout, payload in self.latest:
@@ -60,7 +61,7 @@ class News:
         log.publish_stored()
         return replace(view, log=log, settings=settings, revision=self.header.revision, edits=self.header.edits), afresh
 
-    def _edited(self, log: Log) -> tuple[Log, bool, bool]:
+    def _edited(self, log: Log, engine: Engine) -> tuple[Log, bool, bool]:
         """The log with the edited stretches as they are stored; whether events were deleted, and whether any moved."""
         if not (spans := [span for edit in self.edits for span in edit.spans]):
             return log, False, False
@@ -76,6 +77,7 @@ class News:
         kept = stored[at] == own["position"]
         if (moved := kept & (stored_users[at] != own["user"])).any():
             log.relabel(rows[moved], stored_users[at[moved]])
+            engine.merge_users(own["user"][moved], stored_users[at[moved]])
         if not kept.all():
             log = log.without(rows[~kept])
             log.hide_absent(np.unique(own["user"][~kept]))
