@@ -24,12 +24,11 @@ _EMBEDDING_SHARE = np.float32(2 / 3)
 
 @dataclass(frozen=True, eq=False)
 class Content:
-    """A snapshot. Later ones share `numbers` and `written` and add to them. Items past its last row have no terms."""
+    """A snapshot. Later ones share `numbers` and add to it. Items past its last row have no terms."""
 
     counts: csr_array = field(default_factory=lambda: csr_array((0, 0), dtype=np.float32))
     """(items, terms)."""
     numbers: dict[str, int] = field(default_factory=dict)
-    written: list[str] = field(default_factory=list)
     analyzer: Analyzer | None = None
     kinds: dict[str, Any] = field(default_factory=dict)
     """The type that each attribute was read as."""
@@ -163,12 +162,9 @@ class Content:
         assert self.analyzer is not None
         found = list(read_terms(frame, self.analyzer))
         rows = np.concatenate([mentions.rows for mentions in found], dtype=np.int32)
-        columns = np.concatenate([self._number(mentions.terms, mentions.written)[mentions.term] for mentions in found])
+        columns = np.concatenate([self._number(mentions.terms)[mentions.term] for mentions in found])
         weights = np.repeat(np.array([each.weight for each in found], np.float32), [len(each.rows) for each in found])
-        return csr_array((weights, (rows, columns)), shape=(len(frame), len(self.written)))
+        return csr_array((weights, (rows, columns)), shape=(len(frame), len(self.numbers)))
 
-    def _number(self, terms: list[str], written: list[str]) -> np.ndarray:
-        for term, form in zip(terms, written, strict=True):
-            if self.numbers.setdefault(term, len(self.written)) == len(self.written):
-                self.written.append(form)
-        return np.array([self.numbers[term] for term in terms], np.int32)
+    def _number(self, terms: list[str]) -> np.ndarray:
+        return np.array([self.numbers.setdefault(term, len(self.numbers)) for term in terms], np.int32)

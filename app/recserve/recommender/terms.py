@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from recserve.data.names import names_a_key
+from recserve.data.names import names_an_id
 from recserve.data.text.analyzer import Analyzer
 from recserve.data.vocabulary import factorize
 
@@ -21,8 +21,6 @@ class Mentions(NamedTuple):
     rows: np.ndarray
     term: np.ndarray
     terms: list[str]
-    written: list[str]
-    """Each term as people would read it; empty for an id, which tells them nothing."""
     weight: float
 
 
@@ -40,15 +38,12 @@ def read_terms(frame: pl.DataFrame, analyzer: Analyzer) -> Iterator[Mentions]:
             cells = cells.explode("value")
         cells = cells.filter(pl.col("value").str.len_chars().is_between(1, _LONGEST_LABEL))
         distinct, term = factorize(cells["value"])
-        values = distinct.to_list()
-        speaks = column.dtype == pl.List or _has_words(column)
-        written = values if speaks else [f"{column.name} {value}" for value in values]
-        written = [""] * len(values) if names_a_key(column.name) else written
-        yield Mentions(cells["index"].to_numpy(), term, [f"{column.name}={value}" for value in values], written, 1.0)
+        terms = [f"{column.name}={value}" for value in distinct.to_list()]
+        yield Mentions(cells["index"].to_numpy(), term, terms, 1.0)
 
 
 def _has_words(column: pl.Series) -> bool:
-    return column.dtype == pl.String and not names_a_key(column.name)
+    return column.dtype == pl.String and not names_an_id(column.name)
 
 
 def _words(column: pl.Series, analyzer: Analyzer) -> Mentions:
@@ -56,7 +51,7 @@ def _words(column: pl.Series, analyzer: Analyzer) -> Mentions:
     stems = analyzer.stems(words.forms)
     rows = np.repeat(np.arange(len(column)), np.diff(words.starts))
     kept = np.array(list(map(bool, stems)), bool)[words.form]
-    return Mentions(rows[kept], words.form[kept], stems, words.forms, _WORD)
+    return Mentions(rows[kept], words.form[kept], stems, _WORD)
 
 
 def _labels(column: pl.Series) -> pl.Series:

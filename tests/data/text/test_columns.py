@@ -90,3 +90,11 @@ def test_items_are_alike_by_their_words_and_not_by_their_markup(http, name):
     ok(http.put(f"/v1/recommenders/{name}", json={"refit": "manual"}))
     ok(http.post(f"/v1/recommenders/{name}/items", json={"data": items}))
     assert ok(http.get(f"/v1/recommenders/{name}/similar?item=mug"))["items"][0]["item"] == "plate"
+
+
+def test_the_words_of_a_column_named_product_describe_its_items(http, name):
+    titles = {"a": "Green glass teapot", "b": "Cordless drill", "c": "Small iron teapot", "d": "Cordless saw"}
+    items = [{"sku": sku, "product": title} for sku, title in titles.items()]
+    ok(http.put(f"/v1/recommenders/{name}", json={"refit": "manual"}))
+    ok(http.post(f"/v1/recommenders/{name}/items", json={"data": items}))
+    assert ok(http.get(f"/v1/recommenders/{name}/similar?item=a"))["items"][0]["item"] == "c"
