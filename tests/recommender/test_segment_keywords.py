@@ -70,3 +70,8 @@ def test_a_fit_names_segments_from_categories_and_titles_that_may_be_shown(http,
         aisle, *titles = segment["keywords"]
         assert segment["name"] == ", ".join([aisle, *titles[:2]])
         assert set(titles) <= {good["title"].split()[0] for good in goods[15:]}
+
+
+def test_a_phrase_does_not_end_in_a_function_word_or_a_number():
+    sets = [f"Set of 3 {things}" for things in ("tins", "jars", "mugs", "pans", "cups")]
+    assert names([[1] * 5 + [0], [0] * 5 + [5]], title=[*sets, "Doormat"]) == ["Set", "Doormat"]

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from recserve.data.text.markup import visible_text
 from recserve.data.text.readable import is_readable, visible_prose
+from recserve.data.text.stop_words import STOP_WORDS
 from recserve.data.text.vectorizer import TextVectorizer
 from recserve.data.vocabulary import factorize
 
@@ -127,8 +128,15 @@ def _phrase(word: str, titles: list[str]) -> str:
             " ".join(parts[start : start + size]) for start in range(len(parts)) for size in range(1, _PHRASE_WORDS + 1)
         )
     )
-    usual = (phrase for phrase, count in uses.items() if count > max(len(having) / 2, 1))
+    usual = (phrase for phrase, count in uses.items() if count > max(len(having) / 2, 1) and _is_whole(phrase))
     return max((phrase for phrase in usual if _words_of(word) <= _words_of(phrase)), key=len, default=word).strip(",:;")
+
+
+def _is_whole(phrase: str) -> bool:
+    """False if it starts or ends with a function word or a number, as "set of 3" does."""
+    words = phrase.lower().split()
+    ends = words[0], words[-1]
+    return all(is_readable(end) and not any(end in listed for listed in STOP_WORDS.values()) for end in ends)
 
 
 def _short_title(title: str) -> str:
