@@ -1,6 +1,7 @@
 """A table whose cells stay as they were sent until a caller asks for them in one role."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -128,6 +129,12 @@ class Table:
         numbers = self._floats(column).to_numpy(writable=True)
         self._refuse_infinity(numbers[:, None], [column])
         return numbers
+
+    def amounts(self, column: str) -> list[float | None]:
+        """Like `numbers`, for a column that may also hold words: None where a cell is no finite number."""
+        with suppress(UnclearCell):
+            return plain(parse_numbers(as_text(self._cells(column)), self._notation).to_list())
+        return plain(self.numbers(column).tolist())
 
     def first_numbers(self, column: str, count: int) -> np.ndarray:
         return self.numbers(column)[:count]

@@ -5,23 +5,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import LARGEST_EXACT_FLOAT, quoted
+from recserve.data.cells import LARGEST_EXACT_FLOAT, quoted, trimmed
 from recserve.data.lists import parse_nested
 from recserve.data.table import Table
 from recserve.errors import Invalid
+from recserve.recommender.attributes.names import words_of
 
 _SEPARATORS = ("|", ";", ",")
+_PRICES = frozenset(["price", "cost", "msrp", "preis", "prix", "precio"])
 _SAMPLE_ROWS = 5000
 _ENOUGH_ROWS = 20
 
 
 def typed_values(table: Table, column: str) -> list[Any]:
     """Cells keep the type they were sent in. Those of a text file become numbers or booleans if all of them are."""
-    if table.holds_lists(column):
+    if _holds_lists(table, column):
         return _lists(table, column)
     if table.typed:
         return _with_objects(table.values(column))
-    kind = table.kind(column)
+    kind, texts = table.kind(column), table.categories(column)
+    if _PRICES.intersection(words_of(column)) and kind in ("number", "text"):
+        amounts = table.amounts(column)
+        if any(amount is not None for amount in amounts):
+            return _prices(table, column, amounts, texts)
     try:
         if kind == "time":
             return _iso_times(table.times(column))
@@ -31,7 +37,23 @@ def typed_values(table: Table, column: str) -> list[Any]:
     except Invalid as stray:
         # Sizes such as 38, 40 and XL are no mistake.
         table.note(f"kept column {quoted(column)} as text. {stray.detail}")
-    return _with_objects(table.categories(column).to_list())
+    return _with_objects(texts.to_list())
+
+
+def _prices(table: Table, column: str, amounts: list[float | None], texts: pl.Series) -> list[Any]:
+    """A cell such as "Call us" stays text, and the others are numbers all the same."""
+    if None not in amounts:
+        return list(map(_whole, amounts))
+    values = [word if amount is None else _whole(amount) for amount, word in zip(amounts, trimmed(texts), strict=True)]
+    if (row := next((row for row, value in enumerate(values) if isinstance(value, str)), None)) is not None:
+        table.note(
+            f"kept as text what is no number in column {quoted(column)}: {quoted(values[row])} in {table.where(row)}"
+        )
+    return values
+
+
+def _holds_lists(table: Table, column: str) -> bool:
+    return table.holds_lists(column) or table.kind(column) == "vector"
 
 
 def _lists(table: Table, column: str) -> list[Any]:
@@ -50,7 +72,7 @@ def _lists(table: Table, column: str) -> list[Any]:
 
 
 def _whole(number: float | None) -> float | None:
-    """A list of ids should not come back as 101.0."""
+    """101 should not come back as 101.0."""
     return int(number) if number is not None and number.is_integer() and abs(number) < LARGEST_EXACT_FLOAT else number
 
 
@@ -70,7 +92,7 @@ def _iso_times(times: np.ndarray) -> list[str | None]:
 
 def split(table: Table, column: str, separator: str) -> list[Any]:
     cells = table.values(column) if table.typed else table.categories(column).to_list()
-    if table.holds_lists(column):
+    if _holds_lists(table, column):
         return typed_values(table, column)
     return [
         ([word for part in cell.split(separator) if (word := part.strip())] or None) if isinstance(cell, str) else cell
@@ -83,7 +105,7 @@ def find_separator(table: Table, column: str) -> str | None:
 
     A bar between words is one. Other marks also occur in names and prose, so their parts must recur.
     """
-    if table.holds_lists(column):
+    if _holds_lists(table, column):
         return None
     texts = [cell for cell in table.values(column, _SAMPLE_ROWS) if isinstance(cell, str) and cell[:1] not in "[{"]
     for separator in _SEPARATORS:

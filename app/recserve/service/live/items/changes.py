@@ -53,13 +53,13 @@ class ItemChanges:
         notes = [f"read column {quoted(name)} as the attribute {quoted(found)}" for name, found in renamed.items()]
         names = [renamed.get(name, name) for name in self.names]
         switches = {name: _WITHDRAWN[folded(name)] for name in (*known.inferred, *names) if folded(name) in _WITHDRAWN}
-        nested = any("." in name for name in (*known.inferred, *names))
+        parents = {name.partition(".")[0] for name in (*known.inferred, *names) if "." in name}
         rows, items, withdrawn = [], {}, 0
         for at, number in enumerate(catalogue.number(self.ids, {}).tolist()):
             old = catalogue[number] if number < len(catalogue) else Item(self.ids[at], {}, Status.FORGOTTEN)
             sent = self.attributes[at]
             sent = {renamed.get(name, name): value for name, value in sent.items()} if renamed else sent
-            rows.append(row := (_without_replaced(old.attributes, sent) if nested else old.attributes) | sent)
+            rows.append(row := _with_nested(old.attributes, sent, parents) if parents else old.attributes | sent)
             if None in row.values():
                 row = {name: value for name, value in row.items() if value is not None}
             hidden = self.hidden[at]
@@ -80,14 +80,16 @@ class ItemChanges:
         return Outcome(items, schema, notes)
 
 
-def _without_replaced(old: Attributes, sent: Attributes) -> Attributes:
-    """`stock` replaces `stock.berlin`, and the other way round."""
-    parents = {name.partition(".")[0] for name in sent if "." in name}
-    return {
+def _with_nested(old: Attributes, sent: Attributes, parents: set[str]) -> Attributes:
+    """`old | sent`, where a null `stock` clears `stock.berlin`, and `stock.berlin` replaces an object kept whole."""
+    cleared = {name for name in parents.intersection(sent) if sent[name] is None}
+    split = {name.partition(".")[0] for name in sent if "." in name}
+    kept = {
         name: value
         for name, value in old.items()
-        if name in sent or not (name.partition(".")[0] in sent or (name in parents and isinstance(value, dict)))
+        if name.partition(".")[0] not in cleared and not (name in split and isinstance(value, dict))
     }
+    return kept | {name: value for name, value in sent.items() if name not in cleared}
 
 
 def _is_withdrawn(row: Attributes, switches: dict[str, Any]) -> bool:

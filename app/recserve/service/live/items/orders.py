@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from recserve.data.names import usual_roles
+from recserve.data.names import candidates
 from recserve.data.roles import is_given
 from recserve.data.table import Table
 from recserve.recommender.attributes import names
@@ -41,7 +41,7 @@ class OrderExport:
         """None for a catalogue, which may well have a seller's id, a quantity in stock and a date of its own."""
         roles, tiers = {}, {}
         for role in _ROLES:
-            found = {name: usual_roles(name)[role] for name in table.columns if role in usual_roles(name)}
+            found = dict(candidates(table.columns).get(role, {}))
             if is_given(request, role):
                 given = getattr(request, f"{role}_column")
                 found = {} if given is None else found | {table.require(given, f"{role}_column"): -1}
@@ -50,11 +50,11 @@ class OrderExport:
                 roles[role], tiers[role] = sorted(found, key=found.__getitem__), min(found.values())
         repeats = ids.drop_nulls().n_unique() < ids.count()
         user_words = {word for column in roles.get("user", ()) for word in words_of(column)}
-        has_user = tiers.get("user", 9) <= 2 or (repeats and "user" in roles and user_words & {"email", "id"})
+        has_user = tiers.get("user", 9) <= 2 or (repeats and bool(user_words & {"email", "id"}))
         timed = "timestamp" in roles and not {"created"} & set(words_of(roles["timestamp"][0]))
         is_export = (
             min(tiers.get("user", 0), tiers.get("basket", 0)) < 0
-            or tiers.get("basket") == 0
+            or (tiers.get("basket") == 0 and (repeats or len(roles) > 1))
             or user_words & {"customer", "cust", "buyer", "shopper"}
             or ("basket" in roles and ("user" in roles or (repeats and timed)))
             or (has_user and (repeats or timed or "event" in roles or "weight" in roles))
@@ -75,6 +75,7 @@ class OrderExport:
         for column in [*self.roles.get("weight", ())[:1], *prices[:1]]:
             if table.kind(column) == "number":
                 corrects |= table.texts(column).str.contains(r"^\s*-|^[^1-9]*0[^1-9]*$").to_numpy()
+        # A further line of an order may have no user either, but it has a price and a quantity.
         return ~(corrects & table.categories(self.roles["user"][0]).is_null().to_numpy())
 
     def item_columns(self, columns: list[str]) -> list[str]:
@@ -97,7 +98,7 @@ class OrderExport:
         if of_item or _DESCRIBING.intersection(words):
             return by_item is None or by_owner is None or by_item > 0.5 or by_owner < 0.95
         if by_item is None:
-            return words == ["name"] and by_owner is not None and by_owner < 0.5
+            return by_owner is not None and by_owner < 0.5
         # Rows agree by chance where one value is much the commonest.
         chance = float((lines["value"].unique_counts().cast(pl.Float64) ** 2).sum()) / len(lines) ** 2
         return chance < 1 and (by_item - chance) / (1 - chance) >= 0.8

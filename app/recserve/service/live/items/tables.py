@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from recserve.data.cells import counted, listed, quoted, spell
-from recserve.data.names import simplified, usual_roles
+from recserve.data.names import candidates, simplified, usual_roles
+from recserve.data.nested import item_rows
 from recserve.data.roles import find_role, is_given
 from recserve.data.table import Table
 from recserve.errors import Invalid
@@ -26,6 +27,8 @@ _MOST_DEPTH = 8
 
 def read_items(table: Table, request: RecommenderItems, known: dict[str, str | None]) -> ItemChanges:
     """`known` holds the separators of earlier requests, so that one item is split as its catalogue was."""
+    if _looks_like_orders(table):
+        table = item_rows(table, request)
     id_column, hidden_column = _id_column(table, request), _hidden_column(table)
     ids = _ids(table, id_column)
     # The pages of `GET /catalogue` have these two columns, and come back whole.
@@ -44,6 +47,7 @@ def read_items(table: Table, request: RecommenderItems, known: dict[str, str | N
             separators[column] = separator
         values = cells.split(table, column, separator) if separator else cells.typed_values(table, column)
         _set(table, rows, column, values, merger.rows(column), spellings)
+    _clear_objects(table, rows, merger, spellings)
     _link_variants(table, merger.ids, rows, spellings)
     hidden = _hidden(table, hidden_column, merger.rows(hidden_column)) if hidden_column else [None] * len(rows)
     return ItemChanges(merger.ids, rows, hidden, list(spellings.values()), id_column, separators, list(table.notes))
@@ -70,8 +74,12 @@ def _id_column(table: Table, request: RecommenderItems) -> str:
 
 
 def _looks_like_orders(table: Table) -> bool:
-    """There `id` is the order's or the line's, whatever the item's column is called."""
-    return {"user", "weight"} <= {role for column in table.columns for role in usual_roles(column)}
+    """There `id` is the order's or the line's, and the items may be in a list."""
+    roles = candidates(table.columns)
+    has_order_id = min(roles.get("basket", {}).values(), default=1) <= 0
+    if "id" not in roles:
+        return has_order_id or "user" in roles
+    return has_order_id or any("customer" in simplified(column) for column in roles.get("user", ()))
 
 
 def _ids(table: Table, column: str) -> pl.Series:
@@ -142,6 +150,15 @@ def _flattened(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
             yield from _flattened(f"{name}.{key}", inner, depth + 1)
     else:
         yield name, value
+
+
+def _clear_objects(table: Table, rows: list[Attributes], merger: Merger, spellings: dict[str, str]) -> None:
+    """A null in place of an object clears all its fields, also those that this table does not have."""
+    for parent in {name.partition(".")[0] for name in spellings.values() if "." in name}.difference(table.columns):
+        if table.find(parent) == parent and None in (objects := table.values(parent)):
+            for attributes, row in zip(rows, merger.rows(parent).tolist(), strict=True):
+                if row >= 0 and objects[row] is None:
+                    attributes[parent] = None
 
 
 def _link_variants(table: Table, ids: list[str], rows: list[Attributes], spellings: dict[str, str]) -> None:
