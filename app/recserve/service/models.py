@@ -68,8 +68,9 @@ class Models:
                 version = catalogue.add_version(connection, job.name, job.family, artefact, card, live=live)
                 pruned = catalogue.prune(connection, job.name, self._keep, spare=version.number)
                 keeper.fitted(connection, current, version)
-                card = self._card(connection, version)
+                card = keeper.describe(connection, version.card)
                 queue.finish(connection, job.id, "succeeded", result=card)
+                card = keeper.name_users(connection, card)
             if live:
                 serve(version)
         return card, pruned
@@ -154,7 +155,8 @@ class Models:
         return cards
 
     def _card(self, connection: Connection, version: Version) -> Card:
-        return self._keeper(version.family).describe(connection, version.card)
+        keeper = self._keeper(version.family)
+        return keeper.name_users(connection, keeper.describe(connection, version.card))
 
 
 def _shown(failure: Failure) -> dict[str, Any]:

@@ -188,6 +188,7 @@ class Recommender(Follower):
                     view.usage.follow([edit])
                     if moved:
                         log.reassign(visitor, account)
+                        view.engine.merge_users(*log.names["user"].add([visitor, account])[:2, None])
                     if len(repeats) or (moved and view.engine.keeps_users):
                         view = replace(view, log=log).rebuilt(self._model)
                     self._show(replace(view, revision=revision, edits=edit.number))

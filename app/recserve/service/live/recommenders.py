@@ -22,6 +22,7 @@ from recserve.service.live.commits import receipt_of
 from recserve.service.live.counts import Counts
 from recserve.service.live.event_tables import Upload, check_event_names
 from recserve.service.live.following import tokens
+from recserve.service.live.outsized import with_users_named
 from recserve.service.live.recommender import Recommender
 from recserve.service.live.refits import is_automatic
 from recserve.service.live.snapshot import FAMILY_NAME, Snapshot, catalogue_settings
@@ -202,6 +203,9 @@ class Recommenders(Keeper):
         state = {"events": header.events, "items": items, "revision": header.revision, "refits_paused": header.paused}
         schema, _ = catalogue_settings(header)
         return card | {"params": card["params"] | header.settings, "state": state, "schema": schema.roles}
+
+    def name_users(self, connection: Connection, card: Card) -> Card:
+        return with_users_named(connection, card)
 
     def _lock(self, name: str) -> Any:
         """Held by whoever opens this recommender, or changes it in memory. It is taken after the name's turn."""
