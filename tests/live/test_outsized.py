@@ -6,7 +6,7 @@ import pytest
 from tests.live.shops import holding, purchases
 from tests.servers import ok
 
-BOT = "crawler 7f3a&co"
+BOT = "spider zqxwv&co"
 FLOOD = [{"user": BOT, "item": "spam", "timestamp": 1_700_700_000 + at} for at in range(500)]
 
 
@@ -45,8 +45,8 @@ def test_the_card_names_a_crawler_until_it_is_erased(shop, http, server):
     assert http.delete(note.split("DELETE ")[1].split()[0]).is_success
     assert shop.state()["events"] == len(purchases(12))
     for path in shop.model, f"{shop.model}/versions", "/v1/models", "/v1/jobs":
-        assert "7f3a" not in http.get(path).text
-    assert not holding(server.models, "7f3a")
+        assert "zqxwv" not in http.get(path).text
+    assert not holding(server.models, "zqxwv")
 
 
 @pytest.mark.parametrize(("charged", "share"), [(1, "100% of all baskets"), (3, "100% of its buyers' other baskets")])
