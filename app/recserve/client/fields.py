@@ -147,6 +147,7 @@ class Settings(TypedDict, total=False):
 
 class EventTable(Reading, total=False):
     event_id_column: str | None
+    keep_earlier: bool
 
 
 class RecommenderFit(Settings, EventTable, Fit, total=False):

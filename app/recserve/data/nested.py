@@ -202,7 +202,11 @@ class NestedTable(Table):
                 objects = lists.filter(lengths > 0).explode()
             check(self._budget.limits, "max_rows", len(objects), "rows")
             ends = np.cumsum(lengths)
-            fields = _fields(self, column, objects, self._budget, lambda at: self.where(ends.searchsorted(at, "right")))
+
+            def where(element: int) -> str:
+                return self.where(int(ends.searchsorted(element, "right")))
+
+            fields = _fields(self, column, objects, self._budget, where)
             nothing = Table((), len(objects), True, self.notes, self._notation)
             self._elements[column] = _flattened(fields or nothing, self._budget, column.count(".")), lengths
         return self._elements[column]
@@ -247,7 +251,7 @@ def _flattened(table: Table, budget: _Budget, depth: int) -> NestedTable:
         if nesting.get(column) is dict:
             objects = table.values(column) if isinstance(table, RowsTable) else table._cells(column)
             fields = _fields(table, column, objects, budget, table.where)
-        inner = fields and _flattened(fields, budget, depth + 1)
+        inner = None if fields is None else _flattened(fields, budget, depth + 1)
         # An object also stays whole if the table already has a key such as `stock.berlin`.
         if inner is None or not parts.keys().isdisjoint(inner._parts):
             columns.append(column)

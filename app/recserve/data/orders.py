@@ -28,7 +28,7 @@ def encode_users(table: Table, column: str | None, is_named: bool) -> tuple[Voca
     others = [other for other in table.columns if other != column and names_a_visitor(other)]
     for other in sorted(others, key=lambda other: usual_roles(other).get("user", np.inf)):
         visitors, visitor = _encode_filled(table, other)
-        if count := np.count_nonzero((user < 0) & (visitor >= 0)):
+        if count := int(np.count_nonzero((user < 0) & (visitor >= 0))):
             table.note(f"took the user from column {quoted(other)} in {counted(count, 'row')} with no {quoted(column)}")
             users, user = Vocabulary.encode(_cells(users, user).fill_null(_cells(visitors, visitor)))
     return users, user

@@ -141,7 +141,8 @@ async def add_events(call: Call) -> Answer:
     """Add one event, or a file of millions.
 
     All are on disk when it answers, or none is. An event is a duplicate, and is left out, if its `event_id` is known;
-    or, having none, if its user, item, event and given timestamp are, and not in another basket.
+    or, having none, if its user, item, event and given timestamp are, and not in another basket. Equal lines of one
+    order all count, and match stored lines one for one. Stored events that are read with other roles are a 409.
     """
     recommender, submission = await _recommender(call, to_write=True), await call.submission(kept.RecommenderEvents)
     work = partial(

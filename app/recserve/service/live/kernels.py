@@ -113,6 +113,7 @@ def admit(known: Known, id_rows: np.ndarray, records: np.ndarray, size: int, twi
 
     `twins` gets the row that each repeats, or -1. The rows of one request are together, and share an `import_id`.
     """
+    none: Row = np.int64(-1)
     row, start, request = size, size, -1
     heads, matched = np.empty(len(twins), np.int32), 0
     for at in range(len(twins)):
@@ -121,7 +122,7 @@ def admit(known: Known, id_rows: np.ndarray, records: np.ndarray, size: int, twi
             known[2][heads[:matched]] = 0
             start, request, matched = row, records[row].import_id, 0
         id, timed = records[row].event_id, not np.isnan(records[row].timestamp)
-        twin = first = slot = np.int64(-1)
+        twin = first = slot = none
         if timed:
             first, slot = _find(known, records, row, row, np.int64(-1), np.int64(_FIRST))
         if id >= 0:
