@@ -18,9 +18,6 @@ from recserve.store.disk import explain
 
 log = logging.getLogger("recserve.requests")
 
-OVERLOADED = "recserve.overloaded"
-"""In the scope of a request that came while the limit on open files left no room for another."""
-
 _PROBES = ("/health", "/ready", "/metrics")
 _SAFE_ID = re.compile(rb"[\w.:-]{1,128}")
 # In another site's frame, the docs page could be clicked on unseen.
@@ -31,6 +28,7 @@ class Envelope:
     def __init__(self, app: ASGIApp, gate: Gate, metrics: Metrics) -> None:
         self._app, self._gate, self._metrics = app, gate, metrics
         self._prefix, self._numbers = secrets.token_hex(6).encode(), itertools.count(1)
+        self._in_progress, self._max_requests = 0, descriptors.max_requests()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -48,9 +46,10 @@ class Envelope:
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id), *_GUARDS]
             return send(message)
 
+        self._in_progress += 1
         try:
             self._gate.check_source(headers, scope["http_version"])
-            if OVERLOADED in scope and scope["path"] not in _PROBES:
+            if self._in_progress > self._max_requests and scope["path"] not in _PROBES:
                 raise descriptors.refusal()
             await self._app(scope, receive, stamped)
         except Exception as failure:
@@ -58,6 +57,7 @@ class Envelope:
                 raise
             await problem_response(_as_error(failure, scope, request_id.decode()))(scope, receive, stamped)
         finally:
+            self._in_progress -= 1
             self._record(scope, request_id, status, time.perf_counter() - started)
 
     def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:

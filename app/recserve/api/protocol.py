@@ -11,7 +11,6 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from recserve.api import descriptors
 from recserve.api.bodies import ARRIVED
-from recserve.api.middleware import OVERLOADED
 from recserve.api.responses import problem_response
 from recserve.errors import Invalid, RecserveError
 
@@ -53,12 +52,13 @@ class _Corked:
 class Protocol(HttpToolsProtocol):
     """One connection. Only the event loop uses it."""
 
+    # CPython reads attributes more slowly once an instance's dict has over 30, and uvicorn's class is close to that.
+    __slots__ = ("_active_at", "_checked_cycle", "_next_check", "_send_timeout", "_sent_at", "_unsent_bytes")
     transport: Any
 
     def __init__(self, *args: Any, send_timeout: float, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._send_timeout, self._max_requests = send_timeout, descriptors.max_requests()
-        self._unsent_bytes = 0
+        self._send_timeout, self._unsent_bytes, self._checked_cycle = send_timeout, 0, self.cycle
         self._active_at = self._sent_at = time.monotonic()
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -73,7 +73,6 @@ class Protocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
         unparsed: bytes | memoryview = data
         while True:
             try:
@@ -104,15 +103,19 @@ class Protocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade():
-            if len(self.tasks) >= self._max_requests:
-                self.scope[OVERLOADED] = True  # type: ignore[literal-required]
-            super().on_headers_complete()
+            HttpToolsProtocol.on_headers_complete(self)
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
             self.scope[ARRIVED] = True  # type: ignore[literal-required]
-            self._active_at = time.monotonic()
-            super().on_message_complete()
+            HttpToolsProtocol.on_message_complete(self)
+
+    def on_response_complete(self) -> None:
+        """As uvicorn's, but with no timer for each request, since `_check_timeouts` closes idle connections."""
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+            if self.pipeline:
+                self._start_asgi_task(*self.pipeline.pop())
 
     def resume_writing(self) -> None:
         self._unsent_bytes = 0
@@ -122,27 +125,31 @@ class Protocol(HttpToolsProtocol):
     def _is_idle(self) -> bool:
         return self.cycle is None or self.cycle.response_complete
 
+    def _last_active(self) -> float:
+        """When it last had a request, to within one check. Reading the clock for each request would slow them all."""
+        return self._active_at if self.cycle is self._checked_cycle else time.monotonic()
+
     def _schedule_check(self) -> None:
         self._next_check = self.loop.call_later(min(self._send_timeout / 4, _CHECK_SECONDS), self._check_timeouts)
 
     def _check_timeouts(self) -> None:
-        """Drop a client that has stopped reading, or that never finishes a request's head. uvicorn does neither."""
+        """Drop a client that has stopped reading, or that has not sent a request's whole head for too long."""
         now, unsent = time.monotonic(), self.transport.get_write_buffer_size()
         if not unsent or unsent != self._unsent_bytes:
             self._unsent_bytes, self._sent_at = unsent, now
-        if unsent or not self._is_idle:
-            self._active_at = now
+        if unsent or not self._is_idle or self.cycle is not self._checked_cycle:
+            self._active_at, self._checked_cycle = now, self.cycle
         if now - self._sent_at >= self._send_timeout:
             self.logger.warning("dropped a client that read nothing of its answer for %g s", self._send_timeout)
             self.transport.abort()
-        elif now - self._active_at >= self.timeout_keep_alive + _CHECK_SECONDS:
+        elif now - self._active_at >= self.timeout_keep_alive:
             self.transport.close()
         self._schedule_check()
 
     def _close_longest_idle(self) -> None:
         """Make room for new connections, many at a time, since finding these takes a look at every one."""
         idle = [each for each in self.connections if isinstance(each, Protocol) and each._is_idle]
-        for each in heapq.nsmallest(len(idle) // 4 + 1, idle, key=lambda each: each._active_at):
+        for each in heapq.nsmallest(len(idle) // 4 + 1, idle, key=Protocol._last_active):
             self.connections.discard(each)
             if each.transport.get_write_buffer_size():
                 each.transport.abort()
