@@ -1,21 +1,20 @@
 """The calls of the live recommender."""
 
 import secrets
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import islice
 from typing import Any, Unpack
 
 from pydantic import BaseModel
 
 from recserve.client import fields
+from recserve.client.batches import batches
 from recserve.client.calls import call, export, fitting, listing, query
 from recserve.client.fields import Id, Ids, Table
 from recserve.client.model import Model
 from recserve.client.modes import Mode
 from recserve.client.requests import Request, nothing, parse
 from recserve.client.streams import Paged, Streamed
-from recserve.client.values import package_of
 from recserve.errors import Invalid, RecserveError
 from recserve.schemas import recommender as lists
 from recserve.schemas import recommender_data as kept
@@ -39,16 +38,6 @@ class Imported(BaseModel):
         self.import_ids = [*self.import_ids, batch.import_id]
         self.revision, self.columns = batch.revision, batch.columns
         self.notes = list(dict.fromkeys(self.notes + batch.notes))
-
-
-def _batches(data: Any, size: int) -> Iterator[Any]:
-    """A whole table goes as one request, so that it is stored whole or not at all."""
-    if isinstance(data, Iterable) and not (isinstance(data, Collection) or hasattr(data, "read") or package_of(data)):
-        rows = iter(data)
-        while batch := list(islice(rows, size)):
-            yield batch
-    elif not isinstance(data, list | tuple) or data:
-        yield data
 
 
 def _keyed(sent: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -90,17 +79,18 @@ class Recommender(Model[Mode]):
         """
         if batch_size < 1:
             raise Invalid("`batch_size` must be at least 1.")
-        key = idempotency_key or secrets.token_urlsafe(12)
+        key, sent = idempotency_key or secrets.token_urlsafe(12), 0
         imported = Imported(accepted=0, duplicates=0, import_ids=[], revision=None, columns={}, notes=[])
-        for number, batch in enumerate(_batches(data, batch_size)):
+        for number, batch in enumerate(batches(data, batch_size, options.get("basket_column"))):
             request = self._ask("/events", kept.RecommenderImport, options, data=batch)
             try:
                 imported._add(await self._session.call(request.having(idempotency_key=f"{key}.{number}")))
             except RecserveError as error:
                 if not number:
                     raise
-                stored = f"The {number * batch_size:,} rows before this batch are stored, and its rows count from 1."
+                stored = f"The {sent:,} rows before this batch are stored, and its rows count from 1."
                 raise type(error)(f"{error.detail} {stored}", error.code) from error
+            sent += len(batch) if isinstance(batch, list) else 0
         return imported
 
     @export
