@@ -162,6 +162,11 @@ def test_one_variant_of_a_group_is_listed(shop):
             )
 
 
+def test_a_group_is_not_the_item_of_the_same_id(shop):
+    shop.post("items", data=[{"item": 1, "item_group_id": 3}, {"item": 2, "item_group_id": 3}, {"item": 3}])
+    assert shop.items("popular") == ["1", "3"]
+
+
 def test_catalogue_only_keeps_out_items_that_were_never_posted(shop):
     shop.add({"user": "ann", "item": "postage"}, {"user": "ann", "item": "tea"})
     shop.post("items", data=[{"item": "tea"}])

@@ -211,6 +211,11 @@ def test_ranges_work_on_prices_beside_a_word(shop, cells):
     assert shop.items("popular", filter={"price": "Call us"}) == ["c"]
 
 
+def test_ranges_work_on_prices_sent_as_json_text(shop):
+    shop.post("items", data=[{"item": price, "price": price} for price in ("$9.50", "$1,200.00", "Call us")])
+    assert shop.items("popular", filter={"price": {"gt": 100}}) == ["$1,200.00"]
+
+
 @pytest.mark.parametrize("cells", [(1, 0), ("1", "0"), ("Y", "N"), ("TRUE", "FALSE"), (True, 0), (True, False)])
 def test_flags_match_in_any_spelling(shop, cells):
     shop.post("items", data=[{"item": id, "in_stock": cell} for id, cell in zip("ab", cells, strict=True)])

@@ -8,11 +8,25 @@ from tests.servers import Server, command
 from tests.store.record import FORMATS, ask
 
 
+def without_scores(answer):
+    """The shop's prices no longer describe its items. Its lists keep their items and their best two, but not scores."""
+    if not isinstance(answer, dict):
+        return answer
+    answer = {key: value for key, value in answer.items() if key not in ("score", "because")}
+    if "source" in answer:
+        entries = list(map(without_scores, answer["items"]))
+        answer["best"] = sorted(entry["item"] for entry in entries[:2])
+        answer["items"] = sorted(entries, key=lambda entry: entry["item"])
+    return answer
+
+
 def differences(then, now, place=""):
     """Where today's answer lacks something of the old one. It may have more, and other processors round otherwise.
 
     A cursor is opaque, and may be written another way.
     """
+    if place.startswith("/v1/recommenders/shop/") and "." not in place:
+        then, now = without_scores(then), without_scores(now)
     if isinstance(then, dict) and isinstance(now, dict):
         return [
             each for key in then.keys() - {"next"} for each in differences(then[key], now.get(key), f"{place}.{key}")
@@ -41,3 +55,6 @@ def test_an_old_store_opens(folder, tmp_path, place):
             assert differences(each["answer"], ask(server.http, *each["request"]), each["request"][1]) == []
         for card in recorded[-1]["answer"]["models"]:
             assert server.http.get(f"/v1/models/{card['name']}/plot").status_code == 200
+            if card["name"] == "shop" and card["family"] == "recommender":
+                roles = server.http.get("/v1/models/shop").json()["schema"]
+                assert roles == {"title": "title", "aisle": "content", "price": "filter"}

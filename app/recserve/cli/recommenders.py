@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from recserve.cli import views
-from recserve.cli.output import say
+from recserve.cli.output import note, say
 from recserve.cli.running import File, Name, Run, Yes, command
 from recserve.errors import Invalid
 
@@ -25,6 +25,12 @@ Item = Annotated[str, typer.Argument(metavar="ITEM", show_default=False)]
 def _imported(answer: dict[str, Any]) -> None:
     stored = f"Events stored: {answer['accepted']:,}. Duplicates left out: {answer['duplicates']:,}."
     say(f"{stored} Import id: {answer['import_ids'][0]}")
+
+
+def _written(answer: dict[str, Any]) -> None:
+    say(f"Items stored: {answer['accepted']:,}.")
+    if roles := answer["schema"]:
+        note("Roles: " + ", ".join(f"{name} ({role})" for name, role in roles.items()))
 
 
 @command(events, "recommender_data.RecommenderEvents", name="add", formats="json")
@@ -51,7 +57,7 @@ def delete_events(run: Run, name: Name, yes: Yes = False) -> None:
 @command(items, "recommender_data.RecommenderItems", name="add", formats="json")
 def add_items(run: Run, name: Name, file: File) -> None:
     """Add items, or change their attributes."""
-    run.show(views.done("Items stored: {accepted:,}."), run.client.recommender(name).add_items, run.table(file))
+    run.show(_written, run.client.recommender(name).add_items, run.table(file))
 
 
 @command(items, "recommender_data.RecommenderPaging", name="list")

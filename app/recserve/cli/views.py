@@ -57,7 +57,7 @@ def card(answer: Answer) -> None:
     remarks, columns = data.pop("notes", ()), data.pop("columns", None)
     fitted = f"{answer['created_at']}, in {answer['fit_seconds']:.2f} s" if answer["version"] else None
     record({"fitted": fitted, "data": data, "columns": columns})
-    for name in ("params", "metrics", "state"):
+    for name in ("params", "metrics", "state", "schema"):
         _section(name, answer.get(name) or {})
     for text in remarks:
         _wrapped(text, "note")

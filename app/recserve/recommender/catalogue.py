@@ -142,7 +142,7 @@ class Catalogue:
     def groups(self) -> Groups | None:
         """None if no item has a variant."""
         name = next((name for name in self.schema.named("group") if name in self.indexes), None)
-        groups = None if name is None else Groups(self.indexes[name], len(self), self.get)
+        groups = None if name is None else Groups(name, self.indexes[name], len(self), self.get)
         return groups if groups and groups.largest > 1 else None
 
     @cached_property

@@ -178,7 +178,7 @@ class RecommenderItem(Answer):
     hidden: bool
 
 
-class RecommenderItemPage(Answer):
+class RecommenderItemPage(WithSchema, Answer):
     items: list[dict[str, Any]] = Field(description="Rows as `POST /items` takes them.")
     next: Next
 

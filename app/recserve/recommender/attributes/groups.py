@@ -1,5 +1,6 @@
 """Variants: items that have the same value of the `group` attribute."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -8,20 +9,23 @@ from recserve.recommender.rules.index import Index
 
 # Exports write these for an item that has no variants.
 NO_GROUP = frozenset(["", "0", "-1", "-", "none", "null", "n/a", "false"])
+_NAMES_A_PARENT = re.compile(r"(?i)parent|master|variant.?of").search
 
 
 class Groups:
     """The variants among the items of one catalogue snapshot. Read-only."""
 
-    def __init__(self, index: Index, size: int, number_of: Callable[[str], int]) -> None:
+    def __init__(self, name: str, index: Index, size: int, number_of: Callable[[str], int]) -> None:
         values = index.texts.to_list()
         real = np.array([value.strip().lower() not in NO_GROUP for value in values], bool)
         items, codes = index.entries[:2, real[index.entries[1]]]
         self._group = np.full(size, -1, np.int32)
         # A variant may name its parent item, which has no value of its own. WooCommerce writes "id:" before the id.
-        used = np.unique(codes)
-        parents = np.array([number_of(values[code].removeprefix("id:")) for code in used.tolist()], np.intp)
-        self._group[parents[parents >= 0]] = used[parents >= 0]
+        # Under any other name, group 7 has nothing to do with item 7.
+        if _NAMES_A_PARENT(name):
+            used = np.unique(codes)
+            parents = np.array([number_of(values[code].removeprefix("id:")) for code in used.tolist()], np.intp)
+            self._group[parents[parents >= 0]] = used[parents >= 0]
         self._group[items] = codes
         self._sizes = np.bincount(self._group[self._group >= 0], minlength=len(values) + 1)
         self._group[self._sizes[self._group] < 2] = -1

@@ -128,7 +128,9 @@ def _new_title(earlier: str | None, samples: dict[str, list[Any]], found: dict[s
     ranked = []
     for name, values in samples.items():
         rank, texts = _title_rank(name), [value for value in values if isinstance(value, str)]
-        if rank <= 2 and not _most(values, lambda value: isinstance(value, list | dict | bool)):
+        # Unlike `Title (en)`, a `supplier_name` is the same for many items.
+        is_title = rank <= 1 or (rank == 2 and 2 * len(set(texts)) > len(values))
+        if is_title and not _most(values, lambda value: isinstance(value, list | dict | bool)):
             ranked.append((rank, -len(values), name))
         elif found[name] == "content" and texts and median(map(len, texts)) <= _LONGEST_TITLE:
             distinct = len({text for text in texts if text[0].isalpha()})

@@ -71,7 +71,8 @@ def items(view: View, request: schemas.RecommenderPaging) -> Answer:
         | {"hidden": status >= Status.HIDDEN}
         for id, attributes, status in map(view.catalogue.__getitem__, numbers[: request.limit])
     ]
-    return {"items": rows, "next": str(numbers[-1]) if len(numbers) > request.limit else None}
+    following = str(numbers[-1]) if len(numbers) > request.limit else None
+    return {"items": rows, "schema": view.catalogue.schema.roles, "next": following}
 
 
 def user(view: View, request: schemas.RecommenderUserQuery) -> Answer:

@@ -6,26 +6,23 @@ import { shown } from "./format.js";
 const MOST_ITEMS = 20_000;
 const MOST_CHOICES = 200;
 const MOST_MATCHES = 6;
-const TITLE_NAMES = [/^(title|name)$/i, /title|标题|名称/i, /^(item|product|display).?name$/i, /description|label/i];
 
 export async function loadCatalogue(card) {
   const path = familyPath(card);
   const page = await get(`${path}/catalogue`, { limit: MOST_ITEMS });
   const items = new Map(page.items.map(({ item, hidden, ...attributes }) => [item, attributes]));
   const names = Object.keys(items.values().next().value ?? {});
-  const columns = names.map((name) => describe(name, [...items.values()]));
-  const titleName = titleColumn(columns)?.name;
+  const titleName = Object.keys(page.schema).find((name) => page.schema[name] === "title");
+  const isDetail = (name) => name !== titleName && page.schema[name] !== "vector";
+  const columns = names.filter(isDetail).map((name) => describe(name, [...items.values()]));
   const title = (id, attributes = items.get(id)) => shown(attributes?.[titleName]) || id;
 
   return {
     names,
-    titleName,
+    isDetail,
     title,
     complete: !page.next,
-    facets: columns.filter(
-      ({ name, numeric, values }) =>
-        name !== titleName && values.length > 1 && (numeric || values.length <= MOST_CHOICES),
-    ),
+    facets: columns.filter(({ numeric, values }) => values.length > 1 && (numeric || values.length <= MOST_CHOICES)),
 
     /** Fetch those of these items that lie past the first page. Unknown ones are skipped. */
     async include(ids) {
@@ -46,18 +43,8 @@ export async function loadCatalogue(card) {
 
 function describe(name, rows) {
   const cells = rows.map((row) => row[name]).filter((cell) => cell != null);
-  const values = [...new Set(cells.flat())];
+  const values = [...new Set(cells.flat(Infinity))];
   const numeric = values.every((value) => typeof value === "number");
   values.sort(numeric ? (a, b) => a - b : undefined);
-  return {
-    name,
-    values,
-    numeric,
-    naming: cells.every((cell) => typeof cell === "string") && values.length > 0.8 * cells.length,
-  };
-}
-
-function titleColumn(columns) {
-  const byName = TITLE_NAMES.map((pattern) => columns.find(({ name }) => pattern.test(name))).find(Boolean);
-  return byName ?? columns.find(({ naming, values }) => naming && !/^(https?:|\d{4}-)/.test(values[0]));
+  return { name, values, numeric };
 }

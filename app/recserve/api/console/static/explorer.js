@@ -172,7 +172,7 @@ function varietyField() {
 }
 
 function entryView({ item, attributes = {}, because = [], rating }, catalogue, pick) {
-  const details = Object.keys(attributes).filter((name) => name !== catalogue.titleName && attributes[name] != null);
+  const details = Object.keys(attributes).filter((name) => catalogue.isDetail(name) && attributes[name] != null);
   const detail = (name) =>
     h(
       "span.tag",
