@@ -44,3 +44,9 @@ def test_a_time_is_read_as_its_program_prints_it(read, cell):
 def test_an_unclear_zone_without_an_offset_is_refused(read, cell):
     with pytest.raises(Invalid, match="not a time"):
         read([{"at": cell}]).times("at")
+
+
+def test_counts_of_days_are_dates_under_a_dates_name(read):
+    table = read("release_date,createdAt,salary,year_to_date\n46083,46083.5,46083,30000\n,46084,50000,46083\n")
+    assert [table.kind(column) for column in table.columns] == ["time", "time", "number", "number"]
+    assert table.times("release_date")[0] == datetime(2026, 3, 2, tzinfo=UTC).timestamp()

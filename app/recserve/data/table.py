@@ -93,7 +93,12 @@ class Table:
 
     def kind(self, column: str) -> Kind:
         if column not in self._kinds:
-            self._kinds[column] = kinds.kind_of(column, self._parsed(column), self._notation)
+            cells = self._parsed(column)
+            kind = kinds.kind_of(column, cells, self._notation)
+            # A spreadsheet saves a date that has lost its format as a count of days.
+            if kind == "number" and not self.typed and times.names_a_date(column):
+                kind = "time" if times.are_spreadsheet_days(cells) else kind
+            self._kinds[column] = kind
         return self._kinds[column]
 
     def ids(self, column: str) -> pl.Series:

@@ -16,6 +16,8 @@ _DAY = 86_400
 # Spreadsheets count days from 30 December 1899. These counts are the years 1954 to 2119.
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _SPREADSHEET_EPOCH = 25_569
+# Neither `sales_to_date` nor `priced_at` is one.
+_DATE_NAME = re.compile(r"(?i:(^|(?<!to)[\W_])date$|^date[\W_]|(created|updated|published).?at$)|[a-z](?<!To)Date$")
 _COMPACT_FORMATS = {"%Y%m%d": (19e6, 22e6), "%Y%m%d%H%M%S": (19e12, 22e12)}
 _ISO = re.compile(
     r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC| \+0000 UTC|[+-]\d\d(?::?\d\d)?)?)?"
@@ -59,6 +61,15 @@ _DATE = (
 def seconds_of(moments: pl.Series) -> pl.Series:
     """Unix seconds of a Date or Datetime column."""
     return pl.Series(moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
+
+
+def names_a_date(name: str) -> bool:
+    return bool(_DATE_NAME.search(name))
+
+
+def are_spreadsheet_days(cells: pl.Series) -> bool:
+    numbers = cells.cast(pl.Float64, strict=False).drop_nulls().drop_nans()
+    return len(numbers) > 0 and numbers.is_between(*_SPREADSHEET_DAYS).all()
 
 
 def from_numbers(numbers: np.ndarray) -> tuple[np.ndarray, str | None]:
