@@ -4,6 +4,7 @@ import orjson
 import polars as pl
 import pytest
 
+from recserve.data.inspection import inspect
 from recserve.data.interactions import read_interactions
 from recserve.data.nested import unnest
 from recserve.errors import Invalid, TooLarge
@@ -92,6 +93,15 @@ def test_a_bad_cell_in_a_list_is_named_by_the_row_that_was_sent(sent):
     rows = [{"user": "ann", "items": [{"sku": "a", "qty": amount} for amount in qty]} for qty in ("123", "4x")]
     with pytest.raises(Invalid, match=r"'items\.qty' has 'x' in row 2"):
         events(*sent(rows))
+
+
+def test_inspection_shows_events_as_they_would_be_stored(sent):
+    report = inspect(*sent([{"user": user, "items": [{"sku": "a"}, {"sku": "b"}]} for user in ("ann", None)]))
+    assert [(column["name"], column["role"]) for column in report["columns"]] == [
+        ("user", "user"),
+        ("items.sku", "item"),
+    ]
+    assert (report["rows"], report["notes"]) == (4, ["read a row for each object in 'items'"])
 
 
 def test_an_object_is_still_found_whole(sent):

@@ -58,7 +58,8 @@ def test_an_export_with_guests_and_repeated_lines_loads_back_as_it_was(http, sho
 
 
 def test_a_misspelt_user_is_not_taken_for_a_guest(shop):
-    assert "`user_column` to null" in refused(shop.send("events", data=[{"usr": "ann", "item": "tea"}]), 422)
+    for field in ("usr", "id"):
+        assert "`user_column` to null" in refused(shop.send("events", data=[{field: "ann", "item": "tea"}]), 422)
     mixed = [{"user": "ann", "item": "tea"}, {"usr": "bob", "item": "tea"}]
     assert "Row 2 has no 'user', but has 'usr'" in refused(shop.send("events", data=mixed), 422)
     assert shop.log() == []

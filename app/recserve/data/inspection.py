@@ -4,20 +4,28 @@ from contextlib import suppress
 from typing import Any
 
 from recserve.data.interactions import interaction_columns
-from recserve.data.names import ROLES, usual_roles
+from recserve.data.names import ROLES, candidates, usual_roles
+from recserve.data.nested import item_rows
+from recserve.data.orders import encode_users
 from recserve.data.roles import find_role, is_given
 from recserve.data.table import Table
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 
 _SAMPLE_ROWS = 5
-_KEY_ROLES = ("user", "item", "id")
+_KEY_ROLES = ("item", "id")
 _MOST_INTERACTION_COLUMNS = 4
 
 
 def inspect(table: Table, request: TableRequest) -> dict[str, Any]:
     """The fields of a `TableReport`. What a fit would refuse is a note here, so that the rest can be seen."""
     problems: list[str] = []
+    # Events are shown as they would be stored, with a row for each of their items.
+    if "user" in candidates(table.columns) or request.user_column:
+        try:
+            table = item_rows(table, request)
+        except Invalid as error:
+            problems.append(error.detail)
     roles = _roles(table, request, problems)
     for column in table.columns:
         try:
@@ -66,7 +74,9 @@ def _starts_with_ids(table: Table) -> bool:
 
 def _convert(table: Table, column: str, role: str | None) -> None:
     """Reads a column as a fit would."""
-    if role in _KEY_ROLES:
+    if role == "user":
+        encode_users(table, column, is_named=True)
+    elif role in _KEY_ROLES:
         table.ids(column)
     elif role == "timestamp" or table.kind(column) == "time":
         table.times(column)

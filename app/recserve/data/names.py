@@ -184,7 +184,9 @@ def names_a_visitor(name: str) -> bool:
 def names_no_user(name: str) -> bool:
     """Whether the column is known to hold something else, so that it cannot be a misspelt column of users."""
     roles = usual_roles(name) or _nested_roles(name)
-    return "user" not in roles and (bool(roles) or simplified(name.rpartition(".")[2]) in _DETAILS.split())
+    return roles.keys().isdisjoint(("user", "id")) and (
+        bool(roles) or simplified(name.rpartition(".")[2]) in _DETAILS.split()
+    )
 
 
 def writes_guests_as_zero(columns: tuple[str, ...], user_column: str) -> bool:
