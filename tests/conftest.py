@@ -87,6 +87,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.system)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Parallel processes must collect the same ids, and the bytes of an archive or a workbook hold the time."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=5, help="how often the crash test kills the server")
     parser.addoption("--rounds", type=int, default=1, help="how often the chaos test kills each part")
