@@ -80,7 +80,10 @@ def _with_objects(cells: list[Any]) -> list[Any]:
     """Text such as `{"berlin": 3}` becomes the object that it spells."""
     texts = {cell for cell in cells if type(cell) is str and cell[:1] == "{"}
     objects = {text: found for text in texts if type(found := parse_nested(text)) is dict}
-    return [objects.get(cell, cell) if type(cell) is str else cell for cell in cells] if objects else cells
+    if not objects:
+        return cells
+    objects["{}"] = {}
+    return [objects.get(cell, cell) if type(cell) is str else cell for cell in cells]
 
 
 def _iso_times(times: np.ndarray) -> list[str | None]:
