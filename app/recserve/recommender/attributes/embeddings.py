@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _TYPICAL = 0.05
 _STEEPEST = 50.0
 
 
-def is_vector(value: Any) -> bool:
+def is_vector(value: Any) -> TypeGuard[list[float]]:
     return type(value) is list and bool(value) and set(map(type, value)) <= {int, float}
 
 
@@ -59,7 +59,7 @@ class Embeddings:
     @cached_property
     def present(self) -> np.ndarray:
         """bool[rows]: which items have a vector."""
-        return self.units.any(axis=1)
+        return np.asarray(self.units.any(axis=1))
 
     @cached_property
     def count(self) -> int:
