@@ -19,6 +19,17 @@ def liked(file):
     return {(training.users[user], training.items[item]): total for (user, item), total in totals if total > 0}
 
 
+def test_without_times_the_later_row_decides():
+    file = "user,item,event\nann,tea,dislike\nann,tea,like\nbob,tea,like\nbob,tea,dislike\n"
+    assert liked(file) == {("ann", "tea"): 1}
+
+
+def test_a_line_with_no_sku_is_left_out_and_still_opens_its_order():
+    file = "Name,Email,Lineitem quantity,Lineitem sku\n#1,bob,1,\n#2,ann,1,\n#2,,2,tea\n"
+    assert liked(file) == {("ann", "tea"): 2}
+    assert len(read_training(read_file(file.encode(), "", LfmFit(), Limits()), LfmFit(), SILENT).users) == 1
+
+
 def test_the_further_lines_of_a_shopify_order_are_its_customers():
     file = """Name,Email,Created at,Lineitem quantity,Lineitem name,Lineitem sku
 #1001,ann@example.com,2026-03-01 10:00:00 +0100,1,Blue mug,mug
@@ -42,7 +53,10 @@ def test_the_further_lines_of_a_shopify_order_are_its_customers():
         ("buy,3 buy,-3", 0),
         ("remove_from_cart,", 0),
         ("view, add_to_cart, remove_from_cart,", 0),
-        ("add_to_cart, remove_from_cart, buy,", 2),
+        ("add_to_cart, remove_from_cart, buy,", 1),
+        ("view, dislike, like,", 1),
+        ("dislike, like, dislike,", 0),
+        ("buy,3 refund, buy,2", 2),
     ],
 )
 def test_events_against_an_item(events, total):

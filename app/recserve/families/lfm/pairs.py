@@ -10,8 +10,8 @@ from recserve.families.lfm.damping import damped, typical
 
 # Far beyond the point where damping makes all weights alike, and small enough that no sum overflows.
 _LARGEST_WEIGHT = 1e30
-# The weights of a row that cancels its pair: for good, and unless the pair has a later row.
-_REJECTED, _REMOVED = -_LARGEST_WEIGHT, -np.inf
+# The weight of a row that cancels the earlier rows of its pair. Later ones count again, as in the recommender.
+_CANCELS = -np.inf
 _STRONGEST = 6.0
 _DISLIKED_SHARE_OF_SCALE = 0.25
 
@@ -41,9 +41,8 @@ def signed_weights(count: int, weight: np.ndarray | None, against: np.ndarray | 
     weight = np.full(count, np.nan) if weight is None else weight.copy()
     if against is not None:
         returned = against == Against.RETURN.value
-        weight[returned] = np.nan_to_num(-np.abs(weight[returned]), nan=_REJECTED)
-        weight[against == Against.DISLIKE.value] = _REJECTED
-        weight[against == Against.REMOVAL.value] = _REMOVED
+        weight[returned] = -np.abs(weight[returned])
+        weight[(against != 0) & (~returned | np.isnan(weight))] = _CANCELS
     return weight
 
 
@@ -65,7 +64,7 @@ def merge_pairs(
     np.not_equal(items[1:], items[:-1], out=opens[1:-1])
     opens[grouped.indptr] = True
     rating, weight, time = (None if column is None else column[rows] for column in (rating, weight, time))
-    removed = None if weight is None else weight == _REMOVED
+    cancels = None if weight is None else weight == _CANCELS
     if weight is not None:
         weight = np.nan_to_num(weight, copy=False, nan=1.0, neginf=0.0).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
     if opens.all():
@@ -73,10 +72,10 @@ def merge_pairs(
 
     bounds = np.flatnonzero(opens)
     starts, sizes = bounds[:-1], np.diff(bounds)
+    if weight is not None and cancels is not None and cancels.any():
+        weight[_cancelled(cancels, time, starts, sizes)] = 0
     if weight is not None or rating is None:
         weight = sizes.astype(np.float64) if weight is None else np.add.reduceat(weight, starts)
-    if weight is not None and removed is not None and removed.any():
-        weight[_latest(removed.astype(np.float64), time, starts, sizes) > 0] = 0
     if rating is not None:
         rating = _latest(rating, time, starts, sizes)
     time = None if time is None else np.fmax.reduceat(time, starts)
@@ -88,6 +87,17 @@ def _rows_by_pair(user: np.ndarray, item: np.ndarray, shape: tuple[int, int]) ->
     """Row numbers as entries, repeats kept in their order. Each change of format is a stable counting sort."""
     by_item = csr_array((user, item, np.arange(len(user) + 1, dtype=np.int32)), shape=(len(user), shape[1])).tocsc()
     return csc_array((by_item.indices, by_item.data, by_item.indptr), shape=shape).tocsr()
+
+
+def _cancelled(cancels: np.ndarray, time: np.ndarray | None, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Which rows come before the latest of their run that `cancels`: by time, and then by place."""
+    place = np.arange(len(cancels))
+    latest = np.repeat(_latest(np.where(cancels, place, np.nan), time, starts, sizes), sizes)
+    if time is None:
+        return place < latest
+    when, has_one = np.nan_to_num(time, nan=-np.inf), ~np.isnan(latest)
+    then = when[np.where(has_one, latest, 0).astype(np.int64)]
+    return has_one & ((when < then) | ((when == then) & (place < latest)))
 
 
 def _latest(rating: np.ndarray, time: np.ndarray | None, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
