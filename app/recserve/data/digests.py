@@ -14,7 +14,11 @@ _SAMPLED_ROWS = 32
 
 
 def sampled_rows(count: int) -> np.ndarray:
-    return np.arange(0, count, -(-count // _SAMPLED_ROWS))
+    return np.arange(0, count, _step(count))
+
+
+def _step(count: int) -> int:
+    return -(-count // _SAMPLED_ROWS)
 
 
 def digest(values: Iterable[object]) -> int:
@@ -30,7 +34,9 @@ def table_digest(table: Table) -> int:
     return digest([table.rows, *(digest(_texts(table, column, rows)) for column in table.columns)])
 
 
-def _texts(table: Table, column: str, rows: np.ndarray) -> Iterable[str | None]:
+def _texts(table: Table, column: str, rows: np.ndarray) -> Iterable[object]:
     if isinstance(table, RowsTable):
-        return map(spell, map(table.values(column).__getitem__, rows.tolist()))
+        cells, types = table._column(column)
+        sample = cells[:: _step(table.rows)]
+        return sample if types <= {str, int} else map(spell, sample)
     return as_text(table._parsed(column).gather(rows)).to_list()

@@ -24,6 +24,8 @@ from recserve.schemas.tables import MAX_ID_LENGTH, Kind
 from recserve.settings import Limits
 
 _FEW_ROWS = 64
+# Up to here, spelling each distinct value in Python is quicker than starting Polars' queries.
+_FEW_CATEGORY_ROWS = 2000
 _DIGIT = re.compile(r"\d").search
 _NUMBERS = {int, float, NoneType}
 _NUMBERS_OR_BOOLEANS = _NUMBERS | {bool}
@@ -179,10 +181,11 @@ class RowsTable(Table):
         return cells if cells.dtype == pl.String and not cells.has_nulls() else super().texts(column)
 
     def categories(self, column: str) -> pl.Series:
-        if self.rows <= _FEW_ROWS:
+        if self.rows <= _FEW_CATEGORY_ROWS:
             values, types = self._column(column)
-            if float not in types:
-                return pl.Series([as_category(spell(value) or "") for value in values], dtype=pl.String)
+            if types <= {str, int, NoneType}:
+                spelled = {value: as_category(spell(value) or "") for value in set(values)}
+                return pl.Series(list(map(spelled.__getitem__, values)), dtype=pl.String)
         return super().categories(column)
 
     def numbers(self, column: str) -> np.ndarray:
