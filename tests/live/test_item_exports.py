@@ -221,3 +221,15 @@ def test_flags_match_in_any_spelling(shop, cells):
     shop.post("items", data=[{"item": id, "in_stock": cell} for id, cell in zip("ab", cells, strict=True)])
     for operand, passing in ((True, "a"), ("true", "a"), (1, "a"), (False, "b"), ({"not": True}, "b")):
         assert shop.items("popular", filter={"in_stock": operand}) == [passing]
+
+
+def test_the_apostrophe_before_a_shopify_sku_is_no_part_of_it(shop):
+    ok(shop.upload("items", "Handle,Title,Variant SKU\nmug,Blue mug,'0123\nale,Pale ale,'tis\n"))
+    assert [row["item"] for row in shop.get("catalogue")["items"]] == ["0123", "'tis"]
+
+
+def test_analytics_events_give_only_what_describes_their_items(shop):
+    items = [{"item_id": "mug", "item_name": "Blue mug", "item_brand": "(not set)"}, {"item_id": "(not set)"}]
+    event = {"event_name": "view_item", "user_pseudo_id": "1.1", "device": {"category": "mobile"}, "items": items}
+    shop.post("items", data=[event])
+    assert shop.get("catalogue")["items"] == [{"item": "mug", "items.item_name": "Blue mug", "hidden": False}]

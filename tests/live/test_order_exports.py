@@ -163,3 +163,42 @@ def test_a_row_without_data_around_it_gets_a_short_hint(http, shop, method, path
     answer = http.request(method, "/v1/" + path.format(shop.name), json={"user": "ann", "item": "tea", "rating": 5})
     assert refused(answer, 422).endswith('under `data`, as in {"data": [{"user": ..., "item": ...}]}.')
     assert len(answer.json()["detail"]) < 120
+
+
+def test_a_line_with_no_sku_is_left_out_and_still_opens_its_order(shop):
+    file = "Name,Email,Created at,Lineitem name,Lineitem sku\n#1,ann,2026-03-01,Tip,\n#1,,,Green tea,tea\n"
+    assert "left out 1 row with no item in 'Lineitem sku', the first being row 1" in str(
+        shop.upload("events", file).json()
+    )
+    assert send(shop, file) == (0, 1)
+    assert lines(shop) == [("#1", "ann", FIRST, "tea")]
+    assert "No row has an item" in refused(shop.upload("events", file.replace(",tea", ",")), 422)
+
+
+def test_what_google_analytics_did_not_set_is_no_user_item_or_basket(http, shop):
+    ok(http.put(shop.path, json={"event_weights": {"view_item": 1}}))
+    file = """event_name,user_id,user_pseudo_id,transaction_id,item_id
+page_view,ann,1.1,(not set),
+view_promotion,ann,1.1,(not set),(not set)
+view_item,ann,1.1,(not set),mug
+view_item,(not set),2.2,(not set),tea
+"""
+    assert send(shop, file) == (2, 0)
+    assert lines(shop, "user", "item", "basket") == [("ann", "mug", None), ("2.2", "tea", None)]
+    assert "Row 5" in refused(shop.upload("events", file + "buy,ann,1.1,7,mug\n"), 422)
+
+
+def test_a_guests_event_in_a_batch_does_not_go_to_the_user_above_it(shop):
+    shop.add({"user": "ann", "item": "mug", "timestamp": FIRST}, {"user": None, "item": "tea"})
+    shop.add({"user": "ann", "item": "jam", "basket": "1"}, {"item": "rye"})
+    assert lines(shop, "user", "item") == [("ann", "mug"), (None, "tea"), ("ann", "jam"), (None, "rye")]
+
+
+def test_nan_among_ids_that_pandas_made_floats_is_a_guest(shop):
+    send(shop, HEADER + "1,17.0,2026-03-01,mug\n2,nan,2026-03-01,tea\n")
+    assert lines(shop, "user") == [("17.0",), (None,)]
+
+
+def test_the_billing_address_of_woocommerce_names_the_customer(shop):
+    send(shop, "Order Number,Email (Billing),Email (Shipping),SKU\n1,ann@example.com,bob@example.com,mug\n")
+    assert lines(shop, "user") == [("ann@example.com",)]

@@ -13,8 +13,10 @@ import polars as pl
 
 _MISSING_WORDS = ("na", "n/a", "n.a.", "nan", "null", "<na>", "(null)", "#n/a", "\\n")
 _SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NULL!", "#NAME?")
+# Google Analytics writes this for every field that an event lacks.
+NOT_SET = "(not set)"
 NO_CATEGORY = frozenset(
-    {"", "?", "NaN", "Null", *_SPREADSHEET_ERRORS, *_MISSING_WORDS, *map(str.upper, _MISSING_WORDS)}
+    {"", "?", "NaN", "Null", NOT_SET, *_SPREADSHEET_ERRORS, *_MISSING_WORDS, *map(str.upper, _MISSING_WORDS)}
 )
 # Among numbers or dates these mean that there is none. Among words they may be a class, as in "+" and "-".
 MISSING = NO_CATEGORY | {"-", "--", "–", "—", ".", "None", "none", "nil", "NaT", "0000-00-00", "0000-00-00 00:00:00"}

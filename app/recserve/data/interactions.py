@@ -10,7 +10,7 @@ from recserve.data.cells import as_categories, counted, listed, quoted
 from recserve.data.event_names import against
 from recserve.data.names import names_no_user
 from recserve.data.nested import item_rows
-from recserve.data.orders import continue_orders, encode_users
+from recserve.data.orders import continue_orders, encode_items, encode_users, users_among
 from recserve.data.roles import find_role, is_given
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
@@ -28,7 +28,7 @@ _IDS_CHECKED = 200
 
 @dataclass(frozen=True)
 class Interactions:
-    """One entry for each row of the table; repeated pairs are not merged. Empty cells are NaN."""
+    """One entry for each row that has an item; repeated pairs are not merged. Empty cells are NaN."""
 
     users: Vocabulary
     items: Vocabulary
@@ -60,7 +60,7 @@ def read_interactions(table: Table, request: TableRequest) -> Interactions:
     rating, weight = optional("rating", table.numbers), optional("weight", table.numbers)
     time = optional("timestamp", table.times)
     users, user = encode_users(table, columns["user"], is_given(request, "user"))
-    items, item = table.encode(columns["item"])
+    items, item = encode_items(table, columns["item"])
     first_lines, negative = continue_orders(table, columns, user, time), None
     if "event" in columns:
         names, event = table.levels(columns["event"])
@@ -69,6 +69,11 @@ def read_interactions(table: Table, request: TableRequest) -> Interactions:
             by_name = np.zeros(len(names) + 1, np.int8)
             by_name[list(kinds)] = list(kinds.values())
             negative = by_name[event[first_lines] if len(first_lines) else event]
+    if item.min() < 0:
+        kept = item >= 0
+        item = item[kept]
+        users, user = users_among(users, user[kept])
+        rating, weight, time, negative = (None if x is None else x[kept] for x in (rating, weight, time, negative))
     return Interactions(users, items, user, item, rating, weight, time, columns, list(table.notes), negative)
 
 

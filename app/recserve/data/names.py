@@ -114,6 +114,7 @@ _EXPORTS = {
     "WooCommerce": _Export(
         f"{_WOOCOMMERCE} itemproductid",
         {"item": "sku itemsku productid itemproductid", "user": "customerid customeruser", "basket": "orderid"},
+        "emailshipping",
     ),
     "Magento": _Export(
         "qtyordered incrementid", {"item": "sku productid", "weight": "qtyordered", "basket": "orderid incrementid"}
@@ -149,8 +150,7 @@ def _usual_roles(name: str) -> dict[str, int]:
 def candidates(columns: tuple[str, ...]) -> dict[str, dict[str, float]]:
     """For each role, the columns with one of its usual names, and that name's tier."""
     found: dict[str, dict[str, float]] = {}
-    names = {simplified(column): column for column in columns}
-    exports = [export for export in _EXPORTS.values() if not names.keys().isdisjoint(export.signs.split())]
+    names, exports = {simplified(column): column for column in columns}, _exports(columns)
     unused = {names.get(name) for export in exports for name in export.unused.split()}
     for column in columns:
         if column not in unused:
@@ -161,6 +161,16 @@ def candidates(columns: tuple[str, ...]) -> dict[str, dict[str, float]]:
             if best := next((names[name] for name in preferred.split() if name in names), None):
                 found.setdefault(role, {})[best] = -1
     return found
+
+
+def _exports(columns: tuple[str, ...]) -> list[_Export]:
+    return [export for export in _EXPORTS.values() if not _simple_names(columns).isdisjoint(export.signs.split())]
+
+
+@lru_cache(maxsize=64)
+def may_lack_items(columns: tuple[str, ...]) -> bool:
+    """Whether these are the columns of a shop or an analytics tool, which also export tips, fees and page views."""
+    return bool(_exports(columns)) or any(map(names_a_visitor, columns))
 
 
 def _nested_roles(name: str) -> dict[str, float]:

@@ -1,17 +1,18 @@
-"""What order exports leave empty: the user of a guest's order, and the cells that an order's further lines omit."""
+"""What order exports leave empty: a guest's user, the item of a fee, and the cells that further lines omit."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import NO_CATEGORY, counted, listed, quoted
-from recserve.data.names import names_a_visitor, usual_roles, writes_guests_as_zero
+from recserve.data.cells import NO_CATEGORY, NOT_SET, counted, listed, quoted
+from recserve.data.names import may_lack_items, names_a_visitor, usual_roles, writes_guests_as_zero
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
+from recserve.errors import Invalid
 
-# Databases write these for an empty cell. The other words for one, such as `NA`, could be someone's initials.
-_NULLS = ("NULL", "\\N")
+# Programs write these for an empty cell. The other words for one, such as `NA`, could be someone's initials.
+_NULLS = ("NULL", "\\N", "(null)", "<NA>", "#N/A", NOT_SET)
 _LONGEST_MISSING_WORD = max(map(len, NO_CATEGORY))
 
 
@@ -52,9 +53,32 @@ def _words_for_no_user(table: Table, column: str, users: Vocabulary) -> list[str
     if not is_word.any():
         return zero
     words, others = ids.filter(is_word).to_list(), ids.filter(~is_word)
-    if len(others) and others.str.contains(r"^(?:0|[1-9]\d*)$").all():
+    if len(others) and others.str.contains(r"^(?:0|[1-9]\d*)(?:\.0)?$").all():
         return zero + words
     return zero + [word for word in words if word in _NULLS or word.isspace()]
+
+
+def encode_items(table: Table, column: str) -> tuple[Vocabulary, np.ndarray]:
+    """The distinct items, and each row's int32 index among them, or -1 for a row that the caller is to leave out.
+
+    Such a row may still open an order, so it stays until `continue_orders` has seen it.
+    """
+    if not may_lack_items(table.columns):
+        return table.encode(column)
+    items, item = table.encode(column, may_be_empty=True)
+    if items.find_once([NOT_SET])[0] >= 0:
+        items, item = Vocabulary.encode(_cells(items, item).replace(NOT_SET, None))
+    if not len(items):
+        raise Invalid(f"No row has an item in column {quoted(column)}. Name the column of items in `item_column`.")
+    if len(lacking := np.flatnonzero(item < 0)):
+        first = table.where(int(lacking[0]))
+        table.note(f"left out {counted(len(lacking), 'row')} with no item in {quoted(column)}, the first being {first}")
+    return items, item
+
+
+def users_among(users: Vocabulary, user: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
+    """Only the users that these rows have, and each row's index among them."""
+    return Vocabulary.encode(_cells(users, user))
 
 
 def _cells(ids: Vocabulary, codes: np.ndarray) -> pl.Series:
@@ -89,6 +113,9 @@ def continue_orders(table: Table, columns: Mapping[str, str], user: np.ndarray, 
     opens = ~empty[marker] if marker == "timestamp" else np.zeros(table.rows, bool)
     if (empty[marker] & ~empty["user"]).any():
         opens |= empty[marker]
+    # An export has every field in every row. A JSON object without this one is an event of its own.
+    if (has_field := table.present(columns[marker])) is not None:
+        opens |= ~np.array(has_field)
     for role, values in cells.items():
         last_given = np.maximum.accumulate(np.where(empty[role], 0, rows))
         opens[1:] |= ~empty[role][1:] & (values[1:] != values[last_given[:-1]])

@@ -17,9 +17,9 @@ from recserve.data.cells import counted, listed, quoted, spell
 from recserve.data.digests import digest, sampled_rows, table_digest
 from recserve.data.event_names import against
 from recserve.data.interactions import ROLES, check_guests, id_notes, interaction_columns
-from recserve.data.names import simplified
+from recserve.data.names import may_lack_items, simplified
 from recserve.data.nested import NestedTable, item_rows
-from recserve.data.orders import continue_orders, encode_users
+from recserve.data.orders import continue_orders, encode_items, encode_users
 from recserve.data.roles import is_given
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
@@ -68,14 +68,13 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
     table = item_rows(table, request)
     columns = interaction_columns(table, request, needs_user=False) | _own_columns(table, request)
     records = _BLANK.repeat(table.rows).view(RECORD)
-    records["position"] = np.arange(table.rows)
     texts: dict[str, list[str]] = {name: [] for name in TEXTS}
     texts["user"], records["user"], has_guests = _users(table, request, columns)
     for role, column in columns.items():
         if role == "user":
             continue
         if role in texts:
-            texts[role], records[role] = (_ids if role == "item" else _optional_texts)(table, column)
+            texts[role], records[role] = (_items if role == "item" else _optional_texts)(table, column)
             if max(map(len, texts[role]), default=0) > MAX_ID_LENGTH:
                 table.refuse_long_ids(column)
         elif role in ("rating", "weight"):
@@ -87,6 +86,12 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
         _continue_orders(table, columns, records)
         if isinstance(table, NestedTable) and table.source_rows is not None and texts["event_id"]:
             _number_event_ids(table.source_rows, records["event_id"], texts["event_id"])
+    rows: range | np.ndarray = range(table.rows)
+    if may_lack_items(table.columns) and records["item"].min() < 0:
+        rows = np.flatnonzero(records["item"] >= 0)
+        records = raw(records)[rows].view(RECORD)
+        texts["event"], records["event"] = _used(texts["event"], records["event"])
+    records["position"] = np.arange(len(records))
     if not table.typed:
         for role in filter(columns.get, ("user", "item")):
             table.notes += id_notes(columns[role], Vocabulary.of(dict.fromkeys(texts[role])))
@@ -95,8 +100,8 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
     if settings.event_weights is None and (negative := sorted(filter(against, set(texts["event"])))):
         table.note(f"these events count against their item: {listed(negative)}")
     if settings.event_weights is not None and (unknown := set(texts["event"]) - settings.event_weights.keys()):
-        row = next(row for row, name in enumerate(Block(records, texts).column("event")) if name in unknown)
-        check_event_names([texts["event"][records["event"][row]]], settings, table.where(row).capitalize())
+        at, name = next(pair for pair in enumerate(Block(records, texts).column("event")) if pair[1] in unknown)
+        check_event_names([str(name)], settings, table.where(int(rows[at])).capitalize())
     if unused := [column for column in table.columns if column not in columns.values() and column != "import_id"]:
         table.note(f"left out, having no role: {listed(unused)}")
     block = Block(records, texts)
@@ -189,6 +194,19 @@ def _number_event_ids(source_rows: np.ndarray, codes: np.ndarray, ids: list[str]
         if names[row] == names[row - before]:
             codes[row] = len(ids)
             ids.append(f"{names[row]}#{before + 1}")
+
+
+def _items(table: Table, column: str) -> tuple[list[str], np.ndarray]:
+    if not may_lack_items(table.columns):
+        return _ids(table, column)
+    items, item = encode_items(table, column)
+    return items.series().to_list(), item
+
+
+def _used(texts: list[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Without the texts that no row has. The name of a page view that was left out needs no weight."""
+    used = np.unique(codes[codes >= 0])
+    return [texts[code] for code in used.tolist()], np.where(codes < 0, -1, used.searchsorted(codes))
 
 
 def _ids(table: Table, column: str) -> tuple[list[str], np.ndarray]:

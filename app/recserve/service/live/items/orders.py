@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from recserve.data.names import candidates
+from recserve.data.names import candidates, names_a_visitor
 from recserve.data.roles import is_given
 from recserve.data.table import Table
 from recserve.recommender.attributes import names
@@ -32,6 +32,7 @@ class OrderExport:
     """A table with a row for each line of an order, or for each event."""
 
     table: Table
+    id_column: str
     ids: pl.Series
     roles: dict[str, list[str]]
     """The columns that have each role of an event, the likeliest first."""
@@ -55,11 +56,12 @@ class OrderExport:
         is_export = (
             min(tiers.get("user", 0), tiers.get("basket", 0)) < 0
             or (tiers.get("basket") == 0 and (repeats or len(roles) > 1))
+            or any(map(names_a_visitor, roles.get("user", ())))
             or user_words & {"customer", "cust", "buyer", "shopper"}
             or ("basket" in roles and ("user" in roles or (repeats and timed)))
             or (has_user and (repeats or timed or "event" in roles or "weight" in roles))
         )
-        return cls(table, ids, roles) if is_export else None
+        return cls(table, id_column, ids, roles) if is_export else None
 
     @property
     def event_columns(self) -> set[str]:
@@ -90,8 +92,11 @@ class OrderExport:
 
     def _describes_item(self, column: str, lines: pl.DataFrame) -> bool:
         words = words_of(column)
-        of_item = bool(_OF_THE_ITEM.intersection(words[:1]))
+        of_item = bool(_OF_THE_ITEM.intersection(words[:1] + words_of(column.rpartition(".")[2])[:1]))
         if column in self.event_columns or (_PRIVATE.intersection(words) and not (of_item and "country" in words)):
+            return False
+        # An analytics event describes its item in one object, and the device, the place and the page in others.
+        if "." in column and "." in self.id_column and column.split(".")[0] != self.id_column.split(".")[0]:
             return False
         lines = lines.with_columns(value=self._sample(column)).drop_nulls()
         by_item, by_owner = _agreement(lines, "item", "owner"), _agreement(lines, "owner", "item")

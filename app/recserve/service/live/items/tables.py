@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import counted, listed, quoted, spell
-from recserve.data.names import candidates, simplified, usual_roles
+from recserve.data.cells import NOT_SET, counted, listed, quoted, spell
+from recserve.data.names import candidates, may_lack_items, simplified, usual_roles
 from recserve.data.nested import item_rows
 from recserve.data.roles import find_role, is_given
 from recserve.data.table import Table
@@ -86,7 +86,12 @@ def _ids(table: Table, column: str) -> pl.Series:
     """Null in a row that is no item: a further image of a product, or an order's line for postage."""
     distinct, codes = table.encode(column, may_be_empty=True)
     ids = distinct.series().gather(pl.Series(codes).replace(-1, None))
-    may_lack = find_handle(table) or ids.drop_nulls().n_unique() < ids.count()
+    if (handle := find_handle(table)) and not table.typed:
+        # Shopify's export of products puts an apostrophe before a SKU of digits, and its export of orders does not.
+        ids = ids.str.replace(r"^'(\d)", "$1")
+    if is_export := may_lack_items(table.columns):
+        ids = ids.replace(NOT_SET, None)
+    may_lack = handle or is_export or ids.drop_nulls().n_unique() < ids.count()
     return table.ids(column) if ids.has_nulls() and not (may_lack and ids.count()) else ids
 
 
