@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -60,6 +61,13 @@ def test_a_server_that_restarts_daily_still_refits_daily(tmp_path):
         server.start()
         cards = wait_for(lambda: ok(server.http.get(f"{shop.model}/versions"))["versions"][:-1], 300)
         assert cards[0]["data"]["rows"] == 322
+
+
+def test_a_server_stops_even_if_it_cannot_write_to_its_store(tmp_path):
+    with Server(tmp_path, workers=2) as server:
+        shutil.rmtree(tmp_path / "locks")
+        server.stop()
+        assert "could not put the jobs back" in server.log
 
 
 def test_a_failure_in_one_worker_shows_on_both(server, name):

@@ -56,6 +56,9 @@ class Runner:
             self._jobs.close(grace)
         except Outage:
             log.warning("the database is down, so other servers will take this one's jobs for a crashed one's")
+        except Exception:
+            # The children must still be killed, or the process would wait for them for ever as it exits.
+            log.exception("could not put the jobs back, so they will be taken for a crashed server's")
         for thread in self._threads:
             if thread.is_alive():
                 thread.join(grace)
