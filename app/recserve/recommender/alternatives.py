@@ -58,8 +58,8 @@ def _by_content(known: Knowledge, items: np.ndarray, cosines: np.ndarray | None)
         yield _of_one("content.added", items, close)
     if cosines is not None:
         doubt = _HALF_EVIDENCE / (_HALF_EVIDENCE + fans.item(items[0]))
-        # Users can neither confirm nor deny that an item without any is alike, so its attributes stand in for them.
-        agreement = np.where(known.learned.knows(np.arange(len(alike))), cosines[: len(alike)], alike)
+        # For an item added since the fit, its attributes stand in for the users.
+        agreement = np.append(cosines[: min(len(fans), len(alike))], alike[len(fans) :])
         alike = alike * (doubt + (1 - doubt) * alike * agreement)
     yield _of_one("content", items, alike)
 

@@ -136,12 +136,12 @@ class Timeline:
     def _find_present(self) -> None:
         (time, _, _, _, counted), order, last = self._votes, self._order[: self._ordered], horizon(_NO_TIMES)
         dated = count_until(time, order, last)
-        ahead = np.count_nonzero(counted[order[dated:]]) if dated < len(order) else 0
+        ahead = int(np.count_nonzero(counted[order[dated:]])) if dated < len(order) else 0
         self._mostly_ahead = self._counting > 2 and 2 * ahead > self._counting
         if self._mostly_ahead:
             dated, ahead, last = len(order), 0, np.inf
         # A reach in votes, not in days, suits a log of any pace.
-        self._reach = min(max((self._counting - int(ahead)) // 6, _LEAST_REACH), _MOST_REACH)
+        self._reach = min(max((self._counting - ahead) // 6, _LEAST_REACH), _MOST_REACH)
         # An event some hours ahead may be in another time zone. It counts, but must not move the present.
         self.newest = newest_time(self._votes, order[:dated], last - DAY)
         self._dated, self._kept = dated, {}

@@ -32,7 +32,7 @@ def enter_votes(votes: Votes, rows: np.ndarray, slots: np.ndarray, totals: np.nd
                 totals[item[row]] += np.float64(left) - np.float64(counted[earlier])
                 spent += left == 0 and counted[earlier] > 0
                 counted[earlier] = left
-            free = slot if counted[other] == 0 else free
+            free = int(slot) if counted[other] == 0 else free
             slot = (slot + 1) & mask
         if counted[row] > 0:
             slots[slot if free < 0 else free] = row
@@ -50,8 +50,8 @@ def merge_into_order(votes: Votes, order: np.ndarray, length: int, rows: np.ndar
     kept = max(length - _TIDIED, 0)
     for row in order[kept:length]:
         order[kept] = row
-        kept += counted[row] > 0
-    length = place = kept + np.count_nonzero(counted[rows])
+        kept += 1 if counted[row] > 0 else 0
+    length = place = kept + int(np.count_nonzero(counted[rows]))
     for row in rows[::-1]:
         if counted[row] > 0:
             while kept and time[order[kept - 1]] > time[row]:

@@ -40,6 +40,7 @@ def _fit(state: Snapshot, request: Refit, progress: Progress) -> Fitted:
     fitted = learning.fit(events, state.catalogue, state.model, unseen_from, request.seed, progress)
     notes = request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, records["item"])
     data = {"columns": request.columns, "revision": state.header.revision}
+    assert isinstance(fitted.model, RecommenderModel)
     data |= outsized.card_data(state, events, fitted.model.units, notes)
     return replace(fitted, params=fitted.params | state.header.settings, data=fitted.data | data)
 
