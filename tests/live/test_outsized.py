@@ -7,7 +7,7 @@ from tests.live.shops import holding, purchases
 from tests.servers import ok
 
 BOT = "spider zqxwv&co"
-FLOOD = [{"user": BOT, "item": "spam", "timestamp": 1_700_700_000 + at} for at in range(500)]
+FLOOD = [{"user": "bot", "item": "spam", "timestamp": 1_700_700_000 + at} for at in range(500)]
 
 
 def notes(card, word):
@@ -36,7 +36,8 @@ def test_merged_users_count_once(shop, fitted):
 
 
 def test_the_card_names_a_crawler_until_it_is_erased(shop, http, server):
-    shop.add(*purchases(12), *FLOOD)
+    # No other test may use this id, since the server's files are searched for it.
+    shop.add(*purchases(12), *(row | {"user": BOT} for row in FLOOD))
     card = shop.post("fit")
     assert card["data"]["outsized_users"] == [{"user": BOT, "events": 500}]
     (note,) = notes(card, BOT)
