@@ -22,6 +22,7 @@ ONE_ITEM = {
         "tags": ["summer", "linen"],
         "year": 2024,
         "fit": "relaxed",
+        "Género": "F",
     },
     "vector": {"e": [0.9, 0.1, 0], "embedding": [1, 2, 3]},
     "group": {"item_group_id": "shirt"},
@@ -42,6 +43,17 @@ ONE_ITEM = {
         "related": [101, 102],
         "abv": 4.5,
         "handle": "wood",
+        "Neu": "ja",
+        "nouveau": "oui",
+        "新品": "是",
+        "new_collection": "yes",
+        "label": "New",
+        "bestseller": "x",
+        "Größe": "M",
+        "Verfügbarkeit": "auf Lager",
+        "rgb": [0, 0, 255],
+        "point": [51.5, -0.12],
+        "volumes": [0.33, 0.5],
     },
 }
 
@@ -61,6 +73,54 @@ def test_a_doubtful_name_is_a_group_only_if_titles_agree(name):
     variants = {"Linen shirt S": "a", "Linen shirt M": "a", "Wool hat, red": "b", "Wool hat, blue": "b"}
     assert roles(*({"title": title, name: value} for title, value in kinds.items()))[name] != "group"
     assert roles(*({"title": title, name: value} for title, value in variants.items()))[name] == "group"
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("item_group", {"Hammer": "Tools", "Saw": "Tools", "Milk": "Food", "Tea": "Food"}),
+        ("group", {"The Beatles Help": "The Beatles", "The Beatles Revolver": "The Beatles", "Meddle": "Pink Floyd"}),
+        ("parent_id", {"Linen shirt blue": 7, "Linen shirt red": 7}),
+        ("parent_id", {"Breaking Bad S1 E1": 7, "Breaking Bad S1 E2": 7, "The Wire, part 1": 8, "The Wire, part 2": 8}),
+        ("handle", {"Chef knife": "wood", "Axe": "wood"}),
+    ],
+)
+def test_categories_and_series_are_no_groups(name, values):
+    assert roles(*({"title": title, name: value, "option": 1} for title, value in values.items()))[name] != "group"
+
+
+@pytest.mark.parametrize(("off", "on"), [(0, 1), (False, True), ("nein", "ja")])
+def test_a_block_of_flags_describes_items_by_those_that_are_on(shop, off, on):
+    genres = ["Action", "Comedy", "Crime", "Drama", "Horror", "Musical", "Romance", "Western"]
+    films = {"a": "Crime new", "b": "Comedy new", "c": "Crime Drama Horror Western", "d": "Comedy", "e": "Drama"}
+    for id, has in films.items():
+        answer = shop.post(
+            "items", data=[{"item": id} | {name: on if name in has else off for name in [*genres, "new"]}]
+        )
+    assert answer["schema"] == dict.fromkeys(genres, "content") | {"new": "filter"}
+    first, *others = shop.post("similar", item="a")["items"]
+    assert first["item"] == "c"
+    assert len({entry["score"] for entry in others}) == 1
+    assert shop.items("popular", filter={"Comedy": True}) == ["b", "d"]
+    assert set(roles(dict.fromkeys(genres[:3], off)).values()) == {"filter"}
+
+
+def test_segments_are_named_by_flags_and_list_one_variant(shop):
+    kinds = ["Comedy", "Horror"]
+    rows = [{"item": str(at), "item_group_id": f"g{at // 2}", kinds[at // 8]: 1} for at in range(16)]
+    shop.put(schema=dict.fromkeys(kinds, "content")).post("items", data=rows)
+    draw = random.Random(0)
+    events = [{"user": f"u{at}", "item": str(at % 2 * 8 + k)} for at in range(60) for k in draw.sample(range(8), 5)]
+    shop.post("events", data=events)
+    shop.post("fit")
+    for segment in ok(shop.http.get(f"{shop.path}/segments"))["segments"]:
+        assert segment["keywords"][0] == kinds[int(segment["items"][0]) // 8]
+        assert len({int(id) // 2 for id in segment["items"]}) == len(segment["items"])
+
+
+def test_an_empty_object_beside_others_is_no_list(shop):
+    ok(shop.upload("items", 'item,stock\na,"{""berlin"": 3}"\nb,{}\n'))
+    assert shop.items("popular", filter={"stock.berlin": 3}) == ["a"]
 
 
 def test_a_filter_attribute_does_not_touch_content():

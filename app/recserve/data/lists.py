@@ -81,6 +81,9 @@ def are_lists(values: Sequence[Any]) -> bool:
     lists = [cell for cell in filled if isinstance(parse_nested(cell) if isinstance(cell, str) else cell, list)]
     # Cells such as [REC] and [deleted] prove nothing by themselves.
     is_proven = any(not isinstance(cell, str) or not _ONE_BRACKETED_WORD(cell.strip()) for cell in lists)
+    # Beside objects, {} is an empty object and not PostgreSQL's empty list.
+    if all(cell == "{}" for cell in lists) and len(lists) < len(filled):
+        return False
     return is_proven and 2 * len(lists) >= len(filled)
 
 

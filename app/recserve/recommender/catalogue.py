@@ -18,8 +18,9 @@ from recserve.data.names import names_a_key
 from recserve.errors import Invalid
 from recserve.recommender.attributes.groups import Groups
 from recserve.recommender.attributes.inference import with_roles
+from recserve.recommender.attributes.names import names_a_label
 from recserve.recommender.attributes.schema import Schema
-from recserve.recommender.rules.index import BOOLEAN, LIST, NUMBER, Index, elements
+from recserve.recommender.rules.index import FLAG_WORDS, LIST, NUMBER, Index, elements
 
 Attributes = dict[str, Any]
 
@@ -215,27 +216,28 @@ class Catalogue:
         """A row for each of these items, or for all, and a column for each title and content attribute.
 
         A column is String, List(String), Float64 or Boolean, whichever suits the whole catalogue.
-        Numbers that are ids, such as a brand's, are String. Without such attributes the frame is empty.
+        Numbers that are ids, such as a brand's, are String. A flag that is off is null, since lacking a genre
+        makes no two items alike. Without such attributes the frame is empty.
         """
         rows = self.attributes[: len(self)] if items is None else [self.attributes[item] for item in items.tolist()]
         names = sorted(self.indexes.keys() & self.schema.named("title", "content"))
-        return pl.DataFrame([_column(name, self.indexes[name].kind, [row.get(name) for row in rows]) for name in names])
+        return pl.DataFrame([_column(name, self.indexes[name], [row.get(name) for row in rows]) for name in names])
 
 
 def _filled(indexes: dict[str, Index]) -> dict[str, Index]:
     return {name: indexes[name] for name in sorted(indexes) if len(indexes[name])}
 
 
-def _column(name: str, kind: int, values: list[Any]) -> pl.Series:
-    if kind == LIST:
+def _column(name: str, index: Index, values: list[Any]) -> pl.Series:
+    if index.kind == LIST:
         return pl.Series(name, [elements(value) or None for value in values], pl.List(pl.String))
+    if not names_a_label(name) and index.only_flags:
+        return pl.Series(name, [FLAG_WORDS.get((spell(value) or "").lower()) or None for value in values], pl.Boolean)
     types = set(map(type, values)) - {NoneType}
     if types == {str}:
         return pl.Series(name, values, pl.String)
     if list in types:
         values = [None if type(value) is list else value for value in values]
-    if kind == BOOLEAN:
-        return pl.Series(name, values, pl.Boolean)
-    if kind == NUMBER and not names_a_key(name):
+    if index.kind == NUMBER and not names_a_key(name):
         return pl.Series(name, values, pl.Float64, strict=False)
     return pl.Series(name, list(map(spell, values)), pl.String)

@@ -93,6 +93,7 @@ def best(scores: np.ndarray, count: int = _CANDIDATES) -> list[int]:
 
 
 def _categories(columns: list[pl.Series], items: int) -> tuple[csr_array, list[str]]:
+    columns = [_named(column) if column.dtype == pl.Boolean else column for column in columns]
     tables = [column.to_frame("value").with_row_index() for column in columns if column.dtype in (pl.String, pl.List)]
     if not tables:
         return csr_array((items, 0)), []
@@ -100,6 +101,11 @@ def _categories(columns: list[pl.Series], items: int) -> tuple[csr_array, list[s
     values, numbers = factorize(cells["value"])
     holds = csr_array((np.ones(len(cells)), (cells["index"].to_numpy(), numbers)), (items, len(values)))
     return holds, [" ".join(visible_text(value).split()) for value in values.to_list()]
+
+
+def _named(flags: pl.Series) -> pl.Series:
+    """The flag's own name where it is on, such as "Comedy"."""
+    return pl.select(pl.when(flags).then(pl.lit(flags.name.replace("_", " ")))).to_series()
 
 
 def _words(frame: pl.DataFrame, items: int) -> tuple[csr_array, list[str]]:

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice, takewhile
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 from recserve.data.names import simplified
@@ -28,6 +28,9 @@ _SAMPLE = 5000
 _LONGEST_TITLE = 100
 _LARGEST_GROUP = 500
 _LONG_VECTOR = 16
+# The numbers of a short embedding are small, unlike those of a colour or a place.
+_LARGEST_COORDINATE = 20
+_FEWEST_ONE_HOT = 8
 _SAYS_NOTHING = re.compile(
     r"""(?ix)
     (?:[a-z]+:)?//\S+ | www\.\S+ | /\S+ | \S+@\S+\.\w+ | .+\.(?:jpe?g|png|gif|webp|avif|svg|pdf|html?)(?:\?\S*)?
@@ -35,15 +38,19 @@ _SAYS_NOTHING = re.compile(
     | (?:[a-z]{0,2}[$€£¥₹]|(?-i:[A-Z]{3}))?\s?[-+]?\d[\d.,\s]*(?:[$€£¥₹%]|(?-i:[A-Z]{3}))?    # amounts
     | (?=(?:\D*\d){3})[a-z\d_#:/.-]+    # codes
     | (?:in|out[ _]of|low)[ _]?stock | sold[ _]out
+    | new | neu | nouveau | nuevo | sale | hot | best[ _]?seller    # badges
     """
 ).fullmatch
 _GROUP_NAMES = re.compile(
-    r"g?itemgroup(?:id)?|variantgroup(?:id)?|variantof|(?:parent|master)(?:sku|asin|productid|itemid)"
+    r"g?itemgroupid|variantgroup(?:id)?|variantof|(?:parent|master)(?:sku|asin|productid|itemid)"
 ).fullmatch
 # These also name categories and plain ids, and a knife has a handle.
 _DOUBTFUL_GROUP_NAMES = re.compile(
-    r"(?:url|product)?handle|(?:parent|master|group|productgroup|style|model|family)(?:id|code|number|no)?|productid"
+    r"(?:url|product)?handle|productid"
+    r"|(?:parent|master|(?:item|product)?group|style|model|family)(?:id|code|number|no)?"
 ).fullmatch
+_IS_WORDS = re.compile(r"(?=.{3})[^\W\d_]+(?:[ &,'>/]+[^\W\d_]+)*").fullmatch
+_NUMBERED_PARTS = re.compile(r"\b(?:s\d+ ?e|ep|episode|season|part|chapter|lesson|vol|volume|book) ?\d+").findall
 
 
 def with_roles(schema: Schema, rows: Rows) -> Schema:
@@ -58,6 +65,7 @@ def with_roles(schema: Schema, rows: Rows) -> Schema:
                 samples[name].append(value)
     samples = {name: values for name, values in samples.items() if values}
     found = {name: _role(name, values) for name, values in samples.items()}
+    found |= dict.fromkeys(_one_hot(samples), "content")
     inferred = {**schema.inferred, **{name: found.get(name) for name in new}}
     if title := _new_title(schema.title, samples, found, min(len(rows), _SAMPLE)):
         inferred = {title: None} | inferred | {title: "title"}
@@ -81,17 +89,31 @@ def _role(name: str, values: list[Any]) -> Role:
     if _holds_vectors(words, values):
         return "vector"
     texts = [text for value in values[:200] for text in elements(value)]
-    if not texts or (_most(texts, lambda text: text.lower() in FLAG_WORDS) and last not in names.CATEGORIES):
+    flags = {"true", "false", "yes", "no"} if names.names_a_label(name) else FLAG_WORDS
+    if not texts or _most(texts, lambda text: text.lower() in flags):
         return "filter"
     if _most(values, lambda value: isinstance(value, bool | dict)) or _most(texts, lambda text: text[:2] == '{"'):
         return "filter"
-    if words & names.LOGISTICS or ordered[:1] in (["size"], ["sizes"], ["is"], ["has"]):
+    if words & names.LOGISTICS or names.SIZES.union(("is", "has")).intersection(ordered[:1]):
         return "filter"
-    if last in names.CATEGORIES or (words & names.CATEGORIES and last in names.KEYS) or "year" in words:
+    if words and words <= names.MERCHANDISING:
+        return "filter"
+    if names.names_a_label(name) or "year" in words:
         return "content"
     if last in names.KEYS or _most(values, lambda value: isinstance(value, int | float)):
         return "filter"
     return "filter" if _most(texts, lambda text: len(text) < 2000 and _SAYS_NOTHING(text)) else "content"
+
+
+def _one_hot(samples: dict[str, list[Any]]) -> list[str]:
+    """Many flags that are mostly off spell out categories, as a column for each genre does. A few are badges."""
+    shares = {}
+    for name, values in samples.items():
+        if (names.LOGISTICS | names.MERCHANDISING | names.KEYS).isdisjoint(words_of(name)):
+            truths = [FLAG_WORDS.get(text.lower()) for value in values[:200] for text in elements(value)]
+            if truths and None not in truths:
+                shares[name] = truths.count(True) / len(truths)
+    return list(shares) if len(shares) >= _FEWEST_ONE_HOT and mean(shares.values()) <= 0.5 else []
 
 
 def _holds_vectors(words: set[str], values: list[Any]) -> bool:
@@ -108,6 +130,8 @@ def _holds_vectors(words: set[str], values: list[Any]) -> bool:
     if length < 2 or 2 * count <= len(lists):
         return False
     numbers = list(chain.from_iterable(lists))
+    if length < _LONG_VECTOR and max(map(abs, numbers)) > _LARGEST_COORDINATE:
+        return False
     if any(number % 1 for number in numbers):
         return length >= _LONG_VECTOR or any(abs(number) < 1 for number in numbers)
     return count == len(lists) and any(min(each) < 0 or each.count(0) > 1 for each in lists)
@@ -115,8 +139,8 @@ def _holds_vectors(words: set[str], values: list[Any]) -> bool:
 
 def _title_rank(name: str) -> int:
     """0 for the likeliest names of a title, and 4 for a name that says nothing of it."""
-    words = [word for word in words_of(name) if word not in names.ITEM_NOUNS]
-    if words in (["title"], ["name"]):
+    words = names.without_item_nouns(name)
+    if names.is_plain_title(name):
         return int(words == ["name"])
     if names_a_title(name) and not set(words) & (names.CATEGORIES | {"meta", "seo", "option", "attribute"}):
         return 2
@@ -153,6 +177,12 @@ def _shared_start(titles: list[list[str]]) -> int:
     return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*titles, strict=False))))
 
 
+def _are_variants(titles: list[list[str]]) -> bool:
+    """The episodes of a series start alike too, but whoever saw one wants the next."""
+    parts = {tuple(_NUMBERED_PARTS(" ".join(words))) for words in titles}
+    return len(parts) == 1 and 2 * _shared_start(titles) > min(map(len, titles))
+
+
 def _holds_groups(name: str, rows: Rows, title: str | None, columns: Iterable[str]) -> bool:
     """A wrong group would hide items, so a doubtful name needs titles that agree within each group."""
     simple = simplified(name)
@@ -168,13 +198,17 @@ def _holds_groups(name: str, rows: Rows, title: str | None, columns: Iterable[st
         return False
     if _GROUP_NAMES(simple):
         return True
-    if simple.endswith("handle") and any(words_of(column)[:1] in (["variant"], ["option"]) for column in columns):
+    is_handle = simple.endswith("handle")
+    if is_handle and any(re.match(r"variant.|option\d", simplified(column)) for column in columns):
         return True
     if simple == "parent" and any(row.get(name) and "variation" in row.values() for row in rows):
         return True
+    # Variants share a code. Words, such as "Shirts" or a band's name, are a category.
+    if not is_handle and _most(list(members), _IS_WORDS):
+        return False
     if shared := list(islice((titles for titles in members.values() if len(titles) > 1), _SAMPLE)):
-        alike = sum(2 * _shared_start(titles) > min(map(len, titles)) for titles in shared)
-        # Titles that start alike everywhere, as "Acme steel pan" does, show nothing.
-        everywhere = len(members) > 1 and _shared_start([titles[0] for titles in members.values()])
+        alike = sum(map(_are_variants, shared))
+        # Titles that start alike everywhere, as "Acme steel pan" does, show nothing. Nor does a single group.
+        everywhere = _shared_start([titles[0] for titles in members.values()])
         return alike >= 0.8 * len(shared) and _most(shared, lambda titles: _shared_start(titles) > everywhere)
-    return simple.endswith("handle") and _most(list(members.items()), lambda pair: pair[0].split("-") == pair[1][0])
+    return is_handle and _most(list(members.items()), lambda pair: pair[0].split("-") == pair[1][0])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from recserve.data.numerals import Notation, parse_numbers
 
 TEXT, NUMBER, BOOLEAN, LIST = range(4)
 _KINDS = {int: NUMBER, float: NUMBER, bool: BOOLEAN}
-FLAG_WORDS = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(("false", "no", "n", "f", "0"), False)
+_TRUE = "true yes y t 1 ja wahr oui vrai sí sì si sim verdadero tak да 是"
+_FALSE = "false no n f 0 nein nee nej falsch non faux não falso nie нет 否"
+FLAG_WORDS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 _CURRENCY_WORD = r"^(?:[A-Z]{3}|Rs\.?|kr\.?) |^[A-Z]{1,2}\$| ?(?:[A-Z]{3}|kr\.?|zł|Kč|Ft|lei|元|円)$"
 
 
@@ -100,6 +103,9 @@ class Index:
 
     @cached_property
     def only_flags(self) -> bool:
+        # The first value settles it for a column of titles, without a pass over all of them.
+        if len(self) and next(islice(self.codes, self.entries[1, 0], None)).lower() not in FLAG_WORDS:
+            return False
         return bool((self.truths[self.entries[1]] >= 0).all())
 
     def among(self, texts: Iterable[str]) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from recserve.errors import Invalid
+from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.events import Events
 from recserve.recommender.rules import paging, ranking
 from recserve.recommender.scored import Scored
@@ -188,13 +189,24 @@ def why(view: View, request: schemas.RecommenderWhy) -> Answer:
     return {"rank": ranking.rank_of(scores, item), "score": scores[item], "because": wording.because(scored, item)}
 
 
+def _listable(catalogue: Catalogue, items: list[int]) -> list[str]:
+    """The ids of those that may be shown, with only the first variant of each group."""
+    ids, taken = [], set[int]()
+    for item in items:
+        if catalogue.available[item] and item not in taken:
+            ids.append(catalogue.ids[item])
+            if catalogue.groups:
+                taken.update(catalogue.groups.with_variants(np.array([item])).tolist())
+    return ids
+
+
 def segments(view: View) -> Answer:
-    ids, available = view.catalogue.ids, view.catalogue.available
+    catalogue = view.catalogue
     found = view.engine.segments()
     names = segment_names([segment["keywords"] for segment in found])
     return {
         "segments": [
-            segment | {"items": [ids[item] for item in segment["items"] if available[item]], "name": name}
+            segment | {"items": _listable(catalogue, segment["items"]), "name": name}
             for segment, name in zip(found, names, strict=True)
         ]
     }
