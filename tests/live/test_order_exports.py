@@ -202,3 +202,15 @@ def test_nan_among_ids_that_pandas_made_floats_is_a_guest(shop):
 def test_the_billing_address_of_woocommerce_names_the_customer(shop):
     send(shop, "Order Number,Email (Billing),Email (Shipping),SKU\n1,ann@example.com,bob@example.com,mug\n")
     assert lines(shop, "user") == [("ann@example.com",)]
+
+
+def test_a_later_export_is_read_as_the_earlier_ones_while_they_agree(shop):
+    header = "user;item;date;quantity\n"
+    unclear = header + "ann;tea;01/04/2026;1,250\n"
+    refused(shop.upload("events", unclear), 422)
+    send(shop, header + "ann;mug;25/03/2026;1,5\n")
+    assert "read it as in earlier tables" in ok(shop.upload("events", unclear))["notes"][0]
+    assert lines(shop, "timestamp", "weight")[1] == ("2026-04-01T00:00:00Z", 1.25)
+    assert "`day_first`" in refused(shop.upload("events", "user,sku,time\nann,jam,01/04/2026\n"), 422)
+    send(shop, header + "bob;mug;03/25/2026;1\n")
+    assert "`day_first`" in refused(shop.upload("events", unclear), 422)

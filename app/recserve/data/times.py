@@ -188,7 +188,7 @@ def day_order(text: pl.Series, notation: Notation) -> bool | None:
     """Whether `parse_times` puts the day first in this column; None if no cell leaves a choice."""
     if notation.day_first is None and _iso_format(text):
         return None
-    dates = trimmed(text).str.to_lowercase().str.replace(_WEEKDAY, "").str.replace(_CLOCK, "").unique()
+    dates = trimmed(text.unique()).str.to_lowercase().str.replace(_WEEKDAY, "").str.replace(_CLOCK, "").unique()
     return _is_day_first(dates.str.extract_groups(_DATE).struct.unnest(), notation)
 
 

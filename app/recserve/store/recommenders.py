@@ -72,7 +72,7 @@ def change(connection: Connection, name: str, **values: Any) -> None:
 
 def advance(connection: Connection, name: str, seen: tuple[int, int, int], **values: Any) -> bool:
     """`change`, if its key, revision and count of edits are still those that were `seen`."""
-    announce(connection, name if values.keys() & {"settings", "separators"} else log_topic(name))
+    announce(connection, name if values.keys() & {"settings", "separators", "conventions"} else log_topic(name))
     expected = {f"seen_{column}": value for column, value in zip(_SEEN, seen, strict=True)}
     return connection.execute(_ADVANCE, values | expected | {"of": name, "now": time.time()}).rowcount > 0
 

@@ -92,6 +92,8 @@ recommenders = Table(
     Column("settings", JSON, nullable=False),
     # For each attribute that is written as a list in one text, its separator.
     Column("separators", JSON, nullable=False),
+    # How its tables of events wrote dates and numbers.
+    Column("conventions", JSON, nullable=False, server_default="{}"),
     # Every attribute that was ever posted, with its inferred role. Those that the user declared are in `settings`.
     Column("roles", JSON, nullable=False, server_default="{}"),
     Column("events", BigInteger, nullable=False),

@@ -104,7 +104,8 @@ async def put(call: Call) -> Response:
     check_name(call.name)
     submission, recommenders = await call.submission(kept.RecommenderPut), call.service.recommenders
     earlier = await call.change(recommenders.settings, call.name)
-    request, upload = await to_thread(read, submission, kept.RecommenderPut, call.service.settings, read_put, earlier)
+    convert = partial(read_put, conventions=await call.change(recommenders.conventions, call.name))
+    request, upload = await to_thread(read, submission, kept.RecommenderPut, call.service.settings, convert, earlier)
     if upload:
         call.service.jobs.check_room()
     change = await call.change(recommenders.put, call.name, request, upload)
@@ -145,9 +146,8 @@ async def add_events(call: Call) -> Answer:
     order all count, and match stored lines one for one. Stored events that are read with other roles are a 409.
     """
     recommender, submission = await _recommender(call, to_write=True), await call.submission(kept.RecommenderEvents)
-    work = partial(
-        read, submission, kept.RecommenderEvents, call.service.settings, read_events, recommender.view.settings
-    )
+    convert = partial(read_events, conventions=recommender.conventions)
+    work = partial(read, submission, kept.RecommenderEvents, call.service.settings, convert, recommender.view.settings)
     upload = work() if submission.is_json_within(_INLINE_BYTES) else await to_thread(work)
     receipt = await recommender.submit(upload)
     receipt["notes"] += matching.of_events(recommender.view.catalogue, upload.block.texts["item"], upload.columns)

@@ -31,6 +31,7 @@ from recserve.schemas.recommender_data import (
     RecommenderSettings,
 )
 from recserve.schemas.tables import MAX_ID_LENGTH
+from recserve.service.live.conventions import Earlier, Shown, read_as_earlier
 from recserve.store.blocks import RECORD, TEXTS, Block, raw
 from recserve.store.imports import Fingerprint
 
@@ -57,6 +58,8 @@ class Upload:
     named_roles: frozenset[str]
     """Those whose column the request names."""
     keep_earlier: bool
+    shown: Shown | None
+    """How it wrote dates and numbers. None where the fingerprint is."""
 
     def receipt(self, accepted: int, revision: int, notes: Sequence[str] = ()) -> Receipt:
         counts = {"accepted": accepted, "duplicates": len(self.block) - accepted}
@@ -64,7 +67,9 @@ class Upload:
         return counts | numbers | {"columns": self.columns, "notes": [*self.notes, *notes]}
 
 
-def read_events(table: Table, request: RecommenderEventTable, settings: RecommenderSettings) -> Upload:
+def read_events(
+    table: Table, request: RecommenderEventTable, settings: RecommenderSettings, conventions: Earlier | None = None
+) -> Upload:
     table = item_rows(table, request)
     columns = interaction_columns(table, request, needs_user=False) | _own_columns(table, request)
     records = _BLANK.repeat(table.rows).view(RECORD)
@@ -78,9 +83,11 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
             if max(map(len, texts[role]), default=0) > MAX_ID_LENGTH:
                 table.refuse_long_ids(column)
         elif role in ("rating", "weight"):
-            records[role] = _within(table, column, table.numbers(column), _AMOUNTS, "is too large")
+            amounts = read_as_earlier(table, column, table.numbers, conventions)
+            records[role] = _within(table, column, amounts, _AMOUNTS, "is too large")
         else:
-            seconds = _within(table, column, table.times(column), _TIMES, "is not between the years 1 and 9999")
+            seconds = read_as_earlier(table, column, table.times, conventions)
+            seconds = _within(table, column, seconds, _TIMES, "is not between the years 1 and 9999")
             records[role] = _to_microseconds(seconds) / 1e6
     if table.rows > 1:
         _continue_orders(table, columns, records)
@@ -110,7 +117,8 @@ def read_events(table: Table, request: RecommenderEventTable, settings: Recommen
     records["received_at"][lacking] = round(time.time(), 6)
     fingerprint = None if table.rows == 1 and table.typed else _fingerprint(table, block, columns)
     named = frozenset(role for role in ROLES if is_given(request, role))
-    return Upload(block, number, columns, list(table.notes), fingerprint, named, request.keep_earlier)
+    shown = Shown.of(table, columns) if fingerprint else None
+    return Upload(block, number, columns, list(table.notes), fingerprint, named, request.keep_earlier, shown)
 
 
 def _fingerprint(table: Table, block: Block, columns: dict[str, str]) -> Fingerprint:
@@ -123,10 +131,13 @@ def _fingerprint(table: Table, block: Block, columns: dict[str, str]) -> Fingerp
 
 
 def read_put(
-    table: Table | None, request: RecommenderPut, earlier: RecommenderSettings | None
+    table: Table | None,
+    request: RecommenderPut,
+    earlier: RecommenderSettings | None,
+    conventions: Earlier | None = None,
 ) -> tuple[RecommenderPut, Upload | None]:
     """The request without its rows, and their events."""
-    upload = None if table is None else read_events(table, request, request.over(earlier))
+    upload = None if table is None else read_events(table, request, request.over(earlier), conventions)
     return request.model_copy(update={"data": None}), upload
 
 

@@ -12,6 +12,7 @@ from recserve.errors import Unavailable
 from recserve.recommender.catalogue import Item
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
+from recserve.service.live.conventions import Earlier
 from recserve.service.live.news import News
 from recserve.service.live.snapshot import Snapshot, catalogue_settings, load_model
 from recserve.service.live.usage import Usage
@@ -35,6 +36,7 @@ class Follower:
         """`lock` is held by whoever changes this copy. `heard` is from before `state` was read."""
         header = state.header
         self.name, self.separators, self.damage = header.name, header.separators, state.damage
+        self.conventions: Earlier = header.conventions
         self.duplicates: int = header.duplicates
         """How many events were ever answered as already stored."""
         self.closed, self.last_used = False, 0
@@ -107,6 +109,7 @@ class Follower:
             switched = header.live_version != self.live.version.number
             version = catalogue.live_version(connection, self.name) if switched else None
         self.separators, self.duplicates = header.separators, header.duplicates
+        self.conventions = header.conventions
         if news:
             with self._updating():
                 view.usage.follow(news.edits)

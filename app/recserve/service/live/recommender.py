@@ -6,13 +6,14 @@ from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from recserve.recommender.attributes.schema import Schema
 from recserve.recommender.catalogue import Item, Status
 from recserve.schemas.recommender_data import RecommenderSelection, RecommenderSettings
-from recserve.service.live import journal
+from recserve.service.live import conventions, journal
 from recserve.service.live.admission import Admission, admit
 from recserve.service.live.commits import Commits, Outcome
 from recserve.service.live.event_tables import Receipt, Upload, check_event_names
@@ -50,7 +51,8 @@ class Recommender(Follower):
                 self._number_ahead(uploads[0].block)
             with self._writing():
                 admission = admit(self.view, uploads, self._earlier_imports)
-                self._append(admission, ahead)
+                shown = [each.shown for each in uploads if each.shown and each.import_id not in admission.refused]
+                self._append(admission, ahead, conventions.updated(self.conventions, shown))
                 revision = self.view.revision
         return [admission.outcome(upload, revision) for upload in uploads]
 
@@ -65,22 +67,24 @@ class Recommender(Follower):
         with self._database.read() as connection:
             return imports.of_table(connection, self._key, digest)
 
-    def _append(self, admission: Admission, ahead: list[int]) -> None:
+    def _append(self, admission: Admission, ahead: list[int], written: conventions.Earlier) -> None:
         """Leaves in `ahead` the blocks that were not used."""
         view, log, catalogue = self.view, self.view.log, self.view.catalogue
         block, fresh, records, unknown = admission.block, admission.fresh, admission.records, admission.unknown
         duplicates = self.duplicates + admission.duplicates
+        header: dict[str, Any] = {"duplicates": duplicates}
+        header |= {} if written == self.conventions else {"conventions": written}
         if not len(records):
-            with self._change(view.revision, {}, urgent=True, duplicates=duplicates):
+            with self._change(view.revision, {}, urgent=True, **header):
                 pass
             with self._stored():
-                self.duplicates = duplicates
+                self.duplicates, self.conventions = duplicates, written
             return
         revision = view.revision + len(records)
         records["position"] = np.arange(view.revision + 1, revision + 1)
         items = catalogue.mentioned(records["item"], unknown)
         ids = [*catalogue.ids, *unknown] if unknown else catalogue.ids
-        with self._change(revision, items, events=len(log) + len(records), duplicates=duplicates) as connection:
+        with self._change(revision, items, events=len(log) + len(records), **header) as connection:
             self._journal.join_loose(connection, log.block(log.records, ids), view.revision + 1)
             unused = self._journal.append(
                 connection, block, log.block(records, ids), fresh, ahead, self._database.member
@@ -89,7 +93,7 @@ class Recommender(Follower):
                 imports.add(connection, self._key, import_id, fingerprint)
         ahead[:] = unused
         with self._stored():
-            view, self.duplicates = view.with_items(items), duplicates
+            view, self.duplicates, self.conventions = view.with_items(items), duplicates, written
             view.engine.add_events(log.events(records, view.settings))
             log.publish()
             if keyed := [id for id, count in admission.accepted.items() if id % 2 and count]:

@@ -19,6 +19,7 @@ from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelecti
 from recserve.service.failures import Failures
 from recserve.service.keepers import Card, Keeper
 from recserve.service.live.commits import receipt_of
+from recserve.service.live.conventions import Earlier
 from recserve.service.live.counts import Counts
 from recserve.service.live.event_tables import Upload, check_event_names
 from recserve.service.live.following import tokens
@@ -125,6 +126,11 @@ class Recommenders(Keeper):
             self.get(name).follow(insist=True)
             return self.get(name).view.settings
         return None
+
+    def conventions(self, name: str) -> Earlier:
+        with suppress(NotFound):
+            return self.get(name).conventions
+        return {}
 
     def put(self, name: str, request: RecommenderPut, upload: Upload | None = None) -> Change:
         """Make or change a recommender, and add events."""
