@@ -113,4 +113,4 @@ def _agreement(lines: pl.DataFrame, same: str, other: str) -> float | None:
     """How often two lines have one value, if they have the `same` key and differ in the `other`. None if none do."""
     pairs = lines.sort(same, maintain_order=True).select(pl.all() == pl.all().shift())
     agree = pairs.filter(pl.col(same) & ~pl.col(other))["value"]
-    return agree.sum() / len(agree) if len(agree) else None
+    return int(agree.sum()) / len(agree) if len(agree) else None

@@ -49,7 +49,9 @@ def read_items(table: Table, request: RecommenderItems, known: dict[str, str | N
         _set(table, rows, column, values, merger.rows(column), spellings)
     _clear_objects(table, rows, merger, spellings)
     _link_variants(table, merger.ids, rows, spellings)
-    hidden = _hidden(table, hidden_column, merger.rows(hidden_column)) if hidden_column else [None] * len(rows)
+    hidden: list[bool | None] = (
+        _hidden(table, hidden_column, merger.rows(hidden_column)) if hidden_column else [None] * len(rows)
+    )
     return ItemChanges(merger.ids, rows, hidden, list(spellings.values()), id_column, separators, list(table.notes))
 
 
