@@ -214,3 +214,9 @@ def test_a_later_export_is_read_as_the_earlier_ones_while_they_agree(shop):
     assert "`day_first`" in refused(shop.upload("events", "user,sku,time\nann,jam,01/04/2026\n"), 422)
     send(shop, header + "bob;mug;03/25/2026;1\n")
     assert "`day_first`" in refused(shop.upload("events", unclear), 422)
+
+
+def test_a_variant_that_magento_writes_twice_is_bought_once(shop):
+    rows = "1,7,NULL,shirt-m,1,4\n2,7,1,shirt-m,1,4\n3,7,NULL,kit,1,4\n4,7,3,ball,1,4\n"
+    send(shop, "item_id,order_id,parent_item_id,sku,qty_ordered,customer_id\n" + rows)
+    assert lines(shop, "item") == [("shirt-m",), ("kit",), ("ball",)]

@@ -73,6 +73,12 @@ def encode_items(table: Table, column: str) -> tuple[Vocabulary, np.ndarray]:
     if len(lacking := np.flatnonzero(item < 0)):
         first = table.where(int(lacking[0]))
         table.note(f"left out {counted(len(lacking), 'row')} with no item in {quoted(column)}, the first being {first}")
+    if parent := table.find("parent_item_id"):
+        # Magento writes a chosen variant twice under one SKU: as the line, and below it as the line's child.
+        is_child = table.levels(parent)[1][1:] >= 0
+        if len(again := np.flatnonzero(is_child & (item[1:] == item[:-1]) & (item[1:] >= 0)) + 1):
+            table.note(f"left out {counted(len(again), 'row')} repeating the line that {quoted(parent)} names")
+            item[again] = -1
     return items, item
 
 
