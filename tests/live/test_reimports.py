@@ -61,6 +61,16 @@ def test_a_longer_export_with_a_corrected_role_is_refused_too(shop):
     assert ok(shop.upload("events", longer, **DATED))["accepted"] == 1
 
 
+def test_a_retry_with_new_times_is_known_by_its_event_ids(shop):
+    def clicks(items, **fields):
+        return [{"user": "ann", "item": item, "event_id": item} | fields for item in items]
+
+    shop.add(*clicks("ab", timestamp=1_700_000_000))
+    answer = shop.add(*clicks("abc", timestamp=1_700_000_005))
+    assert (answer["accepted"], answer["duplicates"]) == (1, 2)
+    assert "another rating" in refused(shop.send("events", data=clicks("ab", timestamp=1_700_000_000, rating=4)), 409)
+
+
 def test_one_table_can_be_read_in_two_ways_on_purpose(shop):
     ok(shop.upload("events", FILE, **DATED))
     assert ok(shop.upload("events", FILE, item_column="name", keep_earlier="true", **DATED))["accepted"] == 6

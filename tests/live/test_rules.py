@@ -93,7 +93,8 @@ class Machine(RuleBasedStateMachine):
         return self.service.recommenders.get("shop")
 
     def upload(self, rows):
-        request = kept.RecommenderEvents(data=rows)
+        # Events that share an id here may have other fields, which would look like a corrected role.
+        request = kept.RecommenderEvents(data=rows, keep_earlier=True)
         return read_events(read_rows(rows, request, self.service.settings), request, self.shop.view.settings)
 
     def keep_if_new(self, row):

@@ -10,6 +10,7 @@ from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
 from recserve.recommender.fit import fit
+from recserve.recommender.log import Log
 from recserve.recommender.timeline import Timeline
 from tests.recommender.logs import AISLES, BRANDS, DAY, START, best, shop_events
 
@@ -46,6 +47,13 @@ def test_a_flood_reaches_nobodys_list(flood, when):
     if model:
         assert (model.has_baskets, model.units) == (True, honest_model().units)
         assert "next" in model.links
+
+
+def test_a_flood_counts_as_one_liking_in_a_small_shop():
+    events = Events.joined([shop_events(30), FLOODS["baskets of a pair"]])
+    assert Log.of(events, len(CATALOGUE), 0).likings[-1, SPAM] == pytest.approx(1)
+    engine = Engine(fit(events, CATALOGUE).model, events, CATALOGUE)
+    assert SPAM not in best(engine.recommend(Events.of([0], time=NOW)), 3, [0])
 
 
 def test_single_events_cannot_push_the_others_out_before_a_fit(monkeypatch):

@@ -4,20 +4,10 @@ import json
 
 import pytest
 
-from tests.servers import Server, command
-from tests.store.record import FORMATS, ask
+from tests.servers import Server, command, ok
+from tests.store.record import FORMATS, SHOP, ask
 
-
-def without_scores(answer):
-    """The shop's prices no longer describe its items. Its lists keep their items and their best two, but not scores."""
-    if not isinstance(answer, dict):
-        return answer
-    answer = {key: value for key, value in answer.items() if key not in ("score", "because")}
-    if "source" in answer:
-        entries = list(map(without_scores, answer["items"]))
-        answer["best"] = sorted(entry["item"] for entry in entries[:2])
-        answer["items"] = sorted(entries, key=lambda entry: entry["item"])
-    return answer
+LIVE = (".score", "(popular).contribution", "(trend).contribution")
 
 
 def differences(then, now, place=""):
@@ -25,12 +15,11 @@ def differences(then, now, place=""):
 
     A cursor is opaque, and may be written another way.
     """
-    if place.startswith("/v1/recommenders/shop/") and "." not in place:
-        then, now = without_scores(then), without_scores(now)
     if isinstance(then, dict) and isinstance(now, dict):
-        return [
-            each for key in then.keys() - {"next"} for each in differences(then[key], now.get(key), f"{place}.{key}")
-        ]
+        # `similar` has new weights, which keep its order here.
+        keys = then.keys() - {"next"} - ({"score"} if place.startswith(f"{SHOP}/similar") else set())
+        place += f"({then['signal']})" if "signal" in then else ""
+        return [each for key in keys for each in differences(then[key], now.get(key), f"{place}.{key}")]
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         if place.startswith("/v1/recommenders/") and place.endswith(".because"):
             then, now = (
@@ -40,7 +29,7 @@ def differences(then, now, place=""):
             each for at, pair in enumerate(zip(then, now, strict=True)) for each in differences(*pair, f"{place}[{at}]")
         ]
     # Popularity and trend come from the events, not from the stored model, and now count each user once.
-    is_live = place.startswith("/v1/recommenders/") and place.endswith((".score", ".contribution"))
+    is_live = place.startswith("/v1/recommenders/") and place.endswith(LIVE)
     same = now == (pytest.approx(then, rel=1e-3, abs=0.1 if is_live else 1e-4) if isinstance(then, float) else then)
     return [] if same else [f"{place}: {then} became {now}"]
 
@@ -51,10 +40,22 @@ def test_an_old_store_opens(folder, tmp_path, place):
     assert command("restore", folder / "store.tar.xz", "--models", tmp_path, **store).returncode == 0
     recorded = [json.loads(line) for line in (folder / "answers.jsonl").read_text().splitlines()]
     with Server(tmp_path, **store) as server:
-        for each in recorded:
-            assert differences(each["answer"], ask(server.http, *each["request"]), each["request"][1]) == []
+
+        def compare(recorded):
+            for each in recorded:
+                assert differences(each["answer"], ask(server.http, *each["request"]), each["request"][1]) == []
+
+        lists = [
+            each
+            for each in recorded
+            if each["request"][1].startswith(SHOP) and {"source", "because"} & set(each["answer"])
+        ]
+        compare(each for each in recorded if each not in lists)
+        if lists:
+            roles = server.http.get("/v1/models/shop").json()["schema"]
+            assert roles == {"title": "title", "aisle": "content", "price": "filter"}
+            # The release let prices describe items.
+            ok(server.http.put(SHOP, json={"schema": {"price": "content"}}))
+            compare(lists)
         for card in recorded[-1]["answer"]["models"]:
             assert server.http.get(f"/v1/models/{card['name']}/plot").status_code == 200
-            if card["name"] == "shop" and card["family"] == "recommender":
-                roles = server.http.get("/v1/models/shop").json()["schema"]
-                assert roles == {"title": "title", "aisle": "content", "price": "filter"}

@@ -7,12 +7,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.families.lfm.damping import damped
-from recserve.recommender.baskets import group
+from recserve.recommender.baskets import group, repeat_shares
 from recserve.recommender.events import Events
 from recserve.recommender.history_kernels import sum_amounts
 from recserve.recommender.outsized import outsized_users
 from recserve.recommender.timeline import horizon
 from recserve.recommender.units import MOST_LIKING, Units
+
+MOST_REPEATS = 20
+"""So many of a user's events on one item are ordinary repeats. More may be a flood."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +86,13 @@ class Log:
 
     @cached_property
     def _liking(self) -> np.ndarray:
-        user, _, pair = self.pairs
-        return damped(sum_amounts(pair, self.events.time, self._amounts, self.events.rating, len(user)), MOST_LIKING)
+        """A flood counts only as far as other users bear it out."""
+        _, item, pair = self.pairs
+        sums = sum_amounts(pair, self.events.time, self._amounts, self.events.rating, len(item))
+        times = np.bincount(pair, minlength=len(item))
+        if (floods := times > MOST_REPEATS).any():
+            sums[floods] = np.minimum(sums, times * repeat_shares(item, times))[floods]
+        return damped(sums, MOST_LIKING)
 
 
 def _is_ordered(events: Events) -> bool:

@@ -12,14 +12,14 @@ from recserve.recommender.blend import Blend
 from recserve.recommender.content import Content
 from recserve.recommender.link_kernels import fill_windows
 from recserve.recommender.links import associate, lift, regress
-from recserve.recommender.log import Log
+from recserve.recommender.log import MOST_REPEATS, Log
 from recserve.recommender.model import RecommenderModel, TermModel
 from recserve.recommender.repeats import repeat_rates
 
 _MOST_SEQUENCE_EVENTS = 3_000_000
 _MOST_TERMS = 2500
-# How many users one user can count as for a pair of neighbours, and how many of their events on an item are repeats.
-_MOST_LINKED_LIKING, _MOST_REPEATS = 2.0, 20
+# How many users one user can count as for a pair of neighbours.
+_MOST_LINKED_LIKING = 2.0
 _TERM_PENALTY = 3.0
 
 
@@ -29,7 +29,7 @@ def train(log: Log, content: Content, choice: tuning.Choice, seed: int, progress
     factors = tuning.train(likings, choice, seed, progress.part(0, 0.15)).items
     fans = np.bincount(likings.indices, minlength=log.shape[1]).astype(np.float32)
     own, guests = basket_shares(liked.events, liked.groups, log.shape[1]), _guest_baskets(log)
-    visits = np.bincount(own.indices, np.minimum(_MOST_REPEATS * own.data, 1), log.shape[1])
+    visits = np.bincount(own.indices, np.minimum(MOST_REPEATS * own.data, 1), log.shape[1])
     shares = vstack([own, guests], "csr")
 
     users, baskets = levelled(likings.minimum(_MOST_LINKED_LIKING)), levelled(shares)
@@ -40,7 +40,7 @@ def train(log: Log, content: Content, choice: tuning.Choice, seed: int, progress
         links["basket"] = regress(baskets, baskets, progress.part(0.7, 0.85))
     links["company"] = associate(baskets, baskets, progress.part(0.85, 0.93))
 
-    events = np.minimum(np.bincount(liked.pairs[2]), _MOST_REPEATS).sum()
+    events = np.minimum(np.bincount(liked.pairs[2]), MOST_REPEATS).sum()
     repeated = np.log((events - likings.nnz + 1) / (events + 2))
     return RecommenderModel(
         units=log.units,

@@ -32,16 +32,22 @@ def check_duplicates(upload: Upload, sent: np.ndarray, stored: np.ndarray) -> li
         differs["weight"] = differs["weight"] & _weights_differ(sent, stored)
     if not (roles := [role for role, rows in differs.items() if rows.any()]):
         return []
-    import_ids, counts = np.unique(
-        stored["import_id"][np.logical_or.reduce(list(differs.values()))], return_counts=True
-    )
-    is_meant = counts.max() > 1 or not upload.named_roles.isdisjoint(roles)
-    if is_meant and 2 * counts.max() >= len(sent) and not upload.keep_earlier:
+    changed = np.logical_or.reduce(list(differs.values()))
+    is_named = not upload.named_roles.isdisjoint(roles)
+    # A retry may stamp its events anew. So under an `event_id`, only a role that one side lacks shows another reading.
+    lacking = np.logical_or.reduce([_lacks(sent, role) != _lacks(stored, role) for role in roles])
+    reread = changed & (is_named | lacking | _lacks(sent, "event_id"))
+    import_ids, counts = np.unique(stored["import_id"][reread], return_counts=True)
+    if counts.max(initial=0) >= max(len(sent) / 2, 1 if is_named else 2) and not upload.keep_earlier:
         raise _conflict(int(import_ids[counts.argmax()]), roles)
     return [
-        f"{counted(int(counts.sum()), 'duplicate')} with another {' or '.join(roles)} than the stored event, which "
+        f"{counted(int(changed.sum()), 'duplicate')} with another {' or '.join(roles)} than the stored event, which "
         "stays as it is: to change an event, delete it and send it again"
     ]
+
+
+def _lacks(records: np.ndarray, role: str) -> np.ndarray:
+    return np.isnan(records[role]) if role in _NUMBERS else records[role] < 0
 
 
 def _differences(sent: np.ndarray, stored: np.ndarray) -> dict[str, np.ndarray]:
