@@ -174,6 +174,7 @@ def test_objects_give_dotted_attributes(shop):
         ("is_hidden", "0", "1"),
         ("isHidden", "", "true"),
         ("Hide", "N", "Y"),
+        ("hidden", "nein", "ja"),
         ("visible", "yes", "no"),
         ("status", "active", "draft"),
     ],
@@ -183,6 +184,20 @@ def test_columns_that_hide(shop, header, shown, hidden):
     assert shop.items("popular") == ["a"]
     ok(shop.upload("items", f"item,{header}\na,{hidden}\nb,{shown}\n"))
     assert shop.items("popular") == ["b"]
+
+
+def test_a_title_is_not_split_and_a_hide_may_be_leather(shop):
+    answer = ok(shop.upload("items", "item,title,hide\na,Bag|Large,cow\nb,Belt,goat\n"))
+    assert answer["schema"] == {"title": "title", "hide": "content"}
+    assert items(shop)["a"] == {"title": "Bag|Large", "hide": "cow"}
+
+
+def test_posts_with_an_author_keep_their_tags_and_hide_their_drafts(shop):
+    for id, status in ("a", "draft"), ("b", "live"):
+        row = {"item": id, "title": "Loops", "user_id": 7, "views": 3, "tags": ["code"], "status": status}
+        answer = shop.post("items", data=[row | {"email": "ann@example.com"}])
+    assert answer["schema"].keys() == {"title", "tags", "status"}
+    assert shop.items("popular", filter={"tags": "code"}) == ["b"]
 
 
 def test_an_unchanged_flag_does_not_undo_hidden(shop):

@@ -9,7 +9,7 @@ from recserve.data.cells import LARGEST_EXACT_FLOAT, quoted, trimmed
 from recserve.data.lists import parse_nested
 from recserve.data.table import Table
 from recserve.errors import Invalid
-from recserve.recommender.attributes.names import words_of
+from recserve.recommender.attributes.names import is_plain_title, words_of
 
 _SEPARATORS = ("|", ";", ",")
 _PRICES = frozenset(["price", "cost", "msrp", "preis", "prix", "precio"])
@@ -108,7 +108,7 @@ def find_separator(table: Table, column: str) -> str | None:
 
     A bar between words is one. Other marks also occur in names and prose, so their parts must recur.
     """
-    if _holds_lists(table, column):
+    if _holds_lists(table, column) or is_plain_title(column):
         return None
     texts = [cell for cell in table.values(column, _SAMPLE_ROWS) if isinstance(cell, str) and cell[:1] not in "[{"]
     for separator in _SEPARATORS:

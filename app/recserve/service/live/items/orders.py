@@ -36,6 +36,8 @@ class OrderExport:
     ids: pl.Series
     roles: dict[str, list[str]]
     """The columns that have each role of an event, the likeliest first."""
+    may_be_catalogue: bool
+    """True for titled items that do not repeat and have a user, who may be their seller or author."""
 
     @classmethod
     def find(cls, table: Table, request: TableRequest, id_column: str, ids: pl.Series) -> "OrderExport | None":
@@ -53,15 +55,17 @@ class OrderExport:
         user_words = {word for column in roles.get("user", ()) for word in words_of(column)}
         has_user = tiers.get("user", 9) <= 2 or (repeats and bool(user_words & {"email", "id"}))
         timed = "timestamp" in roles and not {"created"} & set(words_of(roles["timestamp"][0]))
-        is_export = (
+        is_sure = bool(
             min(tiers.get("user", 0), tiers.get("basket", 0)) < 0
             or (tiers.get("basket") == 0 and (repeats or len(roles) > 1))
             or any(map(names_a_visitor, roles.get("user", ())))
             or user_words & {"customer", "cust", "buyer", "shopper"}
             or ("basket" in roles and ("user" in roles or (repeats and timed)))
-            or (has_user and (repeats or timed or "event" in roles or "weight" in roles))
+            or (has_user and (repeats or "event" in roles))
         )
-        return cls(table, id_column, ids, roles) if is_export else None
+        if not is_sure and not (has_user and (timed or "weight" in roles)):
+            return None
+        return cls(table, id_column, ids, roles, not is_sure and table.find("title") is not None)
 
     @property
     def event_columns(self) -> set[str]:
@@ -82,6 +86,9 @@ class OrderExport:
 
     def item_columns(self, columns: list[str]) -> list[str]:
         """Those that describe the item, and not the order or the customer. In doubt a column is left out."""
+        if self.may_be_catalogue:
+            private = _PRIVATE - {"status"}
+            return [name for name in columns if name not in self.event_columns and private.isdisjoint(words_of(name))]
         owners = [self._sample(self.roles[role][0]) for role in ("user", "basket") if role in self.roles]
         owner = pl.select(pl.coalesce(*owners)).to_series()
         lines = pl.DataFrame({"item": self.ids.head(_SAMPLE_ROWS), "owner": owner})

@@ -187,7 +187,15 @@ def _link_variants(table: Table, ids: list[str], rows: list[Attributes], spellin
 
 
 def _hidden_column(table: Table) -> str | None:
-    return table.find("hidden") or next((name for name in table.columns if _MEANS_HIDDEN(simplified(name))), None)
+    """Under another name than `hidden` it must hold flags, since a bag has a `hide` too."""
+    others = (name for name in table.columns if _MEANS_HIDDEN(simplified(name)) and _holds_flags(table, name))
+    return table.find("hidden") or next(others, None)
+
+
+def _holds_flags(table: Table, column: str) -> bool:
+    """One flag is enough, so that a stray cell among flags is refused and no hidden item is shown."""
+    words = table.categories(column).drop_nulls().str.to_lowercase()
+    return words.is_empty() or table.kind(column) == "number" or words.is_in(list(FLAG_WORDS)).any()
 
 
 def _hidden(table: Table, column: str, picks: np.ndarray) -> list[bool | None]:
