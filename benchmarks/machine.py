@@ -25,7 +25,7 @@ def choose_instructions(only_avx2: bool) -> None:
 def describe(threads: int) -> str:
     from threadpoolctl import threadpool_info
 
-    from recserve.kernels.vectors import HAS_AVX512
+    from recserve.kernels.simd.vectors import HAS_AVX512
 
     blas = (each for each in threadpool_info() if each["user_api"] == "blas")
     chosen = sorted({f"BLAS in {Path(each['filepath']).parent.name}: {each.get('architecture')}" for each in blas})

@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 
 from tests.cluster.lakes import events, told, upload
-from tests.fits import ratings
 from tests.servers import ok, refused, wait_for
 from tests.shop import FLOWERS, ITEMS, NOTES, RATINGS
 
@@ -31,17 +30,6 @@ def test_a_family_fits_as_it_does_alone(remote, http, cluster, name, family, as_
     assert performed(cluster) > before
     assert told(cards[0]) == told(cards[1])
     assert ok(remote.post(f"{path}/{route}", json=query)) == ok(http.post(f"{path}/{route}", json=query))
-
-
-def test_long_trials_run_on_other_workers_too_and_change_nothing(remote, http, cluster, name):
-    # Only trials that take over 0.15 s are shared out, so these must on a fast machine too.
-    fields = {key: value for key, value in ratings(6000).items() if key not in ("regularization", "factors")}
-    card = ok(remote.put(f"/v1/lfm/{name}", json=fields))
-    assert told(card) == told(ok(http.put(f"/v1/lfm/{name}", json=fields)))
-    assert cluster.client.run_on_scheduler(
-        lambda dask_scheduler: dask_scheduler.task_prefixes["trial"].state_counts["memory"]
-    )
-    wait_for(lambda: not cluster.tasks() and not cluster.busy_workers())
 
 
 def test_a_recommender_fits_and_refits_as_it_does_alone(remote, http, cluster, name):

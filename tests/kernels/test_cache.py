@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from recserve.kernels import cache, targets
+from recserve.kernels import cache
+from recserve.kernels.simd import targets
 from tests.servers import PATIENCE
 
 pytestmark = pytest.mark.system

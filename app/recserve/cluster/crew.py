@@ -132,16 +132,6 @@ class DaskCrew(Crew):
                 raise
             raise _unreachable(failure) from None
 
-    def if_under_way(self, future: Future, progress: Progress) -> Parcel | None:
-        """Wait for its result, but only while there are signs that it is coming."""
-        with self._gathering(future) as coming:
-            while not wait([coming], _TICK_SECONDS).done:
-                progress.advance(0)
-                heard = self._heard.get(str(future.key))
-                if future.status != "finished" and (not heard or time.monotonic() > heard.when + _SILENCE_SECONDS):
-                    return None
-            return None if coming.cancelled() or coming.exception() else coming.result()
-
     def _hear(self, event: tuple[float, list[Any]]) -> None:
         key, fraction, stage = event[1]
         if key in self._client.futures:

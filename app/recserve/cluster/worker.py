@@ -1,6 +1,5 @@
 """What a Dask worker runs. Other releases call `perform` too, so its name and arguments must stay."""
 
-from functools import partial
 from pkgutil import resolve_name
 
 from distributed import Reschedule, get_worker
@@ -18,11 +17,7 @@ def perform(order: Order, *held: Parcel) -> Parcel:
         return Parcel(
             refusal=wrong_release(f"The Dask worker at {worker.address}", f"recserve {release()}", order.release)
         )
-    # That module hands out orders, and so imports this one.
-    from recserve.cluster.lookahead import lookahead
-
-    memory, ahead = worker.memory_manager.memory_limit, partial(lookahead, order.prepare)
-    progress = Progress(_Reporter(), memory, memory_setting=_MORE_MEMORY, lookahead=ahead)
+    progress = Progress(_Reporter(), worker.memory_manager.memory_limit, memory_setting=_MORE_MEMORY)
     try:
         resolve_name(order.prepare)()
         work, arguments = unseal(order, held, progress)

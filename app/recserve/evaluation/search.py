@@ -1,12 +1,10 @@
 """The one parameter search: a walk over ordered candidates, budgeted by work so that it is repeatable."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from recserve.kernels.progress import SILENT, Progress
+from recserve.kernels.progress import Progress
 
 Params = dict[str, Any]
 
@@ -30,44 +28,13 @@ def search(
     budget: float,
     cost: Callable[[Params], float] = lambda params: 1.0,
     margin: float = 0.0,
-    spread: bool = False,
 ) -> tuple[Trial, list[Trial]]:
     """Climb from `start`, one parameter at a time, while the score rises by more than `margin`.
 
     Each parameter moves along its `candidates` in one direction for as long as that helps. One that is in `start`
     alone stays as given. `attempt(params, best, progress)` returns a score, higher being better, and a state.
     Trials after the first are made only while their `cost` fits in `budget`. Returns the best trial and all of them.
-
-    `spread` lets a cluster run trials before their turn, and so without `best`. The climb is the same.
     """
-    climb = partial(_climb, candidates, start, budget, cost, margin)
-    if not (spread and progress.lookahead):
-        return climb(attempt, progress)
-    scores: dict[str, float] = {}
-
-    def likely() -> list[Params]:
-        """The trials to come if none of them is better, as most are not."""
-        _, trials = climb(lambda params, *_: (scores.get(repr(params), -math.inf), None), SILENT)
-        return [trial.params for trial in trials if repr(trial.params) not in scores]
-
-    with progress.lookahead(lambda params, stretch: attempt(params, None, stretch)) as run:
-
-        def foreseen(params: Params, _: Trial | None, stretch: Progress) -> tuple[float, Any]:
-            scores[repr(params)], state = run(params, likely, stretch)
-            return scores[repr(params)], state
-
-        return climb(foreseen, progress)
-
-
-def _climb(
-    candidates: Mapping[str, Sequence[Any]],
-    start: Params,
-    budget: float,
-    cost: Callable[[Params], float],
-    margin: float,
-    attempt: Attempt,
-    progress: Progress,
-) -> tuple[Trial, list[Trial]]:
     trials: list[Trial] = []
     spent = 0.0
 

@@ -15,7 +15,7 @@ from uuid import uuid4
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from recserve.kernels import targets
+from recserve.kernels.simd import targets
 
 CACHE_VARIABLE, PREBUILT_VARIABLE = "RECSERVE_KERNEL_CACHE", "RECSERVE_PREBUILT_KERNELS"
 # The file that tells one set of prebuilt kernels from another.

@@ -1,7 +1,8 @@
-"""The one way to compile a kernel."""
+"""The decorators that compile a function into a numba kernel, and cache its machine code."""
 
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -14,18 +15,31 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 CACHE_ROOT = Path(os.environ.get("RECSERVE_KERNEL_CACHE") or user_cache_path("recserve"))
 
+_IMPORT_ROOT = Path(__file__).parents[2]
+_FROM_IMPORT = re.compile(r"^from (recserve[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_COMPILER_IMPORT = re.compile(r"^(from|import) (numba|llvmlite|recserve\.kernels\.(jit|simd))\b", re.MULTILINE)
+
 
 @cache
-def _fingerprint(folder: Path) -> str:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(b"".join(source for source in sources if b"kernels.jit" in source)).hexdigest()[:12]
+def _imported_kernel_files(file: Path) -> list[Path]:
+    """The modules of compiled code that a module imports directly."""
+    modules = []
+    for package, names in _FROM_IMPORT.findall(file.read_text("utf-8")):
+        modules += [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
+    files = (_IMPORT_ROOT / f"{module.replace('.', '/')}.py" for module in modules)
+    return [file for file in files if file.is_file() and _COMPILER_IMPORT.search(file.read_text("utf-8"))]
+
+
+@cache
+def _fingerprint(file: Path) -> str:
+    """A hash of a module and of all the compiled code that it imports, directly or not."""
+    imported = "".join(map(_fingerprint, _imported_kernel_files(file)))
+    return hashlib.sha256(file.read_bytes() + imported.encode()).hexdigest()[:16]
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    # numba's cache misses edits to a kernel called from another file, so the folder is named after all that
-    # this one may call: the kernels beside it and the shared ones.
-    folders = (Path(function.__code__.co_filename).parent, Path(__file__).parent)
-    numba.config.CACHE_DIR = str(CACHE_ROOT / "-".join(map(_fingerprint, folders)))
+    # numba only notices edits to a kernel's own file, and would keep stale copies of the kernels that it calls.
+    numba.config.CACHE_DIR = str(CACHE_ROOT / _fingerprint(Path(function.__code__.co_filename)))
     return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function))
 
 

@@ -1,4 +1,4 @@
-"""The only place where kernels get threads."""
+"""The thread pool that runs serial kernels over blocks of rows. BLAS is held to one thread."""
 
 import itertools
 from collections.abc import Callable
@@ -18,14 +18,14 @@ CACHED_ROWS = 1 << 16
 """A few arrays this long fit in a core's cache."""
 
 _threads: int
-_helpers: ThreadPoolExecutor
+_executor: ThreadPoolExecutor
 
 
 def use_threads(threads: int | None = None) -> None:
     """Set how many threads share a loop; by default one per core that the process may use."""
-    global _threads, _helpers
+    global _threads, _executor
     _threads = threads or joblib.cpu_count()
-    _helpers = ThreadPoolExecutor(max(_threads - 1, 1), thread_name_prefix="kernel")
+    _executor = ThreadPoolExecutor(max(_threads - 1, 1), thread_name_prefix="kernel")
     threadpool_limits(1)
 
 
@@ -41,22 +41,22 @@ def map_blocks(work: Callable[[int, int], Result], rows: int, block: int, progre
     """
     blocks = -(-rows // block)
     results: list[Any] = [None] * blocks
-    tickets = itertools.count()
+    block_numbers = itertools.count()
     failures: list[BaseException] = []
 
     def drain() -> None:
         try:
-            while not failures and (index := next(tickets)) < blocks:
+            while not failures and (index := next(block_numbers)) < blocks:
                 progress.advance(index / blocks)
                 results[index] = work(index * block, min((index + 1) * block, rows))
         except BaseException as failure:
             failures.append(failure)
 
-    helpers = [_helpers.submit(drain) for _ in range(min(_threads, blocks) - 1)]
+    futures = [_executor.submit(drain) for _ in range(min(_threads, blocks) - 1)]
     drain()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for future in futures:
+        if not future.cancel():
+            future.result()
     if failures:
         raise failures[0]
     return results

@@ -1,14 +1,14 @@
-"""The one top-k: highest score first, ties to the lower index.
+"""Top-k selection with a binary heap: highest score first, ties to the lower index.
 
-A kernel that fuses it keeps two arrays of length k as a heap whose root, element 0, is the worst entry kept:
-`clear`, then `offer` each candidate, then `settle`. For distances, offer their negatives.
+To select while it scores, a kernel keeps `scores[k]` and `indices[k]` as a heap whose root, element 0, is the worst
+entry kept. It calls `clear`, then `offer` for each candidate, then `sort_heap`. For distances, offer their negatives.
 """
 
 import numpy as np
 
 from recserve.kernels.jit import exact_kernel, inline_kernel
 
-_NONE = 2**31 - 1
+_NO_INDEX = 2**31 - 1
 
 
 @inline_kernel
@@ -17,7 +17,7 @@ def _worse(score: float, index: int, other_score: float, other_index: int) -> bo
 
 
 @exact_kernel
-def _sink(scores: np.ndarray, indices: np.ndarray, size: int, score: float, index: int) -> None:
+def _sift_down(scores: np.ndarray, indices: np.ndarray, size: int, score: float, index: int) -> None:
     at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
@@ -33,25 +33,25 @@ def _sink(scores: np.ndarray, indices: np.ndarray, size: int, score: float, inde
 @inline_kernel
 def clear(scores: np.ndarray, indices: np.ndarray) -> None:
     scores[:] = -np.inf
-    indices[:] = _NONE
+    indices[:] = _NO_INDEX
 
 
 @inline_kernel
 def offer(scores: np.ndarray, indices: np.ndarray, score: float, index: int) -> None:
     """Keep the candidate if it beats the worst one kept. A score of -inf or NaN is never kept."""
     if score > -np.inf and _worse(scores[0], indices[0], score, index):
-        _sink(scores, indices, len(scores), score, index)
+        _sift_down(scores, indices, len(scores), score, index)
 
 
 @exact_kernel
-def settle(scores: np.ndarray, indices: np.ndarray) -> int:
-    """Sort the heap best first, and return how many entries are real."""
+def sort_heap(scores: np.ndarray, indices: np.ndarray) -> int:
+    """Sort the heap best first, and return how many candidates it holds."""
     for last in range(len(scores) - 1, 0, -1):
         score, index = scores[last], indices[last]
         scores[last], indices[last] = scores[0], indices[0]
-        _sink(scores, indices, last, score, index)
+        _sift_down(scores, indices, last, score, index)
     found = len(scores)
-    while found and indices[found - 1] == _NONE:
+    while found and indices[found - 1] == _NO_INDEX:
         found -= 1
     return found
 
@@ -79,5 +79,5 @@ def top_k(candidates: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         return indices, scores
     clear(scores, indices)
     offer_run(scores, indices, candidates, 0)
-    found = settle(scores, indices)
+    found = sort_heap(scores, indices)
     return indices[:found], scores[:found]

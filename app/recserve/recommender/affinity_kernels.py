@@ -3,7 +3,7 @@
 import numpy as np
 
 from recserve.kernels.jit import exact_kernel
-from recserve.kernels.prefetching import prefetch
+from recserve.kernels.simd.prefetch import prefetch
 from recserve.kernels.topk import top_k
 from recserve.recommender.score_kernels import Curve, curve_at, curve_for
 

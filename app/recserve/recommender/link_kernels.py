@@ -3,7 +3,7 @@
 import numpy as np
 
 from recserve.kernels.jit import kernel
-from recserve.kernels.prefetching import prefetch
+from recserve.kernels.simd.prefetch import prefetch
 from recserve.recommender.history_kernels import fading
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]

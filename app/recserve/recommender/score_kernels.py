@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from recserve.kernels.jit import exact_kernel, inline_kernel, kernel
-from recserve.kernels.prefetching import LINE, prefetch
+from recserve.kernels.simd.prefetch import LINE, prefetch
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 Curve = tuple[Any, Any, Any, Any]

@@ -11,9 +11,10 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
 
-from recserve.families.knn import dense, tiles
+from recserve.families.knn import dense
 from recserve.families.knn.index import build_index
 from recserve.families.knn.space import Points, Space
+from recserve.kernels.simd import neighbour_tiles
 
 METRICS = {"l1": "cityblock", "l2": "euclidean", "cosine": "cosine"}
 SHAPES = {
@@ -25,7 +26,7 @@ SHAPES = {
     "corners": lambda rng, shape: rng.choice([-1e90, 1e90], shape),
 }
 
-needs_bytes = pytest.mark.skipif(not tiles.HAS_BYTE_PRODUCTS, reason="the processor lacks AVX-512 VNNI")
+needs_bytes = pytest.mark.skipif(not neighbour_tiles.HAS_BYTE_PRODUCTS, reason="the processor lacks AVX-512 VNNI")
 
 
 def plain(width):

@@ -8,9 +8,9 @@ import numpy as np
 
 from recserve.data.features.tall import Tall
 from recserve.families.kmeans import kernels
-from recserve.families.kmeans.tiles import TILE
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
+from recserve.kernels.simd.centroid_tiles import TILE
 
 _ORIGIN_ROWS = 64
 _BLOCK_VALUES = 1 << 17

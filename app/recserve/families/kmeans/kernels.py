@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from recserve.families.kmeans.tiles import LANES, SIDE, rank_panel, turn_square
 from recserve.kernels.jit import exact_kernel, inline_kernel, kernel
-from recserve.kernels.topk import clear, offer, settle
+from recserve.kernels.simd.centroid_tiles import LANES, SIDE, rank_panel, transpose_square
+from recserve.kernels.topk import clear, offer, sort_heap
 
 _FEW_ROWS, _FEW_CENTROIDS = 2, 128
 _FLOAT32_ROUNDING = 2.0**-23
@@ -41,7 +41,7 @@ def _fill(panel: np.ndarray, points: np.ndarray, rows: np.ndarray, origin: np.nd
     turned = width - width % SIDE if len(rows) == LANES else 0
     for lane in range(0, LANES, SIDE):
         for column in range(0, turned, SIDE):
-            turn_square(points, rows, origin, panel, lane, column)
+            transpose_square(points, rows, origin, panel, lane, column)
     for column in range(np.uintp(turned), np.uintp(width)):
         for lane in range(len(rows)):
             panel[column, lane] = points[np.uintp(rows[lane]), column] - origin[column]
@@ -190,4 +190,4 @@ def nearest_members(labels: np.ndarray, errors: np.ndarray, rows: np.ndarray) ->
         if -errors[row] > scores[labels[row], 0]:
             offer(scores[labels[row]], rows[labels[row]], -errors[row], row)
     for cluster in range(len(rows)):
-        settle(scores[cluster], rows[cluster])
+        sort_heap(scores[cluster], rows[cluster])

@@ -15,9 +15,9 @@ from recserve.families.knn import grid, scanning, tree
 from recserve.families.knn.measuring import COSINE, L1, METRICS
 from recserve.families.knn.shortlist import Rows
 from recserve.families.knn.space import NO_GROUPS, Neighbours, Points, Space
-from recserve.families.knn.tiles import HAS_BYTE_PRODUCTS, LANES, TILE
 from recserve.kernels.pool import map_blocks, thread_count
 from recserve.kernels.progress import SILENT, Progress
+from recserve.kernels.simd.neighbour_tiles import HAS_BYTE_PRODUCTS, LANES, TILE
 
 _BLOCK_CELLS = 1 << 18
 _BLOCK_TILES, _BLOCK_WORK, _THREAD_WORK = 40, 3e10, 3e7

@@ -7,8 +7,8 @@ of `middle` and rounded to a number of steps, which fits int8 if the grid is coa
 import numpy as np
 
 from recserve.families.knn.measuring import L1, place, place_all
-from recserve.families.knn.tiles import LANES
 from recserve.kernels.jit import inline_kernel, kernel
+from recserve.kernels.simd.neighbour_tiles import LANES
 
 # Within this distance of the grid's middle, no sum in a tile overflows.
 _REACH, _L1_REACH, _COARSE_REACH = 32_000, 1e9, 127

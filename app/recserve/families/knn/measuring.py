@@ -3,7 +3,7 @@
 import numpy as np
 
 from recserve.kernels.jit import inline_kernel, kernel
-from recserve.kernels.topk import clear, offer, settle
+from recserve.kernels.topk import clear, offer, sort_heap
 
 L1, L2, COSINE = 0, 1, 2
 METRICS = {"l1": L1, "l2": L2, "cosine": COSINE}
@@ -56,7 +56,7 @@ def exact(points: np.ndarray, row: int, shrink: float, probes: np.ndarray, query
 def finish(nearness: np.ndarray, found: np.ndarray, metric: int) -> None:
     """Turn heaps of negated distances into distances, nearest first. Unfilled places get row -1 and infinity."""
     for query in range(len(found)):
-        real = settle(nearness[query], found[query])
+        real = sort_heap(nearness[query], found[query])
         for at in range(found.shape[1]):
             distance = abs(nearness[query, at])
             nearness[query, at] = np.sqrt(distance) if metric == L2 else distance

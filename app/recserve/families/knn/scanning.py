@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from recserve.families.knn import tiles
 from recserve.families.knn.grid import UNSIGNED, as_words, size_of, snap
 from recserve.families.knn.measuring import COSINE, L1, finish, place_all
 from recserve.families.knn.shortlist import HIGHEST_BAR, LOWEST_BAR, Hunt, Rows, admit, measure
-from recserve.families.knn.tiles import LANES, TILE
 from recserve.kernels.jit import inline_kernel, kernel
+from recserve.kernels.simd import neighbour_tiles
+from recserve.kernels.simd.neighbour_tiles import LANES, TILE
 from recserve.kernels.topk import clear
 
 LEAF = 64
@@ -35,11 +35,11 @@ def _sweep(panels: np.ndarray, rows: Rows, space: tuple, coarse: bool, words: np
         first = np.int64(0)
         while first < len(words):
             if coarse:
-                first = tiles.byte_products(panels, panel, words, bars, first, scores, passed)
+                first = neighbour_tiles.byte_products(panels, panel, words, bars, first, scores, passed)
             elif space[0] == L1:
-                first = tiles.minima(panels, panel, words, bars, first, scores, passed)
+                first = neighbour_tiles.minima(panels, panel, words, bars, first, scores, passed)
             else:
-                first = tiles.products(panels, panel, words, bars, first, scores, passed)
+                first = neighbour_tiles.products(panels, panel, words, bars, first, scores, passed)
             for at in range(TILE if first < len(words) else 0):
                 if passed[at]:
                     admit(rows, space, hunt, first + at, panel, scores, at, passed[at])
@@ -81,11 +81,11 @@ def _walk(
                 continue
             for panel in range((node - leaves) * leaf_panels, min((node - leaves + 1) * leaf_panels, len(panels))):
                 if coarse:
-                    hit = tiles.byte_products_of_one(panels, panel, words, bars, query, scores, passed)
+                    hit = neighbour_tiles.byte_products_of_one(panels, panel, words, bars, query, scores, passed)
                 elif metric == L1:
-                    hit = tiles.minima_of_one(panels, panel, words, bars, query, scores, passed)
+                    hit = neighbour_tiles.minima_of_one(panels, panel, words, bars, query, scores, passed)
                 else:
-                    hit = tiles.products_of_one(panels, panel, words, bars, query, scores, passed)
+                    hit = neighbour_tiles.products_of_one(panels, panel, words, bars, query, scores, passed)
                 if hit:
                     admit(rows, space, hunt, query, panel, scores, np.int64(0), passed[0])
 

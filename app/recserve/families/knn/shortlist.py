@@ -2,23 +2,20 @@
 
 Rounding moves a distance by a known most. So the k best scores so far give a bound above the k-th distance, and that
 gives a bar, the lowest score that a neighbour can have. Rows that reach it wait on a shortlist, where most are
-overtaken before they are measured. Only kernels made by `recserve.kernels.jit` call these.
+overtaken before they are measured.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import register_jitable
 
 from recserve.families.knn.measuring import L1, L2, exact
-from recserve.families.knn.tiles import LANES
 from recserve.kernels.jit import inline_kernel
+from recserve.kernels.simd.internals import trailing_zeros, unmanaged, unmanaged_inline
+from recserve.kernels.simd.neighbour_tiles import LANES
 from recserve.kernels.topk import offer
 
 LOWEST_BAR, HIGHEST_BAR = -(2**31), 2**31 - 1
-# These allocate nothing, and counting references to their arrays would cost a third of their time.
-_UNCOUNTED = {"_nrt": False, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
 class Rows(NamedTuple):
@@ -65,7 +62,7 @@ class Hunt(NamedTuple):
     measured: np.ndarray
 
 
-@register_jitable(**_UNCOUNTED, forceinline=True)
+@unmanaged_inline
 def _tighten(hunt: Hunt, query: int, steps: float, metric: int) -> None:
     """Take note that k rows lie within so many steps of the query."""
     reach = steps + hunt.rounded[query]
@@ -81,7 +78,7 @@ def _best_lane(scores: np.ndarray, tile_row: int, bits: int) -> int:
     return best & 255
 
 
-@register_jitable(**_UNCOUNTED)
+@unmanaged
 def measure(rows: Rows, space: tuple, hunt: Hunt, query: int) -> None:
     """Empty the query's shortlist. The leaders go first, since their distances rule most of the others out."""
     heap, metric = hunt.nearness[query], space[0]
@@ -102,7 +99,7 @@ def measure(rows: Rows, space: tuple, hunt: Hunt, query: int) -> None:
         hunt.bars[query] = HIGHEST_BAR
 
 
-@register_jitable(**_UNCOUNTED, forceinline=True)
+@unmanaged_inline
 def admit(
     rows: Rows, space: tuple, hunt: Hunt, query: int, panel: int, scores: np.ndarray, tile_row: int, bits: int
 ) -> None:

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from recserve.families.lfm.lanes import LANES, load, prefetch, spread, store, total
 from recserve.kernels.jit import inline_kernel, kernel
+from recserve.kernels.simd.lanes import LANES, broadcast, lane_sum, load, prefetch, store
 
 # Entries are taken in runs whose rows of `fixed` stay in the nearest cache from their dot products to their sum.
 _RUN = 24
@@ -36,7 +36,7 @@ def _dots(
         for e in range(start, stop):
             if far:
                 prefetch(fixed, places[e + np.uint64(_RUN)] + f)
-            dots[e] += total(load(fixed, places[e] + f) * part)
+            dots[e] += lane_sum(load(fixed, places[e] + f) * part)
 
 
 @inline_kernel
@@ -62,8 +62,8 @@ def _add_entries(
             for e in range(start, stop):
                 prefetch(fixed, places[e + np.uint64(_RUN)] + f)
                 y = load(fixed, places[e] + f)
-                sums = sums + spread(pulls[e] - weights[e] * dots[e]) * y
-                squares = squares + spread(weights[e]) * y * y
+                sums = sums + broadcast(pulls[e] - weights[e] * dots[e]) * y
+                squares = squares + broadcast(weights[e]) * y * y
             store(residual, f, sums)
             store(diagonal, f, squares)
     for at in range(count):
@@ -90,7 +90,7 @@ def _add_product(
         for f in range(0, 0 if last else len(direction), LANES):
             sums = load(product, f)
             for e in range(start, stop):
-                sums = sums + spread(weights[e] * dots[e]) * load(fixed, places[e] + f)
+                sums = sums + broadcast(weights[e] * dots[e]) * load(fixed, places[e] + f)
             store(product, f, sums)
     for at in range(count):
         curvature += weights[at] * dots[at] * dots[at]
@@ -125,7 +125,7 @@ def solve_rows(
     losses = 0.0
     for row in range(len(solved)):
         first, count = np.int64(indptr[row]), indptr[row + 1] - indptr[row]
-        penalty, loss = spread(ridge[row]), np.float32(0)
+        penalty, loss = broadcast(ridge[row]), np.float32(0)
         # The places run on into the next rows, for the sake of the prefetching.
         for e in range(min(count + _RUN, len(indices) - first)):
             places[e] = np.int64(indices[np.uint64(first + e)]) * width
@@ -135,37 +135,37 @@ def solve_rows(
             pulls[e] = targets[entry] + weights[e] * targets[entry]
             loss += pulls[e] * targets[entry]
 
-        squares = spread(0)
+        squares = broadcast(0)
         for f in range(0, width, LANES):
-            start, base = load(solved, row * width + f) * spread(count > 0), load(gram, f) + penalty
+            start, base = load(solved, row * width + f) * broadcast(count > 0), load(gram, f) + penalty
             store(x, f, start)
             store(diagonal, f, base)
-            store(residual, f, spread(0) - base * start)
+            store(residual, f, broadcast(0) - base * start)
             squares = squares + base * start * start
-        loss += total(squares) + _add_entries(fixed, places, weights, pulls, count, x, dots, residual, diagonal)
+        loss += lane_sum(squares) + _add_entries(fixed, places, weights, pulls, count, x, dots, residual, diagonal)
 
         size, enough = np.float32(0), _TINY
         for step in range(steps):
-            sizes = spread(0)
+            sizes = broadcast(0)
             for f in range(0, width, LANES):
                 scaled = load(residual, f) / load(diagonal, f)
                 store(product, f, scaled)
                 sizes = sizes + scaled * load(residual, f)
-            previous, size = size, total(sizes)
+            previous, size = size, lane_sum(sizes)
             if not size > enough:
                 break
-            enough, squares = max(enough, size * _SOLVED), spread(0)
+            enough, squares = max(enough, size * _SOLVED), broadcast(0)
             for f in range(0, width, LANES):
-                ahead = load(product, f) + spread(size / previous) * load(direction, f) if step else load(product, f)
+                ahead = load(product, f) + broadcast(size / previous) * load(direction, f) if step else load(product, f)
                 store(direction, f, ahead)
                 store(product, f, (load(gram, f) + penalty) * ahead)
                 squares = squares + load(product, f) * ahead
             curvature = _add_product(fixed, places, weights, count, direction, dots, product, step == steps - 1)
-            length = size / (total(squares) + curvature)
+            length = size / (lane_sum(squares) + curvature)
             loss -= length * size
             for f in range(0, width, LANES):
-                store(x, f, load(x, f) + spread(length) * load(direction, f))
-                store(residual, f, load(residual, f) - spread(length) * load(product, f))
+                store(x, f, load(x, f) + broadcast(length) * load(direction, f))
+                store(residual, f, load(residual, f) - broadcast(length) * load(product, f))
 
         overshoot = np.float32(stride - 1 if count else 0)
         for f in range(width):

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.families.lfm.index_kernels import TILE, coded_dots, encode, encode_query, rank_among, scan
+from recserve.families.lfm.index_kernels import coded_dots, encode, encode_query, rank_among, scan
 from recserve.kernels.pool import map_blocks
+from recserve.kernels.simd.int8_dots import TILE
 
 NO_ITEMS = np.empty(0, np.int32)
 _BLOCK = 256

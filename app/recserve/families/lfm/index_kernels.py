@@ -3,52 +3,17 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from recserve.kernels.jit import inline_kernel, kernel
-from recserve.kernels.topk import clear, offer, settle
-from recserve.kernels.vectors import INT16, INT32, pair_sums, repeated, vector_at, widened
+from recserve.kernels.simd.int8_dots import TILE, tile_dots
+from recserve.kernels.topk import clear, offer, sort_heap
 
-TILE = 64
 _CODE_LEVELS = 127
 # Covers the rounding of single-precision sums, relative to the product of two lengths.
 _ROUNDING = 1e-5
 # A group of queries takes turns on a span of tiles while it is in cache. Each has a bit to block an item with.
 _GROUP, _SPAN = 15, 32
 _BANNED = 1 << _GROUP
-
-
-@intrinsic
-def _tile_dots(context: Any, codes: Any, tile: Any, query: Any, dots: Any) -> Any:
-    """dots[j] = the sum over p and h of codes[tile, p, j, h] * query[2p + h], for the `TILE` items of a tile.
-
-    This is written as portable vector code because numba cannot find the processor's paired multiply-add by itself.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        codes, query, dots = (
-            context.make_array(signature.args[at])(context, builder, arguments[at]) for at in (0, 2, 3)
-        )
-        sums = ir.VectorType(INT32, TILE)
-
-        def load(array: Any, kind: Any, at: Any) -> Any:
-            return builder.load(vector_at(builder, array, kind, at), align=1)
-
-        pairs = builder.extract_value(codes.shape, 1)
-        total = cgutils.alloca_once_value(builder, ir.Constant(sums, None))
-        with cgutils.for_range(builder, pairs) as loop:
-            at = builder.add(builder.mul(arguments[1], pairs), loop.index)
-            items = load(codes, ir.VectorType(ir.IntType(8), 2 * TILE), at)
-            pair = repeated(builder, load(query, INT32, loop.index), TILE)
-            halves = builder.bitcast(pair, ir.VectorType(INT16, 2 * TILE))
-            both = pair_sums(builder, builder.mul(widened(builder, items), widened(builder, halves)))
-            builder.store(builder.add(builder.load(total), both), total)
-        builder.store(builder.load(total), builder.bitcast(dots.data, sums.as_pointer()), align=1)
-
-    return types.none(codes, types.intp, query, dots), generate
 
 
 @inline_kernel
@@ -102,7 +67,7 @@ def coded_dots(codes: np.ndarray, steps: np.ndarray, queries: np.ndarray) -> np.
     coded, dots = np.zeros(2 * codes.shape[1], np.int16), np.empty(TILE, np.int32)
     products, unit = np.empty(len(steps), np.float32), encode_query(queries, 0, coded)[0]
     for tile in range(len(codes)):
-        _tile_dots(codes, tile, coded, dots)
+        tile_dots(codes, tile, coded, dots)
         for j in range(TILE):
             at = np.uint64(tile * TILE) + np.uint64(j)
             products[at] = np.float32(dots[j]) * unit * steps[at]
@@ -118,7 +83,7 @@ def _toggle_seen(blocked: np.ndarray, bit: int, seen: np.ndarray, start: int, st
 
 @inline_kernel
 def _finish(scores: np.ndarray, items: np.ndarray) -> None:
-    for at in range(settle(scores, items), len(items)):
+    for at in range(sort_heap(scores, items), len(items)):
         items[at] = -1
 
 
@@ -164,7 +129,7 @@ def scan(
                     worst, hopefuls, first = best[0], np.int32(0), np.uint64(tile * TILE)
                     if reach[tile] * length < worst:
                         break
-                    _tile_dots(codes, tile, query, dots)
+                    tile_dots(codes, tile, query, dots)
                     for j in range(TILE):
                         at = first + np.uint64(j)
                         bounds[j] = np.float32(dots[j]) * unit * steps[at] + slack[at] * length

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from recserve.families.lfm.als_kernels import solve_rows
-from recserve.families.lfm.lanes import LANES
 from recserve.kernels.crew import Crew, Held
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
+from recserve.kernels.simd.lanes import LANES
 
 # Keeps every system solvable in single precision when the regularization is 0.
 LEAST_RIDGE = 1e-6

@@ -212,9 +212,7 @@ def _search(
     def cost(params: Params) -> float:
         return sum(split.work(start.changed(params).base.factors) for split in splits)
 
-    return search(
-        candidates, {name: defaults[name] for name in candidates}, attempt, progress, budget, cost, spread=True
-    )
+    return search(candidates, {name: defaults[name] for name in candidates}, attempt, progress, budget, cost)
 
 
 def _confirmed(split: _Split, choice: Choice, lists: np.ndarray, progress: Progress) -> tuple[Choice, np.ndarray]:

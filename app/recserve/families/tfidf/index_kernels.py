@@ -3,8 +3,8 @@
 import numpy as np
 
 from recserve.kernels.jit import exact_kernel, inline_kernel
-from recserve.kernels.prefetching import LINE, prefetch
-from recserve.kernels.topk import clear, offer, offer_run, settle, top_k
+from recserve.kernels.simd.prefetch import LINE, prefetch
+from recserve.kernels.topk import clear, offer, offer_run, sort_heap, top_k
 
 # Scores are summed for this many documents at a time, which keeps them in the processor's nearest cache.
 _STRETCH = 8192
@@ -152,7 +152,7 @@ def best_sums(postings: tuple, query: tuple, scales: np.ndarray, floor: float, n
             for hopeful in range(kept):
                 if totals[hopeful] >= scores[0]:
                     offer(scores, best, totals[hopeful], hopefuls[hopeful])
-    found = settle(scores, best)
+    found = sort_heap(scores, best)
     return best[:found], scores[:found]
 
 

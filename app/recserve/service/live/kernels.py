@@ -3,7 +3,7 @@
 import numpy as np
 
 from recserve.kernels.jit import exact_kernel
-from recserve.kernels.prefetching import prefetch
+from recserve.kernels.simd.prefetch import prefetch
 
 Row = int | np.int64
 Known = tuple[np.ndarray, np.ndarray, np.ndarray]

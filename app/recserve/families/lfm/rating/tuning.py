@@ -118,7 +118,7 @@ def _choose(
     candidates = {name: values for name, values in plan.candidates.items() if getattr(options, name) is None}
     budget = 16 if len(train) < 200_000 else 6
     margin = LEAST_GAIN * float(held.rating.std())
-    best, _ = search(candidates, start, attempt, progress, budget, cost, margin, spread=True)
+    best, _ = search(candidates, start, attempt, progress, budget, cost, margin)
     params, predicted, curve = best.state
     tuned = bool(candidates) or options.max_iter is None
     return params, validate(predicted, plain_guesses(train, held), held, tuned), curve

@@ -1,4 +1,4 @@
-"""Sixty-four float32 numbers as one value, for kernels made by `recserve.kernels.jit`.
+"""A numba type for a vector of 64 float32 numbers, with + - * / and a few intrinsics. The ALS kernel uses it.
 
 numba's own vectorizer cannot keep a row of sums in registers, and on loops this short it spends more on checks
 and remainders than on arithmetic. These are LLVM's portable vectors, which suit any processor.
@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from recserve.kernels.vectors import INT32, prefetch_line, repeated
+from recserve.kernels.simd.vectors import INT32, prefetch_line, splat
 
 LANES = 64
 
@@ -26,7 +26,7 @@ class _LanesType(types.Type):
     pass
 
 
-_lanes = _LanesType("lfm_lanes")
+_lanes = _LanesType("float32_lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
@@ -43,6 +43,8 @@ def load(context: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def store(context: Any, array: Any, at: Any, value: Any) -> Any:
+    """The reverse of `load`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
@@ -51,7 +53,7 @@ def store(context: Any, array: Any, at: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(context: Any, array: Any, at: Any) -> Any:
-    """Start to bring in what a later `load` will need."""
+    """Start loading into the cache what a later `load` will need."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, arguments), _FLOAT.as_pointer())
@@ -62,13 +64,15 @@ def prefetch(context: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
-def spread(context: Any, value: Any) -> Any:
+def broadcast(context: Any, value: Any) -> Any:
     """One number in every lane."""
-    return _lanes(types.float32), lambda _, builder, __, arguments: repeated(builder, arguments[0], LANES)
+    return _lanes(types.float32), lambda _, builder, __, arguments: splat(builder, arguments[0], LANES)
 
 
 @intrinsic
-def total(context: Any, value: Any) -> Any:
+def lane_sum(context: Any, value: Any) -> Any:
+    """The sum of all lanes."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(_FLOAT, [_FLOAT, _VECTOR])
         function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
@@ -87,6 +91,7 @@ def _define(operation: Any, instruction: str) -> None:
         return (lambda left, right: apply(left, right)) if left == right == _lanes else None
 
 
-for _operation, _instruction in {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul"}.items():
-    _define(_operation, _instruction)
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")

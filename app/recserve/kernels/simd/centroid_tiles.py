@@ -1,8 +1,8 @@
-"""The innermost loop: a panel of rows against every centroid, with the two nearest kept in vector registers.
+"""The innermost loop of k-means: a panel of rows against every centroid, keeping the two nearest in registers.
 
 A BLAS product of this shape spends most of its time packing and storing, and numba's vectorizer keeps no tile of sums
-in registers, so the loop is written in LLVM's portable vector types. Only kernels made by `recserve.kernels.jit`
-call it.
+in registers, so the loop is written in LLVM's portable vector types. A panel is `LANES` rows, transposed so that each
+row is one lane of a vector. A tile is the `TILE` centroids that are scored together.
 """
 
 from typing import Any
@@ -12,12 +12,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from recserve.kernels.vectors import HAS_AVX512, INT32, INT64, prefetch_line, repeated, vector_at
+from recserve.kernels.simd.vectors import HAS_AVX512, INT32, INT64, prefetch_line, splat, vector_at
 
 # Rows in a panel, and centroids in a tile: as many sums as the registers hold.
 LANES = 64 if HAS_AVX512 else 16
 TILE = 4
-# Rows are turned into columns in squares of this side.
+# Rows are transposed into a panel in squares of this side.
 SIDE = 8
 _CACHE_LINE = 64
 
@@ -53,7 +53,7 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Non
 
     def packed_value(cluster: Any, column: Any) -> Any:
         place = builder.add(builder.mul(cluster, builder.add(width, INT64(1))), column)
-        return repeated(builder, builder.load(builder.gep(packed.data, [place])), LANES)
+        return splat(builder, builder.load(builder.gep(packed.data, [place])), LANES)
 
     def add_product(total: Any, left: Any, right: Any) -> None:
         product = builder.fmul(left, right, flags=["contract"])
@@ -82,7 +82,7 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Non
             wins = builder.fcmp_ordered("<", score, lowest)
             builder.store(lower(builder.select(wins, lowest, score), builder.load(second)), second)
             builder.store(builder.select(wins, score, lowest), best)
-            label = repeated(builder, builder.trunc(cluster, INT32), LANES)
+            label = splat(builder, builder.trunc(cluster, INT32), LANES)
             builder.store(builder.select(wins, label, builder.load(found)), found)
     for at, result in enumerate((lengths, best, second)):
         builder.store(builder.load(result), line(scores, INT64(at)), align=4)
@@ -94,13 +94,13 @@ def rank_panel(_: Any, panel: Any, packed: Any, scores: Any, labels: Any, points
     """`panel` is float32 (d, LANES), a row to a lane. `packed` is float32 (a multiple of TILE, d + 1): -2c, then |c|².
 
     Writes |x|² and the two lowest of |c|² - 2x·c to `scores` (3, LANES), and where the lowest is to int32 `labels`.
-    Meanwhile it fetches the rows `later` of `points`: rows in doubt are scattered, which the processor cannot foresee.
+    Meanwhile it prefetches `points[later]`, the next panel's rows, which may be scattered.
     """
     return types.none(panel, packed, scores, labels, points, later), _generate
 
 
 def _transposed(builder: Any, lines: list[Any]) -> list[Any]:
-    """Each round swaps one bit of the line's number with that bit of the lane's."""
+    """Transpose `SIDE` vectors. Each round swaps one bit of the vector's index with that bit of the lane's index."""
     for bit in (1 << power for power in range(SIDE.bit_length() - 1)):
         low = [lane - bit + SIDE if lane & bit else lane for lane in range(SIDE)]
         masks = [ir.VectorType(INT32, SIDE)([lane + shift for lane in low]) for shift in (0, bit)]
@@ -109,7 +109,7 @@ def _transposed(builder: Any, lines: list[Any]) -> list[Any]:
 
 
 @intrinsic
-def turn_square(_: Any, points: Any, rows: Any, origin: Any, panel: Any, lane: Any, column: Any) -> Any:
+def transpose_square(_: Any, points: Any, rows: Any, origin: Any, panel: Any, lane: Any, column: Any) -> Any:
     """`panel[column + j, lane + i] = points[rows[lane + i], column + j] - origin[column + j]`, for i and j < SIDE."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

@@ -1,11 +1,11 @@
-"""Rows of a sparse matrix lie far apart, so kernels ask for them ahead of their use."""
+"""Software prefetching, for kernels that read scattered rows, which the processor cannot predict."""
 
 from typing import Any
 
 from numba import types
 from numba.extending import intrinsic
 
-from recserve.kernels.vectors import prefetch_line
+from recserve.kernels.simd.vectors import prefetch_line
 
 LINE = 16
 """Four-byte numbers in a cache line."""
@@ -13,7 +13,7 @@ LINE = 16
 
 @intrinsic
 def prefetch(context: Any, array: Any, at: Any) -> Any:
-    """Start to bring in `array[at]`. A place outside the array does no harm."""
+    """Start loading `array[at]` into the cache. An index outside the array does no harm."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data

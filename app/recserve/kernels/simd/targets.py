@@ -10,6 +10,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Target:
+    """A family of processors, and the instruction sets that all its members have."""
+
     cpu: str
     """LLVM's name for it."""
     features: tuple[str, ...]
