@@ -10,6 +10,7 @@ import pytest
 
 from recserve import AsyncClient, Client, DiskFull, RateLimited, RecserveError, Unavailable, Unreachable
 from recserve.client.modes import Sync
+from tests.servers import ok, refused
 from tests.shop import FLOWERS
 
 
@@ -97,6 +98,29 @@ def test_a_fit_whose_answer_is_lost_is_not_sent_again(server, client, waits, nam
     assert [job.model for job in client.jobs()].count(name) == 1
 
 
+def test_a_fit_that_was_queued_despite_a_503_adds_one_version(server, client, waits, name):
+    def faulty():
+        return Client(server.url, transport=Faulty(*[STORED_ANYWAY] * 3))
+
+    assert [faulty().kmeans(name).fit(FLOWERS, k=2).version for _ in range(2)] == [1, 2]
+    events = [{"user": user, "item": item} for user in "abc" for item in "xy"]
+    assert faulty().recommender(f"{name}-shop").fit(events, refit="manual").version == 1
+    assert faulty().recommender(f"{name}-shop").fit(force=True).version == 2
+    assert sum(job.model.startswith(name) for job in client.jobs()) == 4
+
+
+def test_an_idempotency_key_stands_for_one_fit_that_has_not_failed(http, name):
+    def fit(model, k):
+        return http.put(f"/v1/kmeans/{model}", json={"data": [[1], [2], [9]], "k": k}, headers={"idempotency-key": "a"})
+
+    refused(fit(name, 7), 422)
+    assert [ok(fit(name, 2))["version"] for _ in range(2)] == [1, 1]
+    assert ok(fit(f"{name}-2", 2))["name"] == f"{name}-2"
+    ok(http.delete(f"/v1/models/{name}"))
+    ok(fit(name, 3))
+    assert ok(http.get(f"/v1/models/{name}"))["params"]["k"] == 3
+
+
 def test_a_job_is_followed_through_an_outage(server, waits, name):
     client = Client(server.url, transport=Faulty(None, *[httpx.ConnectError] * 8))
     assert client.kmeans(name).fit(FLOWERS, k=2).version == 1
@@ -144,9 +168,25 @@ def test_a_server_that_is_not_there():
         assert not Client(url).ready()
 
 
-def test_there_is_no_timeout_unless_one_is_given(server):
+def test_the_default_timeout_allows_for_uploads_and_erasures(server, name):
     sent = []
-    assert Client(server.url, event_hooks={"request": [sent.append]}).ready()
-    assert sent[0].extensions["timeout"] == {"connect": 10, "read": None, "write": None, "pool": None}
-    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Unreachable, match="`timeout`"):
-        Client(f"127.0.0.1:{silent.getsockname()[1]}", timeout=0.2).models()
+    shop = Client(server.url, event_hooks={"request": [sent.append]}).recommender(name)
+    shop.configure(refit="manual")
+    shop.add_events(b"user,item\n" + b"ann,chocolate-cakes\n" * 10_000)
+    shop.erase_user("ann")
+    assert Client(server.url, timeout=None, event_hooks={"request": [sent.append]}).ready()
+    assert [each.extensions["timeout"]["read"] for each in sent] == [300, 302, 900, None]
+    assert {each.extensions["timeout"]["connect"] for each in sent} == {10}
+
+
+def test_a_silent_server_is_given_up_on(monkeypatch):
+    def gives_up(**options):
+        with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Unreachable, match="`timeout`"):
+            Client(f"127.0.0.1:{silent.getsockname()[1]}", **options).models()
+
+    gives_up(timeout=0.2)
+    monkeypatch.setenv("RECSERVE_TIMEOUT", "1")
+    gives_up()
+    monkeypatch.delenv("RECSERVE_TIMEOUT")
+    monkeypatch.setattr("recserve.client.session._SILENCE_SECONDS", 0.2)
+    gives_up()

@@ -10,6 +10,7 @@ from sqlalchemy import func, select
 from recserve.errors import NotFound, Unavailable
 from recserve.schemas.recommender_data import RecommenderSelection
 from recserve.service.core import Service
+from recserve.service.intake import Submission
 from recserve.settings import Settings
 from recserve.store import recommenders
 from recserve.store.outage import Outage
@@ -57,6 +58,15 @@ def test_the_process_that_made_it_finds_out(service):
         service.delete("shop", purge=True)
     with pytest.raises(NotFound):
         service.recommenders.get("shop")
+
+
+def test_a_fit_that_was_queued_after_all_is_not_queued_again(service):
+    def submit():
+        return service.jobs.submit("sizes", "kmeans", Submission(body=b"{}"), detached=True, key=b"once")
+
+    with answer_lost(service):
+        submit()
+    assert [submit().id] == [job.id for job in service.jobs.unfinished()]
 
 
 def test_an_import_that_was_stored_after_all_keeps_its_blocks(service):

@@ -13,7 +13,9 @@ from recserve.service.intake import Submission
 
 PREFER = {
     "Prefer": "With `respond-async`, the answer is a 202 with a job to poll at its `Location`. With `cancel-on-hangup` "
-    "too, the job is cancelled if the caller hangs up before that answer."
+    "too, the job is cancelled if the caller hangs up before that answer.",
+    "Idempotency-Key": "Any text that is new for each fit. Sent again with the same key, a fit that is waiting, "
+    "running or done is not queued a second time, and the answer is that fit's.",
 }
 
 
@@ -27,11 +29,19 @@ async def receive_fit(call: Call, schema: type[Request]) -> Submission:
     return submission
 
 
-async def run_fit(call: Call, family: str, submission: Submission, *, created: bool | None = None) -> Response:
-    """`created` says whether this request made the model; by default, it did if this is version 1."""
+async def run_fit(
+    call: Call, family: str, submission: Submission, *, created: bool | None = None, new_data: bool = False
+) -> Response:
+    """`created` says whether this request made the model; by default, it did if this is version 1.
+
+    With `new_data`, this request stored events that no earlier attempt's fit can be trusted to have.
+    """
     jobs, preferences = call.service.jobs, call.headers.get(b"prefer", b"").lower()
     detached = b"respond-async" in preferences
-    ticket = await asyncio.to_thread(jobs.submit, call.name, family, submission, detached=detached)
+    key = call.headers.get(b"idempotency-key", b"")
+    ticket = await call.change(
+        jobs.submit, call.name, family, submission, detached=detached, key=key, reuse=not new_data
+    )
     if detached:
         if b"cancel-on-hangup" in preferences and await call.has_hung_up():
             job = await asyncio.to_thread(jobs.cancel, ticket.id)

@@ -48,6 +48,7 @@ _EXIT_CODES = {
 _ROUTES = {"?purge=true": "--purge", "GET /v1/models ": "`recserve models` ", "GET /v1/jobs ": "`recserve jobs` "}
 _HINTS = {
     "unreachable": "Start one with `recserve serve`, or set RECSERVE_URL.",
+    "timeout": "RECSERVE_TIMEOUT sets it, in seconds.",
     "unauthorized": "Set RECSERVE_API_KEY.",
 }
 

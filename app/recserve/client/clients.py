@@ -11,7 +11,7 @@ from recserve.client.modes import Async, Mode, Sync
 from recserve.client.progress import Report, reporting
 from recserve.client.recommender import Recommender
 from recserve.client.requests import Request, parse
-from recserve.client.session import Session, connection_options
+from recserve.client.session import Session, Timeout, chosen_timeout, connection_options
 from recserve.errors import Unavailable
 from recserve.schemas.models import Card, Cards, Job, Jobs, Status
 from recserve.schemas.tables import TableReport
@@ -29,7 +29,7 @@ class _Service(Caller[Mode]):
         url: str | None = None,
         api_key: str | None = None,
         *,
-        timeout: float | None = None,
+        timeout: Timeout = "auto",
         retries: int = 3,
         progress: bool | Report = True,
         **httpx_options: Any,
@@ -39,14 +39,16 @@ class _Service(Caller[Mode]):
         Args:
             url: By default RECSERVE_URL, or else the local server.
             api_key: By default RECSERVE_API_KEY.
-            timeout: The most seconds to wait for the server's next byte. By default there is no limit.
+            timeout: The most seconds to wait for the server's next byte, or None for no limit. By default
+                RECSERVE_TIMEOUT, or else five minutes, and longer for a large upload or an erasure.
             retries: How often a failed request is sent again, where that is safe.
             progress: Whether a fit draws a bar on a terminal, or a function that takes its share done and its stage.
             httpx_options: For httpx's client, such as `verify` or `proxy`.
         """
-        options = connection_options(url, api_key, timeout)
+        options, timeout = connection_options(url, api_key), chosen_timeout(timeout)
         headers = options["headers"] | dict(httpx_options.get("headers", {}))
-        self._session = Session(self._mode(**options | httpx_options | {"headers": headers}), retries, progress)
+        mode = self._mode(**options | httpx_options | {"headers": headers})
+        self._session = Session(mode, timeout, retries, progress)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.url}>"

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import secrets
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -30,7 +31,9 @@ def about(id: str, method: str = "GET") -> Request[Job]:
 async def start(
     session: Session[Any], request: Request[Any], report: Report | None = None, prefer: str = "respond-async"
 ) -> Job:
-    response = await session.send(request, {"prefer": prefer}, report=report)
+    # A fit may have been queued even though the answer is a 503. With the key, a retry gets that job.
+    headers = {"prefer": prefer, "idempotency-key": secrets.token_urlsafe(12)}
+    response = await session.send(request, headers, report=report)
     return session.answer(replace(request, read=parse(Job)), response)
 
 

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, nullcontext
 from itertools import count
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import httpx
 
@@ -20,9 +20,34 @@ T = TypeVar("T")
 
 LOCAL_URL = "http://127.0.0.1:8000"
 _CONNECT_SECONDS = 10
+_SILENCE_SECONDS = 300
+# An import answers only once it is stored. This is far slower than any that works.
+_SLOWEST_BYTES_A_SECOND = 100_000
+# The server lets an erasure wait this long for a backup to end.
+_ERASURE_SECONDS = 600
+
+Timeout = float | Literal["auto"] | None
 
 
-def connection_options(url: str | None, api_key: str | None, timeout: float | None) -> dict[str, Any]:
+def chosen_timeout(timeout: Timeout) -> Timeout:
+    """The environment's, unless one was given."""
+    if timeout != "auto" or not (text := os.environ.get("RECSERVE_TIMEOUT", "").strip()):
+        return timeout
+    if not text.isdecimal() or not int(text):
+        raise Invalid(f"RECSERVE_TIMEOUT is {text!r}. Give a whole number of seconds above 0.")
+    return int(text)
+
+
+def _limits(seconds: float | None) -> httpx.Timeout:
+    return httpx.Timeout(seconds, connect=min(seconds or _CONNECT_SECONDS, _CONNECT_SECONDS))
+
+
+def _automatic_seconds(request: httpx.Request) -> float:
+    reading = int(request.headers.get("content-length", 0)) // _SLOWEST_BYTES_A_SECOND
+    return _SILENCE_SECONDS + reading + (_ERASURE_SECONDS if request.method == "DELETE" else 0)
+
+
+def connection_options(url: str | None, api_key: str | None) -> dict[str, Any]:
     """What httpx needs to know, with the environment filling in what is not given."""
     base = _base_url(url or os.environ.get("RECSERVE_URL") or LOCAL_URL)
     key = (os.environ.get("RECSERVE_API_KEY", "") if api_key is None else api_key).strip()
@@ -31,7 +56,6 @@ def connection_options(url: str | None, api_key: str | None, timeout: float | No
     options = {
         "base_url": base,
         "headers": {"authorization": f"Bearer {key}".encode()} if key else {},
-        "timeout": httpx.Timeout(timeout, connect=min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS)),
         # A proxy in the environment cannot reach this machine's own server.
         "trust_env": base.scheme == "https" or base.host not in ("localhost", "127.0.0.1", "::1"),
     }
@@ -52,8 +76,8 @@ def _base_url(url: str) -> httpx.URL:
 
 
 class Session(Generic[Mode]):
-    def __init__(self, mode: Mode, retries: int, progress: bool | Report) -> None:
-        self.mode, self.retries, self.progress = mode, retries, progress
+    def __init__(self, mode: Mode, timeout: Timeout, retries: int, progress: bool | Report) -> None:
+        self.mode, self._timeout, self.retries, self.progress = mode, timeout, retries, progress
         self.url = str(mode.http.base_url.copy_with(userinfo=b"")).removesuffix("/")
 
     async def call(self, request: Request[T], *, retries: int | None = None) -> T:
@@ -99,6 +123,8 @@ class Session(Generic[Mode]):
             built, file = await self.mode.compute(lambda: request.build(self.mode.http, report))
         with file or nullcontext():
             built.headers.update(headers)
+            limit = _automatic_seconds(built) if self._timeout == "auto" else self._timeout
+            built.extensions["timeout"] = _limits(limit).as_dict()
             for attempt in count():
                 response, error = await self._attempt(built, stream)
                 if error is None:

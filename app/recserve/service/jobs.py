@@ -5,7 +5,6 @@ import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
-from uuid import uuid4
 
 from recserve.errors import Cancelled, RecserveError, Unavailable
 from recserve.schemas.problems import from_problem, to_problem
@@ -75,29 +74,41 @@ class Jobs:
                 "queue_full",
             )
 
-    def submit(self, name: str, family: str, submission: Submission, *, detached: bool) -> Ticket:
-        """Queue a fit, taking over the submission's file. A `detached` one survives a restart once this returns."""
-        ticket = Ticket(uuid4().hex)
+    def submit(
+        self, name: str, family: str, submission: Submission, *, detached: bool, key: bytes = b"", reuse: bool = True
+    ) -> Ticket:
+        """Queue a fit, taking over the submission's file. A `detached` one survives a restart once this returns.
+
+        If an earlier fit had the same idempotency `key`, the ticket is that one's, unless `reuse` is off.
+        """
+        new_id = queue.new_id(key and f"{family} {name} {detached} ".encode() + key)
         described: dict[str, Any] = {"fields": submission.fields, "filename": submission.filename}
         try:
             if submission.file or submission.body:
-                self._store_input(queue.input_name(ticket.id), submission, detached)
+                self._store_input(queue.input_name(new_id), submission, detached)
             else:
                 described["size"] = 0
             with self.changed:
                 with self._database.write(durable=detached) as connection:
-                    self.check_room(len(queue.unfinished(connection)))
-                    queue.check_name(connection, name, family)
-                    waiter = None if detached else self._database.member
-                    queue.add(connection, ticket.id, name, family, described, waiter)
-                self._tickets[ticket.id] = ticket
+                    earlier = queue.with_same_key(connection, new_id) if key and reuse else None
+                    if earlier is None:
+                        self.check_room(len(queue.unfinished(connection)))
+                        queue.check_name(connection, name, family)
+                        waiter = None if detached else self._database.member
+                        queue.add(connection, new_id, name, family, described, waiter)
                 self._wake()
+                id = earlier.id if earlier else new_id
+                ticket = self._tickets.setdefault(id, Ticket(id))
         except Outage:
             # The job may exist after all. If it does not, its input is swept.
             raise
         except BaseException:
-            self._store.remove([queue.input_name(ticket.id)])
+            self._store.remove([queue.input_name(new_id)])
             raise
+        if earlier:
+            self._store.remove([queue.input_name(new_id)])
+            if earlier.result:
+                self._settle_as(earlier.id, earlier)
         return ticket
 
     def submission(self, job: queue.Job) -> Submission:

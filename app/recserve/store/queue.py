@@ -1,5 +1,6 @@
 """Fits as rows: queued, running, then one of three ends. Each function runs in its caller's transaction."""
 
+import hashlib
 from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
@@ -19,6 +20,7 @@ INPUTS = "inputs"
 UNFINISHED = "queued", "running"
 
 _HISTORY = 1000
+_KEY_DIGITS = 16
 _UNFINISHED = jobs.c.state.in_([literal(state) for state in UNFINISHED])
 # Built once: building a statement takes several times as long as running it, and each fit runs these.
 _ADD = insert(jobs)
@@ -30,6 +32,12 @@ _CHANGE = update(jobs).where(jobs.c.id == bindparam("of"), _UNFINISHED)
 
 def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def new_id(key: bytes = b"") -> str:
+    """The ids of jobs with the same idempotency key start alike, which is how `with_same_key` finds them."""
+    id = uuid4().hex
+    return hashlib.sha256(key).hexdigest()[:_KEY_DIGITS] + id[_KEY_DIGITS:] if key else id
 
 
 def input_name(id: str) -> str:
@@ -55,6 +63,13 @@ def get(connection: Connection, id: str) -> Job:
     if job := find(connection, id):
         return job
     raise NotFound(f"There is no job {id!r}. GET /v1/jobs lists the recent ones.", "unknown_job")
+
+
+def with_same_key(connection: Connection, id: str) -> Job | None:
+    """The latest job with this id's idempotency key, if it has a result or may yet get one."""
+    alike = select(jobs).where(jobs.c.id.startswith(id[:_KEY_DIGITS])).order_by(jobs.c.number.desc())
+    job = connection.execute(alike).first()
+    return job if job and (job.result or job.state in UNFINISHED) else None
 
 
 def among(connection: Connection, ids: Collection[str]) -> dict[str, Job]:
