@@ -15,7 +15,8 @@ class FakeS3(ThreadingHTTPServer):
         self.region, self.exists, self.prefix = region, exists, prefix
         self.objects, self.uploads = {}, {}
         self.denied, self.hung = set(), set()
-        """Operations that get AccessDenied, and those that get no answer."""
+        """Operations that get the `refusal`, and those that get no answer."""
+        self.refusal = 403, "AccessDenied"
         self.closing = threading.Event()
         self.environment = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.server_port}",
@@ -36,7 +37,7 @@ class FakeS3(ThreadingHTTPServer):
 
     def answer(self, operation, key, query, body):
         if operation in self.denied or not (key or query.get("prefix", "")).startswith(self.prefix):
-            return _error(403, "AccessDenied")
+            return _error(*self.refusal)
         if operation == "PUT bucket":
             wanted = b"" if self.region == "us-east-1" else f"<LocationConstraint>{self.region}<".encode()
             self.exists = wanted in body and bool(wanted) == bool(body)
@@ -84,6 +85,8 @@ class _Handler(BaseHTTPRequestHandler):
         url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("content-length", 0)))
         key, query = unquote(url.path[1:].partition("/")[2]), dict(parse_qsl(url.query))
         operation = f"{self.command} {'upload' if 'uploadId' in query else 'object' if key else 'bucket'}"
+        if "uploads&" in f"{url.query}&" and not key:
+            operation = "GET uploads"
         if operation in self.server.hung:
             self.close_connection = self.server.closing.wait()
             return

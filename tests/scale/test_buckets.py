@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from recserve.errors import RecserveError
 from recserve.settings import Settings
 from recserve.store import bucket
 from recserve.store.outage import Outage
@@ -72,6 +73,35 @@ def test_a_lasting_refusal_ends_the_job_and_says_why(tmp_path, postgres):
         s3.denied = set()
         ok(fit(http, "knn", 3))
         wait_for(lambda: not failing())
+
+
+@pytest.mark.parametrize(
+    ("refusal", "code"),
+    [
+        ((400, "ExpiredToken"), "bucket_refused"),
+        ((400, "KMS.DisabledException"), "bucket_refused"),
+        ((405, "MethodNotAllowed"), "bucket_refused"),
+        ((507, "XMinioStorageFull"), "disk_full"),
+        ((400, "RequestTimeout"), "bucket_down"),
+        ((503, "SlowDown"), "bucket_down"),
+    ],
+)
+def test_a_refusal_is_told_from_an_outage(open_store, refusal, code):
+    with FakeS3() as s3, open_store(s3) as store:
+        s3.denied, s3.refusal = {"PUT object"}, refusal
+        with pytest.raises(RecserveError) as raised:
+            store.generated_key()
+        assert raised.value.code == code
+
+
+def test_a_bucket_that_cannot_list_uploads_is_still_swept(open_store):
+    with FakeS3() as s3, open_store(s3) as store:
+        s3.denied, s3.refusal = {"GET uploads"}, (501, "NotImplemented")
+        store.files.path("inputs/stray").write_text("x")
+        store.files.publish("inputs/stray")
+        store.sweep(age=None)
+        store.tidy()
+        assert all("/databases/" in key for key in s3.objects)
 
 
 def test_a_large_file_is_stored_in_parts(open_store, s3):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -30,6 +31,9 @@ _PART_BYTES, _PARTS_AT_ONCE = 16 << 20, 4
 _ABORT_SECONDS, _ABANDONED_SECONDS = 5, 86_400
 # S3 refuses a request to make a bucket that names its default region.
 _DEFAULT_REGIONS = (None, "us-east-1", "aws-global")
+# Unlike S3's other refusals, these pass by themselves. A 200 can carry an error too, when a request fails late.
+_BUSY = (HTTPStatus.OK, HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
+_CUT_SHORT = ("RequestTimeout", "IncompleteBody", "BadDigest")
 
 
 class Bucket(Files):
@@ -220,11 +224,11 @@ def _refusal(failure: BaseException) -> RecserveError | None:
     if not cause:
         return None
     code, status = cause.response["Error"].get("Code", ""), cause.response["ResponseMetadata"]["HTTPStatusCode"]
-    if "QuotaExceeded" in code:
+    if "QuotaExceeded" in code or status == HTTPStatus.INSUFFICIENT_STORAGE:
         return DiskFull("The bucket is over its quota, so nothing was stored. Raise it or delete a model.")
-    if status in (401, 403, 404):
+    if (status < 500 or status == HTTPStatus.NOT_IMPLEMENTED) and status not in _BUSY and code not in _CUT_SHORT:
         return Refused(
             f"The bucket refused {cause.operation_name} with {code}, so nothing was stored. "
-            "Check that it exists, and the server's credentials and their rights."
+            "Check that it exists, its region, and the server's credentials and their rights."
         )
     return None
