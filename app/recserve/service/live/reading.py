@@ -1,6 +1,7 @@
 """Reading a table of events or items without holding up queries."""
 
 import multiprocessing
+import traceback
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,10 +9,11 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from recserve.data.decoding import opened
-from recserve.errors import RecserveError, TooLarge
+from recserve.errors import TooLarge
 from recserve.schemas.base import TableRequest
 from recserve.service.intake import Submission
 from recserve.settings import Limits
+from recserve.store.disk import explain
 
 Result = TypeVar("Result")
 
@@ -61,8 +63,6 @@ def _read(submission: Submission, schema: type[TableRequest], limits: Limits, co
 def _send(pipe: Connection, *arguments: Any) -> None:
     try:
         result = _read(*arguments)
-    except RecserveError as refusal:
-        result = refusal
     except Exception as failure:
-        result = RuntimeError(repr(failure))
+        result = explain(failure) or RuntimeError(traceback.format_exc())
     pipe.send(result)
