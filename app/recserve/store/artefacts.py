@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 
 from recserve.errors import Damaged
+from recserve.store import unpickling
 from recserve.store.disk import sync
 from recserve.store.files import Files
 from recserve.store.state import from_state, to_state
@@ -61,7 +62,7 @@ class Artefacts:
         return Artefact(key, sha256, path.stat().st_size), model
 
     def open(self, artefact: Artefact) -> BufferedReader:
-        """The file, once it is known to be the one that was written: loading a pickle runs code."""
+        """The file, once it is known to be the one that was written."""
         name = file_name(artefact.key)
         try:
             return _checked(self.files.fetch(name), artefact)
@@ -75,13 +76,10 @@ class Artefacts:
             return self._load(file, kind)
 
     def _load(self, file: BufferedReader, kind: type) -> Any:
-        # Mapping takes a path, and this one leads to the very file that was checked. It is copy-on-write, since numba
-        # would compile every kernel again for read-only arrays.
-        path = f"/proc/self/fd/{file.fileno()}"
-        stored = _plain(joblib.load(path, mmap_mode="c")) if self.mapped else joblib.load(file)
+        stored = unpickling.load(file, mapped=self.mapped)
         if stored["format"] > FORMAT:
             raise Damaged("it was written by a later release of recserve")
-        return from_state(kind, stored["model"])
+        return from_state(kind, _plain(stored["model"]) if self.mapped else stored["model"])
 
 
 def _checked(path: Path, artefact: Artefact) -> BufferedReader:
