@@ -61,6 +61,15 @@ def test_a_read_key_cannot_list_everyone(locked):
     assert len(ok(locked.http.post(batch, json={}, headers=bearer("first-secret")))["results"]) == 3
 
 
+def test_metrics_name_no_model_to_a_read_key(locked):
+    for name in ("unannounced", "unreleased"):
+        ok(locked.http.put(f"/v1/recommenders/{name}", json={}, headers=bearer("admin-secret")))
+    admin, reader = (locked.http.get("/metrics", headers=bearer(f"{key}-secret")).text for key in ("admin", "read"))
+    assert 'recserve_model_age_seconds{model="unannounced"}' in admin
+    assert set(re.findall(r'model="(.*?)"', reader)) == {""}
+    assert reader.count('recserve_model_age_seconds{model=""}') == 1
+
+
 def test_the_key_is_checked_before_the_body_is_read(locked):
     with socket.create_connection(("127.0.0.1", locked.http.base_url.port), timeout=30) as connection:
         connection.sendall(b"PUT /v1/knn/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000\r\n\r\n")

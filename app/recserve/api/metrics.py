@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import psutil
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
 from recserve.service.core import Service
@@ -25,13 +26,28 @@ _SECONDS, _FIRST_BUCKET = 2, 3
 _WIDTH = _FIRST_BUCKET + len(_BUCKETS)
 
 
+class _Unnamed(Collector):
+    """For a key that may not list the models: one series for them all, with the sum of counters and the top gauge."""
+
+    def __init__(self, named: Collector) -> None:
+        self._named = named
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in self._named.collect():
+            if metric.samples and "model" in metric.samples[0].labels:
+                combine, groups = sum if metric.type == "counter" else max, defaultdict(list)
+                for sample in metric.samples:
+                    groups[sample.name, tuple((sample.labels | {"model": ""}).items())].append(sample.value)
+                metric.samples = [Sample(name, dict(labels), combine(each)) for (name, labels), each in groups.items()]
+            yield metric
+
+
 class Metrics(Collector):
     def __init__(self, service: Service, operations: Sequence[str]) -> None:
-        self._service, self._host, self._registry = service, service.store.host, CollectorRegistry()
+        self._service, self._host = service, service.store.host
         self._operations = ["", "other", *operations]
         # A worker that replaces another goes on from its counts.
         self._rows: dict[tuple[str, int], Any] = {key: row.data for key, row in self._series(self._host.seat)}
-        self._registry.register(self)
 
     def observe(self, operation: str, status: int, seconds: float) -> None:
         if (row := self._rows.get((operation, status))) is None:
@@ -59,8 +75,8 @@ class Metrics(Collector):
         yield GaugeMetricFamily("recserve_loaded_model_bytes", "Their size.", totals[Fact.LOADED_BYTES])
         yield from self._usage()
 
-    def render(self) -> bytes:
-        return generate_latest(self._registry)
+    def render(self, names_models: bool) -> bytes:
+        return generate_latest(self if names_models else _Unnamed(self))
 
     def _requests(self) -> Iterator[Metric]:
         sums: dict[tuple[str, int], np.ndarray] = defaultdict(lambda: np.zeros(_WIDTH))

@@ -34,7 +34,8 @@ async def ready(call: Call) -> Any:
 @routes.add("GET", "/metrics", {200: None}, access=Access.READ, media=("text/plain",))
 async def metrics(call: Call) -> Response:
     """Get Prometheus metrics."""
-    return Response(await call.look_up(call.scope["app"].state.metrics.render), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    text = await call.look_up(call.scope["app"].state.metrics.render, Access.ADMIN in call.caller.levels)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @routes.add(
