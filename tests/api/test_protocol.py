@@ -57,7 +57,16 @@ def test_the_body_of_a_get_is_read(http, name):
 
 
 @pytest.mark.parametrize(
-    "header", ["Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Prefix", "X-Real-IP", "Via"]
+    "header",
+    [
+        "Forwarded",
+        "X-Forwarded-For",
+        "X-Forwarded-Proto",
+        "X-Forwarded-Prefix",
+        "X-Original-Forwarded-For",
+        "X-Real-IP",
+        "Via",
+    ],
 )
 def test_without_keys_a_sign_of_a_proxy_is_refused(http, header):
     assert "RECSERVE_API_KEYS" in refused(http.get("/v1/models", headers={header: "127.0.0.1"}), 403)

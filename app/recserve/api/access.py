@@ -15,9 +15,7 @@ from recserve.errors import Forbidden, RateLimited, Unauthorized
 from recserve.settings import Settings
 
 _ELSEWHERE = (b"cross-site", b"same-site")
-_PROXY_HEADERS = frozenset(
-    (b"forwarded", b"via", b"x-real-ip", b"x-client-ip", b"true-client-ip", b"cf-connecting-ip", b"cdn-loop")
-)
+_PROXY_HEADERS = frozenset((b"via", b"x-real-ip", b"x-client-ip", b"true-client-ip", b"cf-connecting-ip", b"cdn-loop"))
 _PROXIED = (
     "This server has no key, so it refuses a request that shows a proxy, by a forwarding header or by HTTP/1.0. "
     "Set RECSERVE_API_KEYS."
@@ -85,7 +83,7 @@ class Gate:
         if self._callers:
             return
         # nginx adds no header by default, but speaks HTTP/1.0.
-        if http_version == "1.0" or not _PROXY_HEADERS.isdisjoint(headers) or b"x-forwarded" in b" ".join(headers):
+        if http_version == "1.0" or not _PROXY_HEADERS.isdisjoint(headers) or b"forwarded" in b" ".join(headers):
             raise Forbidden(_PROXIED)
         host, origin = headers.get(b"host", b"localhost").decode("latin-1"), headers.get(b"origin")
         if not is_loopback(_host_name(host)):

@@ -104,6 +104,8 @@ class Service:
             upkeep.for_each(0.5, "following_versions", self.registry.outdated, self.registry.refresh)
             upkeep.for_each(0.5, "following_events", live.outdated, live.refresh)
             upkeep.for_each(1, "download", live.awaiting_files, live.fetch_awaited)
+        if host.seat == 0 and not self.runner.slots:
+            upkeep.every(1, "fit_workers", self.jobs.check_for_workers)
         if host.seat == 0:
             upkeep.every(_SWEEP_SECONDS, "event_sweep", partial(recommenders.finish_deletions, database))
             upkeep.every(_SWEEP_SECONDS, "file_sweep", partial(self.store.sweep, _ORPHAN_SECONDS))

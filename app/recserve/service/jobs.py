@@ -19,6 +19,11 @@ OUTAGE_SECONDS = 900
 """How long a fit, and its caller, wait for the database or the bucket to come back."""
 
 _MOST_ATTEMPTS = 2
+# Workers may be started only now and then, so a 202 fit waits a day for one.
+_UNATTENDED_SECONDS = 86_400
+# One worker takes over from another within this time.
+_TAKEOVER_SECONDS = 5
+_NO_WORKER = "No process runs fits. Start `recserve worker`, or raise RECSERVE_MAX_RUNNING_JOBS.", "no_worker"
 _INTERRUPTED = "The server stopped before this fit finished. Send it again.", "interrupted"
 
 Ending = dict[str, Any] | RecserveError
@@ -62,6 +67,8 @@ class Jobs:
         self._unrecorded: dict[str, tuple[Run, RecserveError]] = {}
         """Failed runs whose rows still say that they are running, by the key of their artefact."""
         self._looked_at = time.monotonic()
+        self._unattended: dict[str, float] = {}
+        """Since when each job has had no process that could run it. Only `check_for_workers` uses it."""
 
     def check_room(self, unfinished: int | None = None) -> None:
         """Without the store's count, it goes by the jobs that this process waits for."""
@@ -235,6 +242,21 @@ class Jobs:
                 with self._database.write(urgent=True) as connection:
                     ended = queue.finish(connection, job.id, "failed", error=to_problem(RecserveError(*_INTERRUPTED)))
                 self._store.remove([queue.input_name(job.id)] if ended else [])
+
+    def check_for_workers(self) -> None:
+        """Raise if fits wait while no process runs any, and end those that have waited too long."""
+        waiting, now = self.unfinished(), time.monotonic()
+        if waiting and self._database.has_leader():
+            waiting = []
+        self._unattended = {job.id: self._unattended.get(job.id, now) for job in waiting}
+        for job in waiting:
+            if now - self._unattended[job.id] >= (_UNATTENDED_SECONDS if job.detached else OUTAGE_SECONDS):
+                with self._database.write(urgent=True) as connection:
+                    queue.finish(connection, job.id, "failed", error=to_problem(Unavailable(*_NO_WORKER)))
+                    ended = queue.find(connection, job.id)
+                self._settle_as(job.id, ended)
+        if now - min(self._unattended.values(), default=now) > _TAKEOVER_SECONDS:
+            raise Unavailable(*_NO_WORKER)
 
     def close(self, grace: float) -> None:
         """Take no more jobs. Those under way get `grace` seconds, and then go back to the queue or their callers."""

@@ -111,6 +111,10 @@ class Database(ABC):
                 finally:
                     turn.held = before
 
+    def has_leader(self) -> bool:
+        """Whether any process `leads`, as one of those that run fits always does."""
+        return True
+
     def check(self) -> None:  # noqa: B027
         """Refuse, in words, a database that would not work."""
 

@@ -47,8 +47,8 @@ _SIGNATURE = text(
     "SELECT system_identifier || '-' || oid, (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint "
     "FROM pg_control_system(), pg_database WHERE datname = current_database()"
 )
-_MEMBERS = text(
-    f"SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND classid = {_MEMBER} "
+_HOLDERS = text(
+    "SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND classid::bigint = :kind "
     "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
 
@@ -93,7 +93,7 @@ class Postgres(Database):
 
     def gone(self, members: Collection[int]) -> set[int]:
         with self.read() as connection:
-            present = set(connection.scalars(_MEMBERS))
+            present = set(connection.scalars(_HOLDERS, {"kind": _MEMBER}))
         now, missing = time.monotonic(), set(members) - present
         absent = {member: since for member, since in self._absent.items() if member not in present}
         self._absent = dict.fromkeys(missing, now) | absent
@@ -112,6 +112,10 @@ class Postgres(Database):
     def leads(self) -> bool:
         self._stands = True
         return self._leads
+
+    def has_leader(self) -> bool:
+        with self.read() as connection:
+            return connection.execute(_HOLDERS, {"kind": _LEADER}).first() is not None
 
     def backing_up(self) -> AbstractContextManager[object]:
         patience = "SET LOCAL idle_in_transaction_session_timeout = 0"
@@ -203,6 +207,7 @@ class Postgres(Database):
         return line
 
     def _listen(self, line: psycopg.Connection | None) -> None:
+        logged = ""
         while not self._closing.is_set():
             try:
                 if line is None:
@@ -212,8 +217,9 @@ class Postgres(Database):
                 with line:
                     self._hear(line)
             except Exception as failure:
-                if line is not None:
-                    expected = isinstance(failure, DBAPIError | psycopg.Error)
+                # Why it cannot be reached again, such as a changed password, may differ from why it was lost.
+                if line is not None or str(failure) != logged:
+                    expected, logged = isinstance(failure, DBAPIError | psycopg.Error), str(failure)
                     log.warning("lost the database: %s", failure, exc_info=not expected)
                 line, self._leads, self._down = None, False, True
                 self._closing.wait(_RETRY_SECONDS)

@@ -12,6 +12,9 @@ Outcome = Receipt | RecserveError
 """One request of a group may be refused while the others are stored."""
 Commit = Callable[[Sequence[Upload]], list[Outcome]]
 
+# All recommenders share the threads, and an import keeps its own while it waits for its recommender's lock.
+_LARGE_AT_ONCE = 2
+
 
 def receipt_of(outcome: Outcome) -> Receipt:
     if isinstance(outcome, RecserveError):
@@ -23,14 +26,15 @@ class Commits:
     """Lives on the event loop, so that a group costs one hand-over to a thread however many requests it has."""
 
     def __init__(self, threads: Executor) -> None:
-        self._threads = threads
+        self._threads, self._large = threads, asyncio.Semaphore(_LARGE_AT_ONCE)
         self._waiting: list[tuple[Upload, asyncio.Future[Outcome]]] = []
         self._draining: asyncio.Task[None] | None = None
 
     async def submit(self, upload: Upload, commit: Commit) -> Receipt:
         """`commit` is the same each time. Keeping it would make a cycle, and its owner's memory would linger."""
         if is_large(upload.block):
-            return receipt_of((await self._run([upload], commit))[0])
+            async with self._large:
+                return receipt_of((await self._run([upload], commit))[0])
         receipt = asyncio.get_running_loop().create_future()
         self._waiting.append((upload, receipt))
         if self._draining is None or self._draining.done():
