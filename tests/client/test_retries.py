@@ -121,6 +121,14 @@ def test_an_idempotency_key_stands_for_one_fit_that_has_not_failed(http, name):
     assert ok(http.get(f"/v1/models/{name}"))["params"]["k"] == 3
 
 
+def test_a_key_does_not_stand_for_a_fit_without_the_requests_events(http, name):
+    def put(user):
+        body = {"data": [{"user": user, "item": "tea", "timestamp": 1_700_000_000}], "refit": "manual"}
+        return ok(http.put(f"/v1/recommenders/{name}", json=body, headers={"idempotency-key": "a"}))["version"]
+
+    assert [put(user) for user in ("ann", "ann", "bob")] == [1, 1, 2]
+
+
 def test_a_job_is_followed_through_an_outage(server, waits, name):
     client = Client(server.url, transport=Faulty(None, *[httpx.ConnectError] * 8))
     assert client.kmeans(name).fit(FLOWERS, k=2).version == 1

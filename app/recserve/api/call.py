@@ -68,9 +68,13 @@ class Call:
         return await self.service.lookups.run(self.scope["path_params"].get("name"), partial(work, *arguments))
 
     async def change(self, work: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
-        """Run work that waits for this model's locks. Each route of each model has its own share of the threads."""
+        """Run work that may wait long on this model. Each route of each model has its own share of the threads."""
         route = self.scope["method"], self.scope["path"]
         return await self.service.changes.run(route, partial(work, *arguments, **options))
+
+    async def parse(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Read an upload, on threads of which this model takes only its share."""
+        return await self.service.parsing.run(self.name, partial(work, *arguments))
 
     async def has_hung_up(self) -> bool:
         """Whether the caller is gone. Ask only once the body has been read."""

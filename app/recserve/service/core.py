@@ -29,6 +29,7 @@ log = logging.getLogger("recserve")
 _FLUSH_SECONDS, _SWEEP_SECONDS = 5, 600
 # A file this old that has no row is not about to get one.
 _ORPHAN_SECONDS = 3600
+_SPARE_PARSERS = 4
 
 
 class Service:
@@ -54,6 +55,8 @@ class Service:
         """For what queries need from the store. Writes that wait for it must not use up these threads."""
         self.changes = KeyedExecutor(32, "change")
         """For changes to a model, which wait for its locks."""
+        self.parsing = KeyedExecutor(thread_count() + _SPARE_PARSERS, "parse", share=thread_count() + 1)
+        """For uploads of events and items. One recommender may use every core, and others still find a thread."""
         self._upkeep = Upkeep(self.failures)
         if self.store.host.seat == 0 and not self.store.remote:
             # No other process is running yet, so whatever is unfinished was left by a crash.

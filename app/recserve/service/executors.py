@@ -8,19 +8,18 @@ from weakref import WeakValueDictionary
 
 Result = TypeVar("Result")
 
-_THREADS_A_KEY = 2
-
 
 class KeyedExecutor:
-    """A pool in which one key takes only two threads, so that what queues behind a slow model leaves the rest free.
+    """A pool in which one key takes only its `share`, so that what queues behind a slow model leaves the rest free.
 
     Only the event loop calls it.
     """
 
-    def __init__(self, threads: int, name: str) -> None:
+    def __init__(self, threads: int, name: str, share: int = 2) -> None:
+        self._share = share
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix=name)
         self._shares: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
     async def run(self, key: Hashable, work: Callable[[], Result]) -> Result:
-        async with self._shares.setdefault(key, asyncio.Semaphore(_THREADS_A_KEY)):
+        async with self._shares.setdefault(key, asyncio.Semaphore(self._share)):
             return await asyncio.get_running_loop().run_in_executor(self._pool, work)

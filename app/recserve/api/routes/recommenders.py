@@ -105,7 +105,7 @@ async def put(call: Call) -> Response:
     submission, recommenders = await call.submission(kept.RecommenderPut), call.service.recommenders
     earlier = await call.change(recommenders.settings, call.name)
     convert = partial(read_put, conventions=await call.change(recommenders.conventions, call.name))
-    request, upload = await to_thread(read, submission, kept.RecommenderPut, call.service.settings, convert, earlier)
+    request, upload = await call.parse(read, submission, kept.RecommenderPut, call.service.settings, convert, earlier)
     if upload:
         call.service.jobs.check_room()
     change = await call.change(recommenders.put, call.name, request, upload)
@@ -115,7 +115,7 @@ async def put(call: Call) -> Response:
     fields = {"force": True, "seed": request.seed, "columns": upload.columns, "notes": upload.notes}
     try:
         fit = await to_thread(call.service.refits.explicit_fit, call.name, **fields)
-        return await run_fit(call, FAMILY.name, fit, created=created)
+        return await run_fit(call, FAMILY.name, fit, created=created, new_data=change.import_id is not None)
     except Exception:
         # The caller will send it again, and events without a time would then count twice.
         await call.change(recommenders.undo, change)
@@ -131,7 +131,7 @@ async def add_items(call: Call) -> Answer:
     """
     recommender, submission = await _recommender(call), await call.submission(kept.RecommenderItems)
     limits = call.service.settings
-    changes = await to_thread(read, submission, kept.RecommenderItems, limits, read_items, recommender.separators)
+    changes = await call.parse(read, submission, kept.RecommenderItems, limits, read_items, recommender.separators)
     return await call.change(recommender.write_items, changes)
 
 
@@ -148,7 +148,7 @@ async def add_events(call: Call) -> Answer:
     recommender, submission = await _recommender(call, to_write=True), await call.submission(kept.RecommenderEvents)
     convert = partial(read_events, conventions=recommender.conventions)
     work = partial(read, submission, kept.RecommenderEvents, call.service.settings, convert, recommender.view.settings)
-    upload = work() if submission.is_json_within(_INLINE_BYTES) else await to_thread(work)
+    upload = work() if submission.is_json_within(_INLINE_BYTES) else await call.parse(work)
     receipt = await recommender.submit(upload)
     receipt["notes"] += matching.of_events(recommender.view.catalogue, upload.block.texts["item"], upload.columns)
     return receipt
@@ -244,8 +244,8 @@ def segments(view: View, request: asks.RecommenderQuery) -> Answer:
 async def get_report(call: Call) -> Any:
     """For each placement, how often its lists are acted on, and their lift over the holdout's popular items."""
     request, recommender = await call.request(kept.RecommenderReportQuery), await _recommender(call)
-    await to_thread(call.service.recommenders.counts.flush_everywhere)
-    placements = await to_thread(report, recommender.view, call.service.store.database, request.days)
+    await call.change(call.service.recommenders.counts.flush_everywhere)
+    placements = await call.change(report, recommender.view, call.service.store.database, request.days)
     return layouts.report(placements) if call.wants_csv else {"days": request.days, "placements": placements}
 
 
