@@ -78,11 +78,12 @@ def as_list(value: Any) -> list[Any] | None:
 def are_lists(values: Sequence[Any]) -> bool:
     """Whether most of the filled cells are lists, or the text of one."""
     filled = [value for value in values if (as_category(value) if isinstance(value, str) else value) is not None]
-    lists = [cell for cell in filled if isinstance(parse_nested(cell) if isinstance(cell, str) else cell, list)]
+    parsed = [parse_nested(cell) if isinstance(cell, str) else cell for cell in filled]
+    lists = [cell for cell, value in zip(filled, parsed, strict=True) if isinstance(value, list)]
     # Cells such as [REC] and [deleted] prove nothing by themselves.
     is_proven = any(not isinstance(cell, str) or not _ONE_BRACKETED_WORD(cell.strip()) for cell in lists)
     # Beside objects, {} is an empty object and not PostgreSQL's empty list.
-    if all(cell == "{}" for cell in lists) and len(lists) < len(filled):
+    if all(cell == "{}" for cell in lists) and any(isinstance(value, dict) for value in parsed):
         return False
     return is_proven and 2 * len(lists) >= len(filled)
 
