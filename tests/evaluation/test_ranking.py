@@ -30,10 +30,3 @@ def test_popular_lists_skip_what_each_user_has_and_break_ties_by_order():
 def test_popularity_counts_the_positive_entries_of_a_large_matrix():
     strengths = np.random.default_rng(0).integers(-1, 3, (5000, 40))
     assert np.array_equal(ranking.popularity(csr_array(strengths)), (strengths > 0).sum(axis=0))
-
-
-def test_a_gain_must_stand_out_from_its_noise():
-    noise, baseline = np.tile([-0.3, 0.3], 50), np.full(100, 0.5)
-    assert ranking.is_clearly_better(baseline + noise + 0.1, baseline)
-    assert not ranking.is_clearly_better(baseline + noise + 0.01, baseline)
-    assert not ranking.is_clearly_better(baseline, baseline)

@@ -50,12 +50,6 @@ def test_regression_scores_equal_scikit_learns():
     assert report["better_than_baseline"]
 
 
-def test_copies_are_no_further_evidence():
-    loss, baseline_loss = np.tile([0, 0, 0, 1], 50), np.tile([1, 1, 0, 0], 50)
-    assert rows.clearly_better(loss, baseline_loss, np.arange(200))
-    assert not rows.clearly_better(loss, baseline_loss, np.arange(200) % 4)
-
-
 def test_classes_are_listed_in_reading_order():
     codes = np.arange(4)
     report = rows.classification_report(np.zeros(4, int), codes, codes, ["b", "10", "a", "9"], 0)

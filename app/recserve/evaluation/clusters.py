@@ -5,7 +5,10 @@ from scipy.sparse import csr_array
 
 
 class Silhouette:
-    """Scores any clustering of the same few rows (rows, d). It keeps all their pairwise distances."""
+    """The silhouette coefficient (Rousseeuw, 1987) of any clustering of a small sample of points[rows, features].
+
+    It keeps the sample's pairwise distances, so that comparing many clusterings is cheap.
+    """
 
     def __init__(self, points: np.ndarray) -> None:
         centred = points - np.median(points, axis=0)

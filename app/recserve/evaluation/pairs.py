@@ -1,4 +1,4 @@
-"""Holding out interactions. Merge repeated pairs first, so that no pair is on both sides."""
+"""Holding out (user, item) pairs for validation. Merge repeated pairs first, so that none is on both sides."""
 
 from dataclasses import dataclass
 
@@ -24,23 +24,23 @@ def hold_out(
     """Which pairs to hold out (bool[pairs]): about `share` of each user's, the latest where there are times.
 
     Every user keeps at least one pair. Pairs without a time count as the oldest, and equal times fall at random.
-    With `most_users`, only a sample of that many users give up any.
+    With `most_users`, pairs are held out only for a sample of that many users.
     """
     random = np.random.default_rng(seed)
     counts = np.bincount(user)
     # Rounding up or down at random holds out the same share of short and long histories.
     quota = np.minimum((counts * share + random.random(len(counts))).astype(np.int64), np.maximum(counts - 1, 0))
-    givers = np.flatnonzero(quota)
-    if most_users is not None and len(givers) > most_users:
-        quota[random.permutation(givers)[most_users:]] = 0
+    sampled_users = np.flatnonzero(quota)
+    if most_users is not None and len(sampled_users) > most_users:
+        quota[random.permutation(sampled_users)[most_users:]] = 0
     pairs = random.permutation(np.flatnonzero((quota > 0)[user]))
     if time is not None:
         pairs = pairs[np.argsort(-time[pairs], kind="stable")]
     pairs = pairs[np.argsort(user[pairs], kind="stable")]
-    owners, counts = user[pairs], counts * (quota > 0)
-    place = np.arange(len(pairs)) - (np.cumsum(counts) - counts)[owners]
+    pair_users, counts = user[pairs], counts * (quota > 0)
+    place = np.arange(len(pairs)) - (np.cumsum(counts) - counts)[pair_users]
     held = np.zeros(len(user), bool)
-    held[pairs[place < quota[owners]]] = True
+    held[pairs[place < quota[pair_users]]] = True
     return held
 
 

@@ -1,7 +1,7 @@
-"""How good ranked lists are.
+"""Metrics for ranked lists, and the popularity baseline.
 
-`lists` is int[users, n], best first and padded with -1. `relevant` has a row for each of those users, whose stored
-entries are the items that the list should hold. Every score is given for each user, and is 0 for one without any.
+`lists` is int[users, n], best first and padded with -1. `relevant` is [users, items], and its stored entries are the
+items that each user's list should hold. Each metric returns float64[users], with 0 for a user who has no relevant item.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ def hits(lists: np.ndarray, relevant: csr_array) -> np.ndarray:
 
 
 def ndcg(lists: np.ndarray, relevant: csr_array) -> np.ndarray:
-    """The sum of 1 / log2(rank + 1) over the hits, as a share of the most that a list of this length could reach."""
+    """Normalized discounted cumulative gain: the sum of 1 / log2(rank + 1) over the hits, divided by the best possible."""
     discount = 1 / np.log2(np.arange(lists.shape[1]) + 2)
     ideal = np.cumsum(discount)[np.clip(np.diff(relevant.indptr), 1, lists.shape[1]) - 1]
     return hits(lists, relevant) @ discount / ideal
@@ -38,7 +38,7 @@ def popularity(matrix: csr_array) -> np.ndarray:
     def count(start: int, stop: int) -> np.ndarray:
         return np.bincount(matrix.indices[start:stop][matrix.data[start:stop] > 0], minlength=items)
 
-    # In blocks, since counting widens the indices. Each outweighs the counts that it returns.
+    # `bincount` copies its input to int64, hence the blocks. Each is much longer than the counts that it returns.
     return sum(map_blocks(count, matrix.nnz, max(CACHED_ROWS, 8 * items)), np.zeros(items, np.int64))
 
 
@@ -54,9 +54,3 @@ def popular_lists(counts: np.ndarray, seen: csr_array, n: int) -> np.ndarray:
         lists[row, : len(fresh)] = fresh
         has[own] = False
     return lists
-
-
-def is_clearly_better(scores: np.ndarray, baseline: np.ndarray) -> bool:
-    """Whether the mean gain over the same users is more than twice its standard error."""
-    gains = scores - baseline
-    return len(gains) > 1 and bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)))

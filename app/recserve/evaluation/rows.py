@@ -1,4 +1,4 @@
-"""Validation on the rows of a table: duplicates kept together, the usual scores, and what a constant guess scores."""
+"""Validation on the rows of a table: folds that keep duplicates together, and metrics beside a constant baseline."""
 
 import sys
 from collections.abc import Sequence
@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from recserve.evaluation.significance import has_clearly_lower_loss
 from recserve.kernels.pool import map_blocks
 
 MOST_CLASSES_SHOWN = 50
 _BLOCK_CELLS = 1 << 15
-# More than the usual 2, since the score is often the best of many.
-_STANDARD_ERRORS = 2.5
 
 
 def duplicate_groups(dense: np.ndarray, text: csr_array | None = None) -> np.ndarray:
-    """int32[rows] from 0, the same for rows whose float64 features are all equal (by a 64-bit hash)."""
+    """int32[rows]: group numbers from 0, shared by rows whose features are all equal, as told by a 64-bit hash."""
     rng = np.random.default_rng(0)
     if text is not None:
         dense = np.column_stack([dense, text @ rng.random(text.shape[1])])
     first, second = rng.integers(2**63, size=(2, dense.shape[1]), dtype=np.uint64) * 2 + 1
 
-    def fingerprints(start: int, stop: int) -> np.ndarray:
+    def hash_rows(start: int, stop: int) -> np.ndarray:
         # Adding 0 turns -0.0 into 0.0.
         bits = (dense[start:stop] + 0.0).view(np.uint64)
         for factors in (first, second):
@@ -30,7 +29,7 @@ def duplicate_groups(dense: np.ndarray, text: csr_array | None = None) -> np.nda
             bits *= factors
         return (bits ^ bits >> 32).sum(axis=1)
 
-    blocks = map_blocks(fingerprints, len(dense), max(1, _BLOCK_CELLS // dense.shape[1]))
+    blocks = map_blocks(hash_rows, len(dense), max(1, _BLOCK_CELLS // dense.shape[1]))
     return np.unique(np.concatenate(blocks), return_inverse=True)[1].astype(np.int32)
 
 
@@ -41,7 +40,7 @@ def folds(groups: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarra
 
 
 def sample(rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `most` of the row numbers, in order."""
+    """A random sample of up to `most` row numbers, sorted."""
     return np.arange(rows) if rows <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
@@ -49,17 +48,13 @@ def rmse(predicted: np.ndarray | float, actual: np.ndarray) -> float:
     return float(np.sqrt(np.mean((predicted - actual) ** 2)))
 
 
-def clearly_better(loss: np.ndarray, baseline_loss: np.ndarray, groups: np.ndarray) -> bool:
-    """Whether the loss is lower than chance explains. A group of duplicates is one piece of evidence."""
-    gain = np.bincount(np.unique(groups, return_inverse=True)[1], baseline_loss.astype(float) - loss)
-    gain = gain / (np.abs(gain).max() or 1.0)
-    return bool(gain.mean() > _STANDARD_ERRORS * gain.std() / np.sqrt(len(gain)))
-
-
 def classification_report(
     predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray, labels: Sequence[Any], commonest: int
 ) -> dict[str, Any]:
-    """Scores of class numbers, beside always answering `commonest`. The tables list the most frequent classes."""
+    """Accuracy, F1 and the confusion matrix, beside the baseline of always predicting the class `commonest`.
+
+    `predicted` and `actual` are int[rows] of indices into `labels`. The tables list only the most frequent classes.
+    """
     hits, support, answered = (
         np.bincount(codes, minlength=len(labels)) for codes in (actual[predicted == actual], actual, predicted)
     )
@@ -74,7 +69,7 @@ def classification_report(
     return {
         "accuracy": float(np.mean(predicted == actual)),
         "baseline_accuracy": float(np.mean(actual == commonest)),
-        "better_than_baseline": clearly_better(predicted != actual, actual != commonest, groups),
+        "better_than_baseline": has_clearly_lower_loss(predicted != actual, actual != commonest, groups),
         "macro_f1": float(f1[support + answered > 0].mean()),
         "per_class": [
             {
@@ -97,11 +92,11 @@ def _reading_order(label: Any) -> tuple[int, str]:
 
 
 def regression_report(predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray, mean: float) -> dict[str, Any]:
-    """Scores of numbers, beside always answering `mean`."""
+    """RMSE and MAE, beside the baseline of always predicting `mean`."""
     return {
         "rmse": rmse(predicted, actual),
         "baseline_rmse": rmse(mean, actual),
-        "better_than_baseline": clearly_better((predicted - actual) ** 2, (mean - actual) ** 2, groups),
+        "better_than_baseline": has_clearly_lower_loss((predicted - actual) ** 2, (mean - actual) ** 2, groups),
         "mae": float(np.mean(np.abs(predicted - actual))),
         "baseline_mae": float(np.mean(np.abs(mean - actual))),
     }

@@ -9,7 +9,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from recserve.data.text.analyzer import Analyzer
-from recserve.families.tfidf.index import Weighting
+from recserve.data.text.weighting import Weighting
 from recserve.recommender.attributes.embeddings import Embeddings
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.links import parts
@@ -87,16 +87,9 @@ class Content:
 
         A term that only one item has makes it like no other, and is left out.
         """
-        vectors = self.counts.copy()
-        holders = np.bincount(vectors.indices, minlength=vectors.shape[1])
-        weighting = Weighting("bm25", int(np.count_nonzero(np.diff(vectors.indptr))), mean_length=1.0)
-        idf = (weighting.idf(holders) * (holders > 1)).astype(np.float32)
-        vectors.data = weighting.frequency(vectors.data, np.ones(1, np.float32)) * idf.take(vectors.indices)
-        vectors.eliminate_zeros()
-        sizes = np.diff(vectors.indptr)
-        squares = np.add.reduceat(vectors.data**2, vectors.indptr[:-1][sizes > 0])
-        vectors.data /= np.repeat(np.sqrt(squares), sizes[sizes > 0])
-        return vectors
+        holders = np.bincount(self.counts.indices, minlength=self.counts.shape[1])
+        weighting = Weighting("bm25", int(np.count_nonzero(np.diff(self.counts.indptr))))
+        return weighting.unit_vectors(self.counts.copy(), (weighting.idf(holders) * (holders > 1)).astype(np.float32))
 
     def signal(self, key: str, items: np.ndarray, weights: np.ndarray) -> Signal:
         """The weighted sum of each item's likeness to these items, by terms and by embeddings."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recserve.evaluation.ranking import is_clearly_better
+from recserve.evaluation.significance import is_clearly_better
 from recserve.families.base import Fitted
 from recserve.families.lfm import tuning
 from recserve.kernels.progress import SILENT, Progress

@@ -8,15 +8,16 @@ from scipy.sparse import csr_array
 
 from recserve.data.text.analyzer import Analyzer, commonest_forms
 from recserve.data.text.tokenizer import Texts, Words
+from recserve.data.text.weighting import Weighting
 from recserve.data.vocabulary import Vocabulary
 from recserve.kernels.progress import SILENT, Progress
 
 
 @dataclass(frozen=True, eq=False)
 class TextVectorizer:
-    """A term weighs (1 + ln count) × (1 + ln((N + 1) / (n + 1))), where n of the N fitted texts hold it.
+    """Turns texts into float32[texts, terms] by the sublinear `Weighting`, with sorted int32 indices.
 
-    Matrices are float32 with sorted int32 indices. Rows have length 1, or are empty if the text has no known term.
+    A row has length 1, or is empty if the text has no known term.
     """
 
     analyzer: Analyzer
@@ -30,22 +31,15 @@ class TextVectorizer:
         analyzer = Analyzer.choose(texts)
         words = analyzer.split(texts, progress)
         stems, term = analyzer.learn_terms(words.forms)
-        counts = _count(words, term, len(stems))
-        idf = 1 + np.log((len(texts) + 1) / (np.bincount(counts.indices, minlength=len(stems)) + 1))
+        counts, weighting = _count(words, term, len(stems)), Weighting("sublinear", len(texts))
+        idf = weighting.idf(np.bincount(counts.indices, minlength=len(stems))).astype(np.float32)
         written = Vocabulary.of(words.forms[form] for form in commonest_forms(words.form, term).tolist())
-        vectorizer = cls(analyzer, stems, written, idf.astype(np.float32))
-        return vectorizer, vectorizer._weigh(counts)
+        return cls(analyzer, stems, written, idf), weighting.unit_vectors(counts, idf)
 
     def transform(self, texts: Texts) -> csr_array:
         words = self.analyzer.split(texts)
-        return self._weigh(_count(words, self.stems.find(self.analyzer.stems(words.forms)), len(self.stems)))
-
-    def _weigh(self, counts: csr_array) -> csr_array:
-        weights = (1 + np.log(counts.data)) * self.idf[counts.indices]
-        sizes = np.diff(counts.indptr)
-        lengths = np.sqrt(np.add.reduceat(weights * weights, counts.indptr[:-1][sizes > 0]))
-        counts.data = weights / np.repeat(lengths, sizes[sizes > 0])
-        return counts
+        counts = _count(words, self.stems.find(self.analyzer.stems(words.forms)), len(self.stems))
+        return Weighting("sublinear", counts.shape[0]).unit_vectors(counts, self.idf)
 
 
 def _count(words: Words, term: np.ndarray, terms: int) -> csr_array:

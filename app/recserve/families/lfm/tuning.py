@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, vstack
 from recserve.evaluation import ranking
 from recserve.evaluation.pairs import keep_entries, split_matrix
 from recserve.evaluation.search import Params, Trial, search
+from recserve.evaluation.significance import is_clearly_better
 from recserve.families.lfm.als import Factors, Problem, Settings
 from recserve.families.lfm.index import ItemIndex, ItemLists
 from recserve.families.lfm.strengths import Strengths
@@ -245,7 +246,7 @@ def _validation(split: _Split, lists: np.ndarray, trials: int, sampled: bool) ->
         recall=float(ranking.recall(lists, split.relevant).mean()),
         popular_ndcg=float(baseline.mean()),
         popular_recall=float(ranking.recall(popular, split.relevant).mean()),
-        beats_popular=ranking.is_clearly_better(ours, baseline),
+        beats_popular=is_clearly_better(ours, baseline),
         trials=trials,
         sampled=sampled,
     )

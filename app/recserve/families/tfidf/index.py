@@ -6,36 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from recserve.data.text.tokenizer import Words
+from recserve.data.text.weighting import Weighting
 from recserve.families.tfidf import index_kernels
 from recserve.families.tfidf.index_kernels import LEAST_SCORE
 from recserve.families.tfidf.pairs import Pairs
 from recserve.kernels.pool import fill_blocks, map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
-K1, B = 1.5, 0.75
 QUERY_BLOCK = 128
 _MOST_PARTS, _PART_WORDS = 16, 1 << 19
-
-
-@dataclass(frozen=True)
-class Weighting:
-    """A term's weight in a document is `frequency` × `idf`."""
-
-    name: str
-    documents: int
-    mean_length: float
-
-    def idf(self, holders: np.ndarray) -> np.ndarray:
-        """Classic: log10((N + 1) / (n + 1)). BM25: ln((N + 1) / (n + ½)). n of the N documents hold the term."""
-        if self.name == "classic":
-            return np.log10((self.documents + 1) / (holders + 1))
-        return np.log((self.documents + 1) / (holders + 0.5))
-
-    def frequency(self, counts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Classic: count / length. BM25: count (k1 + 1) / (count + k1 (1 − b + b length / mean length))."""
-        if self.name == "classic":
-            return counts / lengths
-        return counts * (K1 + 1) / (counts + K1 * (1 - B) + K1 * B / self.mean_length * lengths)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ import numpy as np
 
 from recserve.data.text.scanning import BREAK, TOUCHING
 from recserve.data.text.tokenizer import Words
+from recserve.data.text.weighting import Weighting
 from recserve.families.tfidf import phrase_kernels as pk
-from recserve.families.tfidf.index import Weighting
 from recserve.families.tfidf.phrases import Candidates, Usage
 
 # Fewer documents cannot show how words combine, so there a phrase must recur or be a name.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from recserve.evaluation.pairs import hold_out
-from recserve.evaluation.rows import clearly_better, rmse
+from recserve.evaluation.rows import rmse
+from recserve.evaluation.significance import has_clearly_lower_loss
 from recserve.families.lfm.rating.inputs import Ratings
 from recserve.families.lfm.rating.model import RatingModel
 from recserve.families.panels import Lines
@@ -59,7 +60,7 @@ def validate(predicted: np.ndarray, baselines: list[np.ndarray], held: Ratings, 
         "baseline_rmse": rmse(baselines[0], held.rating),
         "mean_rmse": rmse(baselines[1], held.rating),
         "validation_ratings": len(held),
-        "rmse_beats_baseline": clearly_better(loss, min(baseline_losses, key=np.sum), held.user),
+        "rmse_beats_baseline": has_clearly_lower_loss(loss, min(baseline_losses, key=np.sum), held.user),
         "rmse_chosen_on_validation": tuned,
     }
 
