@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from benchmarks.limits_vectors import Measure, print_measures
 from recserve.families.lfm import index_kernels as item_kernels
 from recserve.families.lfm.index import NO_ITEMS, Codes, ItemIndex, ItemLists
-from recserve.families.tfidf.index_kernels import LEAST_SCORE, best_sums
+from recserve.families.tfidf.index_kernels import LEAST_SCORE, max_score
 from recserve.recommender.links import parts
 from recserve.recommender.score_kernels import add_curve, sum_rows
 
@@ -48,7 +48,7 @@ def posting_scans(documents: int) -> Iterator[Measure]:
     terms, factors, size = np.arange(TERMS, dtype=np.int32), np.ones(TERMS, np.float32), f"{matrix.nnz:,}"
     postings, query = (starts.astype(np.int64), holders, weights), (terms, factors, factors * np.inf)
     scans = {
-        f"TF-IDF top {N}, {size} postings": partial(best_sums, postings, query, factors[:0], LEAST_SCORE, N),
+        f"TF-IDF top {N}, {size} postings": partial(max_score, postings, query, factors[:0], LEAST_SCORE, N),
         f"Live sum of {size} links": partial(sum_rows, (starts, holders, weights), terms, factors, documents),
     }
     for work, run in scans.items():
@@ -67,5 +67,5 @@ def instructions(kernel: Any) -> str:
 def main(rows: int) -> None:
     print_measures([*item_scans(max(rows // 50, 1000)), *item_scans(rows), *posting_scans(rows)])
     print("\n| Kernel | Commonest vector arithmetic |\n|---|---|")
-    for kernel in (item_kernels.scan, item_kernels.coded_dots, add_curve, sum_rows, best_sums):
+    for kernel in (item_kernels.scan, item_kernels.coded_dots, add_curve, sum_rows, max_score):
         print(f"| `{kernel.__name__}` | {instructions(kernel)} |")

@@ -104,6 +104,6 @@ def print_measures(measured: Iterable[Measure]) -> None:
 def print_instructions() -> None:
     """The kernels must have run, which shows what types they take."""
     print("\n| Kernel | Vector arithmetic in an inner loop | All instructions | Spills |\n" + "|---" * 4 + "|")
-    for name, kernel in (("kNN", scanning.nearest), ("Lloyd", kernels.scan)):
+    for name, kernel in (("kNN", scanning.search), ("Lloyd", kernels.scan)):
         for loop in dict.fromkeys(inner_loops(kernel, kernel.signatures[0])):
             print(f"| {name} | {loop} |")

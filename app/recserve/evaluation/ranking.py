@@ -20,7 +20,7 @@ def hits(lists: np.ndarray, relevant: csr_array) -> np.ndarray:
 
 
 def ndcg(lists: np.ndarray, relevant: csr_array) -> np.ndarray:
-    """Normalized discounted cumulative gain: the sum of 1 / log2(rank + 1) over the hits, divided by the best possible."""
+    """Normalized discounted cumulative gain: the hits' sum of 1 / log2(rank + 1), over the best possible sum."""
     discount = 1 / np.log2(np.arange(lists.shape[1]) + 2)
     ideal = np.cumsum(discount)[np.clip(np.diff(relevant.indptr), 1, lists.shape[1]) - 1]
     return hits(lists, relevant) @ discount / ideal

@@ -69,7 +69,7 @@ def test_answers_in_batches_are_the_same(monkeypatch):
     points, labels = checkerboard(100)
     result = fitted(points, labels, k=5, scale="none", weights="uniform")
     whole = result.model.predict(table(points), None), score(result, points, labels)
-    monkeypatch.setattr(model_module, "_HELD_NEIGHBOURS", 35)
+    monkeypatch.setattr(model_module, "_BATCH_NEIGHBOURS", 35)
     assert (result.model.predict(table(points), None), score(result, points, labels)) == whole
 
 

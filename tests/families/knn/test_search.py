@@ -51,19 +51,19 @@ def test_neighbours_are_exact(metric, shape, rows, width):
 @pytest.mark.parametrize("metric", ["l2", "cosine"])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("rows", "width"), [(70, 1), (3001, 33), (900, 768)])
-def test_neighbours_are_exact_on_a_coarse_grid(monkeypatch, metric, shape, rows, width):
-    monkeypatch.setattr(dense, "_affordable", lambda *_: np.inf)
-    assert check_exact(metric, shape, rows, width).snapped_for(np.zeros((1, width)), 1).is_coarse
+def test_neighbours_are_exact_with_int8_codes(monkeypatch, metric, shape, rows, width):
+    monkeypatch.setattr(dense, "_refinement_budget", lambda *_: np.inf)
+    assert check_exact(metric, shape, rows, width).quantized_for(np.zeros((1, width)), 1).quantizer.is_int8
 
 
 @needs_bytes
 def test_the_grid_is_coarse_only_where_that_tells_rows_apart():
     points = np.random.default_rng(0).standard_normal((30_000, 64), np.float32)
     index, queries = build_index(Points(points), plain(64), "l2"), points[:100].astype(float)
-    assert index.snapped_for(queries, 10).is_coarse
-    assert not index.snapped_for(queries + 5, 10).is_coarse
+    assert index.quantized_for(queries, 10).quantizer.is_int8
+    assert not index.quantized_for(queries + 5, 10).quantizer.is_int8
     points[::2] += 1000
-    assert not build_index(Points(points), plain(64), "l2").snapped_for(queries[:1], 10).is_coarse
+    assert not build_index(Points(points), plain(64), "l2").quantized_for(queries[:1], 10).quantizer.is_int8
 
 
 def check_exact(metric, shape, rows, width):

@@ -8,8 +8,8 @@ import numpy as np
 from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.encoder import Encoder
 from recserve.families.knn.linking import Recall
-from recserve.families.knn.plots import Findings
-from recserve.families.knn.targets import Amounts, Target
+from recserve.families.knn.plots import ValidationPlots
+from recserve.families.knn.targets import NumericTarget, Target
 from recserve.families.knn.tuning import Choice
 
 _PLOTTED_ROWS, _FEWEST_TO_JUDGE = 1000, 10
@@ -26,11 +26,11 @@ _DISTANCES = {"l1": "L1", "l2": "L2", "cosine": "cosine"}
 
 def assess(
     choice: Choice, target: Target | None, encoder: Encoder, chosen: list[str]
-) -> tuple[dict[str, Any], Findings]:
+) -> tuple[dict[str, Any], ValidationPlots]:
     """The card's metrics, and what the plot needs. `chosen` names the parameters that validation picked."""
-    found = choice.sweep
+    found = choice.validation
     if found is None or target is None:
-        return {}, Findings()
+        return {}, ValidationPlots()
     metrics = target.report(found.predicted, found.actual, found.groups)
     metrics |= {"validation_rows": len(found.actual), "chosen_on_validation_rows": chosen}
     weights = {}
@@ -39,9 +39,9 @@ def assess(
         weights = {encoder.columns[at].name: float(choice.column_weights[at]) for at in heaviest}
         metrics["column_weights"] = weights
     pairs = None
-    if isinstance(target, Amounts):
+    if isinstance(target, NumericTarget):
         pairs = np.column_stack([found.actual, found.predicted])[:: -(-len(found.actual) // _PLOTTED_ROWS)].copy()
-    return metrics, Findings(found.ks, found.curves, metrics.get("confusion", {}), pairs, weights)
+    return metrics, ValidationPlots(found.ks, found.curves, metrics.get("confusion", {}), pairs, weights)
 
 
 def summarize(
@@ -53,7 +53,7 @@ def summarize(
     by = f"by {_DISTANCES[choice.metric]} distance on {' and '.join(features)}"
     if target is None:
         return f"Finds {nearest}, {'approximately' if approximate else 'exactly'}, {by}."
-    action = "Predicts the mean of" if isinstance(target, Amounts) else "Classifies by a vote of"
+    action = "Predicts the mean of" if isinstance(target, NumericTarget) else "Classifies by a vote of"
     if choice.k == 1:
         action = "Copies the target of"
     elif choice.weights != "uniform":

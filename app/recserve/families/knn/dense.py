@@ -1,9 +1,9 @@
-"""Exact neighbours among dense rows.
+"""Exact neighbours among dense rows, by filtering on quantized rows and refining the few that pass.
 
-Rows are snapped to a grid of 16-bit integers, on which distances cost half of what float32 ones do, or of bytes, which
-halve that again. Clamping to the grid only shortens a distance and rounding changes it by a known most, so a grid
-distance gives a lower bound on the true one. Only rows whose bound could beat the k-th best are measured, in float64 by
-direct differences. With few columns, a k-d tree over the grid skips most of the scan.
+Rows are quantized to int16, whose distances cost half of what float32 ones do, or to int8, which halves that again.
+Clamping only shortens a distance, and rounding changes it by at most a known amount, so the distance between codes
+gives a lower bound on the true one. Only rows whose bound could beat the k-th best get an exact distance. With few
+columns, a k-d tree over the codes skips most of the scan.
 """
 
 from functools import partial
@@ -12,8 +12,8 @@ from threading import Lock
 import numpy as np
 
 from recserve.families.knn import grid, scanning, tree
-from recserve.families.knn.measuring import COSINE, L1, METRICS
-from recserve.families.knn.shortlist import Rows
+from recserve.families.knn.measuring import COSINE, L1, Geometry
+from recserve.families.knn.shortlist import IndexedRows
 from recserve.families.knn.space import NO_GROUPS, Neighbours, Points, Space
 from recserve.kernels.pool import map_blocks, thread_count
 from recserve.kernels.progress import SILENT, Progress
@@ -21,77 +21,94 @@ from recserve.kernels.simd.neighbour_tiles import HAS_BYTE_PRODUCTS, LANES, TILE
 
 _BLOCK_CELLS = 1 << 18
 _BLOCK_TILES, _BLOCK_WORK, _THREAD_WORK = 40, 3e10, 3e7
-# Measuring a row costs about what a coarse grid saves on so many cells, and so many more for each column.
-_CELLS_A_ROW, _CELLS_A_COLUMN = 20_000, 70
-_FEWEST_MEASURED = 40
-_TRIALS, _TRIAL_K, _FEWEST_TRIED = 13, 10, 100
+# One exact distance costs what int8 saves on scanning this many cells: a fixed part, and a part for each column.
+_EXACT_COST, _EXACT_COST_PER_COLUMN = 20_000, 70
+_SMALLEST_BUDGET = 40
+_TRIAL_QUERIES, _TRIAL_K, _FEWEST_QUERIES_FOR_TRIAL = 13, 10, 100
 # Beyond this, a sum of byte products could overflow.
-_WIDEST_COARSE = 1 << 14
-FEWEST_SORTED = 1000
+_WIDEST_INT8 = 1 << 14
+FEWEST_SORTED_QUERIES = 1000
 
 
 class DenseIndex:
-    """`groups` numbers the rows' duplicate groups, for searches that leave out each query's own."""
+    """Owns the rows in int8 if a trial shows that this prunes well, and otherwise in int16.
+
+    Any thread may search. `_lock` only guards the late building of the int16 rows. `groups` is int32[rows], the
+    duplicate groups, for validation: each query then skips the group that `excluded` gives it.
+    """
 
     def __init__(self, points: np.ndarray, space: Space, metric: str, groups: np.ndarray = NO_GROUPS) -> None:
-        placing = (METRICS[metric], space.centre, space.weights)
-        self._snap = partial(Snapped, points, placing, grid.usual_range(points, placing), groups)
-        self._affordable = _affordable(len(points), points.shape[1], METRICS[metric])
-        self._coarse = self._snap(coarse=True) if self._affordable >= _FEWEST_MEASURED else None
-        if self._coarse:
-            rows = np.linspace(0, len(points) - 1, _TRIALS).astype(np.intp)
-            own = groups[rows] if len(groups) else groups
-            if not self._coarse.tells_apart(points[rows].astype(np.float64), _TRIAL_K, own, self._affordable):
-                self._coarse = None
-        self._building, self._fine = Lock(), None if self._coarse else self._snap(coarse=False)
+        geometry = Geometry.of(space, metric)
+        self._quantize = partial(QuantizedRows, points, geometry, grid.trimmed_range(points, geometry), groups)
+        self._budget = _refinement_budget(len(points), points.shape[1], geometry.metric)
+        self._int8 = self._quantize(is_int8=True) if self._budget >= _SMALLEST_BUDGET else None
+        if self._int8:
+            rows = np.linspace(0, len(points) - 1, _TRIAL_QUERIES).astype(np.intp)
+            excluded = groups[rows] if len(groups) else groups
+            if not self._int8.prunes_well(points[rows].astype(np.float64), _TRIAL_K, excluded, self._budget):
+                self._int8 = None
+        self._lock, self._int16 = Lock(), None if self._int8 else self._quantize(is_int8=False)
 
-    def search(self, queries: Points, k: int, own: np.ndarray = NO_GROUPS, progress: Progress = SILENT) -> Neighbours:
-        return self.snapped_for(queries.dense, k, own).search(queries.dense, k, own, progress)
+    def search(
+        self, queries: Points, k: int, excluded: np.ndarray = NO_GROUPS, progress: Progress = SILENT
+    ) -> Neighbours:
+        return self.quantized_for(queries.dense, k, excluded).search(queries.dense, k, excluded, progress)
 
-    def snapped_for(self, queries: np.ndarray, k: int, own: np.ndarray = NO_GROUPS) -> "Snapped":
-        """A large k, or queries unlike the rows, can leave a coarse grid with too many rows to measure."""
-        if self._coarse and (
-            len(queries) < _FEWEST_TRIED or self._coarse.tells_apart(queries[:TILE], k, own[:TILE], self._affordable)
+    def quantized_for(self, queries: np.ndarray, k: int, excluded: np.ndarray = NO_GROUPS) -> "QuantizedRows":
+        """A large k, or queries unlike the rows, can let too many rows through the int8 filter."""
+        if self._int8 and (
+            len(queries) < _FEWEST_QUERIES_FOR_TRIAL
+            or self._int8.prunes_well(queries[:TILE], k, excluded[:TILE], self._budget)
         ):
-            return self._coarse
-        with self._building:
-            self._fine = self._fine or self._snap(coarse=False)
-            return self._fine
+            return self._int8
+        with self._lock:
+            self._int16 = self._int16 or self._quantize(is_int8=False)
+            return self._int16
 
 
-class Snapped:
-    """The rows on one grid."""
+class QuantizedRows:
+    """The rows under one quantizer, with a k-d tree if that pays. Nothing changes once it is built."""
 
-    def __init__(self, points: np.ndarray, space: tuple, extent: tuple, groups: np.ndarray, coarse: bool) -> None:
+    def __init__(
+        self,
+        points: np.ndarray,
+        geometry: Geometry,
+        extent: tuple[np.ndarray, np.ndarray],
+        groups: np.ndarray,
+        is_int8: bool,
+    ) -> None:
         count, width = points.shape
-        self._space, self._grid, self.is_coarse = space, grid.fit_grid(extent[0], extent[1], space[0], coarse), coarse
+        self._geometry, self.quantizer = geometry, grid.fit_quantizer(*extent, geometry.metric, is_int8)
         self._work = (min(count, 100 << width) if _tree_pays(count, width) else count) * (width + 8)
         self._build(points, groups)
 
-    def tells_apart(self, queries: np.ndarray, k: int, own: np.ndarray, affordable: float) -> bool:
-        """Whether these measure few rows beyond their k. One goes first, since it may measure them all."""
+    def prunes_well(self, queries: np.ndarray, k: int, excluded: np.ndarray, budget: float) -> bool:
+        """Whether these queries need at most `budget` exact distances each, beyond their k.
+
+        The first is tried alone, so that a filter that prunes nothing costs only one full pass.
+        """
         for part in (slice(1), slice(1, None)):
             found = Neighbours.empty(len(queries[part]), k)
-            if self._fill(queries[part], own[part], *found) > (k + affordable) * len(queries):
+            if self._fill(queries[part], excluded[part], *found) > (k + budget) * len(queries):
                 return False
         return True
 
-    def search(self, queries: np.ndarray, k: int, own: np.ndarray, progress: Progress) -> Neighbours:
-        if len(queries) < FEWEST_SORTED or not len(self._rows.order):
-            return self._search(queries, k, own, progress)
+    def search(self, queries: np.ndarray, k: int, excluded: np.ndarray, progress: Progress) -> Neighbours:
+        if len(queries) < FEWEST_SORTED_QUERIES or not len(self._rows.order):
+            return self._search(queries, k, excluded, progress)
         # Queries that walk the same leaves one after another find them in the cache.
-        order = scanning.home_leaves(self._tree[0], queries, self._space, self._grid).argsort()
-        found = self._search(queries.take(order, axis=0), k, own[order] if len(own) else own, progress)
+        order = scanning.first_leaves(self._tree.boxes, queries, self._geometry, self.quantizer).argsort()
+        found = self._search(queries.take(order, axis=0), k, excluded[order] if len(excluded) else excluded, progress)
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         return Neighbours(*(each.take(places, axis=0) for each in found))
 
-    def _search(self, queries: np.ndarray, k: int, own: np.ndarray, progress: Progress) -> Neighbours:
+    def _search(self, queries: np.ndarray, k: int, excluded: np.ndarray, progress: Progress) -> Neighbours:
         found = Neighbours.empty(len(queries), k)
 
         def run(start: int, stop: int) -> None:
             part = slice(start, stop)
-            self._fill(queries[part], own[part], found.rows[part], found.distances[part])
+            self._fill(queries[part], excluded[part], found.rows[part], found.distances[part])
 
         if len(queries) * (self._work + 10_000 * k) < _THREAD_WORK:
             run(0, len(queries))
@@ -102,43 +119,45 @@ class Snapped:
             map_blocks(run, len(queries), TILE * -(-len(queries) // (TILE * blocks)), progress)
         return found
 
-    def _fill(self, queries: np.ndarray, own: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> int:
-        index = self._panels, self._tree, self._rows, self._space, self._grid
-        return scanning.nearest(*index, queries, own, distances, rows)
+    def _fill(self, queries: np.ndarray, excluded: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> int:
+        index = self._panels, self._tree, self._rows, self._geometry, self.quantizer
+        return scanning.search(*index, queries, excluded, distances, rows)
 
     def _build(self, points: np.ndarray, groups: np.ndarray) -> None:
-        (count, width), metric = points.shape, self._space[0]
+        (count, width), metric = points.shape, self._geometry.metric
         order, self._tree = np.empty(0, np.int32), tree.NO_TREE
         block = -(-_BLOCK_CELLS // width // LANES) * LANES
-        shrink, clamped = np.empty(count if metric == COSINE else 0), np.empty(count, bool)
+        inverse_norms, is_clamped = np.empty(count if metric == COSINE else 0), np.empty(count, bool)
 
-        def snap(start: int, stop: int) -> np.ndarray:
-            return grid.snap(points[start:stop], self._space, self._grid)[0]
+        def quantize(start: int, stop: int) -> np.ndarray:
+            return grid.quantize(points[start:stop], self._geometry, self.quantizer)[0]
 
         def pack(start: int, stop: int) -> float:
-            codes, shrunk, rounded, beyond = grid.snap(points[start:stop], self._space, self._grid)
-            grid.pack(codes, metric, self.is_coarse, self._panels[start // LANES : -(-stop // LANES)])
-            clamped[start:stop] = beyond > 0
+            codes, factors, rounding_errors, clamping_errors = grid.quantize(
+                points[start:stop], self._geometry, self.quantizer
+            )
+            grid.pack(codes, metric, self.quantizer.is_int8, self._panels[start // LANES : -(-stop // LANES)])
+            is_clamped[start:stop] = clamping_errors > 0
             if metric == COSINE:
-                shrink[start:stop] = shrunk
-            return float(rounded.max())
+                inverse_norms[start:stop] = factors
+            return float(rounding_errors.max())
 
         # Only the tree needs all the codes at once.
         if _tree_pays(count, width):
-            codes = np.concatenate(map_blocks(snap, count, block))
-            order = tree.arrange(codes)
-            points, self._tree = points.take(order, axis=0), tree.enclose(codes.take(order, axis=0), order)
-        self._panels = grid.empty_panels(count, width, self.is_coarse)
-        self._rows = Rows(points, shrink, clamped, max(map_blocks(pack, count, block)), order, groups)
+            codes = np.concatenate(map_blocks(quantize, count, block))
+            order = tree.sort_rows(codes)
+            points, self._tree = points.take(order, axis=0), tree.build(codes.take(order, axis=0), order)
+        self._panels = grid.empty_panels(count, width, self.quantizer.is_int8)
+        self._rows = IndexedRows(points, inverse_norms, is_clamped, max(map_blocks(pack, count, block)), order, groups)
 
 
 def _tree_pays(count: int, width: int) -> bool:
     """A query visits a number of leaves that about doubles with each column."""
-    return count >= 4 * scanning.LEAF << width
+    return count >= 4 * tree.LEAF_ROWS << width
 
 
-def _affordable(count: int, width: int, metric: int) -> float:
-    """How many rows a query may measure before a coarse grid costs more than it saves."""
-    if not HAS_BYTE_PRODUCTS or metric == L1 or width > _WIDEST_COARSE or _tree_pays(count, width):
+def _refinement_budget(count: int, width: int, metric: int) -> float:
+    """How many exact distances a query may need before int8 costs more than it saves."""
+    if not HAS_BYTE_PRODUCTS or metric == L1 or width > _WIDEST_INT8 or _tree_pays(count, width):
         return 0
-    return count * width / (_CELLS_A_ROW + _CELLS_A_COLUMN * width)
+    return count * width / (_EXACT_COST + _EXACT_COST_PER_COLUMN * width)

@@ -11,7 +11,9 @@ from recserve.kernels.progress import SILENT, Progress
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class LabelledRows:
+    """Training rows with their target and their duplicate groups."""
+
     points: Points
     target: Target
     groups: np.ndarray
@@ -20,12 +22,14 @@ class Examples:
     def __len__(self) -> int:
         return len(self.groups)
 
-    def take(self, rows: np.ndarray) -> "Examples":
+    def take(self, rows: np.ndarray) -> "LabelledRows":
         if len(rows) == len(self):
             return self
-        return Examples(self.points.take(rows), self.target.take(rows), self.groups[rows])
+        return LabelledRows(self.points.take(rows), self.target.take(rows), self.groups[rows])
 
-    def held_out(self, rows: np.ndarray, space: Space, metric: str, k: int, progress: Progress = SILENT) -> Neighbours:
+    def held_out_neighbours(
+        self, rows: np.ndarray, space: Space, metric: str, k: int, progress: Progress = SILENT
+    ) -> Neighbours:
         """The neighbours of some of the rows, among all the rows outside their own group."""
         index = build_index(self.points, space, metric, self.groups)
         return index.search(self.points.take(rows), min(k, len(self)), self.groups[rows], progress)

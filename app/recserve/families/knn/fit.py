@@ -14,14 +14,14 @@ from recserve.errors import Invalid
 from recserve.evaluation.rows import MOST_CLASSES_SHOWN, duplicate_groups
 from recserve.families.base import Fitted
 from recserve.families.knn.card import assess, summarize, summarize_recall
-from recserve.families.knn.examples import Examples
-from recserve.families.knn.graph import library
+from recserve.families.knn.examples import LabelledRows
+from recserve.families.knn.graph import usearch_index
 from recserve.families.knn.labels import read_target
-from recserve.families.knn.linking import FEWEST_ROWS, link
+from recserve.families.knn.linking import FEWEST_ROWS, build_graph
 from recserve.families.knn.mixing import MOST_FEATURES
 from recserve.families.knn.model import KnnModel
 from recserve.families.knn.space import Points, Space
-from recserve.families.knn.targets import Classes, Target
+from recserve.families.knn.targets import ClassTarget, Target
 from recserve.families.knn.tuning import LEARNED_SCALES, Choice, open_parameters, tune
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
@@ -37,6 +37,7 @@ _BLOCK_CELLS = 1 << 18
 
 
 def fit(table: Table, request: KnnFit, progress: Progress) -> Fitted:
+    """Read the target and the features, choose the parameters that are not given, and write the card."""
     _check_index(request)
     note_unused_fields(table, request, ("id", "target", "feature", "text"))
     ids, id_column = row_ids(table, request)
@@ -58,21 +59,23 @@ def fit(table: Table, request: KnnFit, progress: Progress) -> Fitted:
     approximate = request.index == "approximate" and len(points) >= FEWEST_ROWS
     if request.index == "approximate" and not approximate:
         table.note(f"the index is exact, which is the quicker one below {FEWEST_ROWS:,} rows")
-    chosen_by = 0.25 if approximate else 0.98
-    choice = _choose(points, target, encoder, request, table, progress.part(0.15, chosen_by))
-    metrics, findings = assess(choice, target, encoder, open_parameters(request, encoder))
-    if metrics and isinstance(target, Classes) and len(target.labels) > MOST_CLASSES_SHOWN:
+    tuning_end = 0.25 if approximate else 0.98
+    choice = _choose(points, target, encoder, request, table, progress.part(0.15, tuning_end))
+    metrics, plots = assess(choice, target, encoder, open_parameters(request, encoder))
+    if metrics and isinstance(target, ClassTarget) and len(target.labels) > MOST_CLASSES_SHOWN:
         table.note(f"the scores by class list the {MOST_CLASSES_SHOWN} commonest of {len(target.labels):,} classes")
     stored = Points(_narrowed(points.dense), points.text)
     summary, graph = summarize(choice, target, encoder, len(rows), metrics, approximate), None
     target_recall = (request.target_recall or _TARGET_RECALL) if approximate else None
     if target_recall:
-        linking = progress.part(chosen_by, 0.98)
-        graph, recall = link(stored, choice.space, choice.metric, choice.k, target_recall, request.seed, linking)
+        graph_progress = progress.part(tuning_end, 0.98)
+        graph, recall = build_graph(
+            stored, choice.space, choice.metric, choice.k, target_recall, request.seed, graph_progress
+        )
         summary += " " + summarize_recall(recall, target_recall, scored=bool(metrics))
         metrics |= {"recall": recall.share, "recall_k": recall.k, "recall_rows": recall.rows}
     voting = choice.k, choice.metric, choice.weights
-    model = KnnModel(encoder, ids, stored, choice.space, *voting, target, target_column, findings, graph)
+    model = KnnModel(encoder, ids, stored, choice.space, *voting, target, target_column, plots, graph)
     params = {
         "task": "search" if target is None else target.task,
         "k": choice.k,
@@ -95,7 +98,7 @@ def _check_index(request: KnnFit) -> None:
     if request.index == "approximate":
         if request.metric == "l1":
             raise Invalid("`index: approximate` takes the `metric` l2 or cosine, not l1. Use one, or `index: exact`.")
-        library()
+        usearch_index()
     elif request.target_recall is not None:
         raise Invalid("`target_recall` applies only to `index: approximate`. Leave it out.")
 
@@ -158,7 +161,7 @@ def _defaults(encoder: Encoder, request: KnnFit, table: Table, k: int, weights: 
     return Choice(scale, space, request.k or k, metric, request.weights or weights)
 
 
-def _examples(points: Points, target: Target, encoder: Encoder, table: Table) -> Examples:
+def _examples(points: Points, target: Target, encoder: Encoder, table: Table) -> LabelledRows:
     """Duplicates are held out together, or each would be predicted by its copy."""
     groups = duplicate_groups(points.dense, points.text)
     distinct = int(groups.max()) + 1
@@ -167,7 +170,7 @@ def _examples(points: Points, target: Target, encoder: Encoder, table: Table) ->
         groups = np.arange(len(groups), dtype=np.int32)
     elif _FEWEST_TO_VALIDATE <= distinct < len(groups):
         table.note(f"{counted(len(groups) - distinct, 'row')} with the features of another: held out together with it")
-    return Examples(points, target, groups)
+    return LabelledRows(points, target, groups)
 
 
 def _must_repeat(dense: np.ndarray, groups: np.ndarray, distinct: int, encoder: Encoder) -> bool:

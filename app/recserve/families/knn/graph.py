@@ -1,6 +1,6 @@
-"""Approximate neighbours: usearch's graphs (HNSW) propose candidates, and those are measured exactly.
+"""Approximate neighbours: usearch's HNSW graphs (Malkov and Yashunin, 2018) propose candidates for exact reranking.
 
-A graph that threads build together depends on their timing. So the rows are dealt into shards, by their number and the
+A graph that threads build together depends on their timing. So the rows are split into shards, by their number and the
 seed alone, each shard's graph is built on one thread, and a query searches them all.
 """
 
@@ -12,20 +12,20 @@ from typing import Any
 import numpy as np
 
 from recserve.errors import needing
-from recserve.families.knn.index import mixed, plain_space
-from recserve.families.knn.measuring import METRICS, best_among, place_all
+from recserve.families.knn.index import mixed_rows, space_after_mixing
+from recserve.families.knn.measuring import Geometry, nearest_among, transform_rows
 from recserve.families.knn.space import Neighbours, Points, Space
 from recserve.kernels.pool import map_blocks, thread_count
 
-# Far rows are drawn in to here, so that float16 holds them.
+# Coordinates are clamped to this, so that float16 holds them.
 _FARTHEST = 60_000.0
 BYTE_LEVELS = 127
 _BLOCK_CANDIDATES, _FEWEST_IN_BLOCK = 1 << 15, 4
-SEARCHING = {"expansion_search": 1, "enable_key_lookups": False}
+SEARCH_SETTINGS = {"expansion_search": 1, "enable_key_lookups": False}
 """usearch looks at the larger of `expansion_search` and the number of candidates asked for, so the latter decides."""
 
 
-def library() -> Any:
+def usearch_index() -> Any:
     """usearch's class of indexes."""
     with needing("approximate", "`index: approximate`"):
         from usearch.index import Index
@@ -33,31 +33,33 @@ def library() -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """The graphs hold (placed row - middle) / unit, and measure L2. For cosine, a placed row has length 1."""
+class VectorFormat:
+    """The graphs hold (transformed row - middle) / unit, and measure L2, which for rows of length 1 ranks as cosine."""
 
     middle: np.ndarray
     unit: float
     in_bytes: bool = False
     """Whether that is rounded to int8."""
 
-    def framed(self, rows: np.ndarray, space: tuple) -> np.ndarray:
-        placed = np.empty(rows.shape)
-        place_all(rows, space, placed)
-        return (placed - self.middle) / self.unit
+    def normalized(self, rows: np.ndarray, geometry: Geometry) -> np.ndarray:
+        transformed = np.empty(rows.shape)
+        transform_rows(rows, geometry, transformed)
+        return (transformed - self.middle) / self.unit
 
-    def vectors(self, rows: np.ndarray, space: tuple) -> np.ndarray:
-        framed = self.framed(rows, space)
+    def vectors(self, rows: np.ndarray, geometry: Geometry) -> np.ndarray:
+        normalized = self.normalized(rows, geometry)
         if self.in_bytes:
-            return np.rint(framed).clip(-BYTE_LEVELS, BYTE_LEVELS).astype(np.int8)
-        return framed.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+            return np.rint(normalized).clip(-BYTE_LEVELS, BYTE_LEVELS).astype(np.int8)
+        return normalized.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    """The approximate index as a model stores it."""
+
     shards: tuple[np.ndarray, ...]
     """uint8: each is a saved usearch index, whose keys are row numbers."""
-    frame: Frame
+    frame: VectorFormat
     breadth: float
     """A query takes this many candidates from each shard for every neighbour that it asks for."""
     least_k: int
@@ -65,20 +67,20 @@ class Graph:
 
     def __post_init__(self) -> None:
         # A server without the library must refuse to load the model, rather than make it live and fail each query.
-        library()
+        usearch_index()
 
     def candidates(self, k: int) -> int:
         return round(self.breadth * max(k, self.least_k))
 
 
-class Finder:
-    """Searches open shards for rows and queries that are mixed already."""
+class ShardSearch:
+    """Gets candidates from open shards and reranks them. Rows and queries are `mixed_rows` already."""
 
-    def __init__(self, rows: np.ndarray, space: Space, metric: str, frame: Frame) -> None:
-        self.rows, self._frame, self._space = rows, frame, (METRICS[metric], space.centre, space.weights)
+    def __init__(self, rows: np.ndarray, space: Space, metric: str, frame: VectorFormat) -> None:
+        self.rows, self._frame, self._geometry = rows, frame, Geometry.of(space, metric)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
-        return self._frame.vectors(rows, self._space)
+        return self._frame.vectors(rows, self._geometry)
 
     def propose(self, shard: Any, vectors: np.ndarray, count: int) -> np.ndarray:
         """int64[queries, count or fewer] of row numbers, with -1 where the graph led to too few."""
@@ -91,32 +93,34 @@ class Finder:
             np.copyto(rows, matches.keys, "unsafe", np.arange(count) < matches.counts[:, None])
         return rows
 
-    def best(self, queries: np.ndarray, candidates: np.ndarray, k: int) -> Neighbours:
+    def rerank(self, queries: np.ndarray, candidates: np.ndarray, k: int) -> Neighbours:
         found = Neighbours.empty(len(queries), k)
-        best_among(self.rows, self._space, queries, candidates, found.distances, found.rows)
+        nearest_among(self.rows, self._geometry, queries, candidates, found.distances, found.rows)
         return found
 
 
 class GraphIndex:
+    """Searches a stored `Graph`. Any thread may: each borrows a set of open shards from `_idle`, without a lock."""
+
     def __init__(self, points: Points, space: Space, metric: str, graph: Graph) -> None:
         self._graph, self._space = graph, space
-        self._finder = Finder(mixed(points, space), plain_space(space), metric, graph.frame)
+        self._searcher = ShardSearch(mixed_rows(points, space), space_after_mixing(space), metric, graph.frame)
         self._idle: list[list[Any]] = []
 
     def search(self, queries: Points, k: int) -> Neighbours:
-        finder, dense, count = self._finder, mixed(queries, self._space), self._graph.candidates(k)
+        searcher, dense, count = self._searcher, mixed_rows(queries, self._space), self._graph.candidates(k)
 
         def run(start: int, stop: int) -> Neighbours:
-            vectors = finder.vectors(dense[start:stop])
+            vectors = searcher.vectors(dense[start:stop])
             with self._shards() as shards:
-                candidates = np.hstack([finder.propose(shard, vectors, count) for shard in shards])
-            found = finder.best(dense[start:stop], candidates, k)
-            # A graph need not lead to every row, as among many copies of one. Nor can it place a query off its grid.
-            lost = found.rows[:, -1] < 0
+                candidates = np.hstack([searcher.propose(shard, vectors, count) for shard in shards])
+            found = searcher.rerank(dense[start:stop], candidates, k)
+            # A graph need not lead to every row, as among many copies of one. Nor does it suit a clamped query.
+            needs_scan = found.rows[:, -1] < 0
             if self._graph.frame.in_bytes:
-                lost |= np.abs(vectors).max(axis=1) == BYTE_LEVELS
-            for at in np.flatnonzero(lost):
-                whole = finder.best(dense[start + at][None], np.arange(len(finder.rows))[None], k)
+                needs_scan |= np.abs(vectors).max(axis=1) == BYTE_LEVELS
+            for at in np.flatnonzero(needs_scan):
+                whole = searcher.rerank(dense[start + at][None], np.arange(len(searcher.rows))[None], k)
                 found.rows[at], found.distances[at] = whole.rows[0], whole.distances[0]
             return found
 
@@ -130,6 +134,6 @@ class GraphIndex:
         try:
             shards = self._idle.pop()
         except IndexError:
-            shards = [library().restore(saved.data, view=True, **SEARCHING) for saved in self._graph.shards]
+            shards = [usearch_index().restore(saved.data, view=True, **SEARCH_SETTINGS) for saved in self._graph.shards]
         yield shards
         self._idle.append(shards)

@@ -11,15 +11,16 @@ from recserve.data.reading import read_rows
 from recserve.data.roles import find_role
 from recserve.data.table import Table
 from recserve.errors import Invalid
-from recserve.families.knn.targets import Amounts, Classes, Target
+from recserve.families.knn.targets import ClassTarget, NumericTarget, Target
 from recserve.schemas.base import TableRequest
 from recserve.schemas.knn import KnnEvaluate, KnnFit
 from recserve.settings import Limits
 
 _MOST_WHOLE_CLASSES = 20
-_PEEK = 1000
+_SAMPLE_ROWS = 1000
 
-Source = tuple[Table, str]
+TargetSource = tuple[Table, str]
+"""A table and its column of targets. `labels` is read as a table of one column."""
 
 
 def read_target(table: Table, request: KnnFit, column: str | None) -> tuple[Target | None, np.ndarray]:
@@ -31,10 +32,10 @@ def read_target(table: Table, request: KnnFit, column: str | None) -> tuple[Targ
         raise _no_target(table)
     target: Target
     if (request.task or _likely_task(*source)) == "classification":
-        target = Classes(*source[0].labels(source[1]))
+        target = ClassTarget(*source[0].labels(source[1]))
         known = target.codes >= 0
     else:
-        target = Amounts(_amounts(*source))
+        target = NumericTarget(_numeric_values(*source))
         known = ~np.isnan(target.values)
     rows = _labelled(known, source)
     if len(rows) < table.rows:
@@ -55,8 +56,8 @@ def read_actual(
     source = _source(table, request, column)
     if source is None:
         raise _no_target(table)
-    if isinstance(target, Amounts):
-        values = _amounts(*source)
+    if isinstance(target, NumericTarget):
+        values = _numeric_values(*source)
         rows = _labelled(~np.isnan(values), source)
         return values[rows], rows
     labels, codes = source[0].labels(source[1])
@@ -64,7 +65,7 @@ def read_actual(
     return _match(labels, target.labels)[codes[rows]], rows
 
 
-def _source(table: Table, request: KnnFit | KnnEvaluate, column: str | None) -> Source | None:
+def _source(table: Table, request: KnnFit | KnnEvaluate, column: str | None) -> TargetSource | None:
     if request.labels is None:
         return None if column is None else (table, column)
     if request.target_column is not None:
@@ -79,7 +80,7 @@ def _no_target(table: Table) -> Invalid:
     return Invalid(f"There is no target. Send `labels`, or name one of {listed(table.columns)} in `target_column`.")
 
 
-def _labelled(known: np.ndarray, source: Source) -> np.ndarray:
+def _labelled(known: np.ndarray, source: TargetSource) -> np.ndarray:
     if not known.any():
         raise Invalid(f"The target {quoted(source[1])} is empty in every row. Fill it in.")
     return np.flatnonzero(known)
@@ -92,11 +93,11 @@ def _likely_task(table: Table, column: str) -> str:
     distinct = np.unique(values[~np.isnan(values)])
     few, whole = len(distinct) <= _MOST_WHOLE_CLASSES, bool(np.all(distinct % 1 == 0))
     # Numbers sent as strings are names, unless they are plainly measurements.
-    strings = table.typed and all(isinstance(value, str | None) for value in table.values(column, _PEEK))
+    strings = table.typed and all(isinstance(value, str | None) for value in table.values(column, _SAMPLE_ROWS))
     return "classification" if ((few or whole) if strings else (few and whole)) else "regression"
 
 
-def _amounts(table: Table, column: str) -> np.ndarray:
+def _numeric_values(table: Table, column: str) -> np.ndarray:
     values = table.numbers(column)
     if (beyond := np.abs(values) > LARGEST).any():
         row = int(beyond.argmax())
@@ -109,11 +110,13 @@ def _amounts(table: Table, column: str) -> np.ndarray:
 def _match(labels: list[Any], fitted: list[Any]) -> np.ndarray:
     """Each label's place among the fitted ones. A file's "1.0" or "True" is the 1 or true that JSON sent."""
     by_text = {spell(label): code for code, label in enumerate(fitted)}
-    by_meaning = {_meaning(label): code for code, label in reversed(list(enumerate(fitted)))}
-    return np.array([by_text.get(spell(label), by_meaning.get(_meaning(label), -1)) for label in labels], np.int32)
+    by_normalized = {_normalized(label): code for code, label in reversed(list(enumerate(fitted)))}
+    return np.array(
+        [by_text.get(spell(label), by_normalized.get(_normalized(label), -1)) for label in labels], np.int32
+    )
 
 
-def _meaning(label: Any) -> Any:
+def _normalized(label: Any) -> Any:
     text = spell(label) or ""
     if text.lower() in BOOLEANS:
         return text.lower()

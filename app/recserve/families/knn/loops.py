@@ -1,17 +1,21 @@
-"""Kernels that work on neighbours once found: votes, means and slopes; and the one that mixes features."""
+"""Kernels that turn neighbours into predictions.
+
+Both take `rows` and `distances` as in `Neighbours`, and answer for every k of the ascending int64 `ks` in one pass, so
+that validation can compare them all for the price of one search.
+"""
 
 import numpy as np
 
-from recserve.kernels.jit import exact_kernel, inline_kernel, kernel
+from recserve.kernels.jit import exact_kernel, inline_kernel
 
 
 @inline_kernel
-def _say(distances: np.ndarray, query: int, rank: int, power: int) -> float:
-    """1 / distance^power relative to the nearest, for a power of 0 to 2. Beside a coinciding row, others get 0."""
+def _vote_weight(distances: np.ndarray, query: int, rank: int, power: int) -> float:
+    """(nearest distance / this distance)^power, for a power of 0 to 2. If the nearest is at 0, farther rows get 0."""
     if not power or distances[query, rank] == distances[query, 0]:
         return 1.0
-    nearness = distances[query, 0] / distances[query, rank]
-    return nearness if power == 1 else nearness * nearness
+    ratio = distances[query, 0] / distances[query, rank]
+    return ratio if power == 1 else ratio * ratio
 
 
 @exact_kernel
@@ -24,28 +28,30 @@ def vote(
     power: int,
     actual: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For ascending `ks`, [len(ks), queries] each: the winning class, its share, and the Brier score against `actual`.
+    """A weighted majority vote. A tie goes to the tied class with the nearest neighbour.
 
-    A tie goes to the tied class with the nearest neighbour. `actual` may be empty.
+    `codes` is int32[training rows], their classes. `actual` is int32[queries], or empty if the truth is unknown.
+    Returns three [len(ks), queries] arrays: the winning class, its share of the vote, and the Brier score against
+    `actual`.
     """
     shape = len(ks), len(rows)
     winners, shares, briers = np.empty(shape, np.int32), np.empty(shape), np.empty(shape)
-    tally, first = np.zeros(classes), np.zeros(classes, np.int32)
+    tally, first_rank = np.zeros(classes), np.zeros(classes, np.int32)
     for query in range(len(rows)):
-        rank, total, square, best = 0, 0.0, 0.0, codes[rows[query, 0]]
+        rank, total, sum_of_squares, best = 0, 0.0, 0.0, codes[rows[query, 0]]
         for at in range(len(ks)):
             while rank < min(ks[at], rows.shape[1]) and rows[query, rank] >= 0:
-                code, say = codes[rows[query, rank]], _say(distances, query, rank, power)
+                code, weight = codes[rows[query, rank]], _vote_weight(distances, query, rank, power)
                 if tally[code] == 0:
-                    first[code] = rank
-                square += say * (2 * tally[code] + say)
-                tally[code] += say
-                total += say
-                if tally[code] > tally[best] or (tally[code] == tally[best] and first[code] < first[best]):
+                    first_rank[code] = rank
+                sum_of_squares += weight * (2 * tally[code] + weight)
+                tally[code] += weight
+                total += weight
+                if tally[code] > tally[best] or (tally[code] == tally[best] and first_rank[code] < first_rank[best]):
                     best = code
                 rank += 1
             winners[at, query], shares[at, query] = best, tally[best] / total
-            briers[at, query] = square / total**2 - 2 * tally[actual[query]] / total + 1 if len(actual) else 0.0
+            briers[at, query] = sum_of_squares / total**2 - 2 * tally[actual[query]] / total + 1 if len(actual) else 0.0
         for used in range(rank):
             tally[codes[rows[query, used]]] = 0
     return winners, shares, briers
@@ -53,37 +59,15 @@ def vote(
 
 @exact_kernel
 def average(rows: np.ndarray, distances: np.ndarray, values: np.ndarray, ks: np.ndarray, power: int) -> np.ndarray:
-    """float64[len(ks), queries]: the mean of the neighbours' values, for ascending `ks`."""
+    """float64[len(ks), queries]: the weighted mean of the neighbours' `values`, which are float64[training rows]."""
     means = np.empty((len(ks), len(rows)))
     for query in range(len(rows)):
         rank, total, weighted = 0, 0.0, 0.0
         for at in range(len(ks)):
             while rank < min(ks[at], rows.shape[1]) and rows[query, rank] >= 0:
-                say = _say(distances, query, rank, power)
-                total += say
-                weighted += say * values[rows[query, rank]]
+                weight = _vote_weight(distances, query, rank, power)
+                total += weight
+                weighted += weight * values[rows[query, rank]]
                 rank += 1
             means[at, query] = weighted / total
     return means
-
-
-@kernel
-def summed_gaps(points: np.ndarray, queries: np.ndarray, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """For each feature, the sum over queries and their neighbours of factor * |x - q|."""
-    sums = np.zeros(points.shape[1])
-    for query in range(len(rows)):
-        for rank in range(rows.shape[1]):
-            row, factor = rows[query, rank], factors[query, rank]
-            for at in range(len(sums)):
-                sums[at] += factor * abs(points[row, at] - queries[query, at])
-    return sums
-
-
-@exact_kernel
-def mix(points: np.ndarray, centre: np.ndarray, weights: np.ndarray, mixing: np.ndarray, mixed: np.ndarray) -> None:
-    """Add ((x - centre) * weights) @ mixing to `mixed`. Unlike BLAS, it rounds a row alike in a batch of any size."""
-    for row in range(len(points)):
-        for source in range(len(weights)):
-            value = (points[row, source] - centre[source]) * weights[source]
-            for at in range(len(weights)):
-                mixed[row, at] += value * mixing[source, at]

@@ -15,13 +15,13 @@ from recserve.errors import Invalid
 from recserve.families.knn.graph import Graph, GraphIndex
 from recserve.families.knn.index import Index, build_index
 from recserve.families.knn.labels import read_actual
-from recserve.families.knn.plots import Findings, distance_panel
+from recserve.families.knn.plots import ValidationPlots, distance_panel
 from recserve.families.knn.space import Neighbours, Points, Space
-from recserve.families.knn.targets import Amounts, Classes, Target
+from recserve.families.knn.targets import ClassTarget, NumericTarget, Target
 from recserve.families.panels import Panel
 from recserve.schemas.knn import KnnEvaluate
 
-_HELD_NEIGHBOURS = 1 << 22
+_BATCH_NEIGHBOURS = 1 << 22
 # From here on, Polars writes ids sooner than Python makes strings of them.
 _MANY_IDS = 2000
 _PLOTTED_ROWS, _PLOTTED_RANKS = 30, 30
@@ -29,7 +29,11 @@ _PLOTTED_ROWS, _PLOTTED_RANKS = 30, 30
 
 @dataclass(frozen=True, eq=False)
 class KnnModel:
-    """Exact indexes are built at the first query and never stored, since their layout suits one kind of processor."""
+    """The training rows, and the parameters that queries are answered with. Any thread may query it.
+
+    The exact index is built at the first query, under a lock of its own. It is never stored, since its layout suits one
+    kind of processor.
+    """
 
     encoder: Encoder
     ids: Vocabulary
@@ -38,9 +42,9 @@ class KnnModel:
     k: int
     metric: str
     weights: str | None
-    target: Classes | Amounts | None
+    target: ClassTarget | NumericTarget | None
     target_column: str | None
-    findings: Findings
+    findings: ValidationPlots
     graph: Graph | None = None
     """The approximate index, if the fit asked for one."""
 
@@ -110,7 +114,7 @@ class KnnModel:
 
 def _batches(index: Index | GraphIndex, queries: Points, k: int) -> Iterator[Neighbours]:
     """The neighbours of a run of queries at a time, so that a large k needs little memory."""
-    size = max(1, _HELD_NEIGHBOURS // k)
+    size = max(1, _BATCH_NEIGHBOURS // k)
     if len(queries) <= size:
         yield index.search(queries, k)
         return

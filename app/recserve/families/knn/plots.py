@@ -13,8 +13,8 @@ _MOST_BARS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
-    """Each field is empty where it does not apply, and all are for a model that was not validated."""
+class ValidationPlots:
+    """What a model keeps for its plot. A field is empty where it does not apply, as all are without validation."""
 
     ks: list[int] = field(default_factory=list)
     curves: dict[str, list[float]] = field(default_factory=dict)

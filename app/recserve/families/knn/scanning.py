@@ -1,25 +1,35 @@
-"""The loops of the dense search, over every panel or down a tree. `dense.py` explains the method."""
+"""The filtering step of the dense search, over all rows or down a k-d tree. `dense.py` explains the method.
+
+`panels` is int32[panels, 1 + words, LANES], from `pack`. The queries' int16 `codes` are [queries, features], padded to
+whole tiles, and `words` is the same as int32[queries, words].
+"""
 
 import numpy as np
 
-from recserve.families.knn.grid import UNSIGNED, as_words, size_of, snap
-from recserve.families.knn.measuring import COSINE, L1, finish, place_all
-from recserve.families.knn.shortlist import HIGHEST_BAR, LOWEST_BAR, Hunt, Rows, admit, measure
+from recserve.families.knn.grid import UNSIGNED_OFFSET, Quantizer, as_words, code_norm, quantize
+from recserve.families.knn.measuring import COSINE, L1, Geometry, sort_neighbours, transform_rows
+from recserve.families.knn.shortlist import (
+    HIGHEST_THRESHOLD,
+    LOWEST_THRESHOLD,
+    IndexedRows,
+    SearchState,
+    add_to_shortlist,
+    flush_shortlist,
+)
+from recserve.families.knn.tree import LEAF_ROWS, KdTree
 from recserve.kernels.jit import inline_kernel, kernel
 from recserve.kernels.simd import neighbour_tiles
 from recserve.kernels.simd.neighbour_tiles import LANES, TILE
 from recserve.kernels.topk import clear
 
-LEAF = 64
-"""Rows in a leaf of the tree."""
-_SHORTLIST, _SHORTLIST_EACH = 512, 4
-# Steps in each coordinate, and a share, that cover the rounding of float64.
-_SAFETY, _SHADE = 0.01, 1 + 1e-9
+_SHORTLIST, _SHORTLIST_PER_K = 512, 4
+# The error bounds are themselves computed in float64, so they are widened a little.
+_SLACK_STEPS, _SLACK_FACTOR = 0.01, 1 + 1e-9
 
 
 @inline_kernel
-def _gap(boxes: np.ndarray, node: int, codes: np.ndarray, query: int, metric: int) -> float:
-    """The least grid distance from the query to a node's box."""
+def _box_distance(boxes: np.ndarray, node: int, codes: np.ndarray, query: int, metric: int) -> float:
+    """The least distance from the query's codes to a node's bounding box (squared, except for L1)."""
     total = 0.0
     for at in range(codes.shape[1]):
         gap = float(max(boxes[node, 0, at] - codes[query, at], codes[query, at] - boxes[node, 1, at], 0))
@@ -28,134 +38,148 @@ def _gap(boxes: np.ndarray, node: int, codes: np.ndarray, query: int, metric: in
 
 
 @kernel
-def _sweep(panels: np.ndarray, rows: Rows, space: tuple, coarse: bool, words: np.ndarray, hunt: Hunt) -> None:
-    """Every panel against every query, a tile at a time."""
-    scores, passed, bars = np.empty((TILE, LANES), np.int32), np.empty(TILE, np.int64), hunt.bars
+def _scan_all(
+    panels: np.ndarray, rows: IndexedRows, geometry: Geometry, is_int8: bool, words: np.ndarray, state: SearchState
+) -> None:
+    """Brute force: score each panel against all queries, `TILE` of them at a time, so that it is read only once."""
+    scores, passed, thresholds = np.empty((TILE, LANES), np.int32), np.empty(TILE, np.int64), state.thresholds
     for panel in range(len(panels)):
         first = np.int64(0)
         while first < len(words):
-            if coarse:
-                first = neighbour_tiles.byte_products(panels, panel, words, bars, first, scores, passed)
-            elif space[0] == L1:
-                first = neighbour_tiles.minima(panels, panel, words, bars, first, scores, passed)
+            if is_int8:
+                first = neighbour_tiles.byte_products(panels, panel, words, thresholds, first, scores, passed)
+            elif geometry.metric == L1:
+                first = neighbour_tiles.minima(panels, panel, words, thresholds, first, scores, passed)
             else:
-                first = neighbour_tiles.products(panels, panel, words, bars, first, scores, passed)
+                first = neighbour_tiles.products(panels, panel, words, thresholds, first, scores, passed)
             for at in range(TILE if first < len(words) else 0):
                 if passed[at]:
-                    admit(rows, space, hunt, first + at, panel, scores, at, passed[at])
+                    add_to_shortlist(rows, geometry, state, first + at, panel, scores, at, passed[at])
             first += TILE
 
 
 @kernel
-def _walk(
+def _search_tree(
     panels: np.ndarray,
-    tree: tuple,
-    rows: Rows,
-    space: tuple,
-    coarse: bool,
+    tree: KdTree,
+    rows: IndexedRows,
+    geometry: Geometry,
+    is_int8: bool,
     codes: np.ndarray,
     words: np.ndarray,
-    hunt: Hunt,
+    state: SearchState,
 ) -> None:
-    """Each query down the tree, nearer side first. Node i has the children 2i and 2i + 1; no boxes is one leaf."""
-    (boxes, firsts), metric, limits, bars = tree, space[0], hunt.limits, hunt.bars
+    """Depth-first k-d tree search with the nearer child first (Friedman, Bentley and Finkel, 1977).
+
+    A tree without boxes is one leaf that holds all rows, which is how a single query is scanned.
+    """
+    (boxes, first_rows), metric, limits, thresholds = tree, geometry.metric, state.limits, state.thresholds
     scores, passed = np.empty((1, LANES), np.int32), np.empty(1, np.int64)
     nodes, gaps = np.empty(64, np.int64), np.empty(64)
     leaves = max(len(boxes) // 2, 1)
-    leaf_panels = LEAF // LANES if len(boxes) else len(panels)
+    leaf_panels = LEAF_ROWS // LANES if len(boxes) else len(panels)
     for query in range(len(limits)):
-        nodes[0], gaps[0], waiting = 1, 0.0, 1
-        while waiting:
-            waiting -= 1
-            node = nodes[waiting]
-            if gaps[waiting] > limits[query] or (hunt.nearness[query, 0] == 0 and firsts[node] > hunt.found[query, 0]):
+        nodes[0], gaps[0], stacked = 1, 0.0, 1
+        while stacked:
+            stacked -= 1
+            node = nodes[stacked]
+            if gaps[stacked] > limits[query] or (
+                state.heaps[query, 0] == 0 and first_rows[node] > state.found[query, 0]
+            ):
                 continue
             if node < leaves:
                 left, right = (
-                    _gap(boxes, 2 * node, codes, query, metric),
-                    _gap(boxes, 2 * node + 1, codes, query, metric),
+                    _box_distance(boxes, 2 * node, codes, query, metric),
+                    _box_distance(boxes, 2 * node + 1, codes, query, metric),
                 )
-                nodes[waiting], gaps[waiting] = 2 * node + (left <= right), max(left, right)
-                nodes[waiting + 1], gaps[waiting + 1] = 2 * node + (left > right), min(left, right)
-                waiting += 2
+                nodes[stacked], gaps[stacked] = 2 * node + (left <= right), max(left, right)
+                nodes[stacked + 1], gaps[stacked + 1] = 2 * node + (left > right), min(left, right)
+                stacked += 2
                 continue
             for panel in range((node - leaves) * leaf_panels, min((node - leaves + 1) * leaf_panels, len(panels))):
-                if coarse:
-                    hit = neighbour_tiles.byte_products_of_one(panels, panel, words, bars, query, scores, passed)
+                if is_int8:
+                    hit = neighbour_tiles.byte_products_of_one(panels, panel, words, thresholds, query, scores, passed)
                 elif metric == L1:
-                    hit = neighbour_tiles.minima_of_one(panels, panel, words, bars, query, scores, passed)
+                    hit = neighbour_tiles.minima_of_one(panels, panel, words, thresholds, query, scores, passed)
                 else:
-                    hit = neighbour_tiles.products_of_one(panels, panel, words, bars, query, scores, passed)
+                    hit = neighbour_tiles.products_of_one(panels, panel, words, thresholds, query, scores, passed)
                 if hit:
-                    admit(rows, space, hunt, query, panel, scores, np.int64(0), passed[0])
+                    add_to_shortlist(rows, geometry, state, query, panel, scores, np.int64(0), passed[0])
 
 
 @kernel
-def home_leaves(boxes: np.ndarray, queries: np.ndarray, space: tuple, grid: tuple) -> np.ndarray:
-    """The leaf that each query's walk reaches first."""
-    codes, homes = snap(queries, space, grid)[0], np.ones(len(queries), np.int64)
-    while homes[0] < len(boxes) // 2:
+def first_leaves(boxes: np.ndarray, queries: np.ndarray, geometry: Geometry, quantizer: Quantizer) -> np.ndarray:
+    """int64[queries]: the leaf that each query's search reaches first."""
+    codes, nodes = quantize(queries, geometry, quantizer)[0], np.ones(len(queries), np.int64)
+    while nodes[0] < len(boxes) // 2:
         for query in range(len(queries)):
-            left = 2 * homes[query]
-            homes[query] = left + (_gap(boxes, left, codes, query, L1) > _gap(boxes, left + 1, codes, query, L1))
-    return homes
+            left = 2 * nodes[query]
+            nodes[query] = left + (
+                _box_distance(boxes, left, codes, query, L1) > _box_distance(boxes, left + 1, codes, query, L1)
+            )
+    return nodes
 
 
 @kernel
-def nearest(
+def search(
     panels: np.ndarray,
-    tree: tuple,
-    rows: Rows,
-    space: tuple,
-    grid: tuple,
+    tree: KdTree,
+    rows: IndexedRows,
+    geometry: Geometry,
+    quantizer: Quantizer,
     queries: np.ndarray,
-    own: np.ndarray,
+    excluded: np.ndarray,
     distances: np.ndarray,
     found: np.ndarray,
 ) -> int:
-    """Fill distances[queries, k] and found[queries, k], passing over the rows in each query's `own` group.
+    """Fill distances[queries, k] and found[queries, k] with the exact neighbours of float64 queries[queries, features].
 
-    Returns how many rows it measured.
+    If the rows have groups, each query skips its group in int32 excluded[queries]. Returns how many exact distances it
+    computed.
     """
-    (count, width), k, metric, (_, _, step, coarse) = queries.shape, found.shape[1], space[0], grid
-    snapped, lengths, rounded, clamped = snap(queries, space, grid)
-    codes = np.zeros((count + -count % TILE, snapped.shape[1]), np.int16)
-    probes = np.empty_like(queries) if metric == COSINE else queries
+    (count, width), k, metric, (_, _, step, is_int8) = queries.shape, found.shape[1], geometry.metric, quantizer
+    quantized, inverse_norms, rounding_errors, clamping_errors = quantize(queries, geometry, quantizer)
+    codes = np.zeros((count + -count % TILE, quantized.shape[1]), np.int16)
+    exact_queries = np.empty_like(queries) if metric == COSINE else queries
     if metric == COSINE:
-        place_all(queries, space, probes)
-    room = min(_SHORTLIST + _SHORTLIST_EACH * k, len(rows.points))
-    hunt = Hunt(
+        transform_rows(queries, geometry, exact_queries)
+    capacity = min(_SHORTLIST + _SHORTLIST_PER_K * k, len(rows.points))
+    state = SearchState(
         step=step,
-        probes=probes,
-        lengths=lengths,
-        own=own,
-        sizes=np.empty(count),
-        rounded=rounded,
-        clamped=clamped,
+        queries=exact_queries,
+        inverse_norms=inverse_norms,
+        excluded=excluded,
+        norms=np.empty(count),
+        rounding_errors=rounding_errors,
+        clamping_errors=clamping_errors,
         limits=np.empty(count),
-        bars=np.empty(len(codes), np.int32),
-        leaders=np.empty((count, k)),
-        unnamed=np.zeros(k, np.int32),
-        shortlist=np.empty((count, room, 2), np.int32),
-        waiting=np.zeros(count, np.int64),
-        nearness=distances,
+        thresholds=np.empty(len(codes), np.int32),
+        best_scores=np.empty((count, k)),
+        dummy_indices=np.zeros(k, np.int32),
+        shortlist=np.empty((count, capacity, 2), np.int32),
+        shortlist_sizes=np.zeros(count, np.int64),
+        heaps=distances,
         found=found,
-        measured=np.zeros(1, np.int64),
+        exact_count=np.zeros(1, np.int64),
     )
-    hunt.bars[:], hunt.leaders[:] = HIGHEST_BAR, -np.inf
+    state.thresholds[:], state.best_scores[:] = HIGHEST_THRESHOLD, -np.inf
     for query in range(count):
         for at in range(width):
-            codes[query, at] = snapped[query, at]
-        hunt.sizes[query], hunt.limits[query], hunt.bars[query] = size_of(codes, query, metric), np.inf, LOWEST_BAR
-        hunt.rounded[query] += rows.rounded + _SAFETY * (width if metric == L1 else np.sqrt(width))
-        hunt.clamped[query] *= _SHADE
+            codes[query, at] = quantized[query, at]
+        state.norms[query], state.limits[query], state.thresholds[query] = (
+            code_norm(codes, query, metric),
+            np.inf,
+            LOWEST_THRESHOLD,
+        )
+        state.rounding_errors[query] += rows.rounding_error + _SLACK_STEPS * (width if metric == L1 else np.sqrt(width))
+        state.clamping_errors[query] *= _SLACK_FACTOR
         clear(distances[query], found[query])
-    words = as_words(codes, coarse, np.int64(UNSIGNED))
-    if len(tree[0]) or count == 1:
-        _walk(panels, tree, rows, space, coarse, codes, words, hunt)
+    words = as_words(codes, is_int8, np.int64(UNSIGNED_OFFSET))
+    if len(tree.boxes) or count == 1:
+        _search_tree(panels, tree, rows, geometry, is_int8, codes, words, state)
     else:
-        _sweep(panels, rows, space, coarse, words, hunt)
+        _scan_all(panels, rows, geometry, is_int8, words, state)
     for query in range(count):
-        measure(rows, space, hunt, query)
-    finish(distances, found, metric)
-    return hunt.measured[0]
+        flush_shortlist(rows, geometry, state, query)
+    sort_neighbours(distances, found, metric)
+    return state.exact_count[0]

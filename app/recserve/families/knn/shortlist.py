@@ -1,77 +1,86 @@
-"""From scores on the grid to exact neighbours, measuring few rows.
+"""The refinement step of the dense search: from scores of quantized rows to exact neighbours.
 
-Rounding moves a distance by a known most. So the k best scores so far give a bound above the k-th distance, and that
-gives a bar, the lowest score that a neighbour can have. Rows that reach it wait on a shortlist, where most are
-overtaken before they are measured.
+Rounding changes a distance by at most a known amount. The k best scores so far therefore bound the k-th distance from
+above, which gives a threshold: the lowest score that a neighbour can have. Rows that reach it go on a shortlist, and by
+the time their exact distances are due the threshold has risen past most of them. Only kernels call these functions.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from recserve.families.knn.measuring import L1, L2, exact
+from recserve.families.knn.measuring import L1, L2, Geometry, exact_distance
 from recserve.kernels.jit import inline_kernel
 from recserve.kernels.simd.internals import trailing_zeros, unmanaged, unmanaged_inline
 from recserve.kernels.simd.neighbour_tiles import LANES
 from recserve.kernels.topk import offer
 
-LOWEST_BAR, HIGHEST_BAR = -(2**31), 2**31 - 1
+LOWEST_THRESHOLD, HIGHEST_THRESHOLD = -(2**31), 2**31 - 1
 
 
-class Rows(NamedTuple):
-    """The training rows, in the order of the panels."""
+class IndexedRows(NamedTuple):
+    """The training rows in the order of the panels. A position is a place in that order."""
 
     points: np.ndarray
-    shrink: np.ndarray
-    """1 / length, for cosine."""
-    clamped: np.ndarray
-    """Whether each lies off the grid, so that it may be farther than its score says."""
-    rounded: float
-    """The most steps that rounding moved any."""
+    """[rows, features] in the data's own units."""
+    inverse_norms: np.ndarray
+    """float64[rows] for cosine, and otherwise empty."""
+    is_clamped: np.ndarray
+    """bool[rows]. A clamped row may be much farther than its score says."""
+    rounding_error: float
+    """The most steps that rounding moved any row."""
     order: np.ndarray
-    """Their numbers, if that order is the tree's."""
+    """int32[rows]: the row number at each position. Empty without a k-d tree, when the two are the same."""
     groups: np.ndarray
-    """The duplicate group of each number, if a search leaves one out."""
+    """int32[rows]: the duplicate group of each row number. Empty unless searches exclude a group."""
 
 
-class Hunt(NamedTuple):
-    """The state of a search. Most arrays have a line for each query."""
+class SearchState(NamedTuple):
+    """What one call of `scan.search` knows about its queries. Arrays are [queries] unless a shape is given."""
 
     step: float
-    probes: np.ndarray
-    lengths: np.ndarray
-    own: np.ndarray
-    sizes: np.ndarray
-    rounded: np.ndarray
+    queries: np.ndarray
+    """float64[queries, features], as `exact_distance` takes them."""
+    inverse_norms: np.ndarray
+    """0 for a zero vector under cosine, which is at distance 1 from every row."""
+    excluded: np.ndarray
+    """The duplicate group whose rows the query skips."""
+    norms: np.ndarray
+    """The `code_norm` of the query."""
+    rounding_errors: np.ndarray
     """The most steps by which rounding changes the distance to a row."""
-    clamped: np.ndarray
-    """The steps from the query to the grid."""
+    clamping_errors: np.ndarray
+    """The steps that clamping moved the query."""
     limits: np.ndarray
-    """The greatest grid distance of a neighbour (squared, but for L1)."""
-    bars: np.ndarray
-    leaders: np.ndarray
-    """A heap of the k best scores."""
-    unnamed: np.ndarray
-    """The indices of those heaps, all 0."""
+    """The greatest distance between codes that a neighbour can have (squared, except for L1)."""
+    thresholds: np.ndarray
+    """int32, padded to whole tiles: the lowest score that a neighbour can have."""
+    best_scores: np.ndarray
+    """float64[queries, k]: a top-k heap of the scores so far."""
+    dummy_indices: np.ndarray
+    """int32[k] of zeros. A heap needs indices, and those of `best_scores` are never read."""
     shortlist: np.ndarray
-    """The score and place of each row that waits."""
-    waiting: np.ndarray
-    nearness: np.ndarray
-    """With `found`, a heap of the k nearest rows that were measured."""
+    """int32[queries, capacity, 2]: the score and position of each row that awaits its exact distance."""
+    shortlist_sizes: np.ndarray
+    heaps: np.ndarray
+    """float64[queries, k]: a top-k heap of the negated exact distances."""
     found: np.ndarray
-    measured: np.ndarray
+    """int32[queries, k]: the row numbers of that heap."""
+    exact_count: np.ndarray
+    """int64[1]: how many exact distances were computed."""
 
 
 @unmanaged_inline
-def _tighten(hunt: Hunt, query: int, steps: float, metric: int) -> None:
-    """Take note that k rows lie within so many steps of the query."""
-    reach = steps + hunt.rounded[query]
-    hunt.limits[query] = min(hunt.limits[query], reach if metric == L1 else reach * reach)
-    hunt.bars[query] = max(np.floor((hunt.sizes[query] - hunt.limits[query]) / 2), hunt.bars[query])
+def _tighten(state: SearchState, query: int, steps: float, metric: int) -> None:
+    """Lower the query's limit and raise its threshold, given that k rows lie within so many steps of it."""
+    reach = steps + state.rounding_errors[query]
+    state.limits[query] = min(state.limits[query], reach if metric == L1 else reach * reach)
+    state.thresholds[query] = max(np.floor((state.norms[query] - state.limits[query]) / 2), state.thresholds[query])
 
 
 @inline_kernel
-def _best_lane(scores: np.ndarray, tile_row: int, bits: int) -> int:
+def _best_lane(scores: np.ndarray, tile_row: int | np.int64, bits: int) -> int:
+    """The lane with the highest score among those whose bit is set."""
     best = -(2**63)
     for lane in range(LANES):
         best = max(best, scores[tile_row, lane] * 256 | lane if bits >> lane & 1 else -(2**63))
@@ -79,48 +88,72 @@ def _best_lane(scores: np.ndarray, tile_row: int, bits: int) -> int:
 
 
 @unmanaged
-def measure(rows: Rows, space: tuple, hunt: Hunt, query: int) -> None:
-    """Empty the query's shortlist. The leaders go first, since their distances rule most of the others out."""
-    heap, metric = hunt.nearness[query], space[0]
-    for leading in (True, False):
-        for entry in range(hunt.waiting[query]):
-            score, at = hunt.shortlist[query, entry, 0], hunt.shortlist[query, entry, 1]
-            if score < hunt.bars[query] or (score >= hunt.leaders[query, 0]) != leading:
+def flush_shortlist(rows: IndexedRows, geometry: Geometry, state: SearchState, query: int) -> None:
+    """Compute the exact distances of the query's shortlist, and empty it.
+
+    The rows with the k best scores go first, since their distances rule out most of the others.
+    """
+    heap, metric = state.heaps[query], geometry.metric
+    for among_best in (True, False):
+        for entry in range(state.shortlist_sizes[query]):
+            score, at = state.shortlist[query, entry, 0], state.shortlist[query, entry, 1]
+            if score < state.thresholds[query] or (score >= state.best_scores[query, 0]) != among_best:
                 continue
-            distance = exact(rows.points, at, rows.shrink[at] if len(rows.shrink) else 1.0, hunt.probes, query, space)
+            distance = exact_distance(
+                rows.points,
+                at,
+                rows.inverse_norms[at] if len(rows.inverse_norms) else 1.0,
+                state.queries,
+                query,
+                geometry,
+            )
             row = rows.order[at] if len(rows.order) else at
-            offer(heap, hunt.found[query], -distance if hunt.lengths[query] else -1.0, row)
+            offer(heap, state.found[query], -distance if state.inverse_norms[query] else -1.0, row)
             worst = -heap[0] if metric == L1 else np.sqrt(-heap[0] if metric == L2 else -2 * heap[0])
-            _tighten(hunt, query, worst / hunt.step, metric)
-            hunt.measured[0] += 1
-    hunt.waiting[query] = 0
+            _tighten(state, query, worst / state.step, metric)
+            state.exact_count[0] += 1
+    state.shortlist_sizes[query] = 0
     if heap[0] == 0 and not len(rows.order):
-        # Later rows can only tie, and lose.
-        hunt.bars[query] = HIGHEST_BAR
+        # With k rows at distance 0, a later row can only tie, and ties go to the earlier row.
+        state.thresholds[query] = HIGHEST_THRESHOLD
 
 
 @unmanaged_inline
-def admit(
-    rows: Rows, space: tuple, hunt: Hunt, query: int, panel: int, scores: np.ndarray, tile_row: int, bits: int
+def add_to_shortlist(
+    rows: IndexedRows,
+    geometry: Geometry,
+    state: SearchState,
+    query: int,
+    panel: int,
+    scores: np.ndarray,
+    tile_row: int | np.int64,
+    bits: int,
 ) -> None:
-    """Put the panel's rows that passed on the query's shortlist, and raise its bar."""
-    leaders = hunt.leaders[query]
+    """Shortlist the rows of a panel that reached the query's threshold, and raise that threshold.
+
+    `scores` is a tile's int32[TILE, LANES], in which this query has `tile_row`. `bits` has a bit for each such row.
+    """
+    best_scores = state.best_scores[query]
     while bits:
-        # At first all pass, and taking the best of them sets the bar soonest.
-        lane = _best_lane(scores, tile_row, bits) if leaders[0] == -np.inf else trailing_zeros(bits)
+        # At first all pass, and taking the best first raises the threshold soonest.
+        lane = _best_lane(scores, tile_row, bits) if best_scores[0] == -np.inf else trailing_zeros(bits)
         bits ^= 1 << lane
         score, at = scores[tile_row, lane], panel * LANES + lane
-        if score < hunt.bars[query] or at >= len(rows.points):
+        if score < state.thresholds[query] or at >= len(rows.points):
             continue
-        if len(rows.groups) and rows.groups[rows.order[at] if len(rows.order) else at] == hunt.own[query]:
+        if len(rows.groups) and rows.groups[rows.order[at] if len(rows.order) else at] == state.excluded[query]:
             continue
-        entry = hunt.waiting[query]
-        hunt.shortlist[query, entry, 0], hunt.shortlist[query, entry, 1], hunt.waiting[query] = score, at, entry + 1
-        if score > leaders[0] and not rows.clamped[at]:
-            offer(leaders, hunt.unnamed, np.float64(score), 0)
+        entry = state.shortlist_sizes[query]
+        state.shortlist[query, entry, 0], state.shortlist[query, entry, 1], state.shortlist_sizes[query] = (
+            score,
+            at,
+            entry + 1,
+        )
+        if score > best_scores[0] and not rows.is_clamped[at]:
+            offer(best_scores, state.dummy_indices, np.float64(score), 0)
             # A row's starting score is rounded, which can hide 1 of its distance.
-            on_grid = hunt.sizes[query] - 2 * leaders[0] + 1
-            steps = on_grid if space[0] == L1 else np.sqrt(on_grid)
-            _tighten(hunt, query, steps + hunt.clamped[query] + hunt.rounded[query], space[0])
-        if entry + 1 == hunt.shortlist.shape[1]:
-            measure(rows, space, hunt, query)
+            code_distance = state.norms[query] - 2 * best_scores[0] + 1
+            steps = code_distance if geometry.metric == L1 else np.sqrt(code_distance)
+            _tighten(state, query, steps + state.clamping_errors[query] + state.rounding_errors[query], geometry.metric)
+        if entry + 1 == state.shortlist.shape[1]:
+            flush_shortlist(rows, geometry, state, query)

@@ -11,6 +11,8 @@ from recserve.data.features.encoder import Encoder
 
 @dataclass(frozen=True, eq=False)
 class Points:
+    """Training rows or queries: their dense features and, if the model reads text, their TF-IDF vectors."""
+
     dense: np.ndarray
     """float32 or float64[rows, features] in the data's own units. Queries are float64."""
     text: csr_array | None = None
@@ -28,13 +30,17 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """A row lies at (dense - centre) * weights, followed by text * text_weight. The centre matters to cosine only."""
+    """How features are scaled before distances are measured.
+
+    A row lies at (dense - centre) * weights, followed by text * text_weight. `centre` and `weights` are
+    float64[features], and the centre matters only to cosine.
+    """
 
     centre: np.ndarray
     weights: np.ndarray
     text_weight: float = 1.0
     mixing: np.ndarray | None = None
-    """float64[features, features] that rows without text are then multiplied by."""
+    """float64[features, features] that the row is then multiplied by, for a Mahalanobis distance. Not with text."""
 
     @classmethod
     def of(cls, encoder: Encoder, scale: str, text_weight: float = 1.0) -> "Space":
@@ -42,12 +48,12 @@ class Space:
         scaled = replace(encoder, scale=scale)
         return cls(np.zeros_like(scaled.centre) if scale == "none" else scaled.centre, 1 / scaled.spread, text_weight)
 
-    def weighed(self, factors: np.ndarray) -> "Space":
+    def reweighted(self, factors: np.ndarray) -> "Space":
         return replace(self, weights=self.weights * factors)
 
 
 class Neighbours(NamedTuple):
-    """[queries, k] each, nearest first. Where there are too few, the row is -1."""
+    """int32 rows and float64 distances, [queries, k] each, nearest first. Where there are too few, the row is -1."""
 
     rows: np.ndarray
     distances: np.ndarray

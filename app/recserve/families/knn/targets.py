@@ -1,4 +1,4 @@
-"""What is predicted: a class or an amount for each training row."""
+"""What is predicted: a class or a number for each training row."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -11,13 +11,15 @@ from recserve.families.knn.space import Neighbours
 
 _UNKNOWN = np.empty(0, np.int32)
 # Accuracy moves in steps and by chance. The Brier score is smooth, and so counts for more in a choice.
-_BRIER_SHARE = 2.0
-POWERS = {"squared": 2, "distance": 1, "uniform": 0}
+_BRIER_WEIGHT = 2.0
+VOTE_POWERS = {"squared": 2, "distance": 1, "uniform": 0}
 """For each way of voting, the power of 1 / distance that a neighbour counts by."""
 
 
 @dataclass(frozen=True, eq=False)
-class Classes:
+class ClassTarget:
+    """The classes of the training rows, and how neighbours vote on them. `weights` is a key of `VOTE_POWERS`."""
+
     labels: list[Any]
     codes: np.ndarray
     """int32[rows], each an index into `labels`."""
@@ -29,7 +31,7 @@ class Classes:
     def actual(self) -> np.ndarray:
         return self.codes
 
-    def take(self, rows: np.ndarray) -> "Classes":
+    def take(self, rows: np.ndarray) -> "ClassTarget":
         return replace(self, codes=self.codes[rows])
 
     def predict(self, found: Neighbours, ks: np.ndarray, weights: str) -> np.ndarray:
@@ -40,10 +42,10 @@ class Classes:
         winners, shares, _ = self._vote(found, ks, weights)
         return {"predictions": [self.labels[code] for code in winners[0].tolist()], "confidences": shares[0].tolist()}
 
-    def judge(self, found: Neighbours, ks: np.ndarray, weights: str, actual: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The predictions, and for each k the merit by which parameters are chosen."""
+    def validate(self, found: Neighbours, ks: np.ndarray, weights: str, actual: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The predictions, and for each k the objective that tuning maximizes: accuracy less a Brier penalty."""
         winners, _, briers = self._vote(found, ks, weights, actual)
-        return winners, np.mean(winners == actual, axis=1) - _BRIER_SHARE * briers.mean(axis=1)
+        return winners, np.mean(winners == actual, axis=1) - _BRIER_WEIGHT * briers.mean(axis=1)
 
     def score(self, predicted: np.ndarray, actual: np.ndarray) -> float:
         return float(np.mean(predicted == actual))
@@ -51,19 +53,19 @@ class Classes:
     def report(self, predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
         return classification_report(predicted, actual, groups, self.labels, int(np.bincount(self.codes).argmax()))
 
-    def slopes(self, rows: np.ndarray, shares: np.ndarray, actual: np.ndarray) -> np.ndarray:
-        """The slope of the Brier score in each neighbour's share of the vote."""
+    def vote_gradient(self, rows: np.ndarray, shares: np.ndarray, actual: np.ndarray) -> np.ndarray:
+        """float64[queries, k]: half the gradient of the Brier score in each neighbour's share of the vote."""
         codes = self.codes[rows]
-        _, ballot = np.unique(codes + len(self.labels) * np.arange(len(rows))[:, None], return_inverse=True)
-        return np.bincount(ballot.ravel(), shares.ravel())[ballot] - (codes == actual[:, None])
+        _, query_class = np.unique(codes + len(self.labels) * np.arange(len(rows))[:, None], return_inverse=True)
+        return np.bincount(query_class.ravel(), shares.ravel())[query_class] - (codes == actual[:, None])
 
     def _vote(self, found: Neighbours, ks: np.ndarray, weights: str, actual: np.ndarray = _UNKNOWN) -> tuple:
-        return vote(found.rows, found.distances, self.codes, len(self.labels), ks, POWERS[weights], actual)
+        return vote(found.rows, found.distances, self.codes, len(self.labels), ks, VOTE_POWERS[weights], actual)
 
 
 @dataclass(frozen=True, eq=False)
-class Amounts:
-    """The same methods as `Classes`, for float64 `values`."""
+class NumericTarget:
+    """The same methods as `ClassTarget` for regression, on float64 values[rows] and with the squared error."""
 
     values: np.ndarray
 
@@ -74,16 +76,16 @@ class Amounts:
     def actual(self) -> np.ndarray:
         return self.values
 
-    def take(self, rows: np.ndarray) -> "Amounts":
-        return Amounts(self.values[rows])
+    def take(self, rows: np.ndarray) -> "NumericTarget":
+        return NumericTarget(self.values[rows])
 
     def predict(self, found: Neighbours, ks: np.ndarray, weights: str) -> np.ndarray:
-        return average(found.rows, found.distances, self.values, ks, POWERS[weights])
+        return average(found.rows, found.distances, self.values, ks, VOTE_POWERS[weights])
 
     def answer(self, found: Neighbours, ks: np.ndarray, weights: str) -> dict[str, Any]:
         return {"predictions": self.predict(found, ks, weights)[0].tolist()}
 
-    def judge(self, found: Neighbours, ks: np.ndarray, weights: str, actual: np.ndarray) -> tuple[np.ndarray, ...]:
+    def validate(self, found: Neighbours, ks: np.ndarray, weights: str, actual: np.ndarray) -> tuple[np.ndarray, ...]:
         means = self.predict(found, ks, weights)
         return means, -np.mean((means - actual) ** 2, axis=1) / (actual.var() or 1.0)
 
@@ -93,9 +95,9 @@ class Amounts:
     def report(self, predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
         return regression_report(predicted, actual, groups, float(self.values.mean()))
 
-    def slopes(self, rows: np.ndarray, shares: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    def vote_gradient(self, rows: np.ndarray, shares: np.ndarray, actual: np.ndarray) -> np.ndarray:
         errors = (self.values[rows] - actual[:, None]) / (self.values.std() or 1.0)
         return np.sum(shares * errors, axis=1, keepdims=True) * errors
 
 
-Target = Classes | Amounts
+Target = ClassTarget | NumericTarget

@@ -16,10 +16,10 @@ from recserve.errors import Invalid
 from recserve.families.base import Fitted
 from recserve.families.tfidf import lexicon
 from recserve.families.tfidf.documents import documents_of
-from recserve.families.tfidf.index import Index
+from recserve.families.tfidf.index import InvertedIndex
 from recserve.families.tfidf.keywords import FEW_DOCUMENTS
 from recserve.families.tfidf.model import TfidfModel
-from recserve.families.tfidf.phrases import LONGEST_TEXT, Usage
+from recserve.families.tfidf.phrases import LONGEST_TEXT, PhraseStatistics
 from recserve.families.tfidf.validation import QUERY_WORDS, validate
 from recserve.kernels.progress import Progress
 from recserve.schemas.tfidf import TfidfFit
@@ -30,6 +30,7 @@ _MEMORY_PER_BYTE = 4
 
 
 def fit(table: Table, request: TfidfFit, progress: Progress) -> Fitted:
+    """Tokenize and index the documents, count their phrases, test the search, and write the card."""
     columns = find_text_columns(table, request)
     ids, id_column = row_ids(table, request)
     note_unused_fields(table, request, ("id", "text"))
@@ -44,12 +45,19 @@ def fit(table: Table, request: TfidfFit, progress: Progress) -> Fitted:
     analyzer = Analyzer.choose(texts, request.tokenizer, request.language, stop_words, request.extra_stop_words)
     words = analyzer.split(texts, progress.part(0, 0.4, "splitting words"))
     stems, term_of = analyzer.learn_terms(words.forms, progress.part(0.4, 0.5, "finding terms"))
-    index = Index.build(words, term_of, request.weighting or "bm25", progress.part(0.5, 0.7, "indexing"))
-    usage = None
+    index = InvertedIndex.build(words, term_of, request.weighting or "bm25", progress.part(0.5, 0.7, "indexing"))
+    phrases = None
     if request.phrases:
-        usage = _learn_usage(analyzer, words, index, request.seed, progress.part(0.7, 0.95, "counting phrases"))
+        phrases = _count_phrases(analyzer, words, index, request.seed, progress.part(0.7, 0.95, "counting phrases"))
     model = TfidfModel(
-        analyzer, columns, ids, Vocabulary.of(pl.Series(words.forms, dtype=pl.String)), words.gaps, stems, index, usage
+        analyzer,
+        columns,
+        ids,
+        Vocabulary.of(pl.Series(words.forms, dtype=pl.String)),
+        words.gaps,
+        stems,
+        index,
+        phrases,
     )
     scores = None if request.weighting else validate(words, term_of, request.seed)
     params = {
@@ -67,16 +75,18 @@ def fit(table: Table, request: TfidfFit, progress: Progress) -> Fitted:
     return Fitted(model, params, data, metrics, _summary(model, request, scores))
 
 
-def _learn_usage(analyzer: Analyzer, words: Words, index: Index, seed: int, progress: Progress) -> Usage:
+def _count_phrases(
+    analyzer: Analyzer, words: Words, index: InvertedIndex, seed: int, progress: Progress
+) -> PhraseStatistics:
     documents = index.weighting.documents
     lengths = np.minimum(np.diff(words.starts), LONGEST_TEXT)
     if min(lengths.sum(), _PHRASE_WORDS) < len(words.form):
         size = min(max(documents * _PHRASE_WORDS // lengths.sum(), 1), documents)
         sample = np.sort(np.random.default_rng(seed).choice(documents, size, replace=False))
         words = words.cut(words.starts[sample], words.starts[sample] + lengths[sample])
-    holders = np.append(index.holder_counts, 0)[index.term_of]
-    role_of = lexicon.roles(analyzer, words.forms, index.term_of, holders, documents)
-    return Usage.learn(words, index.term_of, role_of, progress)
+    document_counts = np.append(index.document_counts, 0)[index.term_of]
+    role_of = lexicon.roles(analyzer, words.forms, index.term_of, document_counts, documents)
+    return PhraseStatistics.learn(words, index.term_of, role_of, progress)
 
 
 def _notes(model: TfidfModel, request: TfidfFit) -> list[str]:

@@ -1,4 +1,4 @@
-"""The documents as numbers, and the inverted index that searches them."""
+"""The inverted index of the documents, and their words in order."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from recserve.data.text.tokenizer import Words
 from recserve.data.text.weighting import Weighting
 from recserve.families.tfidf import index_kernels
 from recserve.families.tfidf.index_kernels import LEAST_SCORE
-from recserve.families.tfidf.pairs import Pairs
+from recserve.families.tfidf.pairs import Bigrams
 from recserve.kernels.pool import fill_blocks, map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
@@ -18,11 +18,12 @@ _MOST_PARTS, _PART_WORDS = 16, 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
-class Index:
-    """Document d is the words `form[starts[d]:starts[d + 1]]`; form f stands for `term_of[f]`, or -1 for none.
+class InvertedIndex:
+    """Searches the documents. Nothing in it changes, so any thread may.
 
-    Term t is in the documents `holders[offsets[t]:offsets[t + 1]]`, with the `frequencies` at the same places.
-    The terms of `pairs` come after those of words, and serve search alone.
+    `form`, `starts` and `term_of` are a `ForwardIndex`, which feedback and keywords read. `offsets`, `holders` and
+    `frequencies` are the `Postings`: the documents that hold each term, and its `Weighting.frequency` in them. The
+    terms of the bigrams, `pairs`, are numbered after those of words, and only search uses them.
     """
 
     weighting: Weighting
@@ -32,25 +33,25 @@ class Index:
     offsets: np.ndarray
     holders: np.ndarray
     frequencies: np.ndarray
-    pairs: Pairs | None = None
+    pairs: Bigrams | None = None
 
     @classmethod
-    def build(cls, words: Words, term_of: np.ndarray, weighting: str, progress: Progress = SILENT) -> "Index":
+    def build(cls, words: Words, term_of: np.ndarray, weighting: str, progress: Progress = SILENT) -> "InvertedIndex":
         """Every term up to the highest in `term_of` must occur in the words."""
         form, starts, documents = words.form, words.starts, len(words.starts) - 1
         terms = int(term_of.max(initial=-1)) + 1
-        pairs, writings = None, [(form, starts, term_of)]
+        pairs, sequences = None, [(form, starts, term_of)]
         if weighting != "classic":
-            found, writing = Pairs.learn(words, term_of, terms)
+            found, as_bigrams = Bigrams.learn(words, term_of, terms)
             if len(found.keys):
-                pairs, writings, terms = found, [*writings, writing], terms + len(found.keys)
+                pairs, sequences, terms = found, [*sequences, as_bigrams], terms + len(found.keys)
         part = -(-documents // min(len(form) // max(_PART_WORDS, 4 * terms) + 1, _MOST_PARTS))
         # Each part of the documents counts its postings, and so learns where to write them.
         cursors = np.zeros((-(-documents // part) + 1, terms), np.int64)
 
         def count(start: int, stop: int) -> None:
-            for form, starts, term_of in writings:
-                index_kernels.count_holders(form, starts[start : stop + 1], term_of, cursors[start // part + 1])
+            for form, starts, term_of in sequences:
+                index_kernels.count_documents(form, starts[start : stop + 1], term_of, cursors[start // part + 1])
 
         map_blocks(count, documents, part, progress.part(0, 0.3))
         for row in range(1, len(cursors)):
@@ -60,7 +61,7 @@ class Index:
         holders, counts = np.empty(offsets[-1], np.int32), np.zeros(offsets[-1], np.float32)
 
         def fill(start: int, stop: int) -> None:
-            for form, starts, term_of in writings:
+            for form, starts, term_of in sequences:
                 own = cursors[start // part]
                 index_kernels.fill_postings(form, starts[start : stop + 1], term_of, start, own, holders, counts)
 
@@ -70,8 +71,8 @@ class Index:
         return cls(scheme, form, starts, term_of, offsets, holders, counts, pairs)
 
     @cached_property
-    def holder_counts(self) -> np.ndarray:
-        """How many documents hold the term of each word."""
+    def document_counts(self) -> np.ndarray:
+        """How many documents hold each term, without the bigrams."""
         return np.diff(self.offsets[: self.pairs.terms + 1] if self.pairs else self.offsets)
 
     def search(self, words: Words, term_of: np.ndarray, n: int, feedback: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +86,7 @@ class Index:
             terms, starts = term_of[words.form], words.starts
         shape = len(starts) - 1, min(n, self.weighting.documents)
         best, scores = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
-        text, by_term = (self.form, self.starts, self.term_of), (self._idf, self._peaks)
+        text, by_term = (self.form, self.starts, self.term_of), (self._idf, self._max_weights)
 
         def search_block(start: int, stop: int) -> None:
             queries = terms, starts[start : stop + 1]
@@ -102,16 +103,16 @@ class Index:
         weights = self.weighting.frequency(counts, np.full(len(terms), len(words))) * self._idf[terms]
         factors = (weights * self._idf[terms] * scales[document]).astype(np.float32)
         query = terms, factors, np.full(len(terms), np.inf, np.float32)
-        best, scores = index_kernels.best_sums(self._postings, query, scales, LEAST_SCORE, min(n + 1, documents))
+        best, scores = index_kernels.max_score(self._postings, query, scales, LEAST_SCORE, min(n + 1, documents))
         others = best != document
         return best[others][:n], np.minimum(scores[others][:n], 1)
 
     def totals(self) -> np.ndarray:
-        """The weight of each word's term, summed over the documents."""
-        return (np.add.reduceat(self.frequencies, self.offsets[:-1]) * self._idf)[: len(self.holder_counts)]
+        """Each term's weight summed over the documents, without the bigrams."""
+        return (np.add.reduceat(self.frequencies, self.offsets[:-1]) * self._idf)[: len(self.document_counts)]
 
     @property
-    def _postings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _postings(self) -> index_kernels.Postings:
         return self.offsets, self.holders, self.frequencies
 
     @cached_property
@@ -119,12 +120,12 @@ class Index:
         return self.weighting.idf(np.diff(self.offsets)).astype(np.float32)
 
     @cached_property
-    def _peaks(self) -> np.ndarray:
+    def _max_weights(self) -> np.ndarray:
         return np.maximum.reduceat(self.frequencies, self.offsets[:-1])
 
     @cached_property
     def _inverse_norms(self) -> np.ndarray:
-        weights = np.repeat(self._idf[: len(self.holder_counts)], self.holder_counts)
+        weights = np.repeat(self._idf[: len(self.document_counts)], self.document_counts)
         weights *= self.frequencies[: len(weights)]
         norms = np.sqrt(np.bincount(self.holders[: len(weights)], weights * weights, self.weighting.documents))
         return (1 / np.where(norms > 0, norms, np.inf)).astype(np.float32)

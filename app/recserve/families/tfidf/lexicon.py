@@ -1,4 +1,4 @@
-"""What a word can do in a keyphrase, told from its spelling and from short lists of general words."""
+"""A rough part of speech for each word, its role, told from its spelling and from short lists of general words."""
 
 import re
 from functools import lru_cache
@@ -102,7 +102,9 @@ _ENGLISH = (
 _CHINESE = dict.fromkeys(_CHINESE_FILLERS.split(), FILLER) | dict.fromkeys(_CHINESE_VAGUE.split(), VAGUE)
 
 
-def roles(analyzer: Analyzer, forms: list[str], term: np.ndarray, holders: np.ndarray, documents: int) -> np.ndarray:
+def roles(
+    analyzer: Analyzer, forms: list[str], term: np.ndarray, document_counts: np.ndarray, documents: int
+) -> np.ndarray:
     """The uint8 role of each form, given its term (-1 for a stop word) and how many of the documents hold that."""
     if analyzer.tokenizer == "whitespace":
         found = np.full(len(forms), NOUN, np.uint8)
@@ -114,7 +116,7 @@ def roles(analyzer: Analyzer, forms: list[str], term: np.ndarray, holders: np.nd
         found = np.array(listed, np.uint8)
     found[term < 0] = FILLER
     if analyzer.language not in STOP_WORDS and not analyzer.drops_hiragana and documents >= FEW_DOCUMENTS:
-        found[holders > _FUNCTION_WORD_SHARE * documents] = FILLER
+        found[document_counts > _FUNCTION_WORD_SHARE * documents] = FILLER
     return found
 
 

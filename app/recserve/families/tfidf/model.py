@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import polars as pl
@@ -16,23 +16,43 @@ from recserve.data.vocabulary import Vocabulary
 from recserve.errors import NotFound
 from recserve.families.panels import Bars, Panel
 from recserve.families.tfidf import lexicon
-from recserve.families.tfidf.index import QUERY_BLOCK, Index
-from recserve.families.tfidf.keywords import Keywords, Reading, keyphrases, single_words
+from recserve.families.tfidf.index import QUERY_BLOCK, InvertedIndex
+from recserve.families.tfidf.keywords import AnalyzedTexts, Keywords, keyphrases, single_words
 from recserve.families.tfidf.phrase_kernels import ACTION, FILLER
-from recserve.families.tfidf.phrases import LONGEST_TEXT, Usage, texts_per_block
+from recserve.families.tfidf.phrases import LONGEST_TEXT, PhraseStatistics, texts_per_block
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.topk import top_k
-
-Hits = list[dict[str, Any]]
 
 _PLOTTED_TERMS = 20
 # The arrays of so much text stay in a near cache while its candidates are scored.
 _KEYWORD_BYTES = 1 << 16
 
 
+class Hit(TypedDict):
+    """A document that was found."""
+
+    id: str
+    score: float
+
+
+class Term(TypedDict):
+    """A term as it is most often written, and how many documents hold it."""
+
+    term: str
+    documents: int
+    idf: float
+
+
+Hits = list[Hit]
+
+
 @dataclass(frozen=True, eq=False)
 class TfidfModel:
-    """`forms` and `gaps` spell out the words that the index numbers. Without `usage`, keywords are single words."""
+    """An indexed collection of documents. Nothing in it changes, so any thread may query it.
+
+    A form is a word as written, and a term is its stem. `forms` and `stems` spell those that the index numbers, and
+    `gaps` is uint8[words], what lies before each word. Without `usage`, keywords are single words.
+    """
 
     analyzer: Analyzer
     text_columns: list[str]
@@ -40,8 +60,8 @@ class TfidfModel:
     forms: Vocabulary
     gaps: np.ndarray
     stems: Vocabulary
-    index: Index
-    usage: Usage | None
+    index: InvertedIndex
+    usage: PhraseStatistics | None
 
     def keywords(self, texts: Texts, n: int) -> Keywords:
         # Each step on a series is a query for Polars' threads, which takes longer than reading a short text.
@@ -65,7 +85,7 @@ class TfidfModel:
         feedback = self.index.weighting.name != "classic" if feedback is None else feedback
 
         def search_block(start: int, stop: int) -> list[Hits]:
-            # One thread reads and writes in Python while the others are in the kernel.
+            # Tokenizing is inside the block, so that one thread does it while the others are in the kernel.
             words = self.analyzer.split(queries[start:stop])
             best, scores = self.index.search(words, self.stems.look_up(self.analyzer.stems(words.forms)), n, feedback)
             found = best >= 0
@@ -77,11 +97,11 @@ class TfidfModel:
     def similar(self, id: str, n: int) -> Hits:
         return self._hits(*self.index.similar(int(self._find([id])[0]), n))
 
-    def terms(self, offset: int, limit: int) -> list[dict[str, Any]]:
+    def terms(self, offset: int, limit: int) -> list[Term]:
         """A page of the terms, those in the most documents first."""
         terms = self._by_documents[offset:][:limit]
-        holders = self.index.holder_counts[terms]
-        columns = self._written(terms), holders.tolist(), self.index.weighting.idf(holders).tolist()
+        document_counts = self.index.document_counts[terms]
+        columns = self._written(terms), document_counts.tolist(), self.index.weighting.idf(document_counts).tolist()
         return [{"term": term, "documents": count, "idf": idf} for term, count, idf in zip(*columns, strict=True)]
 
     def plot(self) -> list[Panel]:
@@ -89,34 +109,36 @@ class TfidfModel:
         return [Bars("Top terms", "TF-IDF weight, summed over the documents", self._written(terms), totals)]
 
     def _extract(self, words: Words, n: int) -> Keywords:
-        reading, weighting = self._read(words), self.index.weighting
+        texts, weighting = self._analyze(words), self.index.weighting
         if self.usage:
-            found = keyphrases(reading, weighting, self.usage, n)
+            found = keyphrases(texts, weighting, self.usage, n)
         else:
-            found = single_words(reading, weighting, FILLER if weighting.name == "classic" else ACTION, n)
+            found = single_words(texts, weighting, FILLER if weighting.name == "classic" else ACTION, n)
         if all(found):
             return found
         # A title such as "Good Times" has nothing better than its general words.
-        return [best or rest for best, rest in zip(found, single_words(reading, weighting, FILLER, n), strict=True)]
+        return [best or rest for best, rest in zip(found, single_words(texts, weighting, FILLER, n), strict=True)]
 
-    def _read(self, words: Words) -> Reading:
+    def _analyze(self, words: Words) -> AnalyzedTexts:
         """Forms that the fit saw keep the term and role that it gave them."""
         count, usage = len(words.forms), self.usage
         term_of, role_of = np.empty(count, np.int32), np.empty(count, np.uint8)
-        edges, unread = np.full((count, 2), 0.5, np.float32), np.arange(count)
+        edges, unseen = np.full((count, 2), 0.5, np.float32), np.arange(count)
         if usage:
             fitted = self.forms.look_up(words.forms)
             known = np.flatnonzero(fitted >= 0)
             edges[known] = usage.edges[fitted[known]]
             if usage.roles is not None:
                 term_of[known], role_of[known] = self.index.term_of[fitted[known]], usage.roles[fitted[known]]
-                unread = np.flatnonzero(fitted < 0)
-        forms = [words.forms[at] for at in unread.tolist()]
-        term_of[unread] = terms = self._terms_of(forms)
-        holders, indexed = np.zeros(count, np.int64), (term_of >= 0) & (term_of < len(self.stems))
-        holders[indexed] = self.index.holder_counts[term_of[indexed]]
-        role_of[unread] = lexicon.roles(self.analyzer, forms, terms, holders[unread], self.index.weighting.documents)
-        return Reading(words, term_of, role_of, holders, edges)
+                unseen = np.flatnonzero(fitted < 0)
+        forms = [words.forms[at] for at in unseen.tolist()]
+        term_of[unseen] = terms = self._terms_of(forms)
+        document_counts, indexed = np.zeros(count, np.int64), (term_of >= 0) & (term_of < len(self.stems))
+        document_counts[indexed] = self.index.document_counts[term_of[indexed]]
+        role_of[unseen] = lexicon.roles(
+            self.analyzer, forms, terms, document_counts[unseen], self.index.weighting.documents
+        )
+        return AnalyzedTexts(words, term_of, role_of, document_counts, edges)
 
     def _terms_of(self, forms: list[str]) -> np.ndarray:
         """-1 for a stop word. Terms that the fit never saw get the numbers after its last."""
@@ -155,4 +177,4 @@ class TfidfModel:
 
     @cached_property
     def _by_documents(self) -> np.ndarray:
-        return np.argsort(-self.index.holder_counts, kind="stable")
+        return np.argsort(-self.index.document_counts, kind="stable")

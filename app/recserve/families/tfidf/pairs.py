@@ -1,6 +1,6 @@
-"""Words that touch, as in Chinese, are also searched for in pairs.
+"""Words with nothing between them, as in Chinese, are also indexed and searched for as bigrams.
 
-Where no space marks a word, the cut is a guess, and a name that the dictionary lacks falls into single characters.
+Without spaces the segmentation is a guess, and a name that the dictionary lacks falls into single characters.
 """
 
 from dataclasses import dataclass
@@ -11,28 +11,26 @@ import polars as pl
 from recserve.data.text.scanning import TOUCHING
 from recserve.data.text.tokenizer import Words
 from recserve.data.vocabulary import factorize
-
-Writing = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Texts as the index reads them: (form, starts, term_of)."""
+from recserve.families.tfidf.index_kernels import ForwardIndex
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
-    """The pair of the terms a and b has the key a × `terms` + b. That of `keys[i]` is the term `terms` + i."""
+class Bigrams:
+    """The bigram of the terms a and b has the key a × `terms` + b. The sorted `keys[i]` is the term `terms` + i."""
 
     terms: int
     keys: np.ndarray
 
     @classmethod
-    def learn(cls, words: Words, term_of: np.ndarray, terms: int) -> tuple["Pairs", Writing]:
-        """The pairs, and the texts written in them."""
+    def learn(cls, words: Words, term_of: np.ndarray, terms: int) -> tuple["Bigrams", ForwardIndex]:
+        """The bigrams that occur, and the texts as sequences of them."""
         seconds, keys = _touching(words, term_of, terms)
         distinct, form = factorize(pl.Series(keys))
         keys, ranks = np.unique(distinct.to_numpy(), return_inverse=True)
         return cls(terms, keys), (form, np.searchsorted(seconds, words.starts), (terms + ranks).astype(np.int32))
 
     def queries(self, words: Words, term_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each word's term followed by the pair that it ends, or -1 for either, and where each text's terms start."""
+        """Each word's term followed by the bigram that it ends, or -1 for either, and where each text's terms start."""
         seconds, keys = _touching(words, term_of, self.terms)
         places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         known = self.keys[places] == keys

@@ -1,4 +1,9 @@
-"""Loops that find the candidate phrases of each text, and pick among them."""
+"""Kernels that find the candidate keyphrases of each text, and pick among them.
+
+As in RAKE (Rose et al., 2010), stop words and punctuation cut a text into runs of usable words. A candidate is a span
+of up to `MOST_PARTS` parts of one run, where a part is a word or a compound such as trade-off. The arrays `term`
+(int32), `role`, `gaps` and `marks` (uint8) are [words], over all the texts.
+"""
 
 import numpy as np
 
@@ -11,11 +16,15 @@ from recserve.kernels.topk import top_k
 # An ACTION is a verb that is also used as a noun.
 FILLER, NUMBER, TITLE, MODIFIER, VAGUE, ACTION, NOUN, CAPITALIZED, ACRONYM = range(9)
 
-# Marks of words: part of a run of usable words, the first of its run, the last, and joined to the word before.
+# Bit flags of words: part of a run of usable words, the first of its run, the last, and joined to the word before.
 USABLE, OPENS, CLOSES, JOINED = 1, 2, 4, 8
 
-# Columns of a candidate. Its first use spans the words FIRST to LAST, and its latest starts at LATEST. WHOLE counts the
-# uses that fill a run. EDGES has OPENS and CLOSES if any use did that; FREE also if that side's neighbour varies.
+# The columns of a candidate's row:
+# - TEXT is its text, PARTS its number of parts, and COUNT its number of uses in that text.
+# - Its first use spans the words FIRST to LAST, and its last use starts at the word LATEST.
+# - WHOLE counts the uses that fill a whole run.
+# - EDGES has the flags OPENS and CLOSES if any use opens or closes a run.
+# - FREE has those too, and also the flag of a side on which the neighbouring word varies.
 TEXT, FIRST, LAST, LATEST, PARTS, COUNT, WHOLE, EDGES, FREE = range(9)
 COLUMNS = 9
 MOST_WORDS, MOST_PARTS = 6, 4
@@ -32,16 +41,17 @@ def _is_usable(role: np.ndarray, gaps: np.ndarray, first: int, last: int) -> boo
         if role[first] == TITLE:
             return last + 1 < len(role) and gaps[last + 1] == SPACE and role[last + 1] >= CAPITALIZED
         return role[first] != FILLER
-    best, strokes = role[first], 0
+    best, separators = role[first], 0
     for word in range(first + 1, last + 1):
         best = max(best, role[word])
         if gaps[word] != _HYPHEN:
-            strokes += 2 if gaps[word] == _AT or min(role[word - 1], role[word]) == FILLER else 1
-    return best >= MODIFIER and strokes < 2 and last - first < MOST_WORDS
+            separators += 2 if gaps[word] == _AT or min(role[word - 1], role[word]) == FILLER else 1
+    return best >= MODIFIER and separators < 2 and last - first < MOST_WORDS
 
 
 @exact_kernel
 def mark_runs(role: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """uint8[words]: the flags USABLE, OPENS, CLOSES and JOINED of each word."""
     marks = np.zeros(len(role), np.uint8)
     first = 0
     while first < len(role):
@@ -64,7 +74,8 @@ def mark_runs(role: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 
 
 @inline_kernel
-def _record(row: np.ndarray, term: np.ndarray, marks: np.ndarray, first: int, last: int) -> None:
+def _count_use(row: np.ndarray, term: np.ndarray, marks: np.ndarray, first: int, last: int) -> None:
+    """Add the use that spans the words `first` to `last` to a candidate's row."""
     edges = marks[first] & OPENS | marks[last] & CLOSES
     row[LATEST] = first
     row[COUNT] += 1
@@ -87,9 +98,10 @@ def find_candidates(
     keys: np.ndarray,
     rows: np.ndarray,
 ) -> int:
-    """Write a key and a row for each distinct stretch of a run in each text, and return how many there are.
+    """Write a hash and a row for each distinct candidate of each text, and return how many there are.
 
-    `slots` is a hash table of -1s whose length is a power of two above any one text's candidates.
+    `starts` is [texts + 1], `keys` is uint64[capacity] and `rows` is int32[capacity, COLUMNS]. `slots` is an
+    open-addressing hash table of -1s, whose length is a power of two above the number of any one text's candidates.
     """
     found = 0
     for text in range(len(starts) - 1):
@@ -121,59 +133,60 @@ def find_candidates(
                     rows[found, TEXT], rows[found, PARTS] = text, parts
                     rows[found, FIRST], rows[found, LAST] = first, last
                     found += 1
-                _record(rows[slots[slot]], term, marks, first, last)
+                _count_use(rows[slots[slot]], term, marks, first, last)
     return found
 
 
 @inline_kernel
-def _within(term: np.ndarray, row: np.ndarray, other: np.ndarray) -> bool:
+def _is_contained(term: np.ndarray, row: np.ndarray, other: np.ndarray) -> bool:
     """Whether `other` has all the terms of `row`."""
     for word in range(row[FIRST], row[LAST] + 1):
-        held = term[word] < 0
+        is_found = term[word] < 0
         for other_word in range(other[FIRST], other[LAST] + 1):
-            held |= term[word] == term[other_word]
-        if not held:
+            is_found |= term[word] == term[other_word]
+        if not is_found:
             return False
     return True
 
 
 @inline_kernel
 def _repeats(term: np.ndarray, row: np.ndarray, other: np.ndarray) -> bool:
-    """Whether one phrase holds the other's terms, or the two share a pair of neighbours or their only place."""
+    """Whether two candidates say the same: one has all the other's terms, or they share a bigram or their only use."""
     if row[FIRST] <= other[LAST] and other[FIRST] <= row[LAST] and max(row[COUNT], other[COUNT]) == 1:
         return True
     for word in range(row[FIRST], row[LAST]):
         for other_word in range(other[FIRST], other[LAST]):
             if term[word] == term[other_word] and term[word + 1] == term[other_word + 1]:
                 return True
-    return _within(term, row, other) or _within(term, other, row)
+    return _is_contained(term, row, other) or _is_contained(term, other, row)
 
 
 @exact_kernel
 def pick(term: np.ndarray, rows: np.ndarray, order: np.ndarray, scores: np.ndarray, n: int) -> np.ndarray:
-    """The best `n` candidates of each text that repeat no better pick.
+    """The indices into `rows` of each text's best `n` candidates, picked greedily so that none `_repeats` a better one.
 
-    `order` lists them by text, with the winner of a tie first, and `scores` are in that order.
+    `order` lists the candidates by text, with the winner of a tie first, and float64 `scores` are in that order.
     """
-    picked, summaries = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
+    picked, bitmasks = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
     count, stop = 0, 0
     while stop < len(order):
         start, earlier, tried = stop, count, 0
         while stop < len(order) and rows[order[stop], TEXT] == rows[order[start], TEXT]:
             stop += 1
         while count - earlier < n and tried < stop - start:
-            # The first few nearly always do, so the rest are not sorted unless they are needed.
+            # The first few nearly always suffice, so the rest are not sorted unless they are needed.
             for rank in top_k(scores[start:stop], 4 * max(n, tried))[0][tried:]:
-                row, summary, tried = rows[order[start + rank]], 0, tried + 1
+                row, bitmask, tried = rows[order[start + rank]], 0, tried + 1
                 for word in range(row[FIRST], row[LAST] + 1):
-                    summary |= 1 << (term[word] & 63)
-                fresh = True
+                    bitmask |= 1 << (term[word] & 63)
+                # Candidates whose masks share no bit share no term, which spares most comparisons.
+                is_new = True
                 for at in range(earlier, count):
-                    if summary & summaries[at] and _repeats(term, row, rows[picked[at]]):
-                        fresh = False
+                    if bitmask & bitmasks[at] and _repeats(term, row, rows[picked[at]]):
+                        is_new = False
                         break
-                picked[count], summaries[count] = order[start + rank], summary
-                count += fresh
+                picked[count], bitmasks[count] = order[start + rank], bitmask
+                count += is_new
                 if count - earlier == n:
                     break
     return picked[:count]

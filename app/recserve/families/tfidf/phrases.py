@@ -1,4 +1,4 @@
-"""Candidate phrases, and how the collection uses them."""
+"""Candidate keyphrases, and their statistics over the collection."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ _BLOCK_WORDS, _GROUPED_ROWS = 1 << 16, 1 << 19
 
 @dataclass(frozen=True)
 class Candidates:
-    """The distinct stretches of each text that could be a keyphrase: a key and a row of `phrase_kernels` each."""
+    """The output of `find_candidates`: keys[candidates], rows[candidates, COLUMNS] and the marks[words] of the runs."""
 
     keys: np.ndarray
     rows: np.ndarray
@@ -37,12 +37,13 @@ class Candidates:
 
 
 @dataclass(frozen=True, eq=False)
-class Usage:
-    """What `texts` documents show of their phrases and words.
+class PhraseStatistics:
+    """How a sample of `texts` documents uses its phrases and words.
 
-    For each candidate in two or more of them, by sorted key, `counts` has the documents that hold it, its uses, and the
-    documents where it fills a run. For each form, `edges` has the shares of its uses that open and that close a run,
-    and `roles` has its role.
+    - `keys` is uint64[phrases], sorted: the hashes of the candidates that two or more documents hold.
+    - `counts` is int32[phrases, 3]: the documents that hold each, its uses, and the documents where it fills a run.
+    - `edges` is float32[forms, 2]: the shares of each form's uses that open and that close a run.
+    - `roles` is uint8[forms].
     """
 
     texts: int
@@ -52,7 +53,7 @@ class Usage:
     roles: np.ndarray | None = None
 
     @classmethod
-    def learn(cls, words: Words, term_of: np.ndarray, role_of: np.ndarray, progress: Progress) -> "Usage":
+    def learn(cls, words: Words, term_of: np.ndarray, role_of: np.ndarray, progress: Progress) -> "PhraseStatistics":
         def find_block(start: int, stop: int) -> tuple[pl.DataFrame, np.ndarray]:
             starts = words.starts[start : stop + 1]
             form, gaps = words.form[starts[0] : starts[-1]], words.gaps[starts[0] : starts[-1]]
@@ -69,11 +70,11 @@ class Usage:
         edges = _edge_shares(words, np.concatenate(marks))
         return cls(texts, phrases["key"].to_numpy(writable=True), counts, edges, role_of)
 
-    def of(self, found: Candidates) -> np.ndarray:
-        """`counts` for each candidate, and no less than its own text shows."""
+    def counts_of(self, found: Candidates) -> np.ndarray:
+        """int32[candidates, 3]: the `counts` of each candidate, and no less than its own text shows."""
         counts = np.stack([np.ones(len(found.keys), np.int32), found.rows[:, COUNT], found.rows[:, WHOLE] > 0], 1)
         if len(self.keys):
-            # Keys that are sought in order share most of their way through memory.
+            # Binary searches for sorted keys read much the same memory, and so hit the cache.
             order = found.keys.argsort()
             sought = found.keys[order]
             places = np.minimum(np.searchsorted(self.keys, sought), len(self.keys) - 1)
@@ -97,7 +98,7 @@ def _recurring(candidates: pl.DataFrame) -> pl.DataFrame:
 
 
 def _edge_shares(words: Words, marks: np.ndarray) -> np.ndarray:
-    # One use of each kind is added, so that a rare word stays near a half.
+    # Add-one smoothing keeps a rare word near a half.
     forms = len(words.forms)
     at_edge = [np.bincount(words.form[marks & edge > 0], minlength=forms) + 1 for edge in (OPENS, CLOSES)]
     return (np.stack(at_edge, 1) / (np.bincount(words.form, minlength=forms)[:, None] + 2)).astype(np.float32)
