@@ -15,7 +15,7 @@ from benchmarks.als_peers import CONFIDENCE, N, Peer
 from benchmarks.calls import Call, Model
 from benchmarks.choosing import cost_of_choosing
 from benchmarks.harness import COMPLETE, NDCG, Bench, Entrant, Race, kernel_alone
-from recserve.families.lfm.als import Problem, Settings
+from recserve.families.lfm.als import AlsSettings, Problem
 from recserve.families.lfm.index import ItemIndex, ItemLists
 
 SIZES = (10**4, 10**6)
@@ -59,7 +59,7 @@ class Shop:
             NDCG,
             self.our_fit(self.model.call("fit", self.file, **given)),
             {name: Entrant(partial(run, name, fit), judge) for name, fit in fitters.items()},
-            kernel=lambda: Problem(csr_array(matrix)).fit(Settings(**given), 0),
+            kernel=lambda: Problem(csr_array(matrix)).fit(AlsSettings(**given), 0),
         )
 
     def list_race(self, work: str, ours: Call) -> Race:

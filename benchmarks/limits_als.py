@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from benchmarks.interactions import generate
 from benchmarks.limits_vectors import Measure, inner_loops, print_measures, product
 from recserve.families.lfm.als_kernels import solve_rows
-from recserve.families.lfm.sides import Side, blank
+from recserve.families.lfm.sides import Subproblem, padded_zeros
 
 _FACTORS, _STEPS = 64, 2
 # For each entry: a dot product, a sum and squares (two) at first, then a dot product and a sum, then a dot product.
@@ -22,8 +22,8 @@ def measures(rows: int) -> Iterator[Measure]:
     by_user = csr_array((np.ones(len(table), np.float32), pairs))
     for name, matrix in (("users", by_user), ("items", by_user.T.tocsr())):
         weights = (np.ones(count, np.float32) for count in (*matrix.shape, matrix.shape[0]))
-        side = Side(matrix.indptr, matrix.indices, matrix.data, *weights)
-        fixed = blank(matrix.shape[1], _FACTORS)
+        side = Subproblem(matrix.indptr, matrix.indices, matrix.data, *weights)
+        fixed = padded_zeros(matrix.shape[1], _FACTORS)
         fixed[:] = random.normal(0, 0.1, fixed.shape)
         run, work = partial(side.solve_all, fixed, (fixed**2).sum(axis=0), _STEPS), f"ALS, {rows:,} pairs, {name}"
         left = random.random((_PRODUCTS_AN_ENTRY * matrix.nnz // 512, _FACTORS), np.float32)

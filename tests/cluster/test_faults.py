@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from recserve.cluster.crew import seated
+from recserve.distributed.cluster.client import assign_slots
 from tests.cluster.lakes import QUICK, events, ranking, upload, write
 from tests.dask_cluster import DaskCluster
 from tests.fits import ASYNC, ended, fit, ratings, start_endless
@@ -129,5 +129,5 @@ def test_dask_is_not_imported_unless_it_is_asked_for():
 
 
 def test_workers_keep_their_partitions_when_others_come_and_go():
-    assert seated(["a", "b", "c"], ["a", "c"]) == ["a", "b", "c"]
-    assert seated(["a", "b", "c"], ["a", "c", "d", "e"]) == ["a", "d", "c", "e"]
+    assert assign_slots(["a", "b", "c"], ["a", "c"]) == ["a", "b", "c"]
+    assert assign_slots(["a", "b", "c"], ["a", "c", "d", "e"]) == ["a", "d", "c", "e"]

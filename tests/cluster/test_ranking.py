@@ -4,10 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from recserve.data.sources import open_source
+from recserve.distributed.executor import Executor
+from recserve.distributed.fit import fit_source
 from recserve.families.lfm import tuning, weighing
-from recserve.families.lfm.fit import fit
-from recserve.kernels.crew import HERE
 from recserve.kernels.progress import SILENT
 from recserve.schemas.lfm import LfmFit
 from recserve.settings import Settings
@@ -44,13 +43,14 @@ def test_a_source_equals_an_upload(remote, alone, http, lake, name, rows, fields
 def test_the_samples_of_large_data_do_not_depend_on_the_partitions(monkeypatch, tmp_path):
     monkeypatch.setattr(tuning, "_MOST_PAIRS", 2000)
     monkeypatch.setattr(tuning, "_MOST_USERS", 100)
-    monkeypatch.setattr(weighing, "_MOST_JUDGED", 1100)
+    monkeypatch.setattr(weighing, "_MOST_SAMPLED", 1100)
     request = LfmFit(source=write(tmp_path / "rows", rich_events()), factors=8)
     whole, cut = (
-        fit(open_source(request, Settings(data_locations=str(tmp_path), partition_rows=rows), HERE, SILENT), request)
+        fit_source(request, Settings(data_locations=str(tmp_path), partition_rows=rows), Executor(), SILENT)
         for rows in (10**6, 1300)
     )
     assert any("sample of the users" in note for note in cut.data["notes"])
+    assert cut.data.pop("partitions") > whole.data.pop("partitions") == 1
     assert (cut.params, cut.data, cut.model.damping) == (whole.params, whole.data, whole.model.damping)
     assert np.array_equal(cut.model.ranking.users, whole.model.ranking.users)
 

@@ -5,8 +5,8 @@ import os
 import polars as pl
 import pytest
 
-from recserve.data.locations import list_files, permit
-from recserve.data.parquet_runs import Run
+from recserve.distributed.source.locations import list_files, permit
+from recserve.distributed.source.parquet import FileRange
 from recserve.errors import Conflict, Invalid
 from tests.cluster.lakes import QUICK, events, ranking, upload, write
 from tests.dask_cluster import DaskCluster
@@ -116,7 +116,7 @@ def test_a_file_that_changes_during_the_fit_is_not_read_again(tmp_path):
     (file,) = list_files(source, [source])
     events(60).write_parquet(file.path)
     with pytest.raises(Conflict, match="changed"):
-        Run(file, 0, 10).read(["user"])
+        FileRange(file, 0, 10).read(["user"])
 
 
 def test_workers_read_a_bucket_that_the_server_has_no_keys_to(s3, http, lake, name, tmp_path):

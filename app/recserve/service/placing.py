@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from recserve.data.locations import permit
-from recserve.data.sources import open_source
+from recserve.distributed.executor import Executor
+from recserve.distributed.fit import fit_source
+from recserve.distributed.source.locations import permit
 from recserve.errors import needing
 from recserve.families.base import Family, Fitted
-from recserve.kernels.crew import HERE, Crew
 from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import Progress
 from recserve.schemas.base import FitRequest, SourceRequest
@@ -24,32 +24,29 @@ _READING = 0.05
 
 
 def fit_submission(family: Family, submission: Submission, settings: Settings, progress: Progress) -> Fitted:
-    """A `source` is fitted from here, while the crew holds its rows. Anything else goes to one worker, unread."""
-    if settings.dask_scheduler and submission.file:
-        submission = replace(submission, body=submission.file.read_bytes(), file=None)
-    if settings.dask_scheduler and not _may_name_a_source(submission):
-        return _on_a_worker(family, submission, settings, progress)
+    """With a cluster, a fit runs whole on one worker, unless it has a `source`, which is spread over all of them."""
     request = submission.request(family.request, settings)
     if isinstance(request, SourceRequest) and request.source is not None:
-        return _fit_source(family, request, settings, progress)
-    if settings.dask_scheduler:
-        return _on_a_worker(family, submission, settings, progress)
-    return _fit_table(family, submission, request, settings, progress)
+        # Before connecting, so that a refusal does not depend on the cluster.
+        permit(request.source, settings.data_locations)
+        with _executor(settings, progress) as executor:
+            return fit_source(request, settings, executor, progress)
+    if not settings.dask_scheduler:
+        return _fit_table(family, submission, request, settings, progress)
+    # The worker parses the body again, since parsed rows take many times its memory.
+    del request
+    if submission.file:
+        submission = replace(submission, body=submission.file.read_bytes(), file=None)
+    with _executor(settings, progress) as executor:
+        return executor.run(_fit_sent_submission, family.name, submission, _limits(settings), progress=progress)
 
 
 def fit_kept(family: Family, kept: Any, request: FitRequest, settings: Settings, progress: Progress) -> Fitted:
     """Fit what a family has read from the store."""
     if not settings.dask_scheduler:
         return family.fit(kept, request, progress.part(_READING, 1, "fitting"))
-    with _crew(settings, progress) as crew:
-        return crew.run(_fit_sent_snapshot, family.name, kept, request, _limits(settings), progress=progress)
-
-
-def _may_name_a_source(submission: Submission) -> bool:
-    """Parsing a long JSON body only to find that it does not would double the time."""
-    escaped = (b"\\u006", b"\\u007")
-    in_body = submission.filename is None and any(text in submission.body for text in (b'"source"', *escaped))
-    return in_body or "source" in submission.fields
+    with _executor(settings, progress) as executor:
+        return executor.run(_fit_sent_snapshot, family.name, kept, request, _limits(settings), progress=progress)
 
 
 def _fit_table(
@@ -58,36 +55,22 @@ def _fit_table(
     return family.fit(submission.table(request, limits, lazy=True), request, progress.part(_READING, 1, "fitting"))
 
 
-def _fit_source(family: Family, request: SourceRequest, settings: Settings, progress: Progress) -> Fitted:
-    assert request.source is not None
-    # Before connecting, so that a refusal does not depend on the cluster.
-    permit(request.source, settings.data_locations)
-    with _crew(settings, progress) as crew:
-        source = open_source(request, settings, crew, progress.part(0, _READING / 5, "listing files"))
-        fitted = family.fit(source, request, progress.part(_READING / 5, 1, "reading"))
-    return replace(fitted, data=fitted.data | source.facts)
-
-
-def _on_a_worker(family: Family, submission: Submission, settings: Settings, progress: Progress) -> Fitted:
-    with _crew(settings, progress) as crew:
-        return crew.run(_fit_sent_submission, family.name, submission, _limits(settings), progress=progress)
-
-
 def _limits(settings: Settings) -> Limits:
     """The limits alone: a worker has no use for the keys, nor for the store's address."""
     return Limits.model_construct(**{name: getattr(settings, name) for name in Limits.model_fields})
 
 
 @contextmanager
-def _crew(settings: Settings, progress: Progress) -> Iterator[Crew]:
+def _executor(settings: Settings, progress: Progress) -> Iterator[Executor]:
     if not settings.dask_scheduler:
-        yield HERE
+        yield Executor()
         return
     with needing("dask", Settings.variable("dask_scheduler")):
-        from recserve.cluster.crew import connect
+        from recserve.distributed.cluster.client import connect
 
-    with connect(settings.dask_scheduler, settings.dask_wait_seconds, f"{__name__}:prepare_worker", progress) as crew:
-        yield crew
+    initializer = f"{__name__}:{prepare_worker.__name__}"
+    with connect(settings.dask_scheduler, settings.dask_wait_seconds, initializer, progress) as executor:
+        yield executor
 
 
 # What follows runs on a worker.

@@ -10,9 +10,9 @@ from recserve.errors import Invalid, TooLarge
 from recserve.evaluation.clusters import Silhouette
 from recserve.families.kmeans.axes import principal_axes
 from recserve.families.kmeans.dense import Centroids, Points
-from recserve.families.kmeans.judging import judge
+from recserve.families.kmeans.judging import silhouette_test
 from recserve.families.kmeans.solver import solve
-from recserve.families.kmeans.starts import stand_in
+from recserve.families.kmeans.starts import coreset
 from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import SILENT, Progress
 
@@ -113,7 +113,7 @@ def test_rare_rows_among_repeats_each_get_a_centroid():
 
 def test_the_sample_has_the_inertia_of_all_rows():
     points, random = around(grid(3, 6), 9000) ** 3, np.random.default_rng(0)
-    sample, centroids = stand_in(Points.of(points), 9, random, SILENT), Centroids(points[::9000])
+    sample, centroids = coreset(Points.of(points), 9, random, SILENT), Centroids(points[::9000])
     assert len(sample) < len(points) / 5
     estimate = centroids.nearest(sample.values)[1] ** 2 @ sample.weights
     assert estimate == pytest.approx((centroids.nearest(points)[1] ** 2).sum(), rel=0.05)
@@ -140,7 +140,7 @@ def test_rows_without_clusters_get_two_and_are_no_better_than_the_baseline():
     points = around([[0] * 6], 600)
     solution = solve(points, None)
     assert len(solution.centroids) == 2
-    assert not judge(points, solution.labels, 2, seed=0).is_better
+    assert not silhouette_test(Points.of(points), solution.labels, 2, seed=0).is_better
 
 
 @pytest.mark.parametrize("init", ["random", "k-means++"])

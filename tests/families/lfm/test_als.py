@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from recserve.errors import TooLarge
-from recserve.families.lfm.als import Problem, Settings
+from recserve.families.lfm.als import AlsSettings, Problem
 from recserve.kernels import pool
 from recserve.kernels.progress import Progress
 from tests.families.lfm.shops import purchases
 
-SETTINGS = Settings(factors=6, regularization=3, confidence=5, emphasis=0.5, max_iter=150)
+SETTINGS = AlsSettings(factors=6, regularization=3, confidence=5, emphasis=0.5, max_iter=150)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +80,7 @@ def test_tolerance_stops_the_fit_early(strengths):
 @pytest.mark.parametrize("confidence", [0, 1e6])
 @pytest.mark.parametrize("factors", [1, 100])
 def test_extreme_settings_give_finite_factors(strengths, regularization, confidence, factors):
-    fitted = Problem(strengths).fit(Settings(factors, regularization, confidence, 4, 2, 2, max_iter=40), 0)
+    fitted = Problem(strengths).fit(AlsSettings(factors, regularization, confidence, 4, 2, 2, max_iter=40), 0)
     arrays = fitted.users, fitted.items.vectors, fitted.losses, fitted.items.fold_in_many(strengths)
     assert all(np.isfinite(array).all() for array in arrays)
 
@@ -90,7 +90,7 @@ def test_threads_change_no_bit():
     try:
         for threads in 1, 3:
             pool.use_threads(threads)
-            fits.append(problem.fit(Settings(max_iter=2), 0))
+            fits.append(problem.fit(AlsSettings(max_iter=2), 0))
     finally:
         pool.use_threads()
     assert np.array_equal(fits[0].users, fits[1].users)
@@ -99,4 +99,4 @@ def test_threads_change_no_bit():
 
 def test_factors_that_would_not_fit_in_memory_are_refused(strengths):
     with pytest.raises(TooLarge, match="factors"):
-        Problem(strengths).fit(Settings(factors=1024), 0, Progress(memory=100_000))
+        Problem(strengths).fit(AlsSettings(factors=1024), 0, Progress(memory=100_000))

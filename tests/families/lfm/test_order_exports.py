@@ -5,7 +5,6 @@ import pytest
 from recserve.data.event_names import Against, against
 from recserve.data.reading import read_file
 from recserve.families.lfm.merging import read_training
-from recserve.kernels.progress import SILENT
 from recserve.schemas.lfm import LfmFit
 from recserve.settings import Limits
 from tests.servers import ok
@@ -13,8 +12,7 @@ from tests.servers import ok
 
 def liked(file):
     """The total weight of each pair that has any."""
-    training = read_training(read_file(file.encode(), "orders.csv", LfmFit(), Limits()), LfmFit(), SILENT)
-    (pairs,) = training.pairs
+    training, pairs = read_training(read_file(file.encode(), "orders.csv", LfmFit(), Limits()), LfmFit())
     totals = pairs.matrix(pairs.weight).todok().items()
     return {(training.users[user], training.items[item]): total for (user, item), total in totals if total > 0}
 
@@ -27,7 +25,7 @@ def test_without_times_the_later_row_decides():
 def test_a_line_with_no_sku_is_left_out_and_still_opens_its_order():
     file = "Name,Email,Lineitem quantity,Lineitem sku\n#1,bob,1,\n#2,ann,1,\n#2,,2,tea\n"
     assert liked(file) == {("ann", "tea"): 2}
-    assert len(read_training(read_file(file.encode(), "", LfmFit(), Limits()), LfmFit(), SILENT).users) == 1
+    assert len(read_training(read_file(file.encode(), "", LfmFit(), Limits()), LfmFit())[0].users) == 1
 
 
 def test_the_further_lines_of_a_shopify_order_are_its_customers():

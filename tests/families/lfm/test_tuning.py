@@ -43,7 +43,7 @@ def test_the_card_says_when_there_is_nothing_beyond_popularity():
 def test_validation_by_time_does_not_see_the_future():
     matrix = purchases()
     off_taste_last = (entry_rows(matrix) % GROUPS != matrix.indices % GROUPS).astype(float)
-    by_time, at_random = (tuning.choose(matrix, times=times, effort=0).validation for times in ([off_taste_last], None))
+    by_time, at_random = (tuning.choose(matrix, times=times, effort=0).validation for times in (off_taste_last, None))
     assert by_time.ndcg < 0.7 * at_random.ndcg
 
 
@@ -58,7 +58,7 @@ def test_large_data_is_sampled_for_the_choice_and_fitted_whole(monkeypatch):
     monkeypatch.setattr(tuning, "_MOST_PAIRS", 1000)
     monkeypatch.setattr(tuning, "_MOST_USERS", 100)
     matrix = purchases()
-    choice = tuning.choose(matrix, times=[np.arange(matrix.nnz, dtype=float)], effort=0)
+    choice = tuning.choose(matrix, times=np.arange(matrix.nnz, dtype=float), effort=0)
     assert choice.validation.sampled
     assert choice.validation.users <= 100
     assert tuning.train(matrix, choice).users.any(axis=1).all()

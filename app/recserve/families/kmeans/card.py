@@ -6,11 +6,11 @@ import numpy as np
 
 from recserve.data.cells import counted
 from recserve.families.kmeans.choosing import read_curve
-from recserve.families.kmeans.judging import MOST_JUDGED, Verdict
+from recserve.families.kmeans.judging import MOST_TESTED_CLUSTERS, SilhouetteTest
 from recserve.families.kmeans.solver import Solution
 
 
-def metrics(solution: Solution, one_cluster_inertia: float, verdict: Verdict | None) -> dict[str, Any]:
+def metrics(solution: Solution, one_cluster_inertia: float, test: SilhouetteTest | None) -> dict[str, Any]:
     inertia = solution.inertia
     found: dict[str, Any] = {
         "inertia": inertia,
@@ -19,12 +19,12 @@ def metrics(solution: Solution, one_cluster_inertia: float, verdict: Verdict | N
         "iterations": solution.iterations,
         "converged": solution.converged,
     }
-    if verdict:
+    if test:
         found |= {
-            "silhouette": verdict.silhouette,
-            "baseline_silhouette": verdict.baseline,
-            "silhouette_rows": verdict.rows,
-            "better_than_baseline": verdict.is_better,
+            "silhouette": test.silhouette,
+            "baseline_silhouette": test.baseline,
+            "silhouette_rows": test.rows,
+            "better_than_baseline": test.is_better,
         }
     found["chosen_on_same_rows"] = solution.curve is not None
     if solution.curve is not None:
@@ -33,7 +33,7 @@ def metrics(solution: Solution, one_cluster_inertia: float, verdict: Verdict | N
     return found
 
 
-def summary(solution: Solution, explained: float, verdict: Verdict | None, sketched: bool) -> str:
+def summary(solution: Solution, explained: float, test: SilhouetteTest | None, sketched: bool) -> str:
     k, rows = len(solution.sizes), len(solution.labels)
     sentences = [f"Put {counted(rows, 'row')} in {counted(k, 'cluster')}, explaining {explained:.1%} of their spread."]
     if solution.curve is not None and solution.curve.k[-1] == k == 2:
@@ -42,16 +42,16 @@ def summary(solution: Solution, explained: float, verdict: Verdict | None, sketc
         sentences.append(f"k was chosen among 2 to {solution.curve.k[-1]} on the same rows that are scored here.")
         if not read_curve(solution.curve)[1]:
             sentences.append("No k stood out, so give `k` if another number suits your purpose.")
-    if verdict:
+    if test:
         where = " on a dense sketch of the texts" if sketched else ""
         sentences.append(
-            f"The silhouette is {verdict.silhouette:.2f}{where}, against {verdict.baseline:.2f} for rows spread "
+            f"The silhouette is {test.silhouette:.2f}{where}, against {test.baseline:.2f} for rows spread "
             "as widely with no clusters at all."
         )
-        if not verdict.is_better:
+        if not test.is_better:
             sentences.append("That is no better than the baseline: read the clusters as slices, not as natural groups.")
-    elif k > MOST_JUDGED:
-        sentences.append(f"The silhouette is not measured for more than {MOST_JUDGED} clusters.")
+    elif k > MOST_TESTED_CLUSTERS:
+        sentences.append(f"The silhouette is not measured for more than {MOST_TESTED_CLUSTERS} clusters.")
     if not solution.converged:
         sentences.append("The fit reached `max_iter` while rows were still changing cluster.")
     if empty := np.count_nonzero(solution.sizes == 0):

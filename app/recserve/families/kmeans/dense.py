@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from recserve.data.features.tall import Tall
 from recserve.families.kmeans import kernels
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
@@ -18,12 +18,12 @@ _MOST_BLOCKS = 32
 
 
 def as_rows(values: np.ndarray) -> np.ndarray:
-    """The array type of centroids and samples."""
+    """As contiguous float64, which is the type of centroids and samples."""
     return np.require(values, np.float64, ["C", "W"])
 
 
 def as_points(values: np.ndarray) -> np.ndarray:
-    """Like `as_rows`, but float32 stays so, to halve what a pass reads. All arithmetic on it is as if it were wide."""
+    """Like `as_rows`, but keeps float32, which halves what a pass reads. The kernels compute in float64 either way."""
     return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "W"])
 
 
@@ -34,7 +34,7 @@ def middle(rows: np.ndarray) -> np.ndarray:
 
 
 def block_rows(points: np.ndarray, k: int) -> int:
-    """Enough rows to repay a thread, and to outweigh the (k, d) sums that each block keeps."""
+    """The rows in a block: enough to repay a thread, and to outweigh the (k, d) sums that each block keeps."""
     return max(_BLOCK_VALUES // (points.shape[1] + 16), 16 * k, len(points) // _MOST_BLOCKS)
 
 
@@ -53,8 +53,25 @@ def errors_to(points: np.ndarray, centroids: np.ndarray, labels: np.ndarray) -> 
     return errors
 
 
+class Dataset(Protocol):
+    """What choosing k, seeding and reporting need of the rows. They work on samples, so the rows may be elsewhere."""
+
+    @property
+    def width(self) -> int: ...
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: slice | Sequence[int] | np.ndarray) -> "Points":
+        """These rows, in float64."""
+
+    def bounds(self, centroids: "Centroids", progress: Progress) -> Sequence[np.ndarray]:
+        """`centroids.bounds` of all rows."""
+
+
 @dataclass(frozen=True)
 class Points:
+    """Weighted rows in memory."""
+
     values: np.ndarray
     """float32 or float64 (rows, d)."""
     weights: np.ndarray
@@ -64,10 +81,14 @@ class Points:
     def of(cls, values: np.ndarray) -> "Points":
         return cls(as_points(values), np.ones(len(values)))
 
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: np.ndarray | slice) -> "Points":
+    def take(self, rows: slice | Sequence[int] | np.ndarray) -> "Points":
         return Points(as_rows(self.values[rows]), self.weights[rows])
 
     def bounds(self, centroids: "Centroids", progress: Progress) -> Sequence[np.ndarray]:
@@ -97,24 +118,8 @@ class Points:
         return sums, sizes, moved
 
 
-@dataclass(frozen=True)
-class SpreadPoints:
-    """Rows of weight 1 that a crew holds. They can be sampled like `Points`."""
-
-    values: Tall
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def take(self, rows: np.ndarray | slice) -> Points:
-        return Points.of(self.values[rows])
-
-    def bounds(self, centroids: "Centroids", progress: Progress) -> Sequence[np.ndarray]:
-        return self.values.per_row(centroids.bounds, progress=progress)
-
-
 class Centroids:
-    """Centroids, float64 (k, d), made ready for finding the nearest. A tie goes to the lower index."""
+    """Centroids, float64 (k, d), packed for `kernels.scan`, which finds the nearest. A tie goes to the lower index."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.values = as_rows(values)
@@ -123,7 +128,7 @@ class Centroids:
         k, width = centred.shape
         self._packed = np.zeros((k + -k % TILE, width + 1), np.float32)
         self._packed[k:, width] = np.inf
-        # What overflows float32 is settled in float64.
+        # What overflows float32 is recomputed in float64.
         with np.errstate(over="ignore"):
             self._packed[:k, :width], self._packed[:k, width] = -2 * centred, squared_lengths(centred)
 

@@ -30,7 +30,7 @@ def readable_terms(vectorizer: TextVectorizer, terms: np.ndarray, texts: pl.Seri
     return (2 * in_prose >= anywhere) & np.array(list(map(is_readable, vectorizer.written.take(terms))), bool)
 
 
-def telling_terms(topics: Topics, sizes: np.ndarray, readable: np.ndarray) -> list[np.ndarray]:
+def distinctive_terms(topics: Topics, sizes: np.ndarray, readable: np.ndarray) -> list[np.ndarray]:
     """For each cluster, the places in `topics.terms` of the readable ones that most outweigh those of the others."""
     total = sizes @ topics.centroids
     leads = (
@@ -43,7 +43,7 @@ def telling_terms(topics: Topics, sizes: np.ndarray, readable: np.ndarray) -> li
 def describe(
     encoder: Encoder, ids: Vocabulary, solution: Solution, centroids: np.ndarray, terms: list[list[str]]
 ) -> list[dict[str, Any]]:
-    """`centroids` are in the data's own units."""
+    """A description of each cluster. `centroids` are in the data's own units."""
     overall, deviation = encoder.statistics.mean, encoder.statistics.deviation
     deviations = (centroids - overall) / np.where(deviation > 0, deviation, np.inf)
     kinds = [encoder.columns[owner].kind for owner in encoder.owners]

@@ -1,119 +1,136 @@
 """From a table to a k-means model and its card."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.columns import join_texts
-from recserve.data.features.encoder import Encoder
+from recserve.data.features.encoder import Encoder, Scale
 from recserve.data.features.fit import fit_encoder
-from recserve.data.features.spread import encode_source
-from recserve.data.features.tall import Tall
 from recserve.data.roles import find_role, is_given, note_unused_fields, row_ids
-from recserve.data.sources import Source
 from recserve.data.table import ArrayTable, Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.families.base import Fitted
 from recserve.families.kmeans import card
-from recserve.families.kmeans.describing import describe, readable_terms, telling_terms
-from recserve.families.kmeans.judging import judge
+from recserve.families.kmeans.dense import Dataset, Points
+from recserve.families.kmeans.describing import describe, distinctive_terms, readable_terms
+from recserve.families.kmeans.judging import silhouette_test
 from recserve.families.kmeans.lloyd import default_tolerance
 from recserve.families.kmeans.model import KMeansModel, Profile
-from recserve.families.kmeans.picture import take_picture
+from recserve.families.kmeans.picture import Picture, take_picture
 from recserve.families.kmeans.solver import Solution, solve
-from recserve.families.kmeans.topics import Topics, solve_text
+from recserve.families.kmeans.topics import TextSolution, Topics, solve_text
 from recserve.kernels.progress import Progress
 from recserve.schemas.kmeans import KMeansFit
 
 
 def fit(table: Table, request: KMeansFit, progress: Progress) -> Fitted:
-    ids, id_column = row_ids(table, request)
-    note_unused_fields(table, request, ("id", "target", "feature", "text"))
-    encoder, values, offset, text = _encode(table, request, id_column, progress.part(0, 0.15, "encoding"))
-    init = request.init if isinstance(request.init, str) else _given_centroids(request.init, encoder)
-    tolerance = default_tolerance(table.rows) if request.tolerance is None else request.tolerance
-    solving = progress.part(0.15, 0.95)
-    one_cluster_inertia = table.rows * float(np.sum((encoder.statistics.deviation / encoder.spread) ** 2))
-    if text is None:
-        start = init if isinstance(init, str) else encoder.scaled(init.copy()) + offset
-        solution = solve(
-            values, request.k, request.seed, solving, init=start, max_iter=request.max_iter, tolerance=tolerance
-        ).moved(-offset)
-        topics, view = None, values
-        picture = take_picture(encoder, view, solution.labels, solution.initial_centroids, solution.centroids, offset)
+    setup = Setup.of(table, request)
+    encoding, narrow = progress.part(0, 0.15, "encoding"), setup.scale == "none"
+    encoded = fit_encoder(table, request, setup.scale, setup.other_columns, encoding, narrow)
+    encoder, values, text = encoded.encoder, encoded.matrix, encoded.text
+    del encoded
+    # The solver gets the scaled features plus `offset`. float32 is not centred, which would round it.
+    if values.dtype == np.float32 and text is None:
+        offset = encoder.centre
     else:
-        assert isinstance(values, np.ndarray)
-        found = solve_text(values, text, request.k, request.seed, solving, str(init), request.max_iter, tolerance)
-        solution, topics, view = found.solution, found.topics, found.sketch
-        one_cluster_inertia = found.one_cluster_inertia
-        picture = take_picture(encoder, view, solution.labels, found.sketched_start, None)
-        if found.wordless and not encoder.columns:
-            table.note(f"put {counted(found.wordless, 'text')} with no word to go by in cluster 0")
+        values, offset = encoder.scaled(values.astype(np.float64, copy=False)), np.zeros_like(encoder.centre)
 
-    if isinstance(table, Source) and request.k is None:
-        table.note("k is chosen on a seeded, weighted sample if `source` has many rows; all are then fitted")
-
+    k, seed, max_iter, init = request.k, request.seed, request.max_iter, setup.init(encoder, offset)
+    solving, topics = progress.part(0.15, 0.95), None
+    if text is None:
+        solution = solve(values, k, seed, solving, init=init, max_iter=max_iter, tolerance=setup.tolerance)
+        solution, points = solution.moved(-offset), Points.of(values)
+        picture = take_picture(encoder, points, solution.labels, solution.initial_centroids, solution.centroids, offset)
+    else:
+        topics = solve_text(values, text, k, seed, solving, str(init), max_iter, setup.tolerance)
+        solution, points = topics.solution, Points.of(topics.sketch)
+        picture = take_picture(encoder, points, solution.labels, topics.sketched_start, None)
+        if topics.wordless and not encoder.columns:
+            table.note(f"put {counted(topics.wordless, 'text')} with no word to go by in cluster 0")
     progress.part(0.95, 1, "describing")
-    k = len(solution.sizes)
-    profile = _profile(table, encoder, ids, solution, topics)
-    if not isinstance(init, str):
-        profile = replace(profile, initial_centroids=init)
-    clusters = solution.labels.astype(np.min_scalar_type(k))
-    verdict = judge(view, solution.labels, k, request.seed)
-    metrics = card.metrics(solution, one_cluster_inertia, verdict)
-    columns = {"id": id_column, "features": [column.name for column in encoder.columns], "text": encoder.text_columns}
-    return Fitted(
-        KMeansModel(encoder, solution.centroids, topics, profile, ids, clusters, picture, solution.curve),
-        {
-            "k": k,
-            "init": request.init,
-            "max_iter": request.max_iter,
-            "tolerance": tolerance,
-            "scale": encoder.scale,
-            "seed": request.seed,
-        },
-        {
-            "rows": table.rows,
-            "columns": {role: named for role, named in columns.items() if named},
-            "notes": table.notes,
-        },
-        metrics,
-        card.summary(solution, metrics["explained"], verdict, sketched=topics is not None),
-    )
+    return setup.finish(encoder, solution, points, picture, topics)
 
 
-class _Features(NamedTuple):
-    encoder: Encoder
-    values: np.ndarray | Tall
-    """The scaled features plus `offset`."""
-    offset: np.ndarray
-    text: csr_array | None
+@dataclass(frozen=True)
+class Setup:
+    """A request with its defaults resolved against the table."""
 
+    table: Table
+    request: KMeansFit
+    ids: Vocabulary
+    id_column: str | None
+    target: str | None
+    """A column of known labels. It is no feature, so that the clusters can be compared with it."""
+    scale: Scale
+    tolerance: float
 
-def _encode(table: Table, request: KMeansFit, id_column: str | None, progress: Progress) -> _Features:
-    """A column of known labels is left out, as kNN leaves it out, so that the clusters can be compared with it."""
-    target = None
-    if request.feature_columns is None or is_given(request, "target"):
-        target = find_role(table, request, "target")
-    if target and not is_given(request, "target"):
-        table.note(f"left out {quoted(target)} as a feature: it holds labels. Set `target_column` to null to use it")
-    # Beside a date or a category, numbers without names are no coordinates of one space.
-    are_points = not table.named and all(table.kind(name) in ("number", "vector", "empty") for name in table.columns)
-    scale = request.scale or ("none" if are_points else "standard")
-    if isinstance(table, Source):
-        encoder, spread = encode_source(table, request, scale, [id_column, target], progress)
-        return _Features(encoder, spread, np.zeros_like(encoder.centre), None)
-    encoded = fit_encoder(table, request, scale, [id_column, target], progress, narrow=scale == "none")
-    encoder, matrix = encoded.encoder, encoded.matrix
-    if matrix.dtype == np.float32 and encoded.text is None:
-        # Centring would round it.
-        return _Features(encoder, matrix, encoder.centre, None)
-    scaled = encoder.scaled(matrix.astype(np.float64, copy=False))
-    return _Features(encoder, scaled, np.zeros_like(encoder.centre), encoded.text)
+    @classmethod
+    def of(cls, table: Table, request: KMeansFit) -> "Setup":
+        ids, id_column = row_ids(table, request)
+        note_unused_fields(table, request, ("id", "target", "feature", "text"))
+        target = None
+        if request.feature_columns is None or is_given(request, "target"):
+            target = find_role(table, request, "target")
+        if target and not is_given(request, "target"):
+            advice = "Set `target_column` to null to use it"
+            table.note(f"left out {quoted(target)} as a feature: it holds labels. {advice}")
+        # Unnamed numbers are taken for coordinates, which need no scaling, unless a date or category is among them.
+        numeric = ("number", "vector", "empty")
+        are_points = not table.named and all(table.kind(name) in numeric for name in table.columns)
+        scale = request.scale or ("none" if are_points else "standard")
+        tolerance = default_tolerance(table.rows) if request.tolerance is None else request.tolerance
+        return cls(table, request, ids, id_column, target, scale, tolerance)
+
+    @property
+    def other_columns(self) -> list[str | None]:
+        """The columns that are no features."""
+        return [self.id_column, self.target]
+
+    def init(self, encoder: Encoder, offset: np.ndarray | float = 0.0) -> str | np.ndarray:
+        """The solver's `init`: the name of a method, or the given centroids, scaled and moved by `offset`."""
+        init = self.request.init
+        return init if isinstance(init, str) else encoder.scaled(_given_centroids(init, encoder)) + offset
+
+    def finish(
+        self,
+        encoder: Encoder,
+        solution: Solution,
+        points: Dataset,
+        picture: Picture,
+        text: TextSolution | None = None,
+    ) -> Fitted:
+        """Make the model and its card. The silhouette is measured on a sample of `points`."""
+        table, request, k, topics = self.table, self.request, len(solution.sizes), text.topics if text else None
+        profile = _profile(table, encoder, self.ids, solution, topics)
+        if not isinstance(request.init, str):
+            profile = replace(profile, initial_centroids=_given_centroids(request.init, encoder))
+        clusters = solution.labels.astype(np.min_scalar_type(k))
+        silhouette = silhouette_test(points, solution.labels, k, request.seed)
+        variance = float(np.sum((encoder.statistics.deviation / encoder.spread) ** 2))
+        metrics = card.metrics(solution, text.one_cluster_inertia if text else table.rows * variance, silhouette)
+        features = [column.name for column in encoder.columns]
+        columns = {"id": self.id_column, "features": features, "text": encoder.text_columns}
+        return Fitted(
+            KMeansModel(encoder, solution.centroids, topics, profile, self.ids, clusters, picture, solution.curve),
+            {
+                "k": k,
+                "init": request.init,
+                "max_iter": request.max_iter,
+                "tolerance": self.tolerance,
+                "scale": encoder.scale,
+                "seed": request.seed,
+            },
+            {
+                "rows": table.rows,
+                "columns": {role: named for role, named in columns.items() if named},
+                "notes": table.notes,
+            },
+            metrics,
+            card.summary(solution, metrics["explained"], silhouette, sketched=topics is not None),
+        )
 
 
 def _given_centroids(init: list[list[float]], encoder: Encoder) -> np.ndarray:
@@ -141,7 +158,7 @@ def _profile(table: Table, encoder: Encoder, ids: Vocabulary, solution: Solution
     if topics is None or encoder.vectorizer is None:
         return Profile(features, last, first, solution.sizes, describe(encoder, ids, solution, last, [[]] * len(last)))
     readable = readable_terms(encoder.vectorizer, topics.terms, join_texts(table, encoder.text_columns))
-    written, places = encoder.vectorizer.written, telling_terms(topics, solution.sizes, readable)
+    written, places = encoder.vectorizer.written, distinctive_terms(topics, solution.sizes, readable)
     shown = np.array(list(dict.fromkeys(np.concatenate(places))), np.intp)
     return Profile(
         features + written.take(topics.terms[shown]),

@@ -1,27 +1,28 @@
-"""Whether the clusters are real. k-means cuts up any cloud, so its silhouette is set beside that of a shapeless one."""
+"""Whether the clusters are real. k-means splits any data, so its silhouette is compared with that of uniform noise."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from recserve.data.features.tall import Tall
 from recserve.evaluation.clusters import Silhouette
 from recserve.families.kmeans.axes import principal_axes
-from recserve.families.kmeans.dense import Points, as_rows
+from recserve.families.kmeans.dense import Dataset, Points
 from recserve.families.kmeans.lloyd import refine
-from recserve.families.kmeans.starts import plus_plus, some_rows
+from recserve.families.kmeans.starts import kmeans_plus_plus, sample_rows
 from recserve.kernels.progress import SILENT
 
-_FEWEST_ROWS, _MOST_ROWS, _ROWS_EACH = 500, 2000, 10
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_CLUSTER = 500, 2000, 10
 _AXES = 32
 # About twice the sampling error of the two silhouettes.
 _MARGIN = 0.02
 
-MOST_JUDGED = _MOST_ROWS // _ROWS_EACH
+MOST_TESTED_CLUSTERS = _MOST_ROWS // _ROWS_PER_CLUSTER
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SilhouetteTest:
+    """The mean silhouette of a sample of `rows`, and that of k-means on uniform noise with the same spread."""
+
     silhouette: float
     baseline: float
     rows: int
@@ -31,19 +32,19 @@ class Verdict:
         return self.silhouette > self.baseline + _MARGIN
 
 
-def judge(values: np.ndarray | Tall, labels: np.ndarray, k: int, seed: int) -> Verdict | None:
+def silhouette_test(points: Dataset, labels: np.ndarray, k: int, seed: int) -> SilhouetteTest | None:
     """Both silhouettes on a sample of the rows; None for one cluster, or too many for a sample to tell."""
-    if not 1 < k <= MOST_JUDGED or k >= len(values):
+    if not 1 < k <= MOST_TESTED_CLUSTERS or k >= len(points):
         return None
     random = np.random.default_rng(seed)
-    rows = some_rows(len(values), max(_FEWEST_ROWS, _ROWS_EACH * k), random)
-    sample = as_rows(values[rows])
-    cloud = Points.of(_shapeless_like(sample, random))
-    cut = refine(cloud, plus_plus(cloud, k, random, SILENT))
-    return Verdict(Silhouette(sample)(labels[rows]), Silhouette(cloud.values)(cut.labels), len(rows))
+    rows = sample_rows(len(points), max(_FEWEST_ROWS, _ROWS_PER_CLUSTER * k), random)
+    sample = points.take(rows).values
+    noise = Points.of(_noise_like(sample, random))
+    baseline = refine(noise, kmeans_plus_plus(noise, k, random, SILENT))
+    return SilhouetteTest(Silhouette(sample)(labels[rows]), Silhouette(noise.values)(baseline.labels), len(rows))
 
 
-def _shapeless_like(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _noise_like(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Uniform noise with the rows' spread along each principal axis, and what is left of it in each column."""
     centred = values - values.mean(axis=0)
     centred /= np.abs(centred).max() or 1

@@ -10,7 +10,7 @@ _FEW_ROWS, _FEW_CENTROIDS = 2, 128
 _FLOAT32_ROUNDING = 2.0**-23
 _FLOAT32_SMALLEST, _FLOAT32_FARTHEST = 1e-30, 3e18
 # Keeps a bound on the safe side of float64 rounding.
-_SHADE = 1 - 1e-9
+_SAFETY = 1 - 1e-9
 
 
 @inline_kernel
@@ -58,10 +58,10 @@ def scan(
     upper: np.ndarray,
     lower: np.ndarray,
 ) -> None:
-    """For `rows`: the nearest centroid, and bounds above the distance to it and below the distance to any other.
+    """For `rows`, write the nearest centroid, an upper bound on the distance to it and a lower bound on any other.
 
     `packed` holds the centroids less `origin`, as `rank_panel` takes them. It ranks them in float32, and a row whose
-    best two are within the rounding error of that is settled in float64, so labels are exact.
+    best two are within the rounding error of that is measured in float64, so labels are exact.
     """
     width = points.shape[1]
     panel, scores = np.zeros((width, LANES), np.float32), np.zeros((3, LANES), np.float32)
@@ -85,11 +85,11 @@ def scan(
                 labels[row], upper[row], lower[row] = found[at], nears[at], fars[at]
             else:
                 labels[row], near, far = _nearest_exactly(points, rows[start + at], centroids)
-                upper[row], lower[row] = np.sqrt(near), np.sqrt(far) * _SHADE
+                upper[row], lower[row] = np.sqrt(near), np.sqrt(far) * _SAFETY
 
 
 @kernel
-def doubtful(
+def update_bounds(
     points: np.ndarray,
     centroids: np.ndarray,
     shifts: np.ndarray,
@@ -99,10 +99,12 @@ def doubtful(
     upper: np.ndarray,
     lower: np.ndarray,
 ) -> np.ndarray:
-    """Widen the bounds by how far the centroids moved, and return the rows that they no longer settle.
+    """Widen the bounds by how far the centroids moved, and return the rows that may now change cluster.
 
-    Per cluster: `shifts` is its centroid's move, `rival_shifts` the largest move of another, and `gaps` a lower bound
-    on the distance to the nearest other. A row within half that gap stays (Hamerly 2010).
+    `labels`, `upper` and `lower` are (rows,).
+
+    The others are (k,): `shifts` is a centroid's move, `rival_shifts` the largest move of another, and `gaps` a lower
+    bound on the distance to the nearest other. A row within half that gap stays (Hamerly 2010).
     """
     rows, count = np.empty(len(points), np.int64), 0
     for row in range(len(points)):
@@ -111,7 +113,7 @@ def doubtful(
         upper[row], lower[row] = near, far
         rows[np.uintp(count)] = row
         count += near >= max(far, 0.5 * gaps[label])
-    # The distance to a row's own centroid often settles it, but with few centroids a scan costs little more.
+    # The distance to a row's own centroid often rules a move out, but with few centroids a scan costs little more.
     if len(centroids) <= _FEW_CENTROIDS:
         return rows[:count]
     for at in range(count):
@@ -137,7 +139,7 @@ def transfer(
 ) -> int:
     """Move each row from the cluster that it is `counted` in (-1 for none) to the one it is labelled with.
 
-    Adds the change in Σ w(x - origin) and Σ w to `sums` and `sizes`, and returns how many rows moved.
+    Adds the change in Σ w(x - origin) to `sums` (k, d) and in Σ w to `sizes` (k,), and returns how many moved.
     """
     moved = 0
     for row in range(len(points)):

@@ -31,28 +31,29 @@ def label_clusters(
         parts.append((words[:_PARTS] + phrases[:_PARTS] or ["near the average"]) if sizes[cluster] else [])
         spare.append(words[_PARTS:] + phrases[_PARTS:])
 
-    # Twins get what only one of them has; then the value in which they differ most; then their numbers.
-    for twins in _twins(parts):
-        uses = Counter(part for cluster in twins for part in spare[cluster])
-        for cluster in twins:
+    # Clusters with the same label get a part that only one has; failing that, the value in which they differ most;
+    # and at last their numbers.
+    for alike in _duplicates(parts):
+        uses = Counter(part for cluster in alike for part in spare[cluster])
+        for cluster in alike:
             parts[cluster] += [part for part in spare[cluster] if uses[part] == 1][:1]
-    for twins in _twins(parts):
-        gaps = np.ptp(deviations[twins], axis=0) * [kind != "category" for kind in kinds]
+    for alike in _duplicates(parts):
+        gaps = np.ptp(deviations[alike], axis=0) * [kind != "category" for kind in kinds]
         if gaps.any():
             at = int(gaps.argmax())
-            for cluster, value in zip(twins, _values(centroids[twins, at], kinds[at]), strict=True):
+            for cluster, value in zip(alike, _values(centroids[alike, at], kinds[at]), strict=True):
                 vague = _phrase(names[at], kinds[at], deviations[cluster, at] > 0)
                 if vague in parts[cluster]:
                     parts[cluster][parts[cluster].index(vague)] = f"{vague} (about {value})"
                 else:
-                    parts[cluster].append(f"{spoken(names[at])} about {value}")
-    for twins in _twins(parts):
-        for cluster in twins:
+                    parts[cluster].append(f"{display_name(names[at])} about {value}")
+    for alike in _duplicates(parts):
+        for cluster in alike:
             parts[cluster].append(f"cluster {cluster}")
     return [", ".join(each) or "empty" for each in parts]
 
 
-def spoken(feature: str) -> str:
+def display_name(feature: str) -> str:
     """The features of number lists are named by their place."""
     return f"column {feature}" if feature.isdigit() else feature
 
@@ -62,7 +63,7 @@ def _names_a_category(level: str) -> bool:
     return is_readable(level) or (len(level) == 1 and level.isalpha())
 
 
-def _twins(parts: list[list[str]]) -> list[list[int]]:
+def _duplicates(parts: list[list[str]]) -> list[list[int]]:
     """The groups of clusters whose labels have the same parts, in any order."""
     groups = defaultdict(list)
     for cluster, each in enumerate(parts):
@@ -74,7 +75,7 @@ def _phrase(name: str, kind: str, above: bool) -> str:
     if kind == "category":
         return name
     words = ("early", "late") if kind == "time" else ("low", "high")
-    return f"{words[int(above)]} {spoken(name)}"
+    return f"{words[int(above)]} {display_name(name)}"
 
 
 def _values(values: np.ndarray, kind: str) -> list[str]:

@@ -14,12 +14,12 @@ _LOST_DIGITS = 1e6
 
 
 def default_tolerance(rows: int) -> float:
-    """On a large table a few rows go on changing sides for hundreds of passes, to no visible gain."""
+    """On a large table a few rows keep changing cluster for hundreds of passes, to no visible gain."""
     return 0.0 if rows <= 50_000 else 1e-5
 
 
-class Partition(ABC):
-    """Centroids, with every row labelled by its nearest."""
+class Lloyd(ABC):
+    """The state of the iteration: centroids (k, d), each row's label and weight, and each cluster's total weight."""
 
     centroids: np.ndarray
     labels: np.ndarray
@@ -33,17 +33,17 @@ class Partition(ABC):
 
     @abstractmethod
     def means(self) -> np.ndarray:
-        """Where the centroids go next. That of an empty cluster stays."""
+        """The update step: the mean of each cluster. An empty cluster keeps its centroid."""
 
     @abstractmethod
-    def _relabel(self, shifts: np.ndarray, progress: Progress) -> int:
-        """Follow centroids that moved by `shifts`, and return how many rows changed cluster."""
+    def _reassign(self, shifts: np.ndarray, progress: Progress) -> int:
+        """The assignment step, after each centroid moved by `shifts` (k,). Returns how many rows changed cluster."""
 
     @abstractmethod
     def _errors(self) -> np.ndarray: ...
 
-    def _most_inertia(self) -> float:
-        """A bound above the inertia that needs no pass over the rows."""
+    def _inertia_bound(self) -> float:
+        """An upper bound on the inertia that needs no pass over the rows."""
         return np.inf
 
     @cached_property
@@ -55,12 +55,12 @@ class Partition(ABC):
     def inertia(self) -> float:
         return float(self.errors @ self.weights)
 
-    def settle(self, max_iter: int, tolerance: float | None, progress: Progress = SILENT) -> None:
+    def run(self, max_iter: int, tolerance: float | None, progress: Progress = SILENT) -> None:
         """Iterate until no row changes cluster, or moving the centroids gains under `tolerance` of the inertia."""
         if tolerance is None:
             tolerance = default_tolerance(len(self.labels))
         # Inertia only falls, so an old value rules most stops out without a pass over the rows.
-        ceiling = self._most_inertia() if tolerance else np.inf
+        ceiling = self._inertia_bound() if tolerance else np.inf
         self.converged = False
         for done in range(max_iter):
             means = self.means()
@@ -69,7 +69,7 @@ class Partition(ABC):
             self.centroids = means
             self.__dict__.pop("errors", None)
             # Most fits end long before `max_iter`, so early passes count for more.
-            moved = self._relabel(np.sqrt(squared_shifts), progress.part(done / (done + 20), (done + 1) / (done + 21)))
+            moved = self._reassign(np.sqrt(squared_shifts), progress.part(done / (done + 20), (done + 1) / (done + 21)))
             self.iterations += 1
             if moved and tolerance and gain <= tolerance * ceiling:
                 ceiling = self.inertia
@@ -78,45 +78,45 @@ class Partition(ABC):
                 return
 
 
-class DensePartition(Partition):
-    """Keeps two distance bounds a row, and running sums, so that a pass reads only the rows that may move."""
+class DenseLloyd(Lloyd):
+    """Hamerly's algorithm (2010): with two distance bounds for each row, a pass reads only the rows that may move."""
 
     def __init__(self, points: Points, centroids: np.ndarray, progress: Progress = SILENT) -> None:
         super().__init__(as_rows(centroids))
         self.points, self.weights = points, points.weights
         self.labels = np.empty(len(points), np.int32)
         self._upper, self._lower = np.empty(len(points)), np.empty(len(points))
-        self._forget_sums()
-        self._relabel(None, progress)
+        self._reset_sums()
+        self._reassign(None, progress)
 
     def means(self) -> np.ndarray:
         magnitudes = np.abs(self._sums).max(axis=1)
         np.maximum(self._peaks, magnitudes, out=self._peaks)
-        # A huge value that has left a running sum took the digits of the others with it.
+        # The sums are updated as rows move. Taking a huge value out of one leaves mostly rounding error: start again.
         if (self._peaks > _LOST_DIGITS * magnitudes).any():
-            self._forget_sums()
-            self._relabel(np.zeros(len(self.centroids)), SILENT)
+            self._reset_sums()
+            self._reassign(np.zeros(len(self.centroids)), SILENT)
         return self.points.divide(self._sums, self.sizes, self.centroids)
 
     def _errors(self) -> np.ndarray:
         return errors_to(self.points.values, self.centroids, self.labels)
 
-    def _most_inertia(self) -> float:
+    def _inertia_bound(self) -> float:
         return float(np.einsum("i,i,i", self._upper, self._upper, self.weights))
 
-    def _forget_sums(self) -> None:
+    def _reset_sums(self) -> None:
         self._counted = np.full(len(self.points), -1, np.int32)
         self._sums = np.zeros_like(self.centroids)
         self.sizes, self._peaks = np.zeros(len(self.centroids)), np.zeros(len(self.centroids))
 
-    def _relabel(self, shifts: np.ndarray | None, progress: Progress) -> int:
+    def _reassign(self, shifts: np.ndarray | None, progress: Progress) -> int:
         centroids, k = Centroids(self.centroids), len(self.centroids)
         moves = () if shifts is None else (shifts, _largest_other(shifts), centroids.bounds(self.centroids)[2])
 
         def work(start: int, stop: int) -> tuple[np.ndarray, np.ndarray, int]:
             block = slice(start, stop)
             values, state = self.points.values[block], (self.labels[block], self._upper[block], self._lower[block])
-            rows = kernels.doubtful(values, self.centroids, *moves, *state) if moves else np.arange(stop - start)
+            rows = kernels.update_bounds(values, self.centroids, *moves, *state) if moves else np.arange(stop - start)
             centroids.scan(values, rows, *state)
             return self.points.transfer(self.labels, self._counted, k, block)
 
@@ -134,8 +134,8 @@ def _largest_other(shifts: np.ndarray) -> np.ndarray:
     return others
 
 
-def refine(points: Points, centroids: np.ndarray, progress: Progress = SILENT) -> DensePartition:
+def refine(points: Points, centroids: np.ndarray, progress: Progress = SILENT) -> DenseLloyd:
     """Lloyd's iteration, only as far as comparing one set of centroids with another needs."""
-    partition = DensePartition(points, centroids, progress.part(0, 0.2))
-    partition.settle(max_iter=30, tolerance=2e-4, progress=progress.part(0.2, 1))
-    return partition
+    lloyd = DenseLloyd(points, centroids, progress.part(0, 0.2))
+    lloyd.run(max_iter=30, tolerance=2e-4, progress=progress.part(0.2, 1))
+    return lloyd

@@ -31,6 +31,8 @@ class Profile:
 
 @dataclass(frozen=True, eq=False)
 class KMeansModel:
+    """Assigns new rows to clusters, and keeps the cluster of each fitted row. `topics` is None without text."""
+
     encoder: Encoder
     scaled_centroids: np.ndarray
     topics: Topics | None

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from recserve.data.features.encoder import Encoder
-from recserve.data.features.tall import Tall
 from recserve.families.kmeans.axes import principal_axes
-from recserve.families.kmeans.dense import Centroids, Points
-from recserve.families.kmeans.labels import spoken
-from recserve.families.kmeans.starts import some_rows
+from recserve.families.kmeans.dense import Centroids, Dataset, Points
+from recserve.families.kmeans.labels import display_name
+from recserve.families.kmeans.starts import sample_rows
 from recserve.families.panels import Scatter
 
 _ROWS = 2000
@@ -17,6 +16,8 @@ _ROWS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """What the plot shows: points (rows, 2) and, for each state, clusters (rows,) and centroids (k, 2)."""
+
     axis_names: list[str]
     points: np.ndarray
     first_clusters: np.ndarray
@@ -34,21 +35,21 @@ class Picture:
 
 def take_picture(
     encoder: Encoder,
-    values: np.ndarray | Tall,
+    dataset: Dataset,
     labels: np.ndarray,
     first: np.ndarray,
     last: np.ndarray | None,
     offset: np.ndarray | float = 0.0,
 ) -> Picture:
-    """`first` and `last` are centroids in the space of `values - offset`. Without `last`, the sample's means do."""
+    """`first` and `last` are centroids in the space of the rows less `offset`. `last` defaults to the sample's."""
     random = np.random.default_rng(0)
-    rows = some_rows(len(values), _ROWS, random)
-    sample, labels = values[rows] - offset, labels[rows]
+    rows = sample_rows(len(dataset), _ROWS, random)
+    sample, labels = dataset.take(rows).values - offset, labels[rows]
     if last is None:
         last = Points.of(sample).means(labels, first)[0]
     together = np.vstack([sample, first, last])
-    if values.shape[1] <= 2 and not encoder.text_columns:
-        flat, names = encoder.unscaled(together), [*map(spoken, encoder.feature_names), ""][:2]
+    if dataset.width <= 2 and not encoder.text_columns:
+        flat, names = encoder.unscaled(together), [*map(display_name, encoder.feature_names), ""][:2]
     else:
         together -= sample.mean(axis=0)
         axes = principal_axes(together[: len(sample)] / (np.abs(together).max() or 1), 2, random)

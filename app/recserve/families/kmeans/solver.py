@@ -1,25 +1,33 @@
 """k-means on an array of numbers."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from recserve.data.features.tall import Tall
 from recserve.families.kmeans.breathing import breathe
 from recserve.families.kmeans.choosing import Curve, choose_k
-from recserve.families.kmeans.dense import Centroids, Points, SpreadPoints, as_rows
-from recserve.families.kmeans.lloyd import DensePartition, Partition, refine
-from recserve.families.kmeans.spread import SpreadPartition
-from recserve.families.kmeans.starts import distinct_rows, plus_plus, quick_plus_plus, require_distinct, stand_in
+from recserve.families.kmeans.dense import Centroids, Dataset, Points
+from recserve.families.kmeans.lloyd import DenseLloyd, Lloyd, refine
+from recserve.families.kmeans.starts import (
+    coreset,
+    distinct_rows,
+    kmeans_plus_plus,
+    require_distinct,
+    sampled_kmeans_plus_plus,
+)
 from recserve.kernels.progress import SILENT, Progress
 
 MOST_CLUSTERS = 128
-_BYTES_A_ROW = 48
+_BYTES_PER_ROW = 48
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The result of k-means, in the space of the rows that it was given."""
+
     centroids: np.ndarray
+    """float64 (k, d)."""
     initial_centroids: np.ndarray
     labels: np.ndarray
     """Each row's nearest centroid."""
@@ -32,9 +40,9 @@ class Solution:
     """What k was chosen from, if it was not given."""
 
     @classmethod
-    def of(cls, last: Partition, first: np.ndarray, curve: Curve | None) -> "Solution":
+    def of(cls, last: Lloyd, seeds: np.ndarray, curve: Curve | None) -> "Solution":
         sizes = last.sizes.astype(np.int64)
-        return cls(last.centroids, first, last.labels, last.errors, sizes, last.iterations, last.converged, curve)
+        return cls(last.centroids, seeds, last.labels, last.errors, sizes, last.iterations, last.converged, curve)
 
     def moved(self, offset: np.ndarray) -> "Solution":
         return replace(self, centroids=self.centroids + offset, initial_centroids=self.initial_centroids + offset)
@@ -44,8 +52,17 @@ class Solution:
         return float(self.errors.sum())
 
 
+class Start(NamedTuple):
+    """Where Lloyd's iteration on all rows begins."""
+
+    centroids: np.ndarray
+    seeds: np.ndarray
+    """The centroids as they were first drawn, before any search on a sample."""
+    curve: Curve | None
+
+
 def solve(
-    values: np.ndarray | Tall,
+    values: np.ndarray,
     k: int | None,
     seed: int = 0,
     progress: Progress = SILENT,
@@ -59,39 +76,42 @@ def solve(
     `init` is the starting centroids (k, d), "random", "k-means++" or "breathing". Only the last searches beyond plain
     Lloyd iteration, and it numbers the clusters roughly from large to small.
     """
-    points, curve = SpreadPoints(values) if isinstance(values, Tall) else Points.of(values), None
-    progress.need(_BYTES_A_ROW * len(points) + 64 * (k or most) * values.shape[1], "the clusters of its rows")
-    distinct = len(distinct_rows(points.values, range(len(points)), k or most, progress))
+    points = Points.of(values)
+    start, iterating = initialize(points, k, seed, progress, init, most)
+    lloyd = DenseLloyd(points, start.centroids, iterating.part(0, 0.2))
+    lloyd.run(max_iter, tolerance, iterating.part(0.2, 1))
+    return Solution.of(lloyd, start.seeds, start.curve)
+
+
+def initialize(
+    points: Dataset, k: int | None, seed: int, progress: Progress, init: str | np.ndarray, most: int = MOST_CLUSTERS
+) -> tuple[Start, Progress]:
+    """Choose k if it is None, and place the centroids. Also returns the span of `progress` that is left to iterate."""
+    progress.need(_BYTES_PER_ROW * len(points) + 64 * (k or most) * points.width, "the clusters of its rows")
+    distinct, curve = len(distinct_rows(points, range(len(points)), k or most, progress)), None
     require_distinct(k or 1, distinct)
     if k is None:
         k, curve = choose_k(points, distinct, seed, progress.part(0, 0.6, "choosing k"))
         progress = progress.part(0.6, 1)
-    first, start = _place(points, k, init, seed, progress.part(0, 0.5, "placing centroids"))
-    labelling = progress.part(0.5, 0.6, "iterating")
-    partition: Partition
-    if isinstance(points, Points):
-        partition = DensePartition(points, start, labelling)
-    else:
-        partition = SpreadPartition(points.values, start, labelling)
-    partition.settle(max_iter, tolerance, progress.part(0.6, 1, "iterating"))
-    return Solution.of(partition, first, curve)
+    seeds, centroids = _place(points, k, init, seed, progress.part(0, 0.5, "placing centroids"))
+    return Start(centroids, seeds, curve), progress.part(0.5, 1, "iterating")
 
 
 def _place(
-    points: Points | SpreadPoints, k: int, init: str | np.ndarray, seed: int, progress: Progress
+    points: Dataset, k: int, init: str | np.ndarray, seed: int, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first centroids, and those from which Lloyd's iteration on all rows starts."""
+    """The seeds, and the centroids from which Lloyd's iteration on all rows starts."""
     if isinstance(init, np.ndarray):
         return init, init
     random = np.random.default_rng(seed)
     if init == "random":
-        first = as_rows(points.values[distinct_rows(points.values, random.permutation(len(points)), k, progress)])
+        first = points.take(distinct_rows(points, random.permutation(len(points)), k, progress)).values
         return first, first
-    sample = stand_in(points, k, random, progress.part(0, 0.3))
+    sample = coreset(points, k, random, progress.part(0, 0.3))
     if init == "k-means++":
-        first = plus_plus(sample, k, random, progress.part(0.3, 1))
+        first = kmeans_plus_plus(sample, k, random, progress.part(0.3, 1))
         return first, first
-    first = quick_plus_plus(sample, k, random, progress.part(0.3, 0.4))
+    first = sampled_kmeans_plus_plus(sample, k, random, progress.part(0.3, 0.4))
     best = breathe(refine(sample, first, progress.part(0.4, 0.5)), random, progress.part(0.5, 1))
     start = best.centroids[np.argsort(-best.sizes, kind="stable")]
     return _in_order_of(start, first), start

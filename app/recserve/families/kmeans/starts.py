@@ -1,26 +1,25 @@
-"""Where centroids start, and the sample that stands in for a large table."""
+"""Seeding with k-means++, and the weighted sample on which a large table is searched."""
 
 import numpy as np
 
 from recserve.data.cells import counted
-from recserve.data.features.tall import Tall
 from recserve.errors import Invalid
-from recserve.families.kmeans.dense import Centroids, Points, SpreadPoints, as_rows, squared_lengths
+from recserve.families.kmeans.dense import Centroids, Dataset, Points, squared_lengths
 from recserve.kernels.progress import SILENT, Progress
 
-_SEEDING_ROWS, _SEEDING_ROWS_EACH = 2048, 8
-_SAMPLE_ROWS, _SAMPLE_ROWS_EACH = 8192, 128
-_MOST_FETCHED = 1 << 14
+_SEEDING_ROWS, _SEEDING_ROWS_PER_CLUSTER = 2048, 8
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER = 8192, 128
+_LARGEST_BATCH = 1 << 14
 
 
-def distinct_rows(values: np.ndarray | Tall, order: range | np.ndarray, most: int, progress: Progress) -> list[int]:
+def distinct_rows(points: Dataset, order: range | np.ndarray, most: int, progress: Progress) -> list[int]:
     """The first `most` rows in `order` that differ, or all that there are."""
     found: dict[bytes, int] = {}
     seen = 0
-    # In growing batches, since fetching a row from a cluster takes as long as fetching thousands.
-    while len(rows := np.asarray(order[seen : seen + min(most + seen, _MOST_FETCHED)])):
+    # In growing batches, since the first few rows nearly always suffice.
+    while len(rows := np.asarray(order[seen : seen + min(most + seen, _LARGEST_BATCH)])):
         # Adding 0 gives -0.0 the bytes of 0.0.
-        for row, cells in zip(rows.tolist(), values[rows] + 0, strict=True):
+        for row, cells in zip(rows.tolist(), points.take(rows).values + 0, strict=True):
             found.setdefault(cells.tobytes(), row)
             if len(found) == most:
                 return list(found.values())
@@ -36,14 +35,17 @@ def require_distinct(k: int, distinct: int) -> None:
         )
 
 
-def some_rows(rows: int, most: int, random: np.random.Generator) -> np.ndarray:
+def sample_rows(rows: int, most: int, random: np.random.Generator) -> np.ndarray:
     """A uniform sample of row numbers, in order."""
     return np.arange(rows) if rows <= most else np.sort(random.choice(rows, most, replace=False))
 
 
-def plus_plus(points: Points, k: int, random: np.random.Generator, progress: Progress) -> np.ndarray:
-    """Greedy k-means++: draw a few rows in proportion to their squared distance from the centroids so far, and add
-    the one that lowers the inertia most."""
+def kmeans_plus_plus(points: Points, k: int, random: np.random.Generator, progress: Progress) -> np.ndarray:
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007). Returns the centroids, (k, d).
+
+    Each step draws a few rows in proportion to their squared distance from the centroids so far, and adds the one
+    that lowers the inertia most.
+    """
     centred = points.values - points.origin
     lengths, ones = squared_lengths(centred), np.ones(len(points))
     # With these two, one product gives |c|² - 2c·x + |x|².
@@ -61,12 +63,10 @@ def plus_plus(points: Points, k: int, random: np.random.Generator, progress: Pro
     return points.values[chosen]
 
 
-def quick_plus_plus(
-    points: Points | SpreadPoints, k: int, random: np.random.Generator, progress: Progress
-) -> np.ndarray:
-    """k-means++ on a few rows for each centroid."""
-    rows = some_rows(len(points), max(_SEEDING_ROWS, _SEEDING_ROWS_EACH * k), random)
-    return plus_plus(points.take(rows), k, random, progress)
+def sampled_kmeans_plus_plus(points: Dataset, k: int, random: np.random.Generator, progress: Progress) -> np.ndarray:
+    """k-means++ on a uniform sample, with a few rows for each centroid."""
+    rows = sample_rows(len(points), max(_SEEDING_ROWS, _SEEDING_ROWS_PER_CLUSTER * k), random)
+    return kmeans_plus_plus(points.take(rows), k, random, progress)
 
 
 def _draw(odds: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
@@ -74,18 +74,16 @@ def _draw(odds: np.ndarray, count: int, random: np.random.Generator) -> np.ndarr
     return running[:-1].searchsorted(random.random(count) * running[-1], side="right")
 
 
-def stand_in(
-    points: Points | SpreadPoints, k: int, random: np.random.Generator, progress: Progress, most: float = np.inf
-) -> Points:
-    """A weighted sample on which any k centroids have about the inertia that they have on all rows.
+def coreset(points: Dataset, k: int, random: np.random.Generator, progress: Progress, most: float = np.inf) -> Points:
+    """An importance sample, weighted so that any k centroids have about the same inertia on it as on all rows.
 
     A uniform sample would miss a small, distant cluster. So half the draws are shared equally among the clusters of a
     rough fit, and half go by squared distance from that fit.
     """
-    wanted = min(max(_SAMPLE_ROWS, _SAMPLE_ROWS_EACH * k), most)
+    wanted = min(max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * k), most)
     if len(points) <= min(2 * wanted, most):
         return points.take(slice(None))
-    rough = quick_plus_plus(points, k, random, progress.part(0, 0.3))
+    rough = sampled_kmeans_plus_plus(points, k, random, progress.part(0, 0.3))
     labels, distances, spare = points.bounds(Centroids(rough), progress.part(0.3, 1))
     chances = np.square(distances, out=distances)
     chances *= wanted / 2 / (chances.sum() or 1)
@@ -94,7 +92,7 @@ def stand_in(
     # Weights are whole numbers, so each chance is rounded down to 1 over one.
     rows = np.flatnonzero(draws < chances)
     rows = rows[draws[rows] * np.ceil(1 / chances[rows]) < 1]
-    if len(distinct_rows(points.values, rows, k, SILENT)) < k:
+    if len(distinct_rows(points, rows, k, SILENT)) < k:
         # Most rows are repeats, and the draws missed some that are not.
-        rows = np.union1d(rows, distinct_rows(points.values, range(len(points)), k, progress.part(1, 1)))
-    return Points(as_rows(points.values[rows]), np.ceil(1 / chances[rows]))
+        rows = np.union1d(rows, distinct_rows(points, range(len(points)), k, progress.part(1, 1)))
+    return Points(points.take(rows).values, np.ceil(1 / chances[rows]))

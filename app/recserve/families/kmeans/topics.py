@@ -13,9 +13,9 @@ from scipy.sparse import csr_array
 from recserve.families.kmeans import kernels
 from recserve.families.kmeans.axes import principal_axes
 from recserve.families.kmeans.dense import Points, as_rows, squared_lengths
-from recserve.families.kmeans.lloyd import Partition
+from recserve.families.kmeans.lloyd import Lloyd
 from recserve.families.kmeans.solver import Solution, solve
-from recserve.families.kmeans.starts import some_rows
+from recserve.families.kmeans.starts import sample_rows
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
@@ -64,14 +64,14 @@ def _nearest(
     return np.concatenate(labels), np.concatenate(errors)
 
 
-class TextPartition(Partition):
+class TextLloyd(Lloyd):
     """A centroid is the other features followed by the terms. It starts from a labelling of the rows."""
 
     def __init__(self, points: Points, text: csr_array, labels: np.ndarray, k: int, progress: Progress) -> None:
         super().__init__(np.zeros((k, points.values.shape[1] + text.shape[1])))
         self.points, self.text, self.weights, self.labels = points, text, points.weights, labels
         self.centroids = self.means()
-        self._relabel(None, progress)
+        self._reassign(None, progress)
 
     def means(self) -> np.ndarray:
         k, width, rows = len(self.centroids), self.points.values.shape[1], len(self.points)
@@ -80,7 +80,7 @@ class TextPartition(Partition):
         means = np.hstack([self.points.means(self.labels, self.centroids[:, :width])[0], terms])
         return np.where(np.diff(members.indptr)[:, None] > 0, means, self.centroids)
 
-    def _relabel(self, shifts: np.ndarray | None, progress: Progress) -> int:
+    def _reassign(self, shifts: np.ndarray | None, progress: Progress) -> int:
         features, terms = np.hsplit(self.centroids, [self.points.values.shape[1]])
         before, by_term = self.labels, np.ascontiguousarray(terms.T, np.float32)
         self.labels, self._found_errors = _nearest(self.points.values, self.text, features, by_term, progress)
@@ -93,12 +93,15 @@ class TextPartition(Partition):
 
 @dataclass(frozen=True)
 class TextSolution:
+    """The result of k-means on rows with text."""
+
     solution: Solution
     """Its centroids hold the other features only."""
     topics: Topics
     sketch: np.ndarray
     """The rows in a few dense columns, for scoring and drawing."""
     sketched_start: np.ndarray
+    """The seeds, in the space of the sketch."""
     one_cluster_inertia: float
     wordless: int
     """How many texts have none of the terms."""
@@ -120,22 +123,22 @@ def solve_text(
     progress.need(48 * (k or _MOST_TOPICS) * len(terms), "the terms of each centroid")
     text, points = text[:, terms], Points.of(values)
     sketch = np.hstack([values, _sketch(text, seed, progress.part(0, 0.3, "sketching the texts"))])
-    # Rows that say nothing would make a cluster of their own, which no centroid of length 1 can keep.
-    telling = np.flatnonzero(np.diff(text.indptr) + values.shape[1])
+    # Rows with no terms and no other features would form a cluster, which no centroid of length 1 can keep.
+    informative = np.flatnonzero(np.diff(text.indptr) + values.shape[1])
     passes = max_iter if init == "breathing" else 0
-    rough = solve(sketch[telling], k, seed, progress.part(0.3, 0.6), _MOST_TOPICS, init, passes)
+    rough = solve(sketch[informative], k, seed, progress.part(0.3, 0.6), _MOST_TOPICS, init, passes)
     labels = np.zeros(len(values), np.int32)
-    labels[telling] = rough.labels
-    partition = TextPartition(points, text, labels, len(rough.centroids), progress.part(0.6, 0.65, "iterating"))
-    first_features, first_terms = np.hsplit(partition.centroids, [values.shape[1]])
-    partition.settle(max_iter, tolerance, progress.part(0.65, 0.98, "iterating"))
-    features, weights = np.hsplit(partition.centroids, [values.shape[1]])
+    labels[informative] = rough.labels
+    lloyd = TextLloyd(points, text, labels, len(rough.centroids), progress.part(0.6, 0.65, "iterating"))
+    first_features, first_terms = np.hsplit(lloyd.centroids, [values.shape[1]])
+    lloyd.run(max_iter, tolerance, progress.part(0.65, 0.98, "iterating"))
+    features, weights = np.hsplit(lloyd.centroids, [values.shape[1]])
     return TextSolution(
-        replace(Solution.of(partition, first_features.copy(), rough.curve), centroids=features.copy()),
+        replace(Solution.of(lloyd, first_features.copy(), rough.curve), centroids=features.copy()),
         Topics(terms, weights.astype(np.float32, "C"), first_terms.astype(np.float32, "C")),
         sketch,
         rough.initial_centroids,
-        TextPartition(points, text, np.zeros_like(labels), 1, progress.part(0.98, 1)).inertia,
+        TextLloyd(points, text, np.zeros_like(labels), 1, progress.part(0.98, 1)).inertia,
         int(np.count_nonzero(np.diff(text.indptr) == 0)),
     )
 
@@ -149,7 +152,7 @@ def _sketch(text: csr_array, seed: int, progress: Progress) -> np.ndarray:
     random, filled = np.random.default_rng(seed), np.flatnonzero(np.diff(text.indptr))
     if not len(filled):
         return np.empty((text.shape[0], 0))
-    sample = text[filled[some_rows(len(filled), _SKETCH_ROWS, random)]]
+    sample = text[filled[sample_rows(len(filled), _SKETCH_ROWS, random)]]
     axes = principal_axes(sample, _SKETCH_AXES, random, progress.part(0, 0.8))
     blocks = map_blocks(lambda start, stop: _unit(text[start:stop] @ axes), text.shape[0], 4096, progress.part(0.8, 1))
     return np.concatenate(blocks)

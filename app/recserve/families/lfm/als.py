@@ -5,26 +5,40 @@ With x a user's vector and y an item's, it minimizes
     sum over all pairs of (x.y - t)^2  +  sum over stored pairs of w (x.y - t)^2  +  penalties on |x|^2 and |y|^2,
 
 where t is the strength raised to `emphasis`, or 0 for a pair that is not stored, and w is the user's confidence.
+This is implicit-feedback ALS (Hu, Koren and Volinsky 2008), solved by conjugate gradients (Takács et al. 2011).
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.families.lfm.als_kernels import solve_rows
-from recserve.families.lfm.sides import LEAST_RIDGE, Half, Side, blank, padded, padded_width
-from recserve.families.lfm.strengths import Strengths
+from recserve.families.lfm.sides import (
+    LEAST_RIDGE,
+    RowSolver,
+    Subproblem,
+    half_pass,
+    padded,
+    padded_width,
+    padded_zeros,
+    row_squares,
+)
 from recserve.kernels.progress import SILENT, Progress
 
 # Moving past each solution (over-relaxation) about halves the passes needed. Any stride below 2 lowers the loss.
 _STRIDE = 1.4
 _FOLD_IN_STEPS = 200
 
+BYTES_PER_PAIR = 20
+
 
 @dataclass(frozen=True)
-class Settings:
+class AlsSettings:
+    """The parameters of a fit, under the names that a request uses."""
+
     factors: int = 64
     regularization: float = 10.0
     confidence: float = 4.0
@@ -40,7 +54,7 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class ItemFactors:
-    """All that it takes to fold a history in. It holds nothing about any user."""
+    """All that is needed to fold a history in, which gives a new user's vector. It holds nothing about any user."""
 
     vectors: np.ndarray
     """float32[items, factors], with orthogonal columns."""
@@ -66,7 +80,12 @@ class ItemFactors:
 
     def fold_in_many(self, histories: csr_array) -> np.ndarray:
         """float32[rows, factors] for a matrix of strengths."""
-        return self._fold_in(histories.indptr, histories.indices, histories.data)
+        vectors, gram, ones = self._for_kernel
+        confidences = _confidences(np.diff(histories.indptr), self.confidence, self.activity_damping)
+        rows = subproblem(
+            histories, self.emphasis, confidences, ones, np.full(len(confidences), self.ridge, np.float32)
+        )
+        return np.ascontiguousarray(rows.solve_all(vectors, gram, _FOLD_IN_STEPS)[:, : len(self.gram)])
 
     def shares(self, items: np.ndarray, strengths: np.ndarray, scored: np.ndarray) -> np.ndarray:
         """What each item of a history adds to the score of each item in `scored`, as float64[scored, items]."""
@@ -80,24 +99,15 @@ class ItemFactors:
     def _for_kernel(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return padded(self.vectors), padded(self.gram[None])[0], np.ones(len(self.vectors), np.float32)
 
-    def _fold_in(self, indptr: np.ndarray, items: np.ndarray, strengths: np.ndarray) -> np.ndarray:
-        lengths, (vectors, gram, ones) = indptr[1:] - indptr[:-1], self._for_kernel
-        side = Side(
-            np.ascontiguousarray(indptr, np.int32),
-            np.ascontiguousarray(items, np.int32),
-            _targets(strengths, self.emphasis),
-            _confidences(lengths, self.confidence, self.activity_damping),
-            ones,
-            np.full(len(lengths), self.ridge, np.float32),
-        )
-        return np.ascontiguousarray(side.solve_all(vectors, gram, _FOLD_IN_STEPS)[:, : len(self.gram)])
-
 
 @dataclass(frozen=True, eq=False)
 class Factors:
+    """The result of a fit."""
+
     users: np.ndarray
+    """float32[users, factors]."""
     items: ItemFactors
-    settings: Settings
+    settings: AlsSettings
     losses: list[float]
     """After each pass, as a share of the loss of all-zero factors."""
 
@@ -113,97 +123,131 @@ def _confidences(lengths: np.ndarray, confidence: float, damping: float) -> np.n
     return (confidence * np.maximum(lengths, 1) ** -float(damping)).astype(np.float32)
 
 
-class Problem:
-    """A matrix of strengths, ready to be fitted with any settings."""
+class Weights(NamedTuple):
+    """The weights in the loss. A stored pair weighs its user's confidence times its item's, which is always 1."""
 
-    def __init__(self, strengths: csr_array | Strengths, progress: Progress = SILENT) -> None:
-        self.by_user = Strengths.of(strengths)
-        self.by_item = self.by_user.transposed(progress)
+    confidences: np.ndarray
+    user_penalties: np.ndarray
+    """Both are float32[users]."""
+    item_confidences: np.ndarray
+    item_penalties: np.ndarray
+    """Both are float32[items]."""
+    base_confidence: float
+    """That of a user with one item."""
 
-    def noise(self, emphasis: float) -> float:
-        """About the largest singular value of a random matrix with rows and columns as full as these."""
-        sums = (np.concatenate(list(side.ask(_target_squares, emphasis))) for side in (self.by_user, self.by_item))
-        return sum(float(each @ each / (each.sum() or 1.0)) ** 0.5 for each in sums)
-
-    def fit(self, settings: Settings, seed: int, progress: Progress = SILENT, start: Factors | None = None) -> Factors:
-        """Start from random factors, or from those of an earlier fit of this problem."""
-        factors = settings.factors
-        # With a cluster, this process gets only the model's own copy of the entries.
-        entries = (20 if self.by_user.crew.is_here else 8) * self.by_user.nnz
-        progress.need(8 * padded_width(factors) * sum(self.by_user.shape) + entries, "its factors")
-        users, items, penalties, confidence = self._halves(settings)
-        x, y = _first_factors(self.by_user.shape, settings, seed, start)
-        gram, losses = (x[:, :factors].T @ x[:, :factors]).astype(np.float64), list[float]()
-        unexplained = sum(users.crew.ask(_loss_at_zero, zip(users.sides), progress.part(0, 0))) or 1.0
-        for done in range(settings.max_iter):
-            part = progress.part(done / settings.max_iter, (done + 1) / settings.max_iter)
-            last = done == settings.max_iter - 1 or _has_settled(losses, settings.tolerance)
-            # There is nothing to overshoot from at first, and users must end where folding them in would put them.
-            stride = _STRIDE if done else 1.0
-            _, gram, _ = items.improve(x, gram, y, stride, part.part(0, 0.5))
-            diagonal, gram, loss = users.improve(y, gram, x, 1.0 if last else stride, part.part(0.5, 1))
-            losses.append((loss + float(penalties @ np.einsum("ij,ij->i", y, y))) / unexplained)
-            if last:
-                break
-        x, y, ridge = np.ascontiguousarray(x[:, :factors]), np.ascontiguousarray(y[:, :factors]), _ridge(settings)
-        item_side = ItemFactors(y, diagonal, ridge, confidence, settings.activity_damping, settings.emphasis)
-        return Factors(x, item_side, settings, losses)
-
-    def _halves(self, settings: Settings) -> tuple[Half, Half, np.ndarray, float]:
-        """Both halves, the items' penalties, and the confidence of a user with one item.
+    @classmethod
+    def of(cls, user_counts: np.ndarray, item_counts: np.ndarray, settings: AlsSettings) -> "Weights":
+        """From the number of pairs of each user and item.
 
         Over all pairs, confidence and penalty average to their settings, so that the powers that spread them can
         change without changing their level.
         """
-        lengths, counts = self.by_user.lengths, self.by_item.lengths
-        spread = _confidences(lengths, 1.0, settings.activity_damping)
-        confidence = settings.confidence / float(np.average(spread, weights=lengths))
-        confidences = _confidences(lengths, confidence, settings.activity_damping)
+        damped = _confidences(user_counts, 1.0, settings.activity_damping)
+        confidence = settings.confidence / float(np.average(damped, weights=user_counts))
         ridge = _ridge(settings)
-        penalties = np.maximum(counts, 1) ** float(settings.frequency_scaling)
-        penalties = (penalties * (ridge / np.average(penalties, weights=counts))).astype(np.float32)
-        ones = np.ones(len(counts), np.float32)
+        penalties = np.maximum(item_counts, 1) ** float(settings.frequency_scaling)
+        return cls(
+            _confidences(user_counts, confidence, settings.activity_damping),
+            np.full(len(user_counts), ridge, np.float32),
+            np.ones(len(item_counts), np.float32),
+            (penalties * (ridge / np.average(penalties, weights=item_counts))).astype(np.float32),
+            confidence,
+        )
 
-        def half(matrix: Strengths, row_weight: np.ndarray, column_weight: np.ndarray, ridges: np.ndarray) -> Half:
-            shared, parts = matrix.crew.share(column_weight), zip(matrix.parts, matrix.runs, strict=True)
-            calls = [(part, settings.emphasis, row_weight[run], shared, ridges[run]) for part, run in parts]
-            return Half(matrix.crew, matrix.crew.keep(_side, calls), matrix.runs)
+    @property
+    def of_users(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The row weights, column weights and penalties of the users' subproblem."""
+        return self.confidences, self.item_confidences, self.user_penalties
 
-        users = half(self.by_user, confidences, ones, np.full(len(lengths), ridge, np.float32))
-        return users, half(self.by_item, ones, confidences, penalties), penalties, confidence
+    @property
+    def of_items(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.item_confidences, self.confidences, self.item_penalties
 
 
-def _ridge(settings: Settings) -> float:
+class Problem:
+    """A matrix of strengths and its transpose, ready to be fitted with any settings."""
+
+    def __init__(self, strengths: csr_array) -> None:
+        self.by_user, self.by_item = strengths, strengths.T.tocsr()
+
+    def noise(self, emphasis: float) -> float:
+        return noise_level(target_squares(self.by_user, emphasis), target_squares(self.by_item, emphasis))
+
+    def fit(
+        self, settings: AlsSettings, seed: int, progress: Progress = SILENT, start: Factors | None = None
+    ) -> Factors:
+        """Start from random factors, or from those of an earlier fit of this problem."""
+        require_memory(self.by_user.shape, settings, BYTES_PER_PAIR * self.by_user.nnz, progress)
+        weights = Weights.of(np.diff(self.by_user.indptr), np.diff(self.by_item.indptr), settings)
+        users = subproblem(self.by_user, settings.emphasis, *weights.of_users)
+        items = subproblem(self.by_item, settings.emphasis, *weights.of_items)
+        return alternate(users, items, weights, settings, seed, progress, start)
+
+
+def alternate(
+    users: RowSolver,
+    items: RowSolver,
+    weights: Weights,
+    settings: AlsSettings,
+    seed: int,
+    progress: Progress,
+    start: Factors | None = None,
+) -> Factors:
+    """The ALS loop: improve the items' factors y for fixed users' factors x, then x for fixed y."""
+    factors = settings.factors
+    x, y = _first_factors((len(weights.user_penalties), len(weights.item_penalties)), settings, seed, start)
+    gram, losses = (x[:, :factors].T @ x[:, :factors]).astype(np.float64), list[float]()
+    loss_at_zero = users.loss_at_zero() or 1.0
+    for done in range(settings.max_iter):
+        part = progress.part(done / settings.max_iter, (done + 1) / settings.max_iter)
+        last = done == settings.max_iter - 1 or _has_converged(losses, settings.tolerance)
+        # The first pass has no solution to move past, and users must end where folding them in would put them.
+        stride = _STRIDE if done else 1.0
+        _, gram, _ = half_pass(items, x, gram, y, stride, part.part(0, 0.5))
+        diagonal, gram, loss = half_pass(users, y, gram, x, 1.0 if last else stride, part.part(0.5, 1))
+        losses.append((loss + float(weights.item_penalties @ np.einsum("ij,ij->i", y, y))) / loss_at_zero)
+        if last:
+            break
+    x, y, ridge = np.ascontiguousarray(x[:, :factors]), np.ascontiguousarray(y[:, :factors]), _ridge(settings)
+    item_factors = ItemFactors(
+        y, diagonal, ridge, weights.base_confidence, settings.activity_damping, settings.emphasis
+    )
+    return Factors(x, item_factors, settings, losses)
+
+
+def subproblem(
+    strengths: csr_array, emphasis: float, row_weight: np.ndarray, column_weight: np.ndarray, ridge: np.ndarray
+) -> Subproblem:
+    indptr, indices = (np.ascontiguousarray(part, np.int32) for part in (strengths.indptr, strengths.indices))
+    return Subproblem(indptr, indices, _targets(strengths.data, emphasis), row_weight, column_weight, ridge)
+
+
+def require_memory(shape: tuple[int, int], settings: AlsSettings, pair_bytes: int, progress: Progress) -> None:
+    progress.need(8 * padded_width(settings.factors) * sum(shape) + pair_bytes, "its factors")
+
+
+def target_squares(strengths: csr_array, emphasis: float) -> np.ndarray:
+    """The sum of the squared targets in each row."""
+    return row_squares(strengths.indptr, _targets(strengths.data, emphasis))
+
+
+def noise_level(user_squares: np.ndarray, item_squares: np.ndarray) -> float:
+    """About the largest singular value of a random matrix whose rows and columns have these `target_squares`."""
+    return sum(float(each @ each / (each.sum() or 1.0)) ** 0.5 for each in (user_squares, item_squares))
+
+
+def _ridge(settings: AlsSettings) -> float:
     return float(np.float32(max(settings.regularization, LEAST_RIDGE)))
 
 
-def _side(matrix: csr_array, emphasis: float, *weights: np.ndarray) -> Side:
-    indptr, indices = (np.ascontiguousarray(part, np.int32) for part in (matrix.indptr, matrix.indices))
-    return Side(indptr, indices, _targets(matrix.data, emphasis), *weights)
-
-
-def _target_squares(matrix: csr_array, emphasis: float) -> np.ndarray:
-    return _row_squares(matrix.indptr, _targets(matrix.data, emphasis))
-
-
-def _loss_at_zero(users: Side) -> float:
-    return float(_row_squares(users.indptr, users.targets) @ (1 + users.row_weight))
-
-
-def _row_squares(indptr: np.ndarray, values: np.ndarray) -> np.ndarray:
-    sums, filled = np.zeros(len(indptr) - 1), np.flatnonzero(np.diff(indptr))
-    sums[filled] = np.add.reduceat(values * values, indptr[filled])
-    return sums
-
-
-def _has_settled(losses: list[float], tolerance: float) -> bool:
+def _has_converged(losses: list[float], tolerance: float) -> bool:
     return tolerance > 0 and len(losses) > 1 and losses[-2] - losses[-1] < tolerance * losses[-2]
 
 
 def _first_factors(
-    shape: tuple[int, int], settings: Settings, seed: int, start: Factors | None
+    shape: tuple[int, int], settings: AlsSettings, seed: int, start: Factors | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    x, y = (blank(rows, settings.factors) for rows in shape)
+    x, y = (padded_zeros(rows, settings.factors) for rows in shape)
     np.random.default_rng(seed).random(dtype=np.float32, out=x)
     x -= 0.5
     # Columns about as long as the penalty will leave them.

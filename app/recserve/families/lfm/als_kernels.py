@@ -1,4 +1,4 @@
-"""One side of an ALS pass: a few conjugate-gradient steps for each row.
+"""Half of an ALS pass: a few steps of preconditioned conjugate gradients for each row.
 
 With y the rows of `fixed`, row r's vector x minimizes
 
@@ -27,24 +27,25 @@ _TINY = np.float32(1e-30)
 
 @inline_kernel
 def _dots(
-    fixed: np.ndarray, places: np.ndarray, start: Any, stop: Any, x: np.ndarray, dots: np.ndarray, far: bool
+    fixed: np.ndarray, offsets: np.ndarray, start: Any, stop: Any, x: np.ndarray, dots: np.ndarray, prefetching: bool
 ) -> None:
+    """dots[e] = y.x for the entries from `start` to `stop`, where y is the row of `fixed` at `offsets[e]`."""
     for e in range(start, stop):
         dots[e] = 0
     for f in range(0, len(x), LANES):
         part = load(x, f)
         for e in range(start, stop):
-            if far:
-                prefetch(fixed, places[e + np.uint64(_RUN)] + f)
-            dots[e] += lane_sum(load(fixed, places[e] + f) * part)
+            if prefetching:
+                prefetch(fixed, offsets[e + np.uint64(_RUN)] + f)
+            dots[e] += lane_sum(load(fixed, offsets[e] + f) * part)
 
 
 @inline_kernel
 def _add_entries(
     fixed: np.ndarray,
-    places: np.ndarray,
+    offsets: np.ndarray,
     weights: np.ndarray,
-    pulls: np.ndarray,
+    weighted_targets: np.ndarray,
     count: int,
     x: np.ndarray,
     dots: np.ndarray,
@@ -56,25 +57,25 @@ def _add_entries(
     for run in range(0, count, _RUN):
         # Unsigned positions spare the check for negative ones.
         start, stop = np.uint64(run), np.uint64(min(run + _RUN, count))
-        _dots(fixed, places, start, stop, x, dots, False)
+        _dots(fixed, offsets, start, stop, x, dots, False)
         for f in range(0, len(x), LANES):
             sums, squares = load(residual, f), load(diagonal, f)
             for e in range(start, stop):
-                prefetch(fixed, places[e + np.uint64(_RUN)] + f)
-                y = load(fixed, places[e] + f)
-                sums = sums + broadcast(pulls[e] - weights[e] * dots[e]) * y
+                prefetch(fixed, offsets[e + np.uint64(_RUN)] + f)
+                y = load(fixed, offsets[e] + f)
+                sums = sums + broadcast(weighted_targets[e] - weights[e] * dots[e]) * y
                 squares = squares + broadcast(weights[e]) * y * y
             store(residual, f, sums)
             store(diagonal, f, squares)
     for at in range(count):
-        loss += dots[at] * (weights[at] * dots[at] - pulls[at] - pulls[at])
+        loss += dots[at] * (weights[at] * dots[at] - weighted_targets[at] - weighted_targets[at])
     return loss
 
 
 @inline_kernel
 def _add_product(
     fixed: np.ndarray,
-    places: np.ndarray,
+    offsets: np.ndarray,
     weights: np.ndarray,
     count: int,
     direction: np.ndarray,
@@ -86,11 +87,11 @@ def _add_product(
     curvature = np.float32(0)
     for run in range(0, count, _RUN):
         start, stop = np.uint64(run), np.uint64(min(run + _RUN, count))
-        _dots(fixed, places, start, stop, direction, dots, count * len(direction) > _CACHED)
+        _dots(fixed, offsets, start, stop, direction, dots, count * len(direction) > _CACHED)
         for f in range(0, 0 if last else len(direction), LANES):
             sums = load(product, f)
             for e in range(start, stop):
-                sums = sums + broadcast(weights[e] * dots[e]) * load(fixed, places[e] + f)
+                sums = sums + broadcast(weights[e] * dots[e]) * load(fixed, offsets[e] + f)
             store(product, f, sums)
     for at in range(count):
         curvature += weights[at] * dots[at] * dots[at]
@@ -113,27 +114,34 @@ def solve_rows(
 ) -> float:
     """Take at most `steps` steps from each row of `solved`, and move it `stride` times as far as they went.
 
+    indptr: int32[rows + 1]. indices: int32[entries]. targets: float32[entries].
+    row_weight, ridge: float32[rows]. column_weight: float32[columns].
+    fixed: float32[columns, width]. gram: float32[width]. solved: float32[rows, width].
     Returns the sum of the losses where the steps ended.
     """
-    width, room = fixed.shape[1], 0
+    width, longest = fixed.shape[1], 0
     for row in range(len(solved)):
-        room = max(room, indptr[row + 1] - indptr[row] + _RUN)
-    places = np.zeros(room, np.int64)
-    weights, pulls, dots = np.empty(room, np.float32), np.empty(room, np.float32), np.empty(room, np.float32)
+        longest = max(longest, indptr[row + 1] - indptr[row] + _RUN)
+    offsets = np.zeros(longest, np.int64)
+    weights, weighted_targets, dots = (
+        np.empty(longest, np.float32),
+        np.empty(longest, np.float32),
+        np.empty(longest, np.float32),
+    )
     scratch = np.empty((5, width), np.float32)
     x, residual, diagonal, direction, product = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     losses = 0.0
     for row in range(len(solved)):
         first, count = np.int64(indptr[row]), indptr[row + 1] - indptr[row]
         penalty, loss = broadcast(ridge[row]), np.float32(0)
-        # The places run on into the next rows, for the sake of the prefetching.
+        # The offsets into `fixed` continue into the next rows, so that those can be prefetched.
         for e in range(min(count + _RUN, len(indices) - first)):
-            places[e] = np.int64(indices[np.uint64(first + e)]) * width
+            offsets[e] = np.int64(indices[np.uint64(first + e)]) * width
         for e in range(count):
             entry = np.uint64(first + e)
             weights[e] = row_weight[row] * column_weight[np.uint32(indices[entry])]
-            pulls[e] = targets[entry] + weights[e] * targets[entry]
-            loss += pulls[e] * targets[entry]
+            weighted_targets[e] = targets[entry] + weights[e] * targets[entry]
+            loss += weighted_targets[e] * targets[entry]
 
         squares = broadcast(0)
         for f in range(0, width, LANES):
@@ -142,7 +150,9 @@ def solve_rows(
             store(diagonal, f, base)
             store(residual, f, broadcast(0) - base * start)
             squares = squares + base * start * start
-        loss += lane_sum(squares) + _add_entries(fixed, places, weights, pulls, count, x, dots, residual, diagonal)
+        loss += lane_sum(squares) + _add_entries(
+            fixed, offsets, weights, weighted_targets, count, x, dots, residual, diagonal
+        )
 
         size, enough = np.float32(0), _TINY
         for step in range(steps):
@@ -156,11 +166,13 @@ def solve_rows(
                 break
             enough, squares = max(enough, size * _SOLVED), broadcast(0)
             for f in range(0, width, LANES):
-                ahead = load(product, f) + broadcast(size / previous) * load(direction, f) if step else load(product, f)
-                store(direction, f, ahead)
-                store(product, f, (load(gram, f) + penalty) * ahead)
-                squares = squares + load(product, f) * ahead
-            curvature = _add_product(fixed, places, weights, count, direction, dots, product, step == steps - 1)
+                conjugate = (
+                    load(product, f) + broadcast(size / previous) * load(direction, f) if step else load(product, f)
+                )
+                store(direction, f, conjugate)
+                store(product, f, (load(gram, f) + penalty) * conjugate)
+                squares = squares + load(product, f) * conjugate
+            curvature = _add_product(fixed, offsets, weights, count, direction, dots, product, step == steps - 1)
             length = size / (lane_sum(squares) + curvature)
             loss -= length * size
             for f in range(0, width, LANES):

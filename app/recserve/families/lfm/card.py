@@ -5,27 +5,32 @@ from typing import Any
 
 from recserve.data.cells import counted
 from recserve.families.lfm.als import Factors
-from recserve.families.lfm.tuning import LIST_LENGTH, Validation, is_lean
+from recserve.families.lfm.tuning import LIST_LENGTH, Validation, skips_search
 
 
 @dataclass(frozen=True)
-class RankingCard:
+class RankingFit:
+    """The ranking factors, and their part of the card."""
+
+    factors: Factors
     params: dict[str, Any]
     metrics: dict[str, Any]
     notes: list[str]
     summary: str
 
 
-def describe(factors: Factors, validation: Validation | None, given: dict[str, Any], by_time: bool) -> RankingCard:
+def describe(factors: Factors, validation: Validation | None, given: dict[str, Any], by_time: bool) -> RankingFit:
     settings = factors.settings
     params = {"solver": "als"} | asdict(settings)
     metrics: dict[str, Any] = {"ranking_loss": factors.losses[-1], "ranking_passes": len(factors.losses)}
-    notes, sentences = (
-        [],
-        [f"Items are ranked by {counted(settings.factors, 'factor')} from alternating least squares."],
-    )
+    notes = []
+    sentences = [f"Items are ranked by {counted(settings.factors, 'factor')} from alternating least squares."]
     if validation is None:
-        why = "`factors` and `regularization` were given" if is_lean(given) else "too few users have pairs to hold out"
+        why = (
+            "`factors` and `regularization` were given"
+            if skips_search(given)
+            else "too few users have pairs to hold out"
+        )
         notes.append(f"the ranking was not validated, since {why}: parameters left out have their defaults")
         sentences.append("Its lists were not scored on held-out pairs.")
     else:
@@ -35,7 +40,7 @@ def describe(factors: Factors, validation: Validation | None, given: dict[str, A
             notes.append("the ranking's parameters were chosen on a sample of the users, and then fitted to all")
     if not factors.users.any():
         sentences.append("The `regularization` is so high that no factor is left: everyone gets popular items.")
-    return RankingCard(params, metrics, notes, " ".join(sentences))
+    return RankingFit(factors, params, metrics, notes, " ".join(sentences))
 
 
 def _scores(validation: Validation, by_time: bool) -> dict[str, Any]:

@@ -1,77 +1,87 @@
 """From a request to a fitted model and its card."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from recserve.data.table import Table
 from recserve.evaluation.pairs import entry_rows
+from recserve.evaluation.ranking import popularity
 from recserve.families.base import Fitted
 from recserve.families.lfm import rating, tuning
-from recserve.families.lfm.als import Factors
-from recserve.families.lfm.card import RankingCard, describe
-from recserve.families.lfm.merging import read_training
-from recserve.families.lfm.model import LfmModel
+from recserve.families.lfm.card import RankingFit, describe
+from recserve.families.lfm.merging import TrainingInfo, read_training
+from recserve.families.lfm.model import Histories, LfmModel
 from recserve.families.lfm.pairs import Pairs
-from recserve.families.lfm.plan import Plan, check_source, plan
-from recserve.families.lfm.weighing import Weighed, require_interest, weigh
+from recserve.families.lfm.plan import TaskPlan, plan_task
+from recserve.families.lfm.weighing import Weighting, require_interest
 from recserve.kernels.progress import SILENT, Progress
 from recserve.schemas.lfm import LfmFit
 
 
 def fit(table: Table | None, request: LfmFit, progress: Progress = SILENT) -> Fitted:
-    check_source(request)
-    preparing = 0.15 if request.source else 0.0
-    training = read_training(table, request, progress.part(0, preparing / 2))
-    asked = plan(request, training.has_ratings)
-    weighed = weigh(training, progress.part(preparing / 2, preparing, "merging pairs"))
-    notes = training.notes + weighed.merging_notes + asked.notes
-    if asked.ranking is not None:
-        require_interest(weighed, training.columns)
-        notes += weighed.ranking_notes
+    info, pairs = read_training(table, request)
+    plan = plan_task(request, info.has_ratings)
+    progress.part(0, 0, "merging pairs")
+    weighting = Weighting.of(pairs)
+    strengths = weighting.strengths(pairs)
+    likes = popularity(strengths)
+    histories = Histories.of(strengths, with_strengths=plan.ranking is not None)
+    if plan.ranking is None:
+        del strengths
     else:
-        weighed = weighed.without_strengths()
+        require_interest(likes, info.columns)
 
-    progress = progress.part(preparing, 1)
-    share = {"rating": 1.0, "both": 0.5, "ranking": 0.0}[asked.task]
-    rated = factors = ranked = None
-    if asked.rating is not None:
-        rated = rating.fit(_ratings(*training.pairs), asked.rating, progress.part(0, share, "fitting ratings"))
-    # The crew may now let go of them.
-    training = replace(training, pairs=[])
-    if asked.ranking is not None:
-        factors, ranked = _fit_ranking(weighed, asked.ranking, request.seed, progress.part(share, 1))
+    share = {"rating": 1.0, "both": 0.5, "ranking": 0.0}[plan.task]
+    rated = ranked = None
+    if plan.rating is not None:
+        rated = rating.fit(_ratings(pairs), plan.rating, progress.part(0, share, "fitting ratings"))
+    if plan.ranking is not None:
+        times = pairs.time
+        del pairs
+        chosen = share + (1 - share) * tuning.search_share(plan.ranking)
+        choosing = progress.part(share, chosen, "choosing parameters")
+        choice = tuning.choose(strengths, plan.ranking, times, request.seed, choosing)
+        factors = tuning.train(strengths, choice, request.seed, progress.part(chosen, 1, "fitting the ranking"))
+        ranked = describe(factors, choice.validation, plan.ranking, by_time=times is not None)
+    return assemble(info, plan, weighting, histories, likes, ranked, rated, request.seed)
 
-    damping = weighed.damping
+
+def assemble(
+    info: TrainingInfo,
+    plan: TaskPlan,
+    weighting: Weighting,
+    histories: Histories,
+    likes: np.ndarray,
+    ranked: RankingFit | None,
+    rated: rating.RatingFit | None,
+    seed: int,
+) -> Fitted:
+    """Make the model and its card. `likes` is each item's number of users with a strength above 0."""
+    damping = weighting.damping
     model = LfmModel(
-        training.users,
-        training.items,
-        training.columns,
-        weighed.histories(progress.part(1, 1, "collecting the model")),
-        (weighed.popularity / len(training.users)).astype(np.float32),
+        info.users,
+        info.items,
+        info.columns,
+        histories,
+        (likes / len(info.users)).astype(np.float32),
         damping,
-        damping.typical_weight if "weight" in training.columns else None if training.has_ratings else 1.0,
-        factors,
+        damping.typical_weight if "weight" in info.columns else None if info.has_ratings else 1.0,
+        ranked.factors if ranked else None,
         rated.model if rated else None,
     )
     parts = [part for part in (ranked, rated) if part]
-    counts = {"users": len(training.users), "items": len(training.items), "pairs": weighed.strengths.nnz}
+    notes = info.notes + weighting.repeat_notes(info.has_ratings)
+    notes += weighting.ranking_notes() if ranked else []
     notes += [note for part in parts for note in part.notes if note not in notes]
+    counts = {"rows": info.rows, "users": len(info.users), "items": len(info.items), "pairs": weighting.counts.pairs}
     return Fitted(
         model,
-        _params(asked, ranked, rated) | {"seed": request.seed},
-        {"rows": training.rows} | counts | {"columns": training.columns, "notes": notes},
+        _params(plan, ranked, rated) | {"seed": seed},
+        counts | {"columns": info.columns, "notes": notes},
         {name: value for part in parts for name, value in part.metrics.items()},
         " ".join(part.summary for part in parts),
     )
-
-
-def _fit_ranking(weighed: Weighed, given: dict[str, Any], seed: int, progress: Progress) -> tuple[Factors, RankingCard]:
-    share, strengths = 0.0 if tuning.is_lean(given) else 0.8, weighed.strengths
-    choice = tuning.choose(strengths, given, weighed.times, seed, progress.part(0, share, "choosing parameters"))
-    factors = tuning.train(strengths, choice, seed, progress.part(share, 1, "fitting the ranking"))
-    return factors, describe(factors, choice.validation, given, weighed.times is not None)
 
 
 def _ratings(pairs: Pairs) -> rating.Ratings:
@@ -81,10 +91,10 @@ def _ratings(pairs: Pairs) -> rating.Ratings:
     return ratings if rated.all() else ratings[rated]
 
 
-def _params(asked: Plan, ranked: RankingCard | None, rated: rating.RatingFit | None) -> dict[str, Any]:
+def _params(plan: TaskPlan, ranked: RankingFit | None, rated: rating.RatingFit | None) -> dict[str, Any]:
     """With two models, each one's parameters are nested, and those that the request would set are also flat."""
     ranking, ratings = (part.params if part else {} for part in (ranked, rated))
     if not (ranked and rated):
-        return {"task": asked.task} | ranking | ratings
-    flat = ranking | ratings if asked.rating_leads else ratings | ranking | {"solver": ratings["solver"]}
-    return {"task": asked.task} | flat | {"ranking": ranking, "rating": ratings}
+        return {"task": plan.task} | ranking | ratings
+    flat = ranking | ratings if plan.rating_leads else ratings | ranking | {"solver": ratings["solver"]}
+    return {"task": plan.task} | flat | {"ranking": ranking, "rating": ratings}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from recserve.data.vocabulary import Vocabulary
 from recserve.families.lfm import plots
@@ -13,7 +14,8 @@ from recserve.families.lfm.pairs import Damping
 from recserve.families.lfm.rating import RatingModel
 from recserve.families.panels import Panel
 
-_DOUBT = 2
+# In `similar`, an item with this many users has its cosine halved.
+_SIMILARITY_SHRINKAGE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,11 @@ class Histories:
     items: np.ndarray
     strengths: np.ndarray | None
     """None if all are 1, or the model does not rank."""
+
+    @classmethod
+    def of(cls, matrix: csr_array, with_strengths: bool) -> "Histories":
+        offsets, items = (array.astype(np.int32, copy=False) for array in (matrix.indptr, matrix.indices))
+        return cls(offsets, items, matrix.data if with_strengths and (matrix.data != 1).any() else None)
 
     def of_user(self, user: int) -> tuple[np.ndarray, np.ndarray]:
         own = slice(self.offsets[user], self.offsets[user + 1]) if user >= 0 else slice(0)
@@ -37,6 +44,8 @@ class Histories:
 
 @dataclass(frozen=True, eq=False)
 class LfmModel:
+    """Users and items are numbered by their place in `users` and `items`. An unknown one is -1."""
+
     users: Vocabulary
     items: Vocabulary
     columns: dict[str, str]
@@ -66,10 +75,10 @@ class LfmModel:
     def similar_index(self) -> ItemIndex:
         """Shortens the items that few users have, whose directions are mostly chance."""
         users = self.popularity[:, None] * np.float32(len(self.users))
-        return ItemIndex(self.directions(slice(None)) * (users / (users + _DOUBT)))
+        return ItemIndex(self.directions(slice(None)) * (users / (users + _SIMILARITY_SHRINKAGE)))
 
     @cached_property
-    def has_taste(self) -> np.ndarray:
+    def is_known_user(self) -> np.ndarray:
         """bool[users + 1]: whether anything was learned of each user. The last is for the unknown user."""
         if self.ranking:
             return np.append(self.ranking.users.any(axis=1), False)

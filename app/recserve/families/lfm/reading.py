@@ -1,4 +1,4 @@
-"""A fit's `matrix`, or one partition of its table, as interactions."""
+"""A fit's table or `matrix` as interactions, one for each row."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,56 +7,49 @@ import numpy as np
 import polars as pl
 
 from recserve.data.cells import counted, listed, quoted
-from recserve.data.interactions import BY_POSITION, Interactions, interaction_columns, read_interactions
+from recserve.data.interactions import BY_POSITION, Interactions, read_interactions
 from recserve.data.names import names_a_key
-from recserve.data.nested import item_rows, unnest
-from recserve.data.parquet_runs import RunsTable
+from recserve.data.nested import item_rows
 from recserve.data.roles import is_given, note_unused_fields
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary, factorize
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 from recserve.schemas.lfm import LARGEST_RATING, LfmFit
-from recserve.settings import Limits
 
 
 @dataclass(frozen=True)
-class Read:
+class ParsedRows:
+    """The interactions of users, and what was left out: the rows of guests, which have no user."""
+
     interactions: Interactions
-    """Without the rows that have no user."""
     guests: int = 0
     guest_items: Vocabulary = field(default_factory=lambda: Vocabulary.numbered(0))
-    """The items that only those rows have."""
+    """The items that only guests have."""
 
 
-def read_part(table: Table | None, request: LfmFit, is_first: bool) -> Read:
-    return Read(_from_matrix(request)) if table is None else _from_table(table, request, is_first)
+def parse_rows(table: Table | None, request: LfmFit, note_unused_numbers: bool = True) -> ParsedRows:
+    """`note_unused_numbers` reads the other columns, to point out any that may hold ratings."""
+    if (table is None) == (request.matrix is None):
+        raise Invalid("Send either `data`, a table of users and items (or its `source`), or `matrix`, and not both.")
+    return ParsedRows(_from_matrix(request)) if table is None else _from_table(table, request, note_unused_numbers)
 
 
-def _from_table(table: Table, request: LfmFit, is_first: bool) -> Read:
+def _from_table(table: Table, request: LfmFit, note_unused_numbers: bool) -> ParsedRows:
     is_grid = table.typed and not table.named and len(table.columns) > len(BY_POSITION)
     if is_grid and not is_given(request, "user"):
         raise Invalid(
             f"data: the rows have {len(table.columns)} values and no names, but only {', '.join(BY_POSITION)} are "
             "known by their place. If each row is one user's ratings, send them as `matrix`; else give `names`."
         )
-    table = item_rows(_unnested(table, request) if isinstance(table, RunsTable) else table, request)
+    table = item_rows(table, request)
     note_unused_fields(table, request, ("user", "item", "rating", "weight", "timestamp", "event"))
     read = read_interactions(table, request)
     if read.rating is not None:
         _check_ratings(table, read)
-    elif is_first and read.weight is None and not (is_given(request, "rating") or is_given(request, "weight")):
+    elif note_unused_numbers and read.weight is None and not any(is_given(request, r) for r in ("rating", "weight")):
         read = replace(read, notes=read.notes + _unused_numbers(table, read))
     return _without_guests(read)
-
-
-def _unnested(partition: RunsTable, request: LfmFit) -> Table:
-    """A partition of a `source` is read column by column, unless its plain columns lack a role that is needed."""
-    try:
-        interaction_columns(partition, request)
-    except Invalid:
-        return unnest(partition.with_cells(partition.columns), request, Limits())
-    return partition
 
 
 def _unused_numbers(table: Table, read: Interactions) -> list[str]:
@@ -67,11 +60,11 @@ def _unused_numbers(table: Table, read: Interactions) -> list[str]:
     return [f"every row counts the same, and {listed(numbers, 5)} went unused: {advice}"] if numbers else []
 
 
-def _without_guests(read: Interactions) -> Read:
-    """A row without a user links its item to no other, and all of them together are no one's taste."""
+def _without_guests(read: Interactions) -> ParsedRows:
+    """A row without a user links its item to no other, and such rows are not one person's history."""
     kept = read.user >= 0
     if kept.all():
-        return Read(read)
+        return ParsedRows(read)
     places, item = factorize(pl.Series(read.item[kept]))
     ids = read.items.series()
     items = Vocabulary.of(ids.gather(places))
@@ -79,7 +72,7 @@ def _without_guests(read: Interactions) -> Read:
     values = {name: getattr(read, name) for name in ("rating", "weight", "time", "against")}
     values = {name: cells[kept] for name, cells in values.items() if cells is not None}
     rest = replace(read, items=items, user=read.user[kept], item=item, **values)
-    return Read(rest, int((~kept).sum()), others)
+    return ParsedRows(rest, int((~kept).sum()), others)
 
 
 def _check_ratings(table: Table, read: Interactions) -> None:

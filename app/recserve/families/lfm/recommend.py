@@ -55,7 +55,7 @@ def recommend(model: LfmModel, request: LfmRecommend) -> dict[str, Any]:
     user, rules = -1 if request.user is None else model.users.get(request.user), _Rules.of(model, request)
     history = read_history(model, request.history) if request.history else None
     if history is None or not len(history.items):
-        known = bool(model.has_taste[user])
+        known = bool(model.is_known_user[user])
         items = _for_users(model, np.array([user]), known, rules)[0]
         return {"items": items, "source": "user" if known else "popular"}
 
@@ -82,7 +82,7 @@ def _everyone(model: LfmModel, rules: _Rules) -> Iterator[Entries]:
 
 
 def _results(model: LfmModel, ids: list[str], users: np.ndarray, rules: _Rules) -> Entries:
-    known = model.has_taste[users]
+    known = model.is_known_user[users]
     personal = iter(_for_users(model, users[known], True, rules))
     popular = iter(_for_users(model, users[~known], False, rules))
     return [

@@ -1,11 +1,11 @@
 """Half of an ALS pass: the users' factors for fixed items, or the reverse."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from recserve.families.lfm.als_kernels import solve_rows
-from recserve.kernels.crew import Crew, Held
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 from recserve.kernels.simd.lanes import LANES
@@ -13,6 +13,7 @@ from recserve.kernels.simd.lanes import LANES
 # Keeps every system solvable in single precision when the regularization is 0.
 LEAST_RIDGE = 1e-6
 
+# Conjugate-gradient steps for each row in a pass.
 _STEPS = 2
 # A block's entries times its factors: about half a millisecond, which a query on the same core may have to wait.
 _BLOCK_WORK = 1 << 20
@@ -24,25 +25,35 @@ def padded_width(factors: int) -> int:
     return -(-factors // LANES) * LANES
 
 
-def blank(rows: int, factors: int) -> np.ndarray:
+def padded_zeros(rows: int, factors: int) -> np.ndarray:
     """float32 zeros as the kernel wants them: each row padded to whole vectors, and starting on a cache line."""
     width = padded_width(factors)
-    room = np.zeros(rows * width + _CACHE_LINE, np.float32)
-    start = -room.ctypes.data % _CACHE_LINE // room.itemsize
-    return room[start : start + rows * width].reshape(rows, width)
+    buffer = np.zeros(rows * width + _CACHE_LINE, np.float32)
+    start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
+    return buffer[start : start + rows * width].reshape(rows, width)
 
 
 def padded(matrix: np.ndarray) -> np.ndarray:
     if matrix.shape[1] % LANES == 0:
         return matrix
-    wide = blank(*matrix.shape)
+    wide = padded_zeros(*matrix.shape)
     wide[:, : matrix.shape[1]] = matrix
     return wide
 
 
+class RowSolver(Protocol):
+    """What the alternation needs of a subproblem."""
+
+    def improve(
+        self, fixed: np.ndarray, gram: np.ndarray, solved: np.ndarray, steps: int, stride: float, progress: Progress
+    ) -> float: ...
+
+    def loss_at_zero(self) -> float: ...
+
+
 @dataclass(frozen=True)
-class Side:
-    """Some rows of users or of items, in the terms of `solve_rows`. Factors come padded."""
+class Subproblem:
+    """The least squares of each row of a CSR matrix, given the factors of its columns. See `solve_rows`."""
 
     indptr: np.ndarray
     indices: np.ndarray
@@ -52,7 +63,7 @@ class Side:
     ridge: np.ndarray
 
     def solve_all(self, fixed: np.ndarray, gram: np.ndarray, steps: int) -> np.ndarray:
-        """The factors of every row, from zero. `gram` is the padded diagonal of the Gram matrix of `fixed`."""
+        """The padded factors of every row, starting from zero."""
         solved = np.zeros((len(self.ridge), len(gram)), np.float32)
         self.improve(fixed, gram, solved, steps, 1.0)
         return solved
@@ -66,7 +77,7 @@ class Side:
         stride: float,
         progress: Progress = SILENT,
     ) -> float:
-        """`solve_rows` on all rows, in place."""
+        """Run `solve_rows` on all rows of `solved`, in place, and return their loss."""
 
         def work(start: int, stop: int) -> float:
             entries = self.indptr[start : stop + 1], self.indices, self.targets
@@ -77,43 +88,34 @@ class Side:
         block = max(1, _BLOCK_WORK * rows // (width * (len(self.indices) + rows * (width // 4)) + 1))
         return sum(map_blocks(work, rows, block, progress))
 
-
-@dataclass(frozen=True)
-class Half:
-    """The users' or the items' half of the problem: a `Side` for each run of rows, which a crew holds."""
-
-    crew: Crew
-    sides: list[Held]
-    runs: list[slice]
-
-    def improve(
-        self, fixed: np.ndarray, gram: np.ndarray, solved: np.ndarray, stride: float, progress: Progress
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """Rotate both sets of factors, which changes no score, so that `gram` is diagonal; then improve `solved`.
-
-        `gram` is that of `fixed`. Returns its diagonal, that of `solved` in full, and the loss without the penalty
-        on `fixed`. All that mixes rows is done here, so that how they are cut into runs changes no bit of the factors.
-        """
-        factors = len(gram)
-        lengths, axes = np.linalg.eigh(gram)
-        diagonal = padded(np.maximum(lengths[None, ::-1], LEAST_RIDGE * lengths[-1]).astype(np.float32))[0]
-        rotation = np.ascontiguousarray(axes[:, ::-1], np.float32)
-        for matrix in (fixed, solved):
-            _rotate(matrix[:, :factors], rotation, progress.part(0, 0))
-        shared, loss = self.crew.share(fixed), 0.0
-        within = progress if len(self.sides) == 1 else progress.part(0, 0)
-        sides = zip(self.sides, self.runs, strict=True)
-        calls = [(side, shared, diagonal, solved[run], stride, within) for side, run in sides]
-        for run, (improved, own_loss) in zip(self.runs, self.crew.ask(_improved, calls, progress), strict=True):
-            solved[run] = improved
-            loss += own_loss
-        return diagonal[:factors], _gram(solved[:, :factors], progress.part(1, 1)), loss
+    def loss_at_zero(self) -> float:
+        """The loss if all factors are 0."""
+        return float(row_squares(self.indptr, self.targets) @ (1 + self.row_weight))
 
 
-def _improved(
-    side: Side, fixed: np.ndarray, gram: np.ndarray, solved: np.ndarray, stride: float, progress: Progress
-) -> tuple[np.ndarray, float]:
-    return solved, side.improve(fixed, gram, solved, _STEPS, stride, progress)
+def row_squares(indptr: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """float64[rows]: the sum of the squares in each row of a CSR matrix."""
+    sums, filled = np.zeros(len(indptr) - 1), np.flatnonzero(np.diff(indptr))
+    sums[filled] = np.add.reduceat(values * values, indptr[filled])
+    return sums
+
+
+def half_pass(
+    rows: RowSolver, fixed: np.ndarray, gram: np.ndarray, solved: np.ndarray, stride: float, progress: Progress
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Improve the factors `solved` against `fixed`, whose Gram matrix is `gram` (factors, factors).
+
+    Both are first rotated so that `gram` is diagonal, which changes no score. Returns that diagonal, the Gram matrix of
+    `solved`, and the loss without the penalty on `fixed`.
+    """
+    factors = len(gram)
+    lengths, axes = np.linalg.eigh(gram)
+    diagonal = padded(np.maximum(lengths[None, ::-1], LEAST_RIDGE * lengths[-1]).astype(np.float32))[0]
+    rotation = np.ascontiguousarray(axes[:, ::-1], np.float32)
+    for matrix in (fixed, solved):
+        _rotate(matrix[:, :factors], rotation, progress.part(0, 0))
+    loss = rows.improve(fixed, diagonal, solved, _STEPS, stride, progress)
+    return diagonal[:factors], _gram(solved[:, :factors], progress.part(1, 1)), loss
 
 
 def _rotate(factors: np.ndarray, rotation: np.ndarray, progress: Progress) -> None:

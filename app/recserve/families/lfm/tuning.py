@@ -1,19 +1,18 @@
 """Choosing the settings of the ranking ALS on held-out pairs, and fitting with them."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from recserve.evaluation import ranking
 from recserve.evaluation.pairs import keep_entries, split_matrix
 from recserve.evaluation.search import Params, Trial, search
 from recserve.evaluation.significance import is_clearly_better
-from recserve.families.lfm.als import Factors, Problem, Settings
+from recserve.families.lfm.als import AlsSettings, Factors, Problem
 from recserve.families.lfm.index import ItemIndex, ItemLists
-from recserve.families.lfm.strengths import Strengths
-from recserve.kernels.crew import Held
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
@@ -44,6 +43,8 @@ _BUDGET, _BUDGET_IN_FITS = 2e10, 5
 
 @dataclass(frozen=True)
 class Validation:
+    """How the chosen settings ranked held-out pairs, beside a list of the most popular items."""
+
     users: int
     pairs: int
     ndcg: float
@@ -58,9 +59,9 @@ class Validation:
 
 @dataclass(frozen=True)
 class Choice:
-    """Settings that suit data of this kind, whatever its size."""
+    """AlsSettings that suit data of this kind, whatever its size."""
 
-    base: Settings
+    base: AlsSettings
     shrinkage: float | None
     """Decides the regularization, unless that was given."""
     validation: Validation | None = None
@@ -70,72 +71,96 @@ class Choice:
         fields = {name: value for name, value in params.items() if name != "shrinkage"}
         return Choice(replace(self.base, **fields), params.get("shrinkage", self.shrinkage))
 
-    def settings(self, problem: Problem) -> Settings:
+    def settings(self, noise: Callable[[float], float]) -> AlsSettings:
+        """The settings for a problem, given its `Problem.noise`."""
         if self.shrinkage is None:
             return self.base
-        level = problem.noise(self.base.emphasis) * (1 + self.base.confidence) ** _CONFIDENCE_POWER
+        level = noise(self.base.emphasis) * (1 + self.base.confidence) ** _CONFIDENCE_POWER
         return replace(self.base, regularization=float(f"{self.shrinkage * level:.3g}"))
 
 
-def is_lean(given: dict[str, Any]) -> bool:
+def skips_search(given: dict[str, Any]) -> bool:
     """Whether the settings that matter most are given, so that a search would cost more than it gains."""
     return {"factors", "regularization"} <= given.keys()
 
 
+def search_share(given: dict[str, Any]) -> float:
+    """The share of a fit's time that `choose` takes."""
+    return 0.0 if skips_search(given) else 0.8
+
+
 def choose(
-    strengths: csr_array | Strengths,
+    strengths: csr_array,
     given: dict[str, Any] | None = None,
-    times: list[Held] | None = None,
+    times: np.ndarray | None = None,
     seed: int = 0,
     progress: Progress = SILENT,
     effort: float = 1.0,
 ) -> Choice:
-    """Choose the fields of `Settings` that are not `given`. `effort` scales the budget.
+    """Choose the fields of `AlsSettings` that are not `given`.
 
-    `times` has the time of each entry, in an array for each part. The search runs on one of the crew.
+    `times` has the time of each entry, if the latest are to be held out. `effort` scales the budget.
     """
-    strengths, given = Strengths.of(strengths), given or {}
-    room = max(count for count in _CANDIDATES["factors"] if count <= max(min(*strengths.shape, Settings.factors), 4))
-    start = Choice(Settings(**{"factors": room} | given), None if "regularization" in given else _SHRINKAGE)
-    if is_lean(given):
-        return start
-    budget = effort * max(_BUDGET, _BUDGET_IN_FITS * _work(strengths, start.base.factors, start.base.max_iter))
-    samples = _sample(strengths, times, seed)
-    return strengths.crew.run(_choose_on, samples, strengths.shape[0], start, given, budget, seed, progress=progress)
+    tuner = Tuner(strengths.shape, strengths.nnz, given or {}, seed, effort)
+    if skips_search(tuner.given):
+        return tuner.defaults
+    return tuner.run(*take_users(strengths, times, tuner.sampled_users()), progress)
 
 
-def _choose_on(
-    samples: list[tuple[csr_array, np.ndarray | None]],
-    users: int,
-    start: Choice,
-    given: dict[str, Any],
-    budget: float,
-    seed: int,
-    progress: Progress,
-) -> Choice:
-    """Choose on the parts of a sample, taken from this many `users`."""
-    (sample, sample_time), (matrices, times) = samples[0], zip(*samples, strict=True)
-    if len(samples) > 1:
-        sample, sample_time = vstack(matrices, format="csr"), None if sample_time is None else np.concatenate(times)
-    splits = _splits(sample, sample_time, start, budget, seed, progress.part(0, 0.05))
-    if not splits:
-        return start
-    best, trials = _search(splits, start, given, budget, progress.part(0.05, 0.85))
-    chosen, lists = _confirmed(splits[0], start.changed(best.params), best.state, progress.part(0.85, 1))
-    validation = _validation(splits[0], lists, len(trials), sample.shape[0] < users)
-    # With the held-out pairs back in, the noise level rises but the best regularization does not.
-    kept = splits[0].train.nnz / sample.nnz
-    return Choice(chosen.base, chosen.shrinkage and chosen.shrinkage * kept**0.5, validation)
+def train(strengths: csr_array, choice: Choice, seed: int = 0, progress: Progress = SILENT) -> Factors:
+    problem = Problem(strengths)
+    return problem.fit(choice.settings(problem.noise), seed, progress.part(0.05, 1))
 
 
-def train(strengths: csr_array | Strengths, choice: Choice, seed: int = 0, progress: Progress = SILENT) -> Factors:
-    problem = Problem(strengths, progress.part(0, 0.05))
-    return problem.fit(choice.settings(problem), seed, progress.part(0.05, 1))
+@dataclass(frozen=True)
+class Tuner:
+    """The search for a matrix of this shape and number of pairs. It needs only a sample of the users."""
+
+    shape: tuple[int, int]
+    pairs: int
+    given: dict[str, Any]
+    seed: int
+    effort: float = 1.0
+
+    @property
+    def defaults(self) -> Choice:
+        """Where the search starts."""
+        most = max(min(*self.shape, AlsSettings.factors), 4)
+        factors = max(count for count in _CANDIDATES["factors"] if count <= most)
+        shrinkage = None if "regularization" in self.given else _SHRINKAGE
+        return Choice(AlsSettings(**{"factors": factors} | self.given), shrinkage)
+
+    def sampled_users(self) -> np.ndarray:
+        """bool[users]: all, or a random share whose histories have about `_MOST_PAIRS` pairs."""
+        share = max(_MOST_PAIRS / self.pairs, _MOST_USERS / self.shape[0])
+        return np.random.default_rng(self.seed).random(self.shape[0]) < share
+
+    def run(self, sample: csr_array, times: np.ndarray | None, progress: Progress) -> Choice:
+        """Search on the rows of the `sampled_users`."""
+        start = self.defaults
+        one_fit = _work(self.shape, self.pairs, start.base.factors, start.base.max_iter)
+        budget = self.effort * max(_BUDGET, _BUDGET_IN_FITS * one_fit)
+        splits = _splits(sample, times, start, budget, self.seed, progress.part(0, 0.05))
+        if not splits:
+            return start
+        best, trials = _search(splits, start, self.given, budget, progress.part(0.05, 0.85))
+        chosen, lists = _confirmed(splits[0], start.changed(best.params), best.state, progress.part(0.85, 1))
+        validation = _validation(splits[0], lists, len(trials), sample.shape[0] < self.shape[0])
+        # With the held-out pairs back in, the noise level rises but the best regularization does not.
+        kept = splits[0].train.nnz / sample.nnz
+        return Choice(chosen.base, chosen.shrinkage and chosen.shrinkage * kept**0.5, validation)
 
 
-def _work(matrix: csr_array | Strengths, factors: int, passes: int) -> float:
+def take_users(matrix: csr_array, times: np.ndarray | None, taken: np.ndarray) -> tuple[csr_array, np.ndarray | None]:
+    """The rows for which `taken` is true, and the times of their entries. If that is all, nothing is copied."""
+    if taken.all():
+        return matrix, times
+    return matrix[np.flatnonzero(taken)], None if times is None else times[np.repeat(taken, np.diff(matrix.indptr))]
+
+
+def _work(shape: tuple[int, int], pairs: int, factors: int, passes: int) -> float:
     """Roughly, the quarters of a nanosecond that a fit takes on one core."""
-    return passes * (1.2 * matrix.nnz * (max(factors, 64) + 32) + sum(matrix.shape) * factors * (6 + factors / 5))
+    return passes * (1.2 * pairs * (max(factors, 64) + 32) + sum(shape) * factors * (6 + factors / 5))
 
 
 class _Split:
@@ -150,31 +175,18 @@ class _Split:
         self.start: Factors | None = None
 
     def work(self, factors: int) -> float:
-        matrix = self.train
-        return _work(matrix, factors, _TRIAL_PASSES) + len(self.users) * (matrix.shape[1] * factors / 200 + 20_000)
+        """The `_work` of one trial."""
+        scoring = len(self.users) * (self.train.shape[1] * factors / 200 + 20_000)
+        return _work(self.train.shape, self.train.nnz, factors, _TRIAL_PASSES) + scoring
 
     def fit(self, choice: Choice, passes: int, progress: Progress) -> Factors:
-        settings = replace(choice.settings(self.problem), max_iter=min(choice.base.max_iter, passes))
+        settings = replace(choice.settings(self.problem.noise), max_iter=min(choice.base.max_iter, passes))
         return self.problem.fit(settings, self.seed, progress, self.start)
 
     def lists(self, choice: Choice, passes: int, progress: Progress) -> np.ndarray:
         fitted = self.fit(choice, passes, progress)
         seen = ItemLists.of_rows(self.seen.indptr.astype(np.int32), self.seen.indices.astype(np.int32))
         return ItemIndex(fitted.items.vectors).best(fitted.users[self.users], LIST_LENGTH, seen)[0]
-
-
-def _sample(strengths: Strengths, times: list[Held] | None, seed: int) -> list[Held]:
-    """The whole histories of as many users as have about `_MOST_PAIRS` pairs: each part's rows, and their times."""
-    share = max(_MOST_PAIRS / strengths.nnz, _MOST_USERS / strengths.shape[0])
-    parts = list(zip(strengths.parts, times or [None] * len(strengths.parts), strict=True))
-    if share >= 1:
-        return parts
-    taken = np.random.default_rng(seed).random(strengths.shape[0]) < share
-    return strengths.crew.keep(_taken, [(*part, taken[run]) for part, run in zip(parts, strengths.runs, strict=True)])
-
-
-def _taken(matrix: csr_array, time: np.ndarray | None, taken: np.ndarray) -> tuple[csr_array, np.ndarray | None]:
-    return matrix[np.flatnonzero(taken)], None if time is None else time[np.repeat(taken, np.diff(matrix.indptr))]
 
 
 def _splits(

@@ -37,7 +37,7 @@ def fit(ratings: Ratings, options: Options, progress: Progress = SILENT) -> Rati
     if abs(extreme) > LARGEST_RATING:
         raise Invalid(f"The rating {extreme:g} is too large: ratings must lie within ±{LARGEST_RATING:g}.")
     textbook = options.solver == "sgd" and options.biases is False
-    rating, notes = (ratings.rating, []) if textbook else without_strays(ratings.rating)
+    rating, notes = (ratings.rating, []) if textbook else clip_outliers(ratings.rating)
     ratings = replace(ratings, rating=rating)
     solved = (bayes if options.solver == "bayes" else tuning).solve(ratings, options, progress)
     params = solved.params | {"seed": options.seed}
@@ -56,7 +56,7 @@ def _solver(options: Options) -> str:
     return solver
 
 
-def without_strays(rating: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def clip_outliers(rating: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Move the odd rating far outside the scale, such as 55 among stars, to its end: it would bend the whole model.
 
     A NaN stays as it is.

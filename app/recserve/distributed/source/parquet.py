@@ -1,4 +1,4 @@
-"""A table that is a run of rows in Parquet files, and reads a column only when it is asked for."""
+"""Ranges of rows in Parquet files, as a table that reads a column only when it is asked for."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,17 +10,19 @@ import numpy as np
 import polars as pl
 
 from recserve.data.cells import as_text, quoted
-from recserve.data.locations import File, filesystem, reading, stamp
 from recserve.data.numerals import Notation
 from recserve.data.table import FrameTable, Table
 from recserve.data.typed_files import simplify
+from recserve.distributed.source.locations import File, filesystem, reading, stamp
 from recserve.errors import Conflict, Invalid, needing
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
-class Run:
+class FileRange:
+    """The rows of a file from `start` to `stop`."""
+
     file: File
     start: int
     stop: int
@@ -74,30 +76,30 @@ def _opened(file: File) -> Iterator[Any]:
         yield ParquetFile(stream, pre_buffer=False, buffer_size=1 << 22)
 
 
-class RunsTable(Table):
-    """It keeps no cells, so it is light to send and to hold."""
+class ParquetTable(Table):
+    """One partition of a source. It keeps no cells, so it is cheap to send to a worker."""
 
-    def __init__(self, runs: list[Run], stored: dict[str, str], named: bool, notation: Notation) -> None:
+    def __init__(self, ranges: list[FileRange], stored: dict[str, str], named: bool, notation: Notation) -> None:
         """`stored` has each column's name in the files."""
-        super().__init__(tuple(stored), sum(run.stop - run.start for run in runs), named, [], notation)
-        self.runs, self.stored = runs, stored
+        super().__init__(tuple(stored), sum(span.stop - span.start for span in ranges), named, [], notation)
+        self.ranges, self.stored = ranges, stored
 
     def where(self, row: int) -> str:
-        for run in self.runs:
-            if row < run.stop - run.start:
+        for span in self.ranges:
+            if row < span.stop - span.start:
                 break
-            row -= run.stop - run.start
-        return f"row {run.start + row + 1} of {quoted(run.file.name)}"
+            row -= span.stop - span.start
+        return f"row {span.start + row + 1} of {quoted(span.file.name)}"
 
     def with_cells(self, columns: Sequence[str]) -> Table:
         """These columns, read in one go and kept."""
-        frames = [run.read([self.stored[name] for name in columns]) for run in self.runs]
-        files = [run.file for run in self.runs]
+        frames = [span.read([self.stored[name] for name in columns]) for span in self.ranges]
+        files = [span.file for span in self.ranges]
         joined = {name: join_cells([frame[self.stored[name]] for frame in frames], files) for name in columns}
         return _Loaded(pl.DataFrame(joined), self)
 
     def times(self, column: str) -> np.ndarray:
-        # It looks at the cells twice.
+        # Parsing times asks for the cells twice, so read them once.
         return self.with_cells([column]).times(column)
 
     def _cells(self, column: str) -> pl.Series:
@@ -122,7 +124,9 @@ def _kind(dtype: pl.DataType) -> str:
 
 
 class _Loaded(FrameTable):
-    def __init__(self, frame: pl.DataFrame, whole: RunsTable) -> None:
+    """Columns in memory, whose errors still name a file and its row."""
+
+    def __init__(self, frame: pl.DataFrame, whole: ParquetTable) -> None:
         super().__init__(frame, whole.named, whole.notes, whole._notation, typed=True)
         self._whole = whole
 

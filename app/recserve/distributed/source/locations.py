@@ -21,6 +21,8 @@ _ICEBERG_LOG = re.compile(r"(^|/)metadata/[^/]*\.metadata\.json(\.gz)?$")
 
 @dataclass(frozen=True)
 class File:
+    """A file of a source, as it was when it was listed."""
+
     path: str
     """With `s3://`, or absolute and without symbolic links."""
     name: str
@@ -76,7 +78,7 @@ def stamp(details: dict[str, Any]) -> str:
 
 
 def filesystem(path: str) -> Any:
-    """Chosen here, and never by fsspec from the text of a path."""
+    """The fsspec file system for a path. fsspec must not choose it, since a path could then name any protocol."""
     with needing("dask,s3" if path.startswith(_S3) else "dask", "`source`"):
         import fsspec
 
@@ -85,7 +87,7 @@ def filesystem(path: str) -> Any:
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Put into words whatever goes wrong in reading this file or folder."""
+    """Turn any failure to read this file or folder into an error for the user."""
     try:
         yield
     except (RecserveError, MemoryError):

@@ -1,4 +1,4 @@
-"""What travels to a Dask worker and back. The scheduler imports this module, so it stays light."""
+"""What is sent to a Dask worker and back. The scheduler imports this module, so it must not load the numeric stack."""
 
 import io
 import pickle
@@ -27,25 +27,25 @@ def release() -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Order:
-    """A call, sealed: the scheduler need not open it, no log prints it, and each run gets arguments of its own."""
+class Task:
+    """A pickled call. The scheduler need not unpickle it, no log prints it, and each attempt gets its own arguments."""
 
     release: str
-    prepare: str
+    initializer: str
     """The `module:function` to call first."""
-    sealed: bytes
+    pickled: bytes
 
 
 @dataclass(frozen=True, repr=False)
-class Parcel:
-    """What a call returned, or its refusal. Raised, that would be logged as a fault and might be cut short."""
+class TaskResult:
+    """What a call returned, or the error for the user. Dask would log a raised one as a fault, and may shorten it."""
 
     value: Any = None
-    refusal: RecserveError | None = None
+    error: RecserveError | None = None
 
-    def open(self) -> Any:
-        if self.refusal:
-            raise self.refusal
+    def unwrap(self) -> Any:
+        if self.error:
+            raise self.error
         return self.value
 
     def __sizeof__(self) -> int:
@@ -58,49 +58,49 @@ def _size(value: Any) -> int:
         return int(value.estimated_size())
     if isinstance(value, dict | list | tuple) and len(value) <= _LONGEST_WALKED:
         return sum(map(_size, value.values() if isinstance(value, dict) else value))
-    if callable(value):
-        return sum(_size(cell.cell_contents) for cell in getattr(value, "__closure__", None) or ())
     return _size(vars(value)) if hasattr(value, "__dict__") else sizeof(value)
 
 
-class _Sealer(cloudpickle.Pickler):
-    """Leaves out what cannot be copied: values that workers hold, the listener of a `Progress`, and locks."""
+class _TaskPickler(cloudpickle.Pickler):
+    """Pickles references in place of what cannot be copied: futures, the callback of a `Progress`, and locks."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, protocol=5)
-        self.needs: list[Future] = []
+        self.dependencies: list[Future] = []
 
     def persistent_id(self, value: Any) -> tuple[str, Any] | None:
         kind = type(value)
         if kind is Future:
-            self.needs.append(value)
-            return "held", len(self.needs) - 1
+            self.dependencies.append(value)
+            return "future", len(self.dependencies) - 1
         if kind is Progress:
             return "progress", {"stage": value.stage, "start": value.start, "end": value.end}
         return ("lock", kind is _REENTRANT_LOCK) if kind in (_LOCK, _REENTRANT_LOCK) else None
 
 
-class _Opener(pickle.Unpickler):
-    def __init__(self, sealed: bytes, held: tuple[Parcel, ...], progress: Progress) -> None:
-        super().__init__(io.BytesIO(sealed))
-        self._held, self._progress = held, progress
+class _TaskUnpickler(pickle.Unpickler):
+    """Resolves those references on the worker."""
 
-    def persistent_load(self, left_out: tuple[str, Any]) -> Any:
-        kind, which = left_out
-        if kind == "held":
-            return self._held[which].open()
+    def __init__(self, pickled: bytes, results: tuple[TaskResult, ...], progress: Progress) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._results, self._progress = results, progress
+
+    def persistent_load(self, reference: tuple[str, Any]) -> Any:
+        kind, which = reference
+        if kind == "future":
+            return self._results[which].unwrap()
         if kind == "progress":
             return replace(self._progress, **which)
         return threading.RLock() if which else threading.Lock()
 
 
-def seal(prepare: str, *contents: Any) -> tuple[Order, list[Future]]:
-    """The order, and the held values that it needs."""
+def serialize(initializer: str, *contents: Any) -> tuple[Task, list[Future]]:
+    """The task, and the futures that it depends on."""
     file = io.BytesIO()
-    sealer = _Sealer(file)
-    sealer.dump(contents)
-    return Order(release(), prepare, file.getvalue()), sealer.needs
+    pickler = _TaskPickler(file)
+    pickler.dump(contents)
+    return Task(release(), initializer, file.getvalue()), pickler.dependencies
 
 
-def unseal(order: Order, held: tuple[Parcel, ...], progress: Progress) -> tuple[Any, ...]:
-    return _Opener(order.sealed, held, progress).load()
+def deserialize(task: Task, results: tuple[TaskResult, ...], progress: Progress) -> tuple[Any, ...]:
+    return _TaskUnpickler(task.pickled, results, progress).load()

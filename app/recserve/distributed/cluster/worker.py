@@ -1,32 +1,33 @@
-"""What a Dask worker runs. Other releases call `perform` too, so its name and arguments must stay."""
+"""What a Dask worker runs."""
 
 from pkgutil import resolve_name
 
 from distributed import Reschedule, get_worker
 
-from recserve.cluster.orders import PROGRESS_TOPIC, Order, Parcel, release, unseal
+from recserve.distributed.cluster.tasks import PROGRESS_TOPIC, Task, TaskResult, deserialize, release
 from recserve.errors import RecserveError, TooLarge, Unavailable
 from recserve.kernels.progress import Progress, Throttled
 
 _MORE_MEMORY = "the `--memory-limit` of the Dask workers"
 
 
-def perform(order: Order, *held: Parcel) -> Parcel:
+def run_task(task: Task, *dependencies: TaskResult) -> TaskResult:
+    """A server of another release may call this too, and can only be told so while its name and arguments stay."""
     worker = get_worker()
-    if order.release != release():
-        return Parcel(
-            refusal=wrong_release(f"The Dask worker at {worker.address}", f"recserve {release()}", order.release)
+    if task.release != release():
+        return TaskResult(
+            error=wrong_release(f"The Dask worker at {worker.address}", f"recserve {release()}", task.release)
         )
     progress = Progress(_Reporter(), worker.memory_manager.memory_limit, memory_setting=_MORE_MEMORY)
     try:
-        resolve_name(order.prepare)()
-        work, arguments = unseal(order, held, progress)
-        return Parcel(work(*arguments))
-    except RecserveError as refusal:
+        resolve_name(task.initializer)()
+        function, arguments = deserialize(task, dependencies, progress)
+        return TaskResult(function(*arguments))
+    except RecserveError as error:
         # A new error, since the traceback of this one holds all the data.
-        return Parcel(refusal=type(refusal)(refusal.detail, refusal.code))
+        return TaskResult(error=type(error)(error.detail, error.code))
     except MemoryError:
-        return Parcel(refusal=TooLarge(f"A Dask worker ran out of memory. Send less data, or raise {_MORE_MEMORY}."))
+        return TaskResult(error=TooLarge(f"A Dask worker ran out of memory. Send less data, or raise {_MORE_MEMORY}."))
 
 
 def wrong_release(who: str, found: str, wanted: str) -> Unavailable:
@@ -46,9 +47,9 @@ class _Reporter:
         self._publish = Throttled(self._log)
 
     def __call__(self, fraction: float, stage: str) -> None:
-        # The scheduler gives up the tasks of a client that leaves, be it killed, but cannot stop a running thread.
+        # The scheduler cancels the tasks of a client that leaves or is killed, but cannot stop a running thread.
         if self._task.state == "cancelled":
-            # Unlike an error, this is right even if the task is wanted again by the time it has stopped.
+            # Unlike any other exception, this is right even if the task is wanted again by the time it has stopped.
             raise Reschedule
         self._publish(fraction, stage)
 
