@@ -17,8 +17,8 @@ from benchmarks.calls import Call, Model
 from benchmarks.choosing import cost_of_choosing
 from benchmarks.harness import Bench, Entrant, Quality, Race, kernel_alone
 from benchmarks.points import blobs, centres, read, written
-from recserve.families.kmeans.dense import Centroids
-from recserve.families.kmeans.solver import solve
+from recserve.families.kmeans.solver.points import Centroids
+from recserve.families.kmeans.solver.solve import solve
 
 SIZES = (10**4, 10**6)
 PASSES = 30

@@ -15,8 +15,8 @@ from benchmarks.als_peers import CONFIDENCE, N, Peer
 from benchmarks.calls import Call, Model
 from benchmarks.choosing import cost_of_choosing
 from benchmarks.harness import COMPLETE, NDCG, Bench, Entrant, Race, kernel_alone
-from recserve.families.lfm.als import AlsSettings, Problem
 from recserve.families.lfm.index import ItemIndex, ItemLists
+from recserve.families.lfm.ranking.als import AlsSettings, Problem
 
 SIZES = (10**4, 10**6)
 PASSES = 5

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from benchmarks.interactions import generate
 from benchmarks.limits_vectors import Measure, inner_loops, print_measures, product
-from recserve.families.lfm.als_kernels import solve_rows
-from recserve.families.lfm.sides import Subproblem, padded_zeros
+from recserve.families.lfm.ranking.kernels import solve_rows
+from recserve.families.lfm.ranking.subproblem import Subproblem, padded_zeros
 
 _FACTORS, _STEPS = 64, 2
 # For each entry: a dot product, a sum and squares (two) at first, then a dot product and a sum, then a dot product.

@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.harness import best_of
 from benchmarks.points import blobs
-from recserve.families.kmeans import kernels
-from recserve.families.kmeans.dense import Centroids
+from recserve.families.kmeans.solver import kernels
+from recserve.families.kmeans.solver.points import Centroids
 from recserve.families.knn import scanning
 from recserve.families.knn.dense import DenseIndex
 from recserve.families.knn.space import Points, Space

@@ -11,7 +11,7 @@ from tests.servers import Server, needs
 from tests.services import S3, Postgres
 from tests.setups import SETUPS, remote_store, running
 
-SYSTEM_FOLDERS = [Path(__file__).parent / name for name in ("cluster", "console", "faults", "scale")]
+SYSTEM_FOLDERS = [Path(__file__).parent / name for name in ("distributed", "console", "faults", "scale")]
 SYSTEM_FIXTURES = {"browser", "postgres", "s3"}
 
 # Hypothesis would otherwise fail a test for being slow on a busy machine.

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from recserve.families.lfm.als import ItemFactors
+from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.recommender.blend import Blend, Prior
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine

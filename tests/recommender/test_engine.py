@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recserve.families.lfm import tuning
+from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import SILENT
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.content import Content

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recserve.families.kmeans.dense import Centroids
+from recserve.families.kmeans.solver.points import Centroids
 from recserve.families.lfm.index import NO_ITEMS
 from recserve.recommender import priors
 from recserve.recommender.alternatives import alternative_signals, likeness

@@ -7,7 +7,7 @@ import numpy as np
 
 from recserve.evaluation.significance import is_clearly_better
 from recserve.families.base import Fitted
-from recserve.families.lfm import tuning
+from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import SILENT, Progress
 from recserve.recommender import judging
 from recserve.recommender.blending import FEWEST_CASES, learn_blends

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.families.lfm.damping import damped
+from recserve.families.lfm.inputs.damping import damped
 from recserve.recommender.events import Events
 from recserve.recommender.history_kernels import keep_latest, read_events, weigh_recency
 from recserve.recommender.units import MOST_LIKING, Units

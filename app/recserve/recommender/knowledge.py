@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.families.lfm.als import ItemFactors
 from recserve.families.lfm.index import Codes
+from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.recommender.affinity_kernels import CODED_GROWTH
 from recserve.recommender.content import Content
 from recserve.recommender.history import History

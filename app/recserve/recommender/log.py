@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.families.lfm.damping import damped
+from recserve.families.lfm.inputs.damping import damped
 from recserve.recommender.baskets import group, repeat_shares
 from recserve.recommender.events import Events
 from recserve.recommender.history_kernels import sum_amounts

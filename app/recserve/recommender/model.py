@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.families.lfm.als import ItemFactors
+from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.families.lfm.rating import ItemSide
 from recserve.families.panels import Bars, Panel
 from recserve.recommender import priors

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.families.kmeans.dense import Centroids
-from recserve.families.kmeans.solver import solve
-from recserve.families.lfm.als import ItemFactors
+from recserve.families.kmeans.solver.points import Centroids
+from recserve.families.kmeans.solver.solve import solve
+from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.kernels.progress import Progress
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.model import Segments

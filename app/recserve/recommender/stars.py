@@ -3,7 +3,7 @@
 import numpy as np
 
 from recserve.families.lfm import rating
-from recserve.families.lfm.pairs import merge_pairs
+from recserve.families.lfm.inputs.pairs import merge_pairs
 from recserve.kernels.progress import Progress
 from recserve.recommender.events import Events
 from recserve.recommender.history_kernels import latest_ratings

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import solve
 from scipy.sparse import csr_array, hstack, vstack
 
-from recserve.families.lfm import tuning
+from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import Progress
 from recserve.recommender import priors
 from recserve.recommender.baskets import basket_shares, levelled, repeat_shares, thinned

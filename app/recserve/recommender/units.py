@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recserve.families.lfm.damping import typical
+from recserve.families.lfm.inputs.damping import typical
 from recserve.recommender.events import Events
 from recserve.recommender.unit_kernels import any_given, any_return, count_votes, net_quantities, weigh_votes
 

@@ -7,10 +7,10 @@ from functools import cache
 import orjson
 
 from recserve.kernels.progress import Progress
+from recserve.service.executor import fit_kept, fit_submission
 from recserve.service.families import FAMILIES
 from recserve.service.intake import Submission
 from recserve.service.keepers import Card, KeptFamily
-from recserve.service.placing import fit_kept, fit_submission
 from recserve.settings import Settings
 from recserve.store.queue import now
 from recserve.store.whole import Store

@@ -8,11 +8,11 @@ from sklearn.metrics import silhouette_score
 
 from recserve.errors import Invalid, TooLarge
 from recserve.evaluation.clusters import Silhouette
-from recserve.families.kmeans.axes import principal_axes
-from recserve.families.kmeans.dense import Centroids, Points
-from recserve.families.kmeans.judging import silhouette_test
-from recserve.families.kmeans.solver import solve
-from recserve.families.kmeans.starts import coreset
+from recserve.families.kmeans.solver.pca import principal_axes
+from recserve.families.kmeans.solver.points import Centroids, Points
+from recserve.families.kmeans.solver.seeding import coreset
+from recserve.families.kmeans.solver.silhouette import silhouette_test
+from recserve.families.kmeans.solver.solve import solve
 from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import SILENT, Progress
 

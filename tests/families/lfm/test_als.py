@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from recserve.errors import TooLarge
-from recserve.families.lfm.als import AlsSettings, Problem
+from recserve.families.lfm.ranking.als import AlsSettings, Problem
 from recserve.kernels import pool
 from recserve.kernels.progress import Progress
 from tests.families.lfm.shops import purchases

@@ -4,7 +4,7 @@ import pytest
 
 from recserve.data.event_names import Against, against
 from recserve.data.reading import read_file
-from recserve.families.lfm.merging import read_training
+from recserve.families.lfm.inputs.training import read_training
 from recserve.schemas.lfm import LfmFit
 from recserve.settings import Limits
 from tests.servers import ok

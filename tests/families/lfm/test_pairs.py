@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from recserve.evaluation.pairs import entry_rows
-from recserve.families.lfm.pairs import Damping, add_strengths, merge_pairs
+from recserve.families.lfm.inputs.pairs import Damping, add_strengths, merge_pairs
 
 
 def test_merging_agrees_with_pandas():

@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics import ndcg_score
 
 from recserve.evaluation.pairs import entry_rows, split_matrix
-from recserve.families.lfm import tuning
-from recserve.families.lfm.card import describe
+from recserve.families.lfm.ranking import tuning
+from recserve.families.lfm.ranking.card import describe
 from tests.families.lfm.shops import GROUPS, purchases
 
 

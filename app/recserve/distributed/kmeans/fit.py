@@ -5,8 +5,8 @@ from recserve.distributed.kmeans.lloyd import PartitionedLloyd
 from recserve.distributed.source.table import Source
 from recserve.families.base import Fitted
 from recserve.families.kmeans.fit import Setup
-from recserve.families.kmeans.picture import take_picture
-from recserve.families.kmeans.solver import Solution, initialize
+from recserve.families.kmeans.report.picture import take_picture
+from recserve.families.kmeans.solver.solve import Solution, initialize
 from recserve.kernels.progress import Progress
 from recserve.schemas.kmeans import KMeansFit
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recserve.distributed.kmeans.matrix import PartitionedMatrix
-from recserve.families.kmeans.dense import Points, as_rows
-from recserve.families.kmeans.lloyd import DenseLloyd, Lloyd, default_tolerance
+from recserve.families.kmeans.solver.lloyd import DenseLloyd, Lloyd, default_tolerance
+from recserve.families.kmeans.solver.points import Points, as_rows
 from recserve.kernels.progress import SILENT, Progress
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recserve.distributed.executor import Executor, Handle, Result
-from recserve.families.kmeans.dense import Centroids, Points
+from recserve.families.kmeans.solver.points import Centroids, Points
 from recserve.kernels.progress import SILENT, Progress
 
 

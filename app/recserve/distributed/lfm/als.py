@@ -12,9 +12,9 @@ from scipy.sparse import csr_array, vstack
 from recserve.distributed.executor import Handle
 from recserve.distributed.lfm.matrix import PartitionedCsr
 from recserve.distributed.lfm.pairs import concatenate
-from recserve.families.lfm import als
-from recserve.families.lfm.sides import Subproblem
-from recserve.families.lfm.tuning import Choice, Tuner, skips_search, take_users
+from recserve.families.lfm.ranking import als
+from recserve.families.lfm.ranking.subproblem import Subproblem
+from recserve.families.lfm.ranking.tuning import Choice, Tuner, skips_search, take_users
 from recserve.kernels.progress import Progress
 
 # With a cluster, this process holds only the model's own copy of the pairs.

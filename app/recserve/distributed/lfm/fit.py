@@ -12,13 +12,13 @@ from recserve.distributed.source.table import Source
 from recserve.errors import Invalid
 from recserve.evaluation.ranking import popularity
 from recserve.families.base import Fitted
-from recserve.families.lfm.card import describe
 from recserve.families.lfm.fit import assemble
+from recserve.families.lfm.inputs.pairs import Pairs
+from recserve.families.lfm.inputs.weighting import require_interest
 from recserve.families.lfm.model import Histories
-from recserve.families.lfm.pairs import Pairs
 from recserve.families.lfm.plan import plan_task
-from recserve.families.lfm.tuning import search_share
-from recserve.families.lfm.weighing import require_interest
+from recserve.families.lfm.ranking.card import describe
+from recserve.families.lfm.ranking.tuning import search_share
 from recserve.kernels.progress import Progress
 from recserve.schemas.lfm import LfmFit
 

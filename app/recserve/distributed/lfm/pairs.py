@@ -14,10 +14,10 @@ from recserve.distributed.executor import Executor, Handle, balanced_bounds
 from recserve.distributed.source.parquet import ParquetTable
 from recserve.distributed.source.table import Source
 from recserve.errors import Invalid
-from recserve.families.lfm.merging import Rows, RowSummary, TrainingInfo
-from recserve.families.lfm.pairs import Pairs
-from recserve.families.lfm.reading import ParsedRows, parse_rows
-from recserve.families.lfm.weighing import PairCounts, Weighting, pair_values
+from recserve.families.lfm.inputs.pairs import Pairs
+from recserve.families.lfm.inputs.reading import ParsedRows, parse_rows
+from recserve.families.lfm.inputs.training import Rows, RowSummary, TrainingInfo
+from recserve.families.lfm.inputs.weighting import PairCounts, Weighting, pair_values
 from recserve.kernels.progress import Progress
 from recserve.schemas.lfm import LfmFit
 from recserve.settings import Limits

@@ -5,9 +5,9 @@ import numpy as np
 from recserve.data.features.fit import warm as warm_encoder
 from recserve.data.table import ArrayTable
 from recserve.families.base import Family
-from recserve.families.kmeans import kernels
 from recserve.families.kmeans.fit import fit
 from recserve.families.kmeans.model import KMeansModel
+from recserve.families.kmeans.solver import kernels
 from recserve.kernels.progress import SILENT
 from recserve.schemas.kmeans import KMeansFit
 

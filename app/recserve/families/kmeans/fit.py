@@ -13,15 +13,15 @@ from recserve.data.table import ArrayTable, Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.families.base import Fitted
-from recserve.families.kmeans import card
-from recserve.families.kmeans.dense import Dataset, Points
-from recserve.families.kmeans.describing import describe, distinctive_terms, readable_terms
-from recserve.families.kmeans.judging import silhouette_test
-from recserve.families.kmeans.lloyd import default_tolerance
 from recserve.families.kmeans.model import KMeansModel, Profile
-from recserve.families.kmeans.picture import Picture, take_picture
-from recserve.families.kmeans.solver import Solution, solve
-from recserve.families.kmeans.topics import TextSolution, Topics, solve_text
+from recserve.families.kmeans.report import card
+from recserve.families.kmeans.report.descriptions import describe, distinctive_terms, readable_terms
+from recserve.families.kmeans.report.picture import Picture, take_picture
+from recserve.families.kmeans.solver.lloyd import default_tolerance
+from recserve.families.kmeans.solver.points import Dataset, Points
+from recserve.families.kmeans.solver.silhouette import silhouette_test
+from recserve.families.kmeans.solver.solve import Solution, solve
+from recserve.families.kmeans.solver.text import TextSolution, Topics, solve_text
 from recserve.kernels.progress import Progress
 from recserve.schemas.kmeans import KMeansFit
 

@@ -9,10 +9,10 @@ import numpy as np
 from recserve.data.features.encoder import Encoder
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
-from recserve.families.kmeans.choosing import Curve
-from recserve.families.kmeans.dense import Centroids, as_rows
-from recserve.families.kmeans.picture import Picture
-from recserve.families.kmeans.topics import Topics
+from recserve.families.kmeans.report.picture import Picture
+from recserve.families.kmeans.solver.choose_k import Curve
+from recserve.families.kmeans.solver.points import Centroids, as_rows
+from recserve.families.kmeans.solver.text import Topics
 from recserve.families.panels import Bars, Lines, Panel
 
 _MOST_BARS = 24

@@ -8,13 +8,14 @@ from recserve.data.table import Table
 from recserve.evaluation.pairs import entry_rows
 from recserve.evaluation.ranking import popularity
 from recserve.families.base import Fitted
-from recserve.families.lfm import rating, tuning
-from recserve.families.lfm.card import RankingFit, describe
-from recserve.families.lfm.merging import TrainingInfo, read_training
+from recserve.families.lfm import rating
+from recserve.families.lfm.inputs.pairs import Pairs
+from recserve.families.lfm.inputs.training import TrainingInfo, read_training
+from recserve.families.lfm.inputs.weighting import Weighting, require_interest
 from recserve.families.lfm.model import Histories, LfmModel
-from recserve.families.lfm.pairs import Pairs
 from recserve.families.lfm.plan import TaskPlan, plan_task
-from recserve.families.lfm.weighing import Weighting, require_interest
+from recserve.families.lfm.ranking import tuning
+from recserve.families.lfm.ranking.card import RankingFit, describe
 from recserve.kernels.progress import SILENT, Progress
 from recserve.schemas.lfm import LfmFit
 

@@ -8,8 +8,8 @@ from math import nan
 
 import numpy as np
 
+from recserve.families.lfm.inputs.pairs import add_strengths
 from recserve.families.lfm.model import LfmModel
-from recserve.families.lfm.pairs import add_strengths
 from recserve.schemas.lfm import LfmHistoryEntry
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from recserve.errors import Invalid
 from recserve.families.lfm import rating
-from recserve.families.lfm.als import AlsSettings
+from recserve.families.lfm.ranking.als import AlsSettings
 from recserve.schemas.lfm import LfmFit
 
 _RANKING = {each.name for each in fields(AlsSettings)}

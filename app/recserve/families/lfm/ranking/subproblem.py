@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from recserve.families.lfm.als_kernels import solve_rows
+from recserve.families.lfm.ranking.kernels import solve_rows
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 from recserve.kernels.simd.lanes import LANES

@@ -11,8 +11,8 @@ from recserve.evaluation import ranking
 from recserve.evaluation.pairs import keep_entries, split_matrix
 from recserve.evaluation.search import Params, Trial, search
 from recserve.evaluation.significance import is_clearly_better
-from recserve.families.lfm.als import AlsSettings, Factors, Problem
 from recserve.families.lfm.index import ItemIndex, ItemLists
+from recserve.families.lfm.ranking.als import AlsSettings, Factors, Problem
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.families.lfm.als_kernels import solve_rows
-from recserve.families.lfm.sides import (
+from recserve.families.lfm.ranking.kernels import solve_rows
+from recserve.families.lfm.ranking.subproblem import (
     LEAST_RIDGE,
     RowSolver,
     Subproblem,

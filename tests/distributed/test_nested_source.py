@@ -1,6 +1,6 @@
 import polars as pl
 
-from tests.cluster.lakes import QUICK, write
+from tests.distributed.lakes import QUICK, write
 from tests.servers import ok
 
 

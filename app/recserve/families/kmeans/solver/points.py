@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from recserve.families.kmeans import kernels
+from recserve.families.kmeans.solver import kernels
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 from recserve.kernels.simd.centroid_tiles import TILE

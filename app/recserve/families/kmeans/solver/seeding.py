@@ -4,7 +4,7 @@ import numpy as np
 
 from recserve.data.cells import counted
 from recserve.errors import Invalid
-from recserve.families.kmeans.dense import Centroids, Dataset, Points, squared_lengths
+from recserve.families.kmeans.solver.points import Centroids, Dataset, Points, squared_lengths
 from recserve.kernels.progress import SILENT, Progress
 
 _SEEDING_ROWS, _SEEDING_ROWS_PER_CLUSTER = 2048, 8

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from recserve.data.cells import counted, quoted
 from recserve.errors import Invalid, TooLarge
 from recserve.families.lfm import rating
-from recserve.families.lfm.pairs import Damping, Pairs
+from recserve.families.lfm.inputs.pairs import Damping, Pairs
 from recserve.kernels.pool import fill_blocks
 
 # The typical weight and the scale of the ratings are taken from at most this many pairs, evenly spaced.

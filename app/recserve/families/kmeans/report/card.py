@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from recserve.data.cells import counted
-from recserve.families.kmeans.choosing import read_curve
-from recserve.families.kmeans.judging import MOST_TESTED_CLUSTERS, SilhouetteTest
-from recserve.families.kmeans.solver import Solution
+from recserve.families.kmeans.solver.choose_k import read_curve
+from recserve.families.kmeans.solver.silhouette import MOST_TESTED_CLUSTERS, SilhouetteTest
+from recserve.families.kmeans.solver.solve import Solution
 
 
 def metrics(solution: Solution, one_cluster_inertia: float, test: SilhouetteTest | None) -> dict[str, Any]:

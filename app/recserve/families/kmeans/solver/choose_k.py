@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from recserve.evaluation.clusters import Silhouette
-from recserve.families.kmeans.breathing import breathe, without_least_useful
-from recserve.families.kmeans.dense import Centroids, Dataset, Points
-from recserve.families.kmeans.judging import silhouette_test
-from recserve.families.kmeans.lloyd import refine
-from recserve.families.kmeans.starts import coreset, sample_rows, sampled_kmeans_plus_plus
+from recserve.families.kmeans.solver.breathing import breathe, without_least_useful
+from recserve.families.kmeans.solver.lloyd import refine
+from recserve.families.kmeans.solver.points import Centroids, Dataset, Points
+from recserve.families.kmeans.solver.seeding import coreset, sample_rows, sampled_kmeans_plus_plus
+from recserve.families.kmeans.solver.silhouette import silhouette_test
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from recserve.data.features.encoder import Encoder
-from recserve.families.kmeans.axes import principal_axes
-from recserve.families.kmeans.dense import Centroids, Dataset, Points
-from recserve.families.kmeans.labels import display_name
-from recserve.families.kmeans.starts import sample_rows
+from recserve.families.kmeans.report.labels import display_name
+from recserve.families.kmeans.solver.pca import principal_axes
+from recserve.families.kmeans.solver.points import Centroids, Dataset, Points
+from recserve.families.kmeans.solver.seeding import sample_rows
 from recserve.families.panels import Scatter
 
 _ROWS = 2000

@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.families.kmeans import kernels
-from recserve.families.kmeans.axes import principal_axes
-from recserve.families.kmeans.dense import Points, as_rows, squared_lengths
-from recserve.families.kmeans.lloyd import Lloyd
-from recserve.families.kmeans.solver import Solution, solve
-from recserve.families.kmeans.starts import sample_rows
+from recserve.families.kmeans.solver import kernels
+from recserve.families.kmeans.solver.lloyd import Lloyd
+from recserve.families.kmeans.solver.pca import principal_axes
+from recserve.families.kmeans.solver.points import Points, as_rows, squared_lengths
+from recserve.families.kmeans.solver.seeding import sample_rows
+from recserve.families.kmeans.solver.solve import Solution, solve
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 

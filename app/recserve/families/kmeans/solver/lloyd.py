@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from recserve.families.kmeans import kernels
-from recserve.families.kmeans.dense import Centroids, Points, as_rows, block_rows, errors_to, squared_lengths
+from recserve.families.kmeans.solver import kernels
+from recserve.families.kmeans.solver.points import Centroids, Points, as_rows, block_rows, errors_to, squared_lengths
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 

@@ -9,10 +9,10 @@ from recserve.data.features.encoder import Encoder
 from recserve.data.text.readable import is_readable, visible_prose
 from recserve.data.text.vectorizer import TextVectorizer
 from recserve.data.vocabulary import Vocabulary
-from recserve.families.kmeans import kernels
-from recserve.families.kmeans.labels import label_clusters
-from recserve.families.kmeans.solver import Solution
-from recserve.families.kmeans.topics import Topics
+from recserve.families.kmeans.report.labels import label_clusters
+from recserve.families.kmeans.solver import kernels
+from recserve.families.kmeans.solver.solve import Solution
+from recserve.families.kmeans.solver.text import Topics
 from recserve.kernels.topk import top_k
 
 _FEATURES, _TERMS, _TYPICAL_ROWS = 5, 10, 3

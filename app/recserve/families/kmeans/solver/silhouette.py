@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from recserve.evaluation.clusters import Silhouette
-from recserve.families.kmeans.axes import principal_axes
-from recserve.families.kmeans.dense import Dataset, Points
-from recserve.families.kmeans.lloyd import refine
-from recserve.families.kmeans.starts import kmeans_plus_plus, sample_rows
+from recserve.families.kmeans.solver.lloyd import refine
+from recserve.families.kmeans.solver.pca import principal_axes
+from recserve.families.kmeans.solver.points import Dataset, Points
+from recserve.families.kmeans.solver.seeding import kmeans_plus_plus, sample_rows
 from recserve.kernels.progress import SILENT
 
 _FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_CLUSTER = 500, 2000, 10

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from tests.cluster.lakes import events, told, upload
+from tests.distributed.lakes import events, told, upload
 from tests.servers import ok, refused, wait_for
 from tests.shop import FLOWERS, ITEMS, NOTES, RATINGS
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.cluster.lakes import rounded, told, upload, write
+from tests.distributed.lakes import rounded, told, upload, write
 from tests.servers import ok, refused
 
 

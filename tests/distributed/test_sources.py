@@ -8,8 +8,8 @@ import pytest
 from recserve.distributed.source.locations import list_files, permit
 from recserve.distributed.source.parquet import FileRange
 from recserve.errors import Conflict, Invalid
-from tests.cluster.lakes import QUICK, events, ranking, upload, write
 from tests.dask_cluster import DaskCluster
+from tests.distributed.lakes import QUICK, events, ranking, upload, write
 from tests.servers import Server, ok, refused
 
 SETTING = "RECSERVE_DATA_LOCATIONS"

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from recserve.data.cells import counted
-from recserve.families.lfm.als import Factors
-from recserve.families.lfm.tuning import LIST_LENGTH, Validation, skips_search
+from recserve.families.lfm.ranking.als import Factors
+from recserve.families.lfm.ranking.tuning import LIST_LENGTH, Validation, skips_search
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array
 
 from recserve.data.event_names import Against
-from recserve.families.lfm.damping import damped, typical
+from recserve.families.lfm.inputs.damping import damped, typical
 
 # Far beyond the point where damping makes all weights alike, and small enough that no sum overflows.
 _LARGEST_WEIGHT = 1e30

@@ -10,8 +10,8 @@ from recserve.data.interactions import id_notes
 from recserve.data.table import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
-from recserve.families.lfm.pairs import Pairs, merge_pairs, signed_weights
-from recserve.families.lfm.reading import ParsedRows, parse_rows
+from recserve.families.lfm.inputs.pairs import Pairs, merge_pairs, signed_weights
+from recserve.families.lfm.inputs.reading import ParsedRows, parse_rows
 from recserve.schemas.lfm import LfmFit
 
 _IF_EMPTY = {"rating": "counted as seen but not rated", "weight": "counted as 1", "timestamp": "counted as the oldest"}

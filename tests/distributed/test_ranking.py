@@ -6,11 +6,12 @@ import pytest
 
 from recserve.distributed.executor import Executor
 from recserve.distributed.fit import fit_source
-from recserve.families.lfm import tuning, weighing
+from recserve.families.lfm.inputs import weighting
+from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import SILENT
 from recserve.schemas.lfm import LfmFit
 from recserve.settings import Settings
-from tests.cluster.lakes import QUICK, events, ranking, rich_events, rounded, told, upload, write
+from tests.distributed.lakes import QUICK, events, ranking, rich_events, rounded, told, upload, write
 from tests.servers import ok, refused
 
 
@@ -43,7 +44,7 @@ def test_a_source_equals_an_upload(remote, alone, http, lake, name, rows, fields
 def test_the_samples_of_large_data_do_not_depend_on_the_partitions(monkeypatch, tmp_path):
     monkeypatch.setattr(tuning, "_MOST_PAIRS", 2000)
     monkeypatch.setattr(tuning, "_MOST_USERS", 100)
-    monkeypatch.setattr(weighing, "_MOST_SAMPLED", 1100)
+    monkeypatch.setattr(weighting, "_MOST_SAMPLED", 1100)
     request = LfmFit(source=write(tmp_path / "rows", rich_events()), factors=8)
     whole, cut = (
         fit_source(request, Settings(data_locations=str(tmp_path), partition_rows=rows), Executor(), SILENT)

@@ -6,9 +6,9 @@ iteration after each half. It is kept if the inertia falls; if not, the next bre
 
 import numpy as np
 
-from recserve.families.kmeans import kernels
-from recserve.families.kmeans.dense import Centroids, squared_lengths
-from recserve.families.kmeans.lloyd import DenseLloyd, refine
+from recserve.families.kmeans.solver import kernels
+from recserve.families.kmeans.solver.lloyd import DenseLloyd, refine
+from recserve.families.kmeans.solver.points import Centroids, squared_lengths
 from recserve.kernels.progress import Progress
 
 _DEPTH = 5

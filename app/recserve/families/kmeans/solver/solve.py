@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.families.kmeans.breathing import breathe
-from recserve.families.kmeans.choosing import Curve, choose_k
-from recserve.families.kmeans.dense import Centroids, Dataset, Points
-from recserve.families.kmeans.lloyd import DenseLloyd, Lloyd, refine
-from recserve.families.kmeans.starts import (
+from recserve.families.kmeans.solver.breathing import breathe
+from recserve.families.kmeans.solver.choose_k import Curve, choose_k
+from recserve.families.kmeans.solver.lloyd import DenseLloyd, Lloyd, refine
+from recserve.families.kmeans.solver.points import Centroids, Dataset, Points
+from recserve.families.kmeans.solver.seeding import (
     coreset,
     distinct_rows,
     kmeans_plus_plus,

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from recserve.distributed.cluster.client import assign_slots
-from tests.cluster.lakes import QUICK, events, ranking, upload, write
 from tests.dask_cluster import DaskCluster
+from tests.distributed.lakes import QUICK, events, ranking, upload, write
 from tests.fits import ASYNC, ended, fit, ratings, start_endless
 from tests.servers import Server, ok, refused, wait_for
 

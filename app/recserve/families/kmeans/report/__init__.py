@@ -1,0 +1,1 @@
+"""What is said about the clusters: the card, their labels and descriptions, and the plot."""
