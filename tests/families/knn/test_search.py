@@ -57,7 +57,7 @@ def test_neighbours_are_exact_with_int8_codes(monkeypatch, metric, shape, rows, 
 
 
 @needs_bytes
-def test_the_grid_is_coarse_only_where_that_tells_rows_apart():
+def test_int8_is_used_only_where_it_prunes_well():
     points = np.random.default_rng(0).standard_normal((30_000, 64), np.float32)
     index, queries = build_index(Points(points), plain(64), "l2"), points[:100].astype(float)
     assert index.quantized_for(queries, 10).quantizer.is_int8
@@ -137,7 +137,7 @@ def test_neighbours_with_text_are_exact(metric, width):
 def test_the_tiles_for_other_processors_are_right():
     code = """
 import numba, numpy as np
-from recserve.families.knn import tiles
+from recserve.kernels.simd import neighbour_tiles as tiles
 assert tiles.LANES == 16
 rng = np.random.default_rng(0)
 rows, queries = (rng.integers(-9000, 9000, (count, 6)).astype(np.int16) for count in (tiles.LANES, tiles.TILE))
