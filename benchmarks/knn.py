@@ -19,7 +19,7 @@ from benchmarks.calls import Call, Model
 from benchmarks.choosing import cost_of_choosing
 from benchmarks.harness import ACCURACY, RECALL, Bench, Entrant, Race, kernel_alone
 from benchmarks.points import blobs, read, written
-from recserve.families.knn.index import build_index
+from recserve.families.knn.exact.index import build_index
 from recserve.families.knn.space import Points, Space
 
 SIZES = (10**4, 10**6)

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from benchmarks.limits_vectors import Measure, print_measures
 from recserve.families.lfm import index_kernels as item_kernels
 from recserve.families.lfm.index import NO_ITEMS, Codes, ItemIndex, ItemLists
-from recserve.families.tfidf.index_kernels import LEAST_SCORE, max_score
+from recserve.families.tfidf.search.kernels import LEAST_SCORE, max_score
 from recserve.recommender.links import parts
 from recserve.recommender.score_kernels import add_curve, sum_rows
 

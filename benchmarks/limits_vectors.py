@@ -13,8 +13,8 @@ from benchmarks.harness import best_of
 from benchmarks.points import blobs
 from recserve.families.kmeans.solver import kernels
 from recserve.families.kmeans.solver.points import Centroids
-from recserve.families.knn import scanning
-from recserve.families.knn.dense import DenseIndex
+from recserve.families.knn.exact import scan
+from recserve.families.knn.exact.dense import DenseIndex
 from recserve.families.knn.space import Points, Space
 from recserve.kernels.pool import use_threads
 
@@ -104,6 +104,6 @@ def print_measures(measured: Iterable[Measure]) -> None:
 def print_instructions() -> None:
     """The kernels must have run, which shows what types they take."""
     print("\n| Kernel | Vector arithmetic in an inner loop | All instructions | Spills |\n" + "|---" * 4 + "|")
-    for name, kernel in (("kNN", scanning.search), ("Lloyd", kernels.scan)):
+    for name, kernel in (("kNN", scan.search), ("Lloyd", kernels.scan)):
         for loop in dict.fromkeys(inner_loops(kernel, kernel.signatures[0])):
             print(f"| {name} | {loop} |")

@@ -1,6 +1,6 @@
 import pytest
 
-from recserve.data.reading import read_file, read_rows
+from recserve.data.formats.reading import read_file, read_rows
 from recserve.schemas.base import TableRequest
 from recserve.settings import Limits
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from recserve.data.reading import parse_json
+from recserve.data.formats.reading import parse_json
 from recserve.errors import Invalid
 from recserve.schemas.base import Request
 from recserve.settings import Limits

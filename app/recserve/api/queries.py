@@ -17,8 +17,8 @@ from recserve.api.media import ARROW, CSV, JSON
 from recserve.api.responses import json_chunks, json_response, streamed
 from recserve.api.tabular import Columns, Layout, RequestLayout, arrow_file, beside, csv_chunks, csv_file
 from recserve.data.limits import check
-from recserve.data.roles import find_role, is_given
-from recserve.data.table import Table
+from recserve.data.roles.columns import find_role, is_given
+from recserve.data.table.base import Table
 from recserve.errors import Conflict
 from recserve.schemas.base import Request, RowsRequest, TableRequest
 from recserve.service.intake import Submission

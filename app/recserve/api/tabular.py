@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from recserve.api.responses import dumps
-from recserve.data.rows import to_series
+from recserve.data.table.json_rows import to_series
 
 Columns = dict[str, Sequence[Any]]
 Layout = Callable[[dict[str, Any]], Columns]

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
-from recserve.data.interactions import interaction_columns
-from recserve.data.names import ROLES, candidates, usual_roles
-from recserve.data.nested import item_rows
-from recserve.data.orders import encode_users
-from recserve.data.roles import find_role, is_given
-from recserve.data.table import Table
+from recserve.data.roles.columns import find_role, is_given
+from recserve.data.roles.interactions import interaction_columns
+from recserve.data.roles.names import ROLES, candidates, usual_roles
+from recserve.data.roles.orders import encode_users
+from recserve.data.table.base import Table
+from recserve.data.table.nested import item_rows
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 

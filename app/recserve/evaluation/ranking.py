@@ -7,7 +7,7 @@ items that each user's list should hold. Each metric returns float64[users], wit
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.evaluation.pairs import entry_rows
+from recserve.evaluation.holdout import entry_rows
 from recserve.kernels.pool import CACHED_ROWS, map_blocks
 
 

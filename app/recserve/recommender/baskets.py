@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.evaluation.pairs import entry_rows, keep_entries
+from recserve.evaluation.holdout import entry_rows, keep_entries
 from recserve.recommender.events import Events
 
 _PAUSE = 1800.0

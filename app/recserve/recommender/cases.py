@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recserve.evaluation.pairs import hold_out
+from recserve.evaluation.holdout import hold_out
 from recserve.recommender.log import Log
 
 _SHARE = 0.15

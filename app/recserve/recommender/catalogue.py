@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import listed, quoted, spell
-from recserve.data.names import names_a_key
+from recserve.data.cells.values import spell
+from recserve.data.messages import listed, quoted
+from recserve.data.roles.names import names_a_key
 from recserve.errors import Invalid
 from recserve.recommender.attributes.groups import Groups
 from recserve.recommender.attributes.inference import with_roles

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recserve.data.cells import counted
+from recserve.data.messages import counted
 from recserve.recommender.content import Content
 from recserve.recommender.log import Log
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from recserve.data.names import names_an_id
+from recserve.data.roles.names import names_an_id
 from recserve.data.text.analyzer import Analyzer
 from recserve.data.vocabulary import factorize
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from recserve.data.numerals import Notation
-from recserve.data.table import FrameTable, Table
+from recserve.data.cells.numerals import Notation
+from recserve.data.table.base import FrameTable, Table
 from recserve.errors import Cancelled, NotFound, needing
 from recserve.schemas.recommender_data import RecommenderItems, RecommenderPut
 from recserve.service.core import Service

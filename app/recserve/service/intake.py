@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from recserve.data.formats.reading import parse_json, read_file, read_rows
 from recserve.data.limits import excess
-from recserve.data.names import usual_roles
-from recserve.data.nested import unnest
-from recserve.data.reading import parse_json, read_file, read_rows
-from recserve.data.table import Table
+from recserve.data.roles.names import usual_roles
+from recserve.data.table.base import Table
+from recserve.data.table.nested import unnest
 from recserve.errors import Invalid
 from recserve.schemas.base import Request, TableRequest
 from recserve.settings import Limits

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from recserve.data.table import ArrayTable
+from recserve.data.table.base import ArrayTable
 from recserve.errors import Cancelled, TooLarge
-from recserve.families.knn import linking
+from recserve.families.knn.approximate import building
 from recserve.families.knn.fit import fit
 from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import SILENT, Progress
@@ -83,12 +83,12 @@ def test_a_higher_target_searches_further():
 
 
 def test_the_card_says_when_the_target_is_missed(monkeypatch):
-    monkeypatch.setattr(linking, "_CANDIDATES", (10,))
+    monkeypatch.setattr(building, "_CANDIDATES", (10,))
     assert "short of the target, 95.0%" in fitted(cloud(2000, 64)).summary
 
 
 def test_threads_change_no_bit_and_shards_lose_no_row(monkeypatch):
-    monkeypatch.setattr(linking, "_SMALL_SHARD", 400)
+    monkeypatch.setattr(building, "_SMALL_SHARD", 400)
     points, states = cloud(1500, 40).astype(np.float32), []
     try:
         for threads in (1, 3):

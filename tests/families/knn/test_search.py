@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
 
-from recserve.families.knn import dense
-from recserve.families.knn.index import build_index
+from recserve.families.knn.exact import dense
+from recserve.families.knn.exact.index import build_index
 from recserve.families.knn.space import Points, Space
 from recserve.kernels.simd import neighbour_tiles
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from recserve.data.event_names import Against, against
-from recserve.data.reading import read_file
+from recserve.data.formats.reading import read_file
+from recserve.data.roles.event_names import Against, against
 from recserve.families.lfm.inputs.training import read_training
 from recserve.schemas.lfm import LfmFit
 from recserve.settings import Limits

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recserve.evaluation.pairs import entry_rows
+from recserve.evaluation.holdout import entry_rows
 from recserve.families.lfm.inputs.pairs import Damping, add_strengths, merge_pairs
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import ndcg_score
 
-from recserve.evaluation.pairs import entry_rows, split_matrix
+from recserve.evaluation.holdout import entry_rows, split_matrix
 from recserve.families.lfm.ranking import tuning
 from recserve.families.lfm.ranking.card import describe
 from tests.families.lfm.shops import GROUPS, purchases

@@ -8,7 +8,7 @@ import polars as pl
 from recserve.api.access import Access
 from recserve.api.family import FamilyRoutes
 from recserve.api.tabular import ROW, Columns, aligned, listed
-from recserve.data.table import Table
+from recserve.data.table.base import Table
 from recserve.families.knn.family import FAMILY
 from recserve.families.knn.model import KnnModel
 from recserve.schemas.knn import KnnEvaluate, KnnEvaluation, KnnNeighbors, KnnPredictions, KnnQuery

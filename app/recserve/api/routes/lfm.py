@@ -5,7 +5,7 @@ from typing import Any
 from recserve.api.access import Access
 from recserve.api.family import FamilyRoutes
 from recserve.api.tabular import ROW, Columns, aligned, ranked
-from recserve.data.table import Table
+from recserve.data.table.base import Table
 from recserve.families.lfm import queries
 from recserve.families.lfm import recommend as lists
 from recserve.families.lfm.family import FAMILY

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import as_category, quoted, spell
-from recserve.data.table import Table
+from recserve.data.cells.values import as_category, spell
+from recserve.data.messages import quoted
+from recserve.data.table.base import Table
 from recserve.errors import Invalid
 
 _FEW_ROWS = 200

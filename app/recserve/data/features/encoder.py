@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.data.cells import counted, listed, quoted
+from recserve.data.cells.numerals import Conventions
 from recserve.data.features.columns import Column, gather, join_texts
-from recserve.data.features.loops import fill_empty, rescale
+from recserve.data.features.kernels import fill_empty, rescale
 from recserve.data.features.statistics import Statistics, block_rows
-from recserve.data.numerals import Conventions
-from recserve.data.table import Table
+from recserve.data.messages import counted, listed, quoted
+from recserve.data.table.base import Table
 from recserve.data.text.vectorizer import TextVectorizer
 from recserve.errors import Invalid
 from recserve.kernels.pool import map_blocks

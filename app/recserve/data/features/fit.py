@@ -7,13 +7,13 @@ from itertools import compress
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.data.cells import counted, listed
-from recserve.data.features.choice import CONSTANT, choose_columns, note_left_out
 from recserve.data.features.columns import gather, join_texts
 from recserve.data.features.encoder import LARGEST, Encoder, Scale
-from recserve.data.features.loops import fill_empty, rescale
+from recserve.data.features.kernels import fill_empty, rescale
+from recserve.data.features.selection import CONSTANT, choose_columns, note_left_out
 from recserve.data.features.statistics import describe
-from recserve.data.table import Table
+from recserve.data.messages import counted, listed
+from recserve.data.table.base import Table
 from recserve.data.text.vectorizer import TextVectorizer
 from recserve.data.text.vectorizer import warm as warm_vectorizer
 from recserve.errors import Invalid

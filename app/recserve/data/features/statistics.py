@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recserve.data.features.loops import column_sums
+from recserve.data.features.kernels import column_sums
 from recserve.kernels.pool import map_blocks
 
 BLOCK_CELLS = 1 << 20

@@ -6,11 +6,10 @@ from itertools import accumulate
 
 import numpy as np
 
-from recserve.data.cells import listed
-from recserve.data.features.choice import choose_columns
 from recserve.data.features.columns import Column, gather
 from recserve.data.features.encoder import Encoder, Scale
 from recserve.data.features.fit import settle_encoder
+from recserve.data.features.selection import choose_columns
 from recserve.data.features.statistics import (
     Statistics,
     block_sums,
@@ -19,6 +18,7 @@ from recserve.data.features.statistics import (
     sample_quartiles,
     sample_rows,
 )
+from recserve.data.messages import listed
 from recserve.distributed.kmeans.matrix import PartitionedMatrix
 from recserve.distributed.source.parquet import ParquetTable
 from recserve.distributed.source.table import Source

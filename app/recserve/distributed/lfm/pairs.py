@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from recserve.data.interactions import interaction_columns
-from recserve.data.nested import unnest
-from recserve.data.table import Table
+from recserve.data.roles.interactions import interaction_columns
+from recserve.data.table.base import Table
+from recserve.data.table.nested import unnest
 from recserve.data.vocabulary import Vocabulary
 from recserve.distributed.executor import Executor, Handle, balanced_bounds
 from recserve.distributed.source.parquet import ParquetTable

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from recserve.data.cells import quoted
+from recserve.data.messages import quoted
 from recserve.errors import Invalid, RecserveError, Unavailable, Unreadable, needing
 from recserve.settings import Settings
 

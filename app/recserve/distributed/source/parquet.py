@@ -9,10 +9,11 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import as_text, quoted
-from recserve.data.numerals import Notation
-from recserve.data.table import FrameTable, Table
-from recserve.data.typed_files import simplify
+from recserve.data.cells.numerals import Notation
+from recserve.data.cells.values import as_text
+from recserve.data.formats.typed_files import simplify
+from recserve.data.messages import quoted
+from recserve.data.table.base import FrameTable, Table
 from recserve.distributed.source.locations import File, filesystem, reading, stamp
 from recserve.errors import Conflict, Invalid, needing
 

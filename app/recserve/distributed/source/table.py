@@ -7,12 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from recserve.data.cells import listed, quoted
-from recserve.data.lazy import HEAD_ROWS, LazyTable
+from recserve.data.cells.numerals import Notation
+from recserve.data.formats.typed_files import name_columns
 from recserve.data.limits import check
-from recserve.data.numerals import Notation
-from recserve.data.table import Table
-from recserve.data.typed_files import name_columns
+from recserve.data.messages import listed, quoted
+from recserve.data.table.base import Table
+from recserve.data.table.lazy import HEAD_ROWS, LazyTable
 from recserve.distributed.executor import Executor
 from recserve.distributed.source.locations import File, list_files, permit
 from recserve.distributed.source.parquet import FileRange, ParquetTable, join_cells, read_footer

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recserve.data.features.fit import warm as warm_encoder
-from recserve.data.table import ArrayTable
+from recserve.data.table.base import ArrayTable
 from recserve.families.base import Family
 from recserve.families.kmeans.fit import fit
 from recserve.families.kmeans.model import KMeansModel

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.columns import join_texts
 from recserve.data.features.encoder import Encoder, Scale
 from recserve.data.features.fit import fit_encoder
-from recserve.data.roles import find_role, is_given, note_unused_fields, row_ids
-from recserve.data.table import ArrayTable, Table
+from recserve.data.messages import counted, listed, quoted
+from recserve.data.roles.columns import find_role, is_given, note_unused_fields, row_ids
+from recserve.data.table.base import ArrayTable, Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.families.base import Fitted

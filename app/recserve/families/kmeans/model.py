@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recserve.data.features.encoder import Encoder
-from recserve.data.table import Table
+from recserve.data.table.base import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.families.kmeans.report.picture import Picture
 from recserve.families.kmeans.solver.choose_k import Curve

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.encoder import Encoder
-from recserve.families.knn.linking import Recall
+from recserve.data.messages import counted, listed, quoted
+from recserve.families.knn.approximate.building import Recall
 from recserve.families.knn.plots import ValidationPlots
 from recserve.families.knn.targets import NumericTarget, Target
-from recserve.families.knn.tuning import Choice
+from recserve.families.knn.tuning.tuner import Choice
 
 _PLOTTED_ROWS, _FEWEST_TO_JUDGE = 1000, 10
 _SCALINGS = {

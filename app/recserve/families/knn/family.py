@@ -5,15 +5,15 @@ from scipy.sparse import csr_array
 
 from recserve.data.features.fit import warm as warm_encoder
 from recserve.families.base import Family
-from recserve.families.knn.dense import FEWEST_SORTED_QUERIES
+from recserve.families.knn.approximate.index import ShardSearch, VectorFormat
+from recserve.families.knn.exact.dense import FEWEST_SORTED_QUERIES
+from recserve.families.knn.exact.distances import mix
+from recserve.families.knn.exact.index import build_index
 from recserve.families.knn.fit import fit
-from recserve.families.knn.graph import ShardSearch, VectorFormat
-from recserve.families.knn.index import build_index
-from recserve.families.knn.measuring import mix
 from recserve.families.knn.model import KnnModel
 from recserve.families.knn.space import Points, Space
 from recserve.families.knn.targets import ClassTarget, NumericTarget
-from recserve.families.knn.weighing import l1_gradient
+from recserve.families.knn.tuning.column_weights import l1_gradient
 from recserve.schemas.knn import KnnFit
 
 _ENOUGH_FOR_A_TREE = 512

@@ -4,25 +4,25 @@ import math
 
 import numpy as np
 
-from recserve.data.cells import counted, listed, quoted
 from recserve.data.features.encoder import Encoder
 from recserve.data.features.fit import fit_encoder
-from recserve.data.roles import find_role, note_unused_fields, row_ids
-from recserve.data.table import Table
+from recserve.data.messages import counted, listed, quoted
+from recserve.data.roles.columns import find_role, note_unused_fields, row_ids
+from recserve.data.table.base import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.evaluation.rows import MOST_CLASSES_SHOWN, duplicate_groups
 from recserve.families.base import Fitted
+from recserve.families.knn.approximate.building import FEWEST_ROWS, build_graph
+from recserve.families.knn.approximate.index import usearch_index
 from recserve.families.knn.card import assess, summarize, summarize_recall
-from recserve.families.knn.examples import LabelledRows
-from recserve.families.knn.graph import usearch_index
 from recserve.families.knn.labels import read_target
-from recserve.families.knn.linking import FEWEST_ROWS, build_graph
-from recserve.families.knn.mixing import MOST_FEATURES
 from recserve.families.knn.model import KnnModel
 from recserve.families.knn.space import Points, Space
 from recserve.families.knn.targets import ClassTarget, Target
-from recserve.families.knn.tuning import LEARNED_SCALES, Choice, open_parameters, tune
+from recserve.families.knn.tuning.labelled_rows import LabelledRows
+from recserve.families.knn.tuning.mahalanobis import MOST_FEATURES
+from recserve.families.knn.tuning.tuner import LEARNED_SCALES, Choice, open_parameters, tune
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 from recserve.schemas.knn import KnnFit

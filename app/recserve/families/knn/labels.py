@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from recserve.data.cells import BOOLEANS, counted, listed, quoted, spell
+from recserve.data.cells.values import BOOLEANS, spell
 from recserve.data.features.encoder import LARGEST
-from recserve.data.reading import read_rows
-from recserve.data.roles import find_role
-from recserve.data.table import Table
+from recserve.data.formats.reading import read_rows
+from recserve.data.messages import counted, listed, quoted
+from recserve.data.roles.columns import find_role
+from recserve.data.table.base import Table
 from recserve.errors import Invalid
 from recserve.families.knn.targets import ClassTarget, NumericTarget, Target
 from recserve.schemas.base import TableRequest

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from recserve.data.features.encoder import Encoder
-from recserve.data.table import Table
+from recserve.data.table.base import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
-from recserve.families.knn.graph import Graph, GraphIndex
-from recserve.families.knn.index import Index, build_index
+from recserve.families.knn.approximate.index import Graph, GraphIndex
+from recserve.families.knn.exact.index import Index, build_index
 from recserve.families.knn.labels import read_actual
 from recserve.families.knn.plots import ValidationPlots, distance_panel
 from recserve.families.knn.space import Neighbours, Points, Space

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from recserve.data.cells import spell
+from recserve.data.cells.values import spell
 from recserve.families.knn.space import Neighbours
 from recserve.families.knn.targets import Target
 from recserve.families.panels import Bars, Grid, Lines, Panel, Scatter

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from recserve.evaluation.rows import classification_report, regression_report, rmse
-from recserve.families.knn.loops import average, vote
 from recserve.families.knn.space import Neighbours
+from recserve.families.knn.voting import average, vote
 
 _UNKNOWN = np.empty(0, np.int32)
 # Accuracy moves in steps and by chance. The Brier score is smooth, and so counts for more in a choice.

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from recserve.data.table import Table
-from recserve.evaluation.pairs import entry_rows
+from recserve.data.table.base import Table
+from recserve.evaluation.holdout import entry_rows
 from recserve.evaluation.ranking import popularity
 from recserve.families.base import Fitted
 from recserve.families.lfm import rating

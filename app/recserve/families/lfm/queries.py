@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from recserve.data.cells import quoted
-from recserve.data.interactions import ROLES, interaction_columns
-from recserve.data.roles import is_given
-from recserve.data.table import Table
+from recserve.data.messages import quoted
+from recserve.data.roles.columns import is_given
+from recserve.data.roles.interactions import ROLES, interaction_columns
+from recserve.data.table.base import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid, NotFound
 from recserve.families.lfm.index import NO_ITEMS, ItemLists

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from recserve.data.roles import find_text_columns
-from recserve.data.table import Table
+from recserve.data.roles.columns import find_text_columns
+from recserve.data.table.base import Table
 from recserve.schemas.base import TableRequest
 
 

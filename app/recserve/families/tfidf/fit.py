@@ -5,22 +5,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import counted
-from recserve.data.roles import find_text_columns, is_given, note_other_texts, note_unused_fields, row_ids
-from recserve.data.table import Table
+from recserve.data.messages import counted
+from recserve.data.roles.columns import find_text_columns, is_given, note_other_texts, note_unused_fields, row_ids
+from recserve.data.table.base import Table
 from recserve.data.text.analyzer import Analyzer
 from recserve.data.text.stop_words import STOP_WORDS
 from recserve.data.text.tokenizer import Words
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.families.base import Fitted
-from recserve.families.tfidf import lexicon
 from recserve.families.tfidf.documents import documents_of
-from recserve.families.tfidf.index import InvertedIndex
-from recserve.families.tfidf.keywords import FEW_DOCUMENTS
+from recserve.families.tfidf.keywords import word_roles
+from recserve.families.tfidf.keywords.phrases import LONGEST_TEXT, PhraseStatistics
+from recserve.families.tfidf.keywords.scoring import FEW_DOCUMENTS
 from recserve.families.tfidf.model import TfidfModel
-from recserve.families.tfidf.phrases import LONGEST_TEXT, PhraseStatistics
-from recserve.families.tfidf.validation import QUERY_WORDS, validate
+from recserve.families.tfidf.search.index import InvertedIndex
+from recserve.families.tfidf.search.validation import QUERY_WORDS, validate
 from recserve.kernels.progress import Progress
 from recserve.schemas.tfidf import TfidfFit
 
@@ -85,7 +85,7 @@ def _count_phrases(
         sample = np.sort(np.random.default_rng(seed).choice(documents, size, replace=False))
         words = words.cut(words.starts[sample], words.starts[sample] + lengths[sample])
     document_counts = np.append(index.document_counts, 0)[index.term_of]
-    role_of = lexicon.roles(analyzer, words.forms, index.term_of, document_counts, documents)
+    role_of = word_roles.roles(analyzer, words.forms, index.term_of, document_counts, documents)
     return PhraseStatistics.learn(words, index.term_of, role_of, progress)
 
 

@@ -9,17 +9,17 @@ from typing import TypedDict
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import quoted
+from recserve.data.messages import quoted
 from recserve.data.text.analyzer import Analyzer, commonest_forms
 from recserve.data.text.tokenizer import Texts, Words, rows_per_block
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import NotFound
 from recserve.families.panels import Bars, Panel
-from recserve.families.tfidf import lexicon
-from recserve.families.tfidf.index import QUERY_BLOCK, InvertedIndex
-from recserve.families.tfidf.keywords import AnalyzedTexts, Keywords, keyphrases, single_words
-from recserve.families.tfidf.phrase_kernels import ACTION, FILLER
-from recserve.families.tfidf.phrases import LONGEST_TEXT, PhraseStatistics, texts_per_block
+from recserve.families.tfidf.keywords import word_roles
+from recserve.families.tfidf.keywords.kernels import ACTION, FILLER
+from recserve.families.tfidf.keywords.phrases import LONGEST_TEXT, PhraseStatistics, texts_per_block
+from recserve.families.tfidf.keywords.scoring import AnalyzedTexts, Keywords, keyphrases, single_words
+from recserve.families.tfidf.search.index import QUERY_BLOCK, InvertedIndex
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.topk import top_k
 
@@ -135,7 +135,7 @@ class TfidfModel:
         term_of[unseen] = terms = self._terms_of(forms)
         document_counts, indexed = np.zeros(count, np.int64), (term_of >= 0) & (term_of < len(self.stems))
         document_counts[indexed] = self.index.document_counts[term_of[indexed]]
-        role_of[unseen] = lexicon.roles(
+        role_of[unseen] = word_roles.roles(
             self.analyzer, forms, terms, document_counts[unseen], self.index.weighting.documents
         )
         return AnalyzedTexts(words, term_of, role_of, document_counts, edges)

@@ -12,8 +12,8 @@ from itertools import chain, islice, takewhile
 from statistics import mean, median
 from typing import Any
 
-from recserve.data.names import simplified
-from recserve.data.text.titles import names_a_title
+from recserve.data.roles.names import simplified
+from recserve.data.roles.titles import names_a_title
 from recserve.recommender.attributes import names
 from recserve.recommender.attributes.embeddings import is_vector
 from recserve.recommender.attributes.groups import NO_GROUP

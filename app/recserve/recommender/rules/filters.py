@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from recserve.data.cells import quoted, spell
+from recserve.data.cells.values import spell
+from recserve.data.messages import quoted
 from recserve.errors import Invalid
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.rules.index import BOOLEAN, FLAG_WORDS, Index

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import spell
-from recserve.data.numerals import Notation, parse_numbers
+from recserve.data.cells.numerals import Notation, parse_numbers
+from recserve.data.cells.values import spell
 
 TEXT, NUMBER, BOOLEAN, LIST = range(4)
 _KINDS = {int: NUMBER, float: NUMBER, bool: BOOLEAN}

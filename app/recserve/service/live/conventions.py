@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recserve.data.cells import quoted
-from recserve.data.digests import digest
-from recserve.data.numerals import Conventions
-from recserve.data.table import Table
+from recserve.data.cells.numerals import Conventions
+from recserve.data.messages import quoted
+from recserve.data.table.base import Table
+from recserve.data.table.digests import digest
 from recserve.errors import Invalid
 
 Earlier = dict[str, dict[str, list[Any]]]

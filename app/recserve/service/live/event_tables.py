@@ -13,15 +13,16 @@ import numpy as np
 import orjson
 import polars as pl
 
-from recserve.data.cells import counted, listed, quoted, spell
-from recserve.data.digests import digest, sampled_rows, table_digest
-from recserve.data.event_names import against
-from recserve.data.interactions import ROLES, check_guests, id_notes, interaction_columns
-from recserve.data.names import may_lack_items, simplified
-from recserve.data.nested import NestedTable, item_rows
-from recserve.data.orders import continue_orders, encode_items, encode_users
-from recserve.data.roles import is_given
-from recserve.data.table import Table
+from recserve.data.cells.values import spell
+from recserve.data.messages import counted, listed, quoted
+from recserve.data.roles.columns import is_given
+from recserve.data.roles.event_names import against
+from recserve.data.roles.interactions import ROLES, check_guests, id_notes, interaction_columns
+from recserve.data.roles.names import may_lack_items, simplified
+from recserve.data.roles.orders import continue_orders, encode_items, encode_users
+from recserve.data.table.base import Table
+from recserve.data.table.digests import digest, sampled_rows, table_digest
+from recserve.data.table.nested import NestedTable, item_rows
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.schemas.recommender_data import (

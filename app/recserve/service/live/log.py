@@ -7,7 +7,7 @@ from itertools import chain, count, repeat
 
 import numpy as np
 
-from recserve.data.event_names import default_weight
+from recserve.data.roles.event_names import default_weight
 from recserve.recommender.events import KINDS, Events
 from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live import kernels

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import numpy as np
 from sqlalchemy import Connection
 
-from recserve.data.cells import counted
+from recserve.data.messages import counted
 from recserve.recommender.events import Events
 from recserve.recommender.outsized import outsized_items, outsized_users
 from recserve.recommender.units import Units

@@ -8,7 +8,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from recserve.data.decoding import opened
+from recserve.data.formats.decoding import opened
 from recserve.errors import TooLarge
 from recserve.schemas.base import TableRequest
 from recserve.service.intake import Submission

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
-from recserve.data.cells import counted
+from recserve.data.messages import counted
 from recserve.errors import Conflict, NotFound, RecserveError, Unavailable
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection, RecommenderSettings
 from recserve.service.failures import Failures

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recserve.data.cells import quoted
+from recserve.data.messages import quoted
 from recserve.errors import NotFound
 from recserve.recommender.catalogue import Catalogue, Status
 from recserve.schemas import recommender_data as schemas

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recserve.data.cells import counted
+from recserve.data.messages import counted
 from recserve.errors import Conflict
 from recserve.service.live.event_tables import Upload, spell_import
 from recserve.service.live.log import Log

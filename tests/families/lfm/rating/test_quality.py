@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from recserve.evaluation.pairs import hold_out
+from recserve.evaluation.holdout import hold_out
 from recserve.families.lfm.rating import ItemSide, Options, RatingModel, fit
 from recserve.kernels.pool import thread_count, use_threads
 from recserve.store.state import from_state, to_state

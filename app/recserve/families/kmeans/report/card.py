@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recserve.data.cells import counted
+from recserve.data.messages import counted
 from recserve.families.kmeans.solver.choose_k import read_curve
 from recserve.families.kmeans.solver.silhouette import MOST_TESTED_CLUSTERS, SilhouetteTest
 from recserve.families.kmeans.solver.solve import Solution

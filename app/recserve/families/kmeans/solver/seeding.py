@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recserve.data.cells import counted
+from recserve.data.messages import counted
 from recserve.errors import Invalid
 from recserve.families.kmeans.solver.points import Centroids, Dataset, Points, squared_lengths
 from recserve.kernels.progress import SILENT, Progress

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from recserve.data.event_names import Against
+from recserve.data.roles.event_names import Against
 from recserve.families.lfm.inputs.damping import damped, typical
 
 # Far beyond the point where damping makes all weights alike, and small enough that no sum overflows.

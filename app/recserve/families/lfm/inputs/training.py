@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.data.cells import counted, quoted
-from recserve.data.interactions import id_notes
-from recserve.data.table import Table
+from recserve.data.messages import counted, quoted
+from recserve.data.roles.interactions import id_notes
+from recserve.data.table.base import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.families.lfm.inputs.pairs import Pairs, merge_pairs, signed_weights

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.data.cells import counted, quoted
+from recserve.data.messages import counted, quoted
 from recserve.errors import Invalid, TooLarge
 from recserve.families.lfm import rating
 from recserve.families.lfm.inputs.pairs import Damping, Pairs

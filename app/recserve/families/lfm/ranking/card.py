@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from recserve.data.cells import counted
+from recserve.data.messages import counted
 from recserve.families.lfm.ranking.als import Factors
 from recserve.families.lfm.ranking.tuning import LIST_LENGTH, Validation, skips_search
 

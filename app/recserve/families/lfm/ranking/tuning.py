@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.evaluation import ranking
-from recserve.evaluation.pairs import keep_entries, split_matrix
+from recserve.evaluation.holdout import keep_entries, split_matrix
 from recserve.evaluation.search import Params, Trial, search
 from recserve.evaluation.significance import is_clearly_better
 from recserve.families.lfm.index import ItemIndex, ItemLists

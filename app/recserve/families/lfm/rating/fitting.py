@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recserve.data.cells import counted
+from recserve.data.messages import counted
 from recserve.errors import Invalid
 from recserve.families.lfm.rating import bayes, tuning
 from recserve.families.lfm.rating.inputs import Options, Ratings

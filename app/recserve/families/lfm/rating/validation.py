@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recserve.evaluation.pairs import hold_out
+from recserve.evaluation.holdout import hold_out
 from recserve.evaluation.rows import rmse
 from recserve.evaluation.significance import has_clearly_lower_loss
 from recserve.families.lfm.rating.inputs import Ratings

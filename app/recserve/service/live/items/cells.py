@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import LARGEST_EXACT_FLOAT, quoted, trimmed
-from recserve.data.lists import parse_nested
-from recserve.data.table import Table
+from recserve.data.cells.lists import parse_nested
+from recserve.data.cells.values import LARGEST_EXACT_FLOAT, trimmed
+from recserve.data.messages import quoted
+from recserve.data.table.base import Table
 from recserve.errors import Invalid
 from recserve.recommender.attributes.names import is_plain_title, words_of
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from recserve.data.cells import counted, listed, quoted, spell
+from recserve.data.cells.values import spell
+from recserve.data.messages import counted, listed, quoted
 from recserve.errors import Invalid
 from recserve.recommender.attributes.embeddings import is_vector, usual_length
 from recserve.recommender.attributes.inference import with_roles

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recserve.data.cells import quoted
+from recserve.data.messages import quoted
 from recserve.recommender.catalogue import Catalogue, Status
 
 _RECENT_EVENTS = 1000

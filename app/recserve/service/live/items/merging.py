@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from recserve.data.names import simplified
-from recserve.data.table import Table
+from recserve.data.roles.names import simplified
+from recserve.data.table.base import Table
 from recserve.data.vocabulary import factorize
 from recserve.recommender.attributes.names import word_set, words_of
 

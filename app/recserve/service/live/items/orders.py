@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from recserve.data.names import candidates, names_a_visitor
-from recserve.data.roles import is_given
-from recserve.data.table import Table
+from recserve.data.roles.columns import is_given
+from recserve.data.roles.names import candidates, names_a_visitor
+from recserve.data.table.base import Table
 from recserve.recommender.attributes import names
 from recserve.recommender.attributes.names import word_set, words_of
 from recserve.schemas.base import TableRequest

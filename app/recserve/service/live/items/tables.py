@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recserve.data.cells import NOT_SET, counted, listed, quoted, spell
-from recserve.data.names import candidates, may_lack_items, simplified, usual_roles
-from recserve.data.nested import item_rows
-from recserve.data.roles import find_role, is_given
-from recserve.data.table import Table
+from recserve.data.cells.values import NOT_SET, spell
+from recserve.data.messages import counted, listed, quoted
+from recserve.data.roles.columns import find_role, is_given
+from recserve.data.roles.names import candidates, may_lack_items, simplified, usual_roles
+from recserve.data.table.base import Table
+from recserve.data.table.nested import item_rows
 from recserve.errors import Invalid
 from recserve.recommender.catalogue import Attributes
 from recserve.recommender.rules.index import FLAG_WORDS

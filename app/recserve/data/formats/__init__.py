@@ -1,0 +1,1 @@
+"""Uploaded files as tables. Start at `reading.py`."""

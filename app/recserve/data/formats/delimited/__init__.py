@@ -1,0 +1,1 @@
+"""CSV and other delimited text, with the repair of untidy files. Start at `reader.py`."""

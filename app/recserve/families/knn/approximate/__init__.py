@@ -1,0 +1,1 @@
+"""The approximate index, for `index: approximate`."""

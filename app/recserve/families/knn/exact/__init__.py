@@ -1,0 +1,1 @@
+"""Exact nearest-neighbour search. Start at `index.py`; `dense.py` explains the method."""

@@ -1,0 +1,1 @@
+"""Keywords and keyphrases. Start at `scoring.py`."""

@@ -1,0 +1,1 @@
+"""Search and similar documents, through an inverted index. Start at `index.py`."""
