@@ -14,8 +14,8 @@ from benchmarks.limits_vectors import Measure, print_measures
 from recserve.families.lfm import index_kernels as item_kernels
 from recserve.families.lfm.index import NO_ITEMS, Codes, ItemIndex, ItemLists
 from recserve.families.tfidf.search.kernels import LEAST_SCORE, max_score
-from recserve.recommender.links import parts
-from recserve.recommender.score_kernels import add_curve, sum_rows
+from recserve.recommender.ranking.kernels import add_curve, sum_rows
+from recserve.recommender.training.links import parts
 
 FACTORS, N, TERMS = 64, 10, 8
 PACKED = re.compile(r"^\s+(vpdp\w+|vpmadd\w+|vpmovsx\w+|vfmadd\w+ps|v(?:mul|div)ps)\s.*%([xyz]mm)\d+$", re.MULTILINE)

@@ -8,7 +8,7 @@ import pytest
 from recserve.recommender.attributes.inference import with_roles
 from recserve.recommender.attributes.schema import Schema
 from recserve.recommender.catalogue import Catalogue, Item, Status
-from recserve.recommender.content import Content
+from recserve.recommender.state.content import Content
 from tests.live.shops import Shop, purchases
 from tests.servers import ok, refused
 

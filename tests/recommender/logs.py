@@ -9,7 +9,7 @@ from recserve.recommender.attributes.inference import with_roles
 from recserve.recommender.catalogue import Catalogue, Item, Status
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
-from recserve.recommender.fit import fit
+from recserve.recommender.training.fit import fit
 
 DAY, START = 86_400.0, 1.5e9
 GENRES = ("western", "musical", "horror", "cartoon")

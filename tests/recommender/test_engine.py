@@ -9,11 +9,11 @@ import pytest
 from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import SILENT
 from recserve.recommender.catalogue import Catalogue
-from recserve.recommender.content import Content
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
-from recserve.recommender.log import Log
-from recserve.recommender.training import train
+from recserve.recommender.state.content import Content
+from recserve.recommender.training.log import TrainingLog
+from recserve.recommender.training.train import train
 from tests.recommender.logs import (
     AISLES,
     BRANDS,
@@ -267,7 +267,7 @@ def test_a_well_known_item_is_placed_by_its_users_and_a_new_one_by_its_attribute
     catalogue = Catalogue.of({f"f{at}": {"title": titles[at]} if at in titles else {} for at in films})
     events = Events.joined([film_events(), film_events(800, 1, 200)])
     events = events[(events.user < 200) | (events.item < EACH)]
-    log = Log.of(events, films[-1], 0)
+    log = TrainingLog.of(events, films[-1], 0)
     model = train(log, Content(), tuning.choose(log.likings, {"factors": 8}, effort=0), 0, SILENT)
     engine = Engine(model, events, catalogue)
     assert {film // EACH for film in best(engine.similar(3), 10, [3, films[-1]])} == {0}

@@ -12,14 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recserve.kernels import pool
-from recserve.recommender.cases import make_cases
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
-from recserve.recommender.fit import fit
-from recserve.recommender.log import Log
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.summary import summarize
+from recserve.recommender.training.card import summarize
+from recserve.recommender.training.fit import fit
+from recserve.recommender.training.holdout import make_cases
+from recserve.recommender.training.log import TrainingLog
 from recserve.store.state import from_state, to_state
 from tests.recommender.logs import (
     EACH,
@@ -80,7 +80,7 @@ def test_withheld_items_are_ranked_for_their_audience():
 
 @pytest.mark.parametrize("events", [film_events(), untimed(film_events()), shop_events(), untimed(shop_events())])
 def test_held_out_events_are_neither_trained_on_nor_in_their_own_history(events):
-    log = Log.of(events, 4 * EACH, 0)
+    log = TrainingLog.of(events, 4 * EACH, 0)
     cases, kept = make_cases(log, 500, 0, 0)
     assert len(cases) > 100
     for case in cases:
@@ -168,7 +168,10 @@ def test_any_tiny_log_fits_and_answers(rows, attributes):
 
 def test_nothing_compiles_after_warming():
     script = """
-from recserve.recommender import history_kernels, link_kernels, score_kernels, timeline_kernels, unit_kernels
+from recserve.recommender.ranking import kernels as score_kernels
+from recserve.recommender.state.kernels import event_scale as unit_kernels, history as history_kernels
+from recserve.recommender.state.kernels import timeline as timeline_kernels
+from recserve.recommender.training import link_kernels
 from recserve.recommender.warm import warm
 from tests.recommender import logs, test_engine
 

@@ -8,7 +8,7 @@ import pytest
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
-from recserve.recommender.fit import fit
+from recserve.recommender.training.fit import fit
 from tests.recommender.logs import AISLES, BRANDS, DAY, START, best, shop_events
 
 CAKE, CANDLES, SIZE = range(BRANDS * len(AISLES), BRANDS * len(AISLES) + 3)

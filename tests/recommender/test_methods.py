@@ -7,18 +7,18 @@ from scipy.sparse import csr_array, random_array
 from scipy.special import log_softmax
 
 from recserve.families.lfm.index import Codes
-from recserve.recommender.baskets import group, levelled
 from recserve.recommender.catalogue import Catalogue
-from recserve.recommender.choice import Choices, learn_weights
-from recserve.recommender.content import Content
 from recserve.recommender.events import Events
-from recserve.recommender.history import MOST_ITEMS, History
-from recserve.recommender.history_kernels import weigh_habits
-from recserve.recommender.link_kernels import fill_windows
-from recserve.recommender.links import PENALTY, associate, lift, regress
-from recserve.recommender.score_kernels import strongest
-from recserve.recommender.timeline import Timeline
-from recserve.recommender.units import Units
+from recserve.recommender.ranking.kernels import strongest
+from recserve.recommender.state.baskets import group, levelled
+from recserve.recommender.state.content import Content
+from recserve.recommender.state.event_scale import EventScale
+from recserve.recommender.state.history import MOST_ITEMS, History
+from recserve.recommender.state.kernels.history import weigh_habits
+from recserve.recommender.state.timeline import Timeline
+from recserve.recommender.training.conditional_logit import Choices, learn_weights
+from recserve.recommender.training.link_kernels import fill_windows
+from recserve.recommender.training.links import PENALTY, associate, lift, regress
 from tests.recommender.logs import DAY, START
 
 
@@ -68,7 +68,9 @@ def test_a_crowded_row_keeps_its_strongest_links_and_of_ties_the_first():
 
 def test_only_the_latest_liked_items_of_a_long_history_attract():
     items = np.append(np.arange(MOST_ITEMS + 50), 3)
-    history = History.of(Events.of(items, time=np.arange(len(items)), strength=np.where(items == 1, -1, 1)), Units())
+    history = History.of(
+        Events.of(items, time=np.arange(len(items)), strength=np.where(items == 1, -1, 1)), EventScale()
+    )
     assert np.flatnonzero(history.taste > 0).tolist() == [3, *range(51, MOST_ITEMS + 50)]
     assert history.taste[[1, 3, 60]] == pytest.approx([-0.5, np.log2(3), 1])
 
@@ -141,7 +143,7 @@ def test_the_timeline_counts_a_window_whatever_the_order_of_arrival():
 
 
 def test_events_of_one_time_share_their_recency():
-    history = History.of(Events.of([5, 6, 7], time=[0, 10, 10]), Units(gap=10.0))
+    history = History.of(Events.of([5, 6, 7], time=[0, 10, 10]), EventScale(gap=10.0))
     assert history.recency[1] == pytest.approx([0.7**2 * 2**-0.15, 0.85, 0.85])
 
 
@@ -166,7 +168,7 @@ def test_habits_count_visits_and_peak_at_the_usual_interval():
     ],
 )
 def test_the_last_verdict_on_an_item_decides(columns, liked):
-    (liking,) = History.of(Events.of([0, 0], time=[1, 2], **columns), Units()).liking
+    (liking,) = History.of(Events.of([0, 0], time=[1, 2], **columns), EventScale()).liking
     assert (0 < liking <= 4) if liked else liking < 0
 
 
@@ -176,11 +178,11 @@ def test_the_last_verdict_on_an_item_decides(columns, liked):
 )
 def test_low_ratings_are_found_on_any_scale(ratings, liked):
     events = Events.of(range(len(ratings)), rating=ratings)
-    assert (History.of(events, Units.of(events)).liking > 0).tolist() == list(map(bool, liked))
+    assert (History.of(events, EventScale.of(events)).liking > 0).tolist() == list(map(bool, liked))
 
 
 def test_a_mistyped_rating_leaves_the_scale():
-    assert Units.of(Events.of(range(501), rating=[1, 2, 3, 4, 5] * 100 + [500])).rating_scale == (1, 5)
+    assert EventScale.of(Events.of(range(501), rating=[1, 2, 3, 4, 5] * 100 + [500])).rating_scale == (1, 5)
 
 
 def test_groups_are_baskets_of_one_user_or_else_visits():
@@ -193,5 +195,5 @@ def test_groups_are_baskets_of_one_user_or_else_visits():
 
 @pytest.mark.parametrize(("only", "low"), [(5, 2), (10, 4), (1, 0)])
 def test_a_rating_well_below_a_log_of_equal_ones_is_low(only, low):
-    units = Units.of(Events.of(range(30), rating=only))
+    units = EventScale.of(Events.of(range(30), rating=only))
     assert np.sign(units.votes(Events.of([0, 1], rating=[only, low]))).tolist() == [1, -1]

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 
-from recserve.recommender.segment_keywords import segment_keywords, segment_names
+from recserve.recommender.segments.keywords import segment_keywords, segment_names
 from tests.live.shops import Shop, purchases
 
 

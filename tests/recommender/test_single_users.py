@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from recserve.recommender.baskets import basket_shares
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
-from recserve.recommender.fit import fit
-from recserve.recommender.log import Log
-from recserve.recommender.timeline import Timeline
+from recserve.recommender.state.baskets import basket_shares
+from recserve.recommender.state.timeline import Timeline
+from recserve.recommender.training.fit import fit
+from recserve.recommender.training.log import TrainingLog
 from tests.recommender.logs import AISLES, BRANDS, DAY, START, best, shop_events
 
 SPAM, BOT, NOW = BRANDS * len(AISLES), 5000, START + 78 * DAY
@@ -51,14 +51,14 @@ def test_a_flood_reaches_nobodys_list(flood, when):
 
 def test_a_flood_counts_as_one_liking_in_a_small_shop():
     events = Events.joined([shop_events(30), FLOODS["baskets of a pair"]])
-    assert Log.of(events, len(CATALOGUE), 0).likings[-1, SPAM] == pytest.approx(1)
+    assert TrainingLog.of(events, len(CATALOGUE), 0).likings[-1, SPAM] == pytest.approx(1)
     engine = Engine(fit(events, CATALOGUE).model, events, CATALOGUE)
     assert SPAM not in best(engine.recommend(Events.of([0], time=NOW)), 3, [0])
 
 
 def test_single_events_cannot_push_the_others_out_before_a_fit(monkeypatch):
-    monkeypatch.setattr("recserve.recommender.latest._KEPT", 1500)
-    monkeypatch.setattr("recserve.recommender.latest._KEPT_OF_A_USER", 40)
+    monkeypatch.setattr("recserve.recommender.state.recent_cooccurrence._KEPT", 1500)
+    monkeypatch.setattr("recserve.recommender.state.recent_cooccurrence._KEPT_OF_A_USER", 40)
     honest, flood = shop_events(60), FLOODS["baskets of a pair"][:900]
     engine = Engine(None, honest, CATALOGUE)
     for at in range(len(flood)):

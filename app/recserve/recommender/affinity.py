@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from recserve.recommender.affinity_kernels import add_to_contenders
-from recserve.recommender.history import History
-from recserve.recommender.knowledge import Learned
-from recserve.recommender.score_kernels import scaled
-from recserve.recommender.signals import Signal
+from recserve.recommender.ranking.features import Signal
+from recserve.recommender.ranking.kernels import scaled
+from recserve.recommender.state.history import History
+from recserve.recommender.state.scoring_state import Learned
 
 
 @dataclass

@@ -5,7 +5,7 @@ import numpy as np
 from recserve.kernels.jit import exact_kernel
 from recserve.kernels.simd.prefetch import prefetch
 from recserve.kernels.topk import top_k
-from recserve.recommender.score_kernels import Curve, curve_at, curve_for
+from recserve.recommender.ranking.kernels import Curve, curve_at, curve_for
 
 CODED_GROWTH = 1.2
 """Rounding to 8 bits lengthens a vector of up to 2,500 factors by less than this."""

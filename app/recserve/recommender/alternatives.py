@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from recserve.recommender.knowledge import Knowledge
-from recserve.recommender.score_kernels import sum_rows
-from recserve.recommender.signals import Signal, follow, follow_on
+from recserve.recommender.ranking.features import Signal, follow, follow_on
+from recserve.recommender.ranking.kernels import sum_rows
+from recserve.recommender.state.scoring_state import Knowledge
 
 _TRUST_IN_A_GUESS = 0.4
 # With this many users, an item is placed half by them and half by its attributes alone.

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from recserve.recommender.discovery import crowd_signals
-from recserve.recommender.history import History
-from recserve.recommender.knowledge import Knowledge
+from recserve.recommender.ranking.features import Signal, follow, follow_on
+from recserve.recommender.ranking.kernels import sum_rows
 from recserve.recommender.repeats import repeat_signals
-from recserve.recommender.score_kernels import sum_rows
-from recserve.recommender.signals import Signal, follow, follow_on
+from recserve.recommender.state.history import History
+from recserve.recommender.state.scoring_state import Knowledge
 
 _ALIKE = 0.25
 """The cosine of attributes above which items may be alternatives."""

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from recserve.recommender.affinity import Affinity
-from recserve.recommender.history import History
-from recserve.recommender.history_kernels import mix_evenly
-from recserve.recommender.knowledge import Knowledge
-from recserve.recommender.signals import Signal, follow, follow_on
+from recserve.recommender.ranking.features import Signal, follow, follow_on
+from recserve.recommender.state.history import History
+from recserve.recommender.state.kernels.history import mix_evenly
+from recserve.recommender.state.scoring_state import Knowledge
 
 
 def discovery_signals(known: Knowledge, history: History) -> list[Signal]:

@@ -12,24 +12,24 @@ from recserve.families.kmeans.solver.points import Centroids
 from recserve.families.lfm.index import NO_ITEMS
 from recserve.recommender import priors
 from recserve.recommender.alternatives import alternative_signals, likeness
-from recserve.recommender.blend import Blend, Explainer, ranked
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.complements import complement_signals, correction_signals
-from recserve.recommender.content import Content
 from recserve.recommender.discovery import discovery_parts, taste_signals
-from recserve.recommender.dislikes import disliked
 from recserve.recommender.events import Events
-from recserve.recommender.history import History
-from recserve.recommender.knowledge import Described, Knowledge, Learned
-from recserve.recommender.latest import Latest
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.ranking.blend import Blend, Explainer, ranked
+from recserve.recommender.ranking.features import Signal
+from recserve.recommender.ranking.scorer import Reason, Scored
+from recserve.recommender.ratings import predict_stars
 from recserve.recommender.repeats import repeat_signals
-from recserve.recommender.scored import Reason, Scored
-from recserve.recommender.signals import Signal
-from recserve.recommender.stars import predict_stars
-from recserve.recommender.timeline import Timeline, voters
-from recserve.recommender.unit_kernels import any_negative
-from recserve.recommender.units import Units
+from recserve.recommender.state.content import Content
+from recserve.recommender.state.dislikes import disliked
+from recserve.recommender.state.event_scale import EventScale
+from recserve.recommender.state.history import History
+from recserve.recommender.state.kernels.event_scale import any_negative
+from recserve.recommender.state.recent_cooccurrence import RecentCooccurrence
+from recserve.recommender.state.scoring_state import Described, Knowledge, Learned
+from recserve.recommender.state.timeline import Timeline, voters
 
 _ALTERNATIVES = Blend.assumed(priors.ALTERNATIVES)
 _PARTICULAR = Blend.assumed(priors.PARTICULAR)
@@ -45,7 +45,9 @@ class Engine:
         learned = Learned(model or RecommenderModel())
         described = Described(learned, content or Content.of(catalogue))
         has_links = any(links.nnz for links in learned.model.links.values())
-        self.known = Knowledge(len(catalogue), learned, described, Timeline(), None if has_links else Latest())
+        self.known = Knowledge(
+            len(catalogue), learned, described, Timeline(), None if has_links else RecentCooccurrence()
+        )
         self.known.timeline.grow(len(catalogue))
         self.add_events(events)
         if len(liked := np.flatnonzero(learned.model.fans)):
@@ -171,7 +173,7 @@ class Engine:
     def likeness(self, items: np.ndarray) -> np.ndarray:
         return likeness(self.known, items)
 
-    def _units(self) -> Units:
+    def _units(self) -> EventScale:
         known, units = self.known, self.known.model.units
         if units.rating_scale is None and known.latest is not None:
             # One user's few ratings say little of the scale.

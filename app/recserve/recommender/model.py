@@ -9,8 +9,8 @@ from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.families.lfm.rating import ItemSide
 from recserve.families.panels import Bars, Panel
 from recserve.recommender import priors
-from recserve.recommender.blend import Blend
-from recserve.recommender.units import Units
+from recserve.recommender.ranking.blend import Blend
+from recserve.recommender.state.event_scale import EventScale
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Segments:
 class RecommenderModel:
     """It covers the items that the catalogue had when it was fitted. The defaults are what holds before any fit."""
 
-    units: Units = field(default_factory=Units)
+    units: EventScale = field(default_factory=EventScale)
     fans: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     """How many users like each item."""
     guests: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recserve.recommender.blend import Prior
+from recserve.recommender.ranking.blend import Prior
 
 _ANY = (-np.inf, -np.inf)
 

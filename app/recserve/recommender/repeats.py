@@ -3,10 +3,10 @@
 import numpy as np
 
 from recserve.recommender.discovery import crowd_signals
-from recserve.recommender.history import History
-from recserve.recommender.history_kernels import weigh_habits
-from recserve.recommender.knowledge import Knowledge
-from recserve.recommender.signals import Signal
+from recserve.recommender.ranking.features import Signal
+from recserve.recommender.state.history import History
+from recserve.recommender.state.kernels.history import weigh_habits
+from recserve.recommender.state.scoring_state import Knowledge
 
 _HABITS = ("repeat.count", "repeat.just", "repeat.lately", "repeat.this_season", "repeat.due")
 

@@ -6,9 +6,9 @@ from recserve.kernels.topk import top_k
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
-from recserve.recommender.fit import fit
-from recserve.recommender.history_kernels import keep_latest, latest_ratings
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.state.kernels.history import keep_latest, latest_ratings
+from recserve.recommender.training.fit import fit
 
 
 def warm() -> None:

@@ -7,10 +7,10 @@ import numpy as np
 from recserve.errors import Invalid
 from recserve.families.base import Fitted
 from recserve.kernels.progress import Progress
-from recserve.recommender import fit as learning
 from recserve.recommender import warm as scoring
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.rules import ranking
+from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.keepers import KeptFamily
 from recserve.service.live import log, outsized

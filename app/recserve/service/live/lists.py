@@ -8,9 +8,9 @@ import numpy as np
 from recserve.errors import Invalid
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.events import Events
+from recserve.recommender.ranking.scorer import Scored
 from recserve.recommender.rules import paging, ranking
-from recserve.recommender.scored import Scored
-from recserve.recommender.segment_keywords import segment_names
+from recserve.recommender.segments.keywords import segment_names
 from recserve.schemas import recommender as schemas
 from recserve.service.live.records import item_number
 from recserve.service.live.usage import Arm

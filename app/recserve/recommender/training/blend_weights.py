@@ -9,16 +9,16 @@ from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 from recserve.kernels.topk import top_k
 from recserve.recommender import priors
-from recserve.recommender.blend import BENDS, Blend, Prior
-from recserve.recommender.cases import Case, cart_case
-from recserve.recommender.choice import Choices, learn_weights
 from recserve.recommender.complements import complement_signals
 from recserve.recommender.discovery import discovery_signals
 from recserve.recommender.engine import Engine
-from recserve.recommender.log import Log
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.ranking.blend import BENDS, Blend, Prior
+from recserve.recommender.ranking.features import Signal
 from recserve.recommender.repeats import repeat_signals
-from recserve.recommender.signals import Signal
+from recserve.recommender.training.conditional_logit import Choices, learn_weights
+from recserve.recommender.training.holdout import Case, cart_case
+from recserve.recommender.training.log import TrainingLog
 
 FEWEST_CASES = 30
 _BEST, _RANDOM = 104, 24
@@ -43,7 +43,9 @@ class Offer:
         return np.concatenate([curves * (1 - self.length), curves * self.length], axis=1)
 
 
-def learn_blends(engine: Engine, log: Log, cases: list[Case], seed: int, progress: Progress) -> RecommenderModel:
+def learn_blends(
+    engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress
+) -> RecommenderModel:
     """The engine's model, which must not have trained on the cases, with its blends learned from them."""
     known, model = engine.known, engine.known.model
 
@@ -70,7 +72,7 @@ def learn_blends(engine: Engine, log: Log, cases: list[Case], seed: int, progres
     return replace(model, together=_learn_together(engine.using(model), log, cases, seed, progress.part(0.65, 1)))
 
 
-def _learn_together(engine: Engine, log: Log, cases: list[Case], seed: int, progress: Progress) -> Blend:
+def _learn_together(engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress) -> Blend:
     known = engine.known
     # Carts have few signals, and need fewer cases. Each is asked with its history and without.
     cases = cases[:1500]

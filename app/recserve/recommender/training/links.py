@@ -5,7 +5,7 @@ from scipy.sparse import csr_array, eye_array
 
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
-from recserve.recommender.link_kernels import LAST_COLUMN, Sparse, solve_links, strongest_products
+from recserve.recommender.training.link_kernels import LAST_COLUMN, Sparse, solve_links, strongest_products
 
 PENALTY = 50.0
 _BLOCK = 256

@@ -4,7 +4,7 @@ import numpy as np
 
 from recserve.kernels.jit import kernel
 from recserve.kernels.simd.prefetch import prefetch
-from recserve.recommender.history_kernels import fading
+from recserve.recommender.state.kernels.history import fading
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 

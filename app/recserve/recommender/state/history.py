@@ -7,8 +7,8 @@ import numpy as np
 
 from recserve.families.lfm.inputs.damping import damped
 from recserve.recommender.events import Events
-from recserve.recommender.history_kernels import keep_latest, read_events, weigh_recency
-from recserve.recommender.units import MOST_LIKING, Units
+from recserve.recommender.state.event_scale import MOST_LIKING, EventScale
+from recserve.recommender.state.kernels.history import keep_latest, read_events, weigh_recency
 
 MOST_ITEMS = 1000
 """Only the latest so many items of a history attract others."""
@@ -33,7 +33,7 @@ class History(NamedTuple):
     """From 0 for a history of one liked item to 1 for one of 100 or more, on a log scale."""
 
     @classmethod
-    def of(cls, events: Events, units: Units, horizon: float = np.inf) -> "History":
+    def of(cls, events: Events, units: EventScale, horizon: float = np.inf) -> "History":
         """An event dated after `horizon` has no known place, and counts as the oldest."""
         amounts = units.rated(events).amounts(events, np.zeros(len(events.item), np.int32))
         items, sums, place, time, liked, last = read_events(

@@ -9,19 +9,19 @@ from recserve.evaluation.significance import is_clearly_better
 from recserve.families.base import Fitted
 from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import SILENT, Progress
-from recserve.recommender import judging
-from recserve.recommender.blending import FEWEST_CASES, learn_blends
-from recserve.recommender.cases import Case, make_cases
 from recserve.recommender.catalogue import Catalogue
-from recserve.recommender.content import Content
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
-from recserve.recommender.log import Log
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.segmenting import find_segments
-from recserve.recommender.stars import fit_stars
-from recserve.recommender.summary import describe_data, summarize
-from recserve.recommender.training import train, train_on_guests
+from recserve.recommender.ratings import fit_stars
+from recserve.recommender.segments.fit import find_segments
+from recserve.recommender.state.content import Content
+from recserve.recommender.training import validation
+from recserve.recommender.training.blend_weights import FEWEST_CASES, learn_blends
+from recserve.recommender.training.card import describe_data, summarize
+from recserve.recommender.training.holdout import Case, make_cases
+from recserve.recommender.training.log import TrainingLog
+from recserve.recommender.training.train import train, train_on_guests
 
 _MOST_CASES, _MOST_JUDGED = 6000, 600
 # Cases times items: scoring a case takes time in proportion to the catalogue.
@@ -40,7 +40,7 @@ def fit(
     """`live` never saw `events[unseen_from:]`. `metrics["better_or_equal"]` says whether the result may replace it."""
     progress.need(250 * len(events), "its events")
     progress.part(0, 0.03, "reading events and items")
-    log, content = Log.of(events, len(catalogue), seed), Content.of(catalogue)
+    log, content = TrainingLog.of(events, len(catalogue), seed), Content.of(catalogue)
     model, metrics = RecommenderModel(log.units), dict[str, Any](better_or_equal=True)
     params: dict[str, Any] = {"seed": seed}
     if log.liked.any():
@@ -67,7 +67,7 @@ def fit(
 
 
 def _fit_ranking(
-    log: Log,
+    log: TrainingLog,
     catalogue: Catalogue,
     content: Content,
     live: RecommenderModel | None,
@@ -97,13 +97,13 @@ def _fit_ranking(
     return replace(train(log, content, choice, seed, progress.part(0.75, 1, "training")), **blends), choice, metrics
 
 
-def _choose_factors(log: Log, seed: int, progress: Progress) -> tuning.Choice:
+def _choose_factors(log: TrainingLog, seed: int, progress: Progress) -> tuning.Choice:
     """Beside the signals of a sequence, factors count for little and get less of a search."""
     given = {"factors": _MOST_FACTORS} if min(log.shape) >= 2 * _MOST_FACTORS else {}
     return tuning.choose(log.likings, given, None, seed, progress, effort=0.3 if log.ordered else 0.7)
 
 
-def _set_aside(log: Log, cases: list[Case], unseen_from: int) -> tuple[list[Case], list[Case], list[Case]]:
+def _set_aside(log: TrainingLog, cases: list[Case], unseen_from: int) -> tuple[list[Case], list[Case], list[Case]]:
     """Cases to score the model on, cases that the live version never saw either, and the others to learn from."""
     count = min(len(cases) // 5, _MOST_JUDGED)
     unseen = [replace(case, held=case.held[log.row[case.held] >= unseen_from]) for case in cases]
@@ -112,25 +112,31 @@ def _set_aside(log: Log, cases: list[Case], unseen_from: int) -> tuple[list[Case
     return cases[:count], [unseen[at] for at in fresh], [case for at, case in enumerate(cases) if at not in aside]
 
 
-def _scores(engine: Engine, log: Log, cases: list[Case], seed: int, progress: Progress) -> dict[str, Any]:
-    carts = judging.cart_questions(log, cases, seed) if log.has_baskets else []
+def _scores(engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress) -> dict[str, Any]:
+    carts = validation.cart_questions(log, cases, seed) if log.has_baskets else []
     tasks = [
-        ("", judging.history_questions(log, cases, False), judging.new_items, "popular", judging.popular_items),
+        (
+            "",
+            validation.history_questions(log, cases, False),
+            validation.new_items,
+            "popular",
+            validation.popular_items,
+        ),
         (
             "repeat_",
-            judging.history_questions(log, cases, True),
-            judging.repeat_items,
+            validation.history_questions(log, cases, True),
+            validation.repeat_items,
             "frequent",
-            judging.own_most_frequent,
+            validation.own_most_frequent,
         ),
-        ("together_", carts, judging.completions, "popular", judging.popular_items),
+        ("together_", carts, validation.completions, "popular", validation.popular_items),
     ]
     metrics: dict[str, Any] = {}
     for at, (task, questions, ours, baseline, theirs) in enumerate(tasks):
         if questions:
             part = progress.part(at / len(tasks), (at + 1) / len(tasks))
-            scores = judging.judge(questions, ours(engine), log.shape[1], part)
-            plain = judging.judge(questions, theirs(engine), log.shape[1], part.part(1, 1))
+            scores = validation.judge(questions, ours(engine), log.shape[1], part)
+            plain = validation.judge(questions, theirs(engine), log.shape[1], part.part(1, 1))
             metrics |= {
                 f"{task}ndcg": float(scores.mean()),
                 f"{task}{baseline}_ndcg": float(plain.mean()),
@@ -140,13 +146,15 @@ def _scores(engine: Engine, log: Log, cases: list[Case], seed: int, progress: Pr
     return metrics
 
 
-def _compare(candidate: Engine, live: Engine, log: Log, cases: list[Case], progress: Progress) -> dict[str, Any]:
+def _compare(
+    candidate: Engine, live: Engine, log: TrainingLog, cases: list[Case], progress: Progress
+) -> dict[str, Any]:
     """The candidate is worse if the live version leads by more than chance would explain."""
     ours, theirs = [], []
-    for repeats, ranker in ((False, judging.new_items), (True, judging.repeat_items)):
-        if questions := judging.history_questions(log, cases, repeats):
-            ours.append(judging.judge(questions, ranker(candidate), log.shape[1], progress))
-            theirs.append(judging.judge(questions, ranker(live), log.shape[1], progress))
+    for repeats, ranker in ((False, validation.new_items), (True, validation.repeat_items)):
+        if questions := validation.history_questions(log, cases, repeats):
+            ours.append(validation.judge(questions, ranker(candidate), log.shape[1], progress))
+            theirs.append(validation.judge(questions, ranker(live), log.shape[1], progress))
     if not ours:
         return {}
     scores, live_scores = np.concatenate(ours), np.concatenate(theirs)

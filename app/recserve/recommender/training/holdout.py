@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recserve.evaluation.holdout import hold_out
-from recserve.recommender.log import Log
+from recserve.recommender.training.log import TrainingLog
 
 _SHARE = 0.15
 _MOST_VISITS_A_USER = 8
@@ -20,7 +20,7 @@ class Case:
     """Those in favour of their item."""
 
 
-def make_cases(log: Log, most: int, unseen_from: int, seed: int) -> tuple[list[Case], np.ndarray]:
+def make_cases(log: TrainingLog, most: int, unseen_from: int, seed: int) -> tuple[list[Case], np.ndarray]:
     """About `most` cases at most, in a random order, and which events are left to train on.
 
     Users give up their last visits where the log has an order, else some baskets, else some of their items.
@@ -33,7 +33,7 @@ def make_cases(log: Log, most: int, unseen_from: int, seed: int) -> tuple[list[C
     return [usable[at] for at in random.permutation(len(usable))], ~held
 
 
-def _by_item(log: Log, most: int, seed: int) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+def _by_item(log: TrainingLog, most: int, seed: int) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
     user, _, pair = log.pairs
     held = hold_out(user, None, seed, _SHARE, most)[pair]
     starts = log.events.user.searchsorted(np.arange(log.shape[0] + 1)).tolist()
@@ -42,7 +42,7 @@ def _by_item(log: Log, most: int, seed: int) -> tuple[list[tuple[np.ndarray, np.
 
 
 def _by_visit(
-    log: Log, most: int, unseen_from: int, random: np.random.Generator
+    log: TrainingLog, most: int, unseen_from: int, random: np.random.Generator
 ) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
     """A visit is a basket, or else the events of one time."""
     events = log.events
@@ -72,7 +72,9 @@ def _by_visit(
     return cases, held
 
 
-def cart_case(log: Log, case: Case, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+def cart_case(
+    log: TrainingLog, case: Case, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """Some items of a held-out basket or visit, its other held-out items, and the rows of the history before it."""
     item, own = log.events.item, log.groups[case.held[0]]
     inside = log.groups[case.before] == own

@@ -7,19 +7,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.families.lfm.inputs.damping import damped
-from recserve.recommender.baskets import group, repeat_shares
 from recserve.recommender.events import Events
-from recserve.recommender.history_kernels import sum_amounts
-from recserve.recommender.outsized import outsized_users
-from recserve.recommender.timeline import horizon
-from recserve.recommender.units import MOST_LIKING, Units
+from recserve.recommender.state.baskets import group, repeat_shares
+from recserve.recommender.state.event_scale import MOST_LIKING, EventScale
+from recserve.recommender.state.kernels.history import sum_amounts
+from recserve.recommender.state.timeline import horizon
+from recserve.recommender.training.outsized import outsized_users
 
 MOST_REPEATS = 20
 """So many of a user's events on one item are ordinary repeats. More may be a flood."""
 
 
 @dataclass(frozen=True, eq=False)
-class Log:
+class TrainingLog:
     events: Events
     """Those of users, sorted by user and time, with equal times at random."""
     guests: Events
@@ -30,14 +30,14 @@ class Log:
     """Each event's basket or visit."""
     shape: tuple[int, int]
     """Users and items."""
-    units: Units
+    units: EventScale
     ordered: bool
     """Whether given times put a fair share of the events in an order."""
     has_baskets: bool
     """Whether most events are in a given basket."""
 
     @classmethod
-    def of(cls, events: Events, items: int, seed: int) -> "Log":
+    def of(cls, events: Events, items: int, seed: int) -> "TrainingLog":
         misdated = events.time > horizon(np.sort(events.time))
         time = np.where(misdated, events.time.min(initial=np.inf), events.time)
         events = replace(events, time=time, timed=events.timed & ~misdated)
@@ -45,13 +45,13 @@ class Log:
         row = row[np.lexsort((np.random.default_rng(seed).random(len(row)), events.time[row], events.user[row]))]
         # A crawler must not decide what kind of log this is.
         is_usual = ~np.isin(events.user, outsized_users(events))
-        units, ordered = Units.of(events[is_usual]), _is_ordered(events[row[is_usual[row]]])
+        units, ordered = EventScale.of(events[is_usual]), _is_ordered(events[row[is_usual[row]]])
         has_baskets = bool(2 * np.count_nonzero(events.basket[is_usual] >= 0) > np.count_nonzero(is_usual))
         users, user = np.unique(events.user[row], return_inverse=True)
         events = replace(events[row], user=user.astype(np.int32))
         return cls(events, guests, row, group(events, units.gap), (len(users), items), units, ordered, has_baskets)
 
-    def only(self, kept: np.ndarray) -> "Log":
+    def only(self, kept: np.ndarray) -> "TrainingLog":
         return replace(self, events=self.events[kept], row=self.row[kept], groups=self.groups[kept])
 
     def with_guests(self) -> Events:

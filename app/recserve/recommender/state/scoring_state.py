@@ -9,14 +9,14 @@ from scipy.sparse import csr_array
 from recserve.families.lfm.index import Codes
 from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.recommender.affinity_kernels import CODED_GROWTH
-from recserve.recommender.content import Content
-from recserve.recommender.history import History
-from recserve.recommender.history_kernels import known_likes
-from recserve.recommender.latest import Latest
-from recserve.recommender.links import parts
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.score_kernels import Sparse
-from recserve.recommender.timeline import Timeline
+from recserve.recommender.ranking.kernels import Sparse
+from recserve.recommender.state.content import Content
+from recserve.recommender.state.history import History
+from recserve.recommender.state.kernels.history import known_likes
+from recserve.recommender.state.recent_cooccurrence import RecentCooccurrence
+from recserve.recommender.state.timeline import Timeline
+from recserve.recommender.training.links import parts
 
 FACTOR_KEYS = ("factors", "factors.angle")
 
@@ -126,7 +126,7 @@ class Knowledge:
     learned: Learned
     described: Described
     timeline: Timeline
-    latest: Latest | None
+    latest: RecentCooccurrence | None
 
     @property
     def model(self) -> RecommenderModel:

@@ -7,7 +7,13 @@ import numpy as np
 
 from recserve.families.lfm.inputs.damping import typical
 from recserve.recommender.events import Events
-from recserve.recommender.unit_kernels import any_given, any_return, count_votes, net_quantities, weigh_votes
+from recserve.recommender.state.kernels.event_scale import (
+    any_given,
+    any_return,
+    count_votes,
+    net_quantities,
+    weigh_votes,
+)
 
 _ENOUGH_RATINGS = 20
 MOST_LIKING = 4.0
@@ -16,7 +22,7 @@ _ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
-class Units:
+class EventScale:
     strength: float = 1.0
     weight: float = 1.0
     gap: float = 3600.0
@@ -24,13 +30,13 @@ class Units:
     rating_scale: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, events: Events) -> "Units":
+    def of(cls, events: Events) -> "EventScale":
         timed = events[events.timed & (events.user >= 0)]
         order = np.lexsort((timed.time, timed.user))
         gaps = np.diff(timed.time[order])[np.diff(timed.user[order]) == 0]
         return cls(typical(events.strength), typical(events.weight), typical(gaps, cls.gap)).rated(events)
 
-    def rated(self, events: Events) -> "Units":
+    def rated(self, events: Events) -> "EventScale":
         """With the scale that these events' ratings seem to be on, unless one is known."""
         if self.rating_scale is not None or not any_given(events.rating):
             return self

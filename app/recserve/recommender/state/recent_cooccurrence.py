@@ -6,27 +6,27 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.recommender.baskets import basket_shares, group, holdings
 from recserve.recommender.events import Events
-from recserve.recommender.links import parts
-from recserve.recommender.score_kernels import Sparse, sum_rows
-from recserve.recommender.signals import Signal, follow_on
-from recserve.recommender.units import Units
+from recserve.recommender.ranking.features import Signal, follow_on
+from recserve.recommender.ranking.kernels import Sparse, sum_rows
+from recserve.recommender.state.baskets import basket_shares, group, holdings
+from recserve.recommender.state.event_scale import EventScale
+from recserve.recommender.training.links import parts
 
 _KEPT, _KEPT_OF_A_USER = 10_000, 500
 
 
 @dataclass(frozen=True, eq=False)
-class Latest:
+class RecentCooccurrence:
     events: Events = field(default_factory=Events.of)
 
-    def extended(self, events: Events) -> "Latest":
+    def extended(self, events: Events) -> "RecentCooccurrence":
         """It keeps only so many of each user's, so that one user cannot push out the others."""
         new = _latest_of(events) if len(events) > _KEPT_OF_A_USER else events
         joined = Events.joined([self.events, new])
         if len(new) == 1 and np.count_nonzero(joined.user == new.user[0]) <= _KEPT_OF_A_USER:
-            return Latest(joined[-_KEPT:])
-        return Latest(_latest_of(joined))
+            return RecentCooccurrence(joined[-_KEPT:])
+        return RecentCooccurrence(_latest_of(joined))
 
     def by_users(self, key: str, items: np.ndarray, weights: np.ndarray) -> Signal:
         """For each item, the share of the users of these items who also have it."""
@@ -36,9 +36,9 @@ class Latest:
         return self._signal(key, self._baskets, items, weights)
 
     @cached_property
-    def units(self) -> Units:
+    def units(self) -> EventScale:
         """With the scale of these events' ratings."""
-        return Units().rated(self.events)
+        return EventScale().rated(self.events)
 
     @cached_property
     def _liked(self) -> Events:
@@ -53,7 +53,7 @@ class Latest:
     @cached_property
     def _baskets(self) -> tuple[Sparse, Sparse]:
         grouped = self._liked[(self._liked.user >= 0) | (self._liked.basket >= 0)]
-        return self._both_ways(basket_shares(grouped, group(grouped, Units.gap), self._items).sqrt())
+        return self._both_ways(basket_shares(grouped, group(grouped, EventScale.gap), self._items).sqrt())
 
     @property
     def _items(self) -> int:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recserve.kernels.topk import top_k
-from recserve.recommender.score_kernels import add_curve
-from recserve.recommender.scored import Reason
-from recserve.recommender.signals import Signal
+from recserve.recommender.ranking.features import Signal
+from recserve.recommender.ranking.kernels import add_curve
+from recserve.recommender.ranking.scorer import Reason
 
 BENDS = np.array([0.3, 5.0], np.float32)
 """Where a curve's two parts are at half their height, in units of a high value of its signal."""

@@ -9,7 +9,7 @@ from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.kernels.progress import Progress
 from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.model import Segments
-from recserve.recommender.segment_keywords import best, distinctiveness, segment_keywords, vote_shares
+from recserve.recommender.segments.keywords import best, distinctiveness, segment_keywords, vote_shares
 
 _MOST_SEGMENTS, _USERS_A_SEGMENT = 8, 5
 _MOST_USERS = 5000

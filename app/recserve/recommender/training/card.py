@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from recserve.data.messages import counted
-from recserve.recommender.content import Content
-from recserve.recommender.log import Log
+from recserve.recommender.state.content import Content
+from recserve.recommender.training.log import TrainingLog
 
 
-def describe_data(log: Log, content: Content) -> dict[str, Any]:
+def describe_data(log: TrainingLog, content: Content) -> dict[str, Any]:
     notes = []
     if not log.ordered:
         notes.append("Too few events are put in order by a given time, so what comes next and trends were not learned.")

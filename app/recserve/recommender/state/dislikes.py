@@ -3,11 +3,11 @@
 import numpy as np
 
 from recserve.recommender.events import Events
-from recserve.recommender.history import History
-from recserve.recommender.units import Units, partial_returns
+from recserve.recommender.state.event_scale import EventScale, partial_returns
+from recserve.recommender.state.history import History
 
 
-def disliked(events: Events, units: Units, horizon: float) -> np.ndarray:
+def disliked(events: Events, units: EventScale, horizon: float) -> np.ndarray:
     """The items of one user's events. An item may be listed twice."""
     by_name = events.strength < 0
     if not np.count_nonzero(by_name):
@@ -21,6 +21,6 @@ def disliked(events: Events, units: Units, horizon: float) -> np.ndarray:
     return np.append(items[stands[newest_first[latest]]], _rated_low_or_returned(others, units, horizon))
 
 
-def _rated_low_or_returned(events: Events, units: Units, horizon: float) -> np.ndarray:
+def _rated_low_or_returned(events: Events, units: EventScale, horizon: float) -> np.ndarray:
     history = History.of(events, units, horizon)
     return history.items[history.liking < 0]

@@ -6,7 +6,7 @@ from recserve.families.lfm import rating
 from recserve.families.lfm.inputs.pairs import merge_pairs
 from recserve.kernels.progress import Progress
 from recserve.recommender.events import Events
-from recserve.recommender.history_kernels import latest_ratings
+from recserve.recommender.state.kernels.history import latest_ratings
 
 # A stored event must never be able to stop every later fit.
 _LARGEST_RATING = 1e14

@@ -12,10 +12,10 @@ from recserve.data.text.analyzer import Analyzer
 from recserve.data.text.weighting import Weighting
 from recserve.recommender.attributes.embeddings import Embeddings
 from recserve.recommender.catalogue import Catalogue
-from recserve.recommender.links import parts
-from recserve.recommender.score_kernels import Sparse, sum_rows
-from recserve.recommender.signals import Signal, follow_on
-from recserve.recommender.terms import choose_analyzer, read_terms
+from recserve.recommender.ranking.features import Signal, follow_on
+from recserve.recommender.ranking.kernels import Sparse, sum_rows
+from recserve.recommender.state.terms import choose_analyzer, read_terms
+from recserve.recommender.training.links import parts
 
 _LANGUAGE_ITEMS = 200
 # Where two items have both, an embedding that the user took the trouble to make counts for more than words.

@@ -7,14 +7,14 @@ from scipy.sparse import csr_array, hstack, vstack
 from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import Progress
 from recserve.recommender import priors
-from recserve.recommender.baskets import basket_shares, levelled, repeat_shares, thinned
-from recserve.recommender.blend import Blend
-from recserve.recommender.content import Content
-from recserve.recommender.link_kernels import fill_windows
-from recserve.recommender.links import associate, lift, regress
-from recserve.recommender.log import MOST_REPEATS, Log
 from recserve.recommender.model import RecommenderModel, TermModel
+from recserve.recommender.ranking.blend import Blend
 from recserve.recommender.repeats import repeat_rates
+from recserve.recommender.state.baskets import basket_shares, levelled, repeat_shares, thinned
+from recserve.recommender.state.content import Content
+from recserve.recommender.training.link_kernels import fill_windows
+from recserve.recommender.training.links import associate, lift, regress
+from recserve.recommender.training.log import MOST_REPEATS, TrainingLog
 
 _MOST_SEQUENCE_EVENTS = 3_000_000
 _MOST_TERMS = 2500
@@ -23,7 +23,7 @@ _MOST_LINKED_LIKING = 2.0
 _TERM_PENALTY = 3.0
 
 
-def train(log: Log, content: Content, choice: tuning.Choice, seed: int, progress: Progress) -> RecommenderModel:
+def train(log: TrainingLog, content: Content, choice: tuning.Choice, seed: int, progress: Progress) -> RecommenderModel:
     """A model with assumed blends. Some user of the log must like something."""
     likings, liked = log.likings, log.only(log.liked)
     factors = tuning.train(likings, choice, seed, progress.part(0, 0.15)).items
@@ -57,7 +57,7 @@ def train(log: Log, content: Content, choice: tuning.Choice, seed: int, progress
     )
 
 
-def train_on_guests(log: Log, progress: Progress) -> RecommenderModel:
+def train_on_guests(log: TrainingLog, progress: Progress) -> RecommenderModel:
     """For a log in which no user likes anything. Baskets are all there is, so they also give the neighbours."""
     guests = _guest_baskets(log)
     baskets = levelled(guests)
@@ -72,11 +72,11 @@ def train_on_guests(log: Log, progress: Progress) -> RecommenderModel:
     )
 
 
-def _guest_baskets(log: Log) -> csr_array:
+def _guest_baskets(log: TrainingLog) -> csr_array:
     return basket_shares(log.guest_purchases, log.guest_purchases.basket, log.shape[1])
 
 
-def _sequence_links(log: Log, progress: Progress) -> dict[str, csr_array]:
+def _sequence_links(log: TrainingLog, progress: Progress) -> dict[str, csr_array]:
     """ "next" regresses the coming events on the last ones; "nearby" counts what came shortly before or after."""
     kept, time = log.events.timed, log.events.time
     if np.count_nonzero(kept) > _MOST_SEQUENCE_EVENTS:

@@ -1,4 +1,4 @@
-"""The loops of `Units`. `scale` is the lowest and the highest rating, and NaN if ratings are not to be read."""
+"""The loops of `EventScale`. `scale` is the lowest and the highest rating, and NaN if ratings are not to be read."""
 
 import numpy as np
 

@@ -8,11 +8,11 @@ from recserve.evaluation.ranking import ndcg
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 from recserve.kernels.topk import top_k
-from recserve.recommender.baskets import holdings
-from recserve.recommender.cases import Case, cart_case
 from recserve.recommender.engine import Engine
 from recserve.recommender.events import Events
-from recserve.recommender.log import Log
+from recserve.recommender.state.baskets import holdings
+from recserve.recommender.training.holdout import Case, cart_case
+from recserve.recommender.training.log import TrainingLog
 
 LIST_LENGTH = 10
 
@@ -22,7 +22,7 @@ Ranker = Callable[[Events, np.ndarray], np.ndarray]
 """Scores for the catalogue from the first two, with -inf for what may not be listed."""
 
 
-def history_questions(log: Log, cases: Sequence[Case], repeats: bool) -> list[Question]:
+def history_questions(log: TrainingLog, cases: Sequence[Case], repeats: bool) -> list[Question]:
     """The cases that hold out an item which is new to the user, or with `repeats` one which is not."""
     questions = []
     for case in cases:
@@ -32,7 +32,7 @@ def history_questions(log: Log, cases: Sequence[Case], repeats: bool) -> list[Qu
     return questions
 
 
-def cart_questions(log: Log, cases: Sequence[Case], seed: int) -> list[Question]:
+def cart_questions(log: TrainingLog, cases: Sequence[Case], seed: int) -> list[Question]:
     random = np.random.default_rng(seed)
     asked = (cart_case(log, case, random) for case in cases)
     return [(Events.of(), cart, held) for cart, held, _ in filter(None, asked)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.recommender.score_kernels import Sparse, dot_rows, read_column, sum_rows, sum_strongest_rows, values_at
+from recserve.recommender.ranking.kernels import Sparse, dot_rows, read_column, sum_rows, sum_strongest_rows, values_at
 
 _FOLLOWED = 40
 

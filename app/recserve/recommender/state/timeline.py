@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from recserve.recommender.events import Events
-from recserve.recommender.timeline_kernels import (
+from recserve.recommender.state.kernels.timeline import (
     Votes,
     count_until,
     enter_votes,

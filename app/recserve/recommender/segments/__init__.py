@@ -1,0 +1,1 @@
+"""Segments of users, and the keywords that name them."""

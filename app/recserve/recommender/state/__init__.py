@@ -1,0 +1,1 @@
+"""What a query reads: the items, the events, and what is derived from them."""

@@ -1,0 +1,1 @@
+"""The compiled loops of the modules of the same names in `state`."""

@@ -1,0 +1,1 @@
+"""Fitting a version. Start at `fit.py`."""
