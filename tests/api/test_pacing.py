@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from recserve.api import queries
-from recserve.api.access import Caller
-from recserve.api.call import Call
+from recserve.api.auth import Caller
+from recserve.api.request.context import Call
 from recserve.schemas.recommender import RecommenderRecommend
 from recserve.service.intake import Submission
 from recserve.service.registry import Live

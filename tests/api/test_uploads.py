@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from recserve.api.bodies import Room
+from recserve.api.request.bodies import Room
 from tests import datasets
 from tests.servers import ok
 

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from recserve.api.drawing import draw
+from recserve.api.response.plots import draw
 from recserve.families.panels import Bars, Grid, Lines, Scatter
 
 # Each label as the four corners of its box, which may be slanted.

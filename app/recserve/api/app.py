@@ -9,13 +9,13 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 
 from recserve.api import console
-from recserve.api.access import Gate
+from recserve.api.auth import Gate
 from recserve.api.dispatch import Dispatcher
 from recserve.api.metrics import Metrics
 from recserve.api.middleware import Envelope
 from recserve.api.openapi import document
-from recserve.api.responses import no_such_route
-from recserve.api.routes import jobs, kmeans, knn, lfm, models, recommenders, service, tfidf
+from recserve.api.response.encoding import no_such_route
+from recserve.api.routers import jobs, kmeans, knn, lfm, models, recommenders, service, tfidf
 from recserve.service.core import Service
 
 GROUPS = [module.routes for module in (lfm, knn, kmeans, tfidf, recommenders, models, jobs, service)]

@@ -9,11 +9,11 @@ from starlette.responses import Response
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from recserve.api.access import Access, Caller, Gate
-from recserve.api.bodies import Room
-from recserve.api.call import Call
+from recserve.api.auth import Access, Caller, Gate
 from recserve.api.operations import Operation
-from recserve.api.responses import json_response, no_such_route, problem_response
+from recserve.api.request.bodies import Room
+from recserve.api.request.context import Call
+from recserve.api.response.encoding import json_response, no_such_route, problem_response
 from recserve.errors import RecserveError, Unavailable
 from recserve.service.core import Service
 from recserve.settings import Settings

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from recserve.api.access import Access
-from recserve.api.call import Call
+from recserve.api.auth import Access
 from recserve.api.fits import PREFER, receive_fit, run_fit
 from recserve.api.operations import Routes
 from recserve.api.queries import Query, Size, live_model
-from recserve.api.tabular import Layout, RequestLayout
+from recserve.api.request.context import Call
+from recserve.api.response.tabular import Layout, RequestLayout
 from recserve.families.base import Family
 from recserve.schemas.base import Request
 from recserve.schemas.models import Card, Job

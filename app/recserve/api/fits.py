@@ -4,8 +4,8 @@ import asyncio
 
 from starlette.responses import Response
 
-from recserve.api.call import Call
-from recserve.api.responses import json_response
+from recserve.api.request.context import Call
+from recserve.api.response.encoding import json_response
 from recserve.errors import Cancelled
 from recserve.schemas.base import Request
 from recserve.schemas.models import check_name

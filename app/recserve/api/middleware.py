@@ -10,9 +10,9 @@ from collections.abc import Awaitable
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recserve.api import descriptors
-from recserve.api.access import Gate
+from recserve.api.auth import Gate
 from recserve.api.metrics import Metrics
-from recserve.api.responses import problem_response
+from recserve.api.response.encoding import problem_response
 from recserve.errors import RecserveError
 from recserve.store.disk import explain
 

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from recserve.api.access import Access
+from recserve.api.auth import Access
 from recserve.api.media import ANY_FILE, ARROW, FORM, JSON
 from recserve.api.operations import Operation, Routes
-from recserve.api.responses import PROBLEM, dumps
+from recserve.api.response.encoding import PROBLEM, dumps
 from recserve.schemas.base import TableRequest
 from recserve.schemas.models import NAME_PATTERN
 from recserve.schemas.problems import Problem

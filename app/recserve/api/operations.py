@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from recserve.api.access import Access
-from recserve.api.call import Call
+from recserve.api.auth import Access
+from recserve.api.request.context import Call
 from recserve.schemas.base import Request
 
 Handler = TypeVar("Handler", bound=Callable[[Call], Awaitable[Any]])

@@ -11,11 +11,11 @@ from typing import Any
 
 from starlette.responses import Response
 
-from recserve.api.access import Access
-from recserve.api.call import Call
+from recserve.api.auth import Access
 from recserve.api.media import ARROW, CSV, JSON
-from recserve.api.responses import json_chunks, json_response, streamed
-from recserve.api.tabular import Columns, Layout, RequestLayout, arrow_file, beside, csv_chunks, csv_file
+from recserve.api.request.context import Call
+from recserve.api.response.encoding import json_chunks, json_response, streamed
+from recserve.api.response.tabular import Columns, Layout, RequestLayout, arrow_file, beside, csv_chunks, csv_file
 from recserve.data.limits import check
 from recserve.data.roles.columns import find_role, is_given
 from recserve.data.table.base import Table

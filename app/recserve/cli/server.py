@@ -38,7 +38,7 @@ def serve(
 ) -> None:
     """Start the service. Each option is also a RECSERVE_* environment variable."""
     settings = _settings(host=host, port=port, models=models, workers=workers, demo=demo)
-    from recserve.api.launch import serve
+    from recserve.server.launch import serve
 
     if not serve(settings):
         raise typer.Exit(1)
@@ -48,7 +48,7 @@ def serve(
 def worker(models: Models = None) -> None:
     """Run the fits of the replicas at RECSERVE_DATABASE_URL, without serving."""
     settings = _settings(models=models)
-    from recserve.api.launch import work
+    from recserve.server.launch import work
 
     work(settings)
 

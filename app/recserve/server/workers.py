@@ -11,9 +11,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from recserve.api import logs
-from recserve.api.server import Server
 from recserve.kernels.pool import thread_count
+from recserve.server import logs
+from recserve.server.process import Server
 from recserve.service.core import Service
 from recserve.service.memory import loaded_memory
 from recserve.settings import Settings

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recserve.api.access import Access
+from recserve.api.auth import Access
 from recserve.api.family import FamilyRoutes
-from recserve.api.tabular import ROW, Columns, aligned, listed
+from recserve.api.response.tabular import ROW, Columns, aligned, listed
 from recserve.data.table.base import Table
 from recserve.families.knn.family import FAMILY
 from recserve.families.knn.model import KnnModel

@@ -7,11 +7,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from recserve.api import descriptors, logs
-from recserve.api.access import is_loopback
-from recserve.api.server import FIT_GRACE_SECONDS, Server
-from recserve.api.workers import Workers
+from recserve.api import descriptors
+from recserve.api.auth import is_loopback
 from recserve.errors import Conflict, Invalid
+from recserve.server import logs
+from recserve.server.process import FIT_GRACE_SECONDS, Server
+from recserve.server.workers import Workers
 from recserve.service.core import Service
 from recserve.service.demo import install_demo
 from recserve.settings import Settings

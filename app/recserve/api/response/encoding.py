@@ -9,8 +9,8 @@ import polars as pl
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from recserve.api.call import Call
 from recserve.api.media import JSON
+from recserve.api.request.context import Call
 from recserve.errors import RecserveError
 from recserve.schemas.problems import to_problem
 

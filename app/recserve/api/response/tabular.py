@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from recserve.api.responses import dumps
+from recserve.api.response.encoding import dumps
 from recserve.data.table.json_rows import to_series
 
 Columns = dict[str, Sequence[Any]]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from recserve.api.access import Access
+from recserve.api.auth import Access
 from recserve.api.family import FamilyRoutes
-from recserve.api.tabular import Columns, aligned, beside
+from recserve.api.response.tabular import Columns, aligned, beside
 from recserve.data.table.base import Table
 from recserve.families.kmeans.family import FAMILY
 from recserve.families.kmeans.model import KMeansModel

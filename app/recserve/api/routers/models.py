@@ -5,9 +5,9 @@ from typing import Any
 
 from starlette.responses import Response
 
-from recserve.api.call import Call
 from recserve.api.operations import Routes
 from recserve.api.queries import live_model
+from recserve.api.request.context import Call
 from recserve.errors import Conflict, NotFound
 from recserve.families.base import Model
 from recserve.schemas.models import Activate, Card, Cards, DeleteModel, Versions
@@ -56,7 +56,7 @@ async def plot_model(call: Call) -> Response:
 
 def _draw(model: Model) -> bytes:
     # matplotlib takes longer to import than the rest of the server.
-    from recserve.api.drawing import draw
+    from recserve.api.response.plots import draw
 
     return draw(model.plot())
 

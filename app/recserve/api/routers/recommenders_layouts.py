@@ -5,7 +5,7 @@ from typing import Any
 from starlette.responses import Response
 
 from recserve.api.media import CSV
-from recserve.api.tabular import ROW, Columns, Layout, RequestLayout, csv_file, ranked
+from recserve.api.response.tabular import ROW, Columns, Layout, RequestLayout, csv_file, ranked
 from recserve.schemas.recommender import RecommenderBatch
 from recserve.schemas.recommender_data import RecommenderArm, RecommenderPlacement
 from recserve.service.live.view import View

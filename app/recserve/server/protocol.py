@@ -10,8 +10,8 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from recserve.api import descriptors
-from recserve.api.bodies import ARRIVED
-from recserve.api.responses import problem_response
+from recserve.api.request.bodies import ARRIVED
+from recserve.api.response.encoding import problem_response
 from recserve.errors import Invalid, RecserveError
 
 _CHECK_SECONDS = 5

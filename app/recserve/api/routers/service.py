@@ -5,10 +5,10 @@ from typing import Any
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import Response
 
-from recserve.api.access import Access
-from recserve.api.call import Call
+from recserve.api.auth import Access
 from recserve.api.operations import Routes
-from recserve.api.responses import json_response
+from recserve.api.request.context import Call
+from recserve.api.response.encoding import json_response
 from recserve.data.inspection import inspect
 from recserve.errors import Unavailable
 from recserve.schemas.models import Status

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from recserve.api.access import Access
+from recserve.api.auth import Access
 from recserve.api.family import FamilyRoutes
-from recserve.api.tabular import Columns, beside, listed, ranked
+from recserve.api.response.tabular import Columns, beside, listed, ranked
 from recserve.data.table.base import Table
 from recserve.errors import Invalid
 from recserve.families.tfidf.documents import new_documents

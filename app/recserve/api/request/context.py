@@ -14,8 +14,9 @@ from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope
 
-from recserve.api import bodies, fields, media
-from recserve.api.access import Caller
+from recserve.api import media
+from recserve.api.auth import Caller
+from recserve.api.request import bodies, fields
 from recserve.errors import Invalid, Unreadable
 from recserve.schemas.base import Request, RowsRequest, TableRequest
 from recserve.service.core import Service

@@ -7,17 +7,17 @@ from typing import Any
 
 from starlette.responses import Response
 
-from recserve.api.access import Access
-from recserve.api.call import Call
+from recserve.api.auth import Access
 from recserve.api.family import FamilyRoutes
 from recserve.api.fits import PREFER, run_fit
 from recserve.api.media import CSV
 from recserve.api.operations import Handler
 from recserve.api.queries import Query
-from recserve.api.responses import json_response
-from recserve.api.routes import recommenders_examples as examples
-from recserve.api.routes import recommenders_layouts as layouts
-from recserve.api.tabular import aligned, listed
+from recserve.api.request.context import Call
+from recserve.api.response.encoding import json_response
+from recserve.api.response.tabular import aligned, listed
+from recserve.api.routers import recommenders_examples as examples
+from recserve.api.routers import recommenders_layouts as layouts
 from recserve.errors import Invalid
 from recserve.schemas import recommender as asks
 from recserve.schemas import recommender_data as kept

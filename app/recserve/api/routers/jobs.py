@@ -3,8 +3,8 @@
 from asyncio import to_thread, wait, wrap_future
 from typing import Any
 
-from recserve.api.call import Call
 from recserve.api.operations import Routes
+from recserve.api.request.context import Call
 from recserve.schemas.models import Job, JobQuery, Jobs
 
 routes = Routes("Jobs", "Every fit is a job. Send a fit with `Prefer: respond-async` to get its id at once.")

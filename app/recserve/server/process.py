@@ -10,9 +10,9 @@ from functools import partial
 
 import uvicorn
 
-from recserve.api.access import Gate
 from recserve.api.app import create_app
-from recserve.api.protocol import Protocol
+from recserve.api.auth import Gate
+from recserve.server.protocol import Protocol
 from recserve.service.core import Service
 from recserve.settings import Settings
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from recserve.api.access import Access
+from recserve.api.auth import Access
 from recserve.api.family import FamilyRoutes
-from recserve.api.tabular import ROW, Columns, aligned, ranked
+from recserve.api.response.tabular import ROW, Columns, aligned, ranked
 from recserve.data.table.base import Table
 from recserve.families.lfm import queries
 from recserve.families.lfm import recommend as lists

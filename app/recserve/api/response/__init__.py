@@ -1,0 +1,1 @@
+"""Writing an answer: JSON, problems, streams, CSV, Arrow and plots."""

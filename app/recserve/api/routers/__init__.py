@@ -1,0 +1,1 @@
+"""One `APIRouter` for each family or subject."""

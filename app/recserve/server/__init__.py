@@ -1,0 +1,1 @@
+"""Running the API: listening, worker processes, logging and shutting down."""
