@@ -5,9 +5,9 @@ import random
 import numpy as np
 import pytest
 
-from recserve.recommender.attributes.inference import with_roles
-from recserve.recommender.attributes.schema import Schema
-from recserve.recommender.catalogue import Catalogue, Item, Status
+from recserve.recommender.state.attributes.inference import with_roles
+from recserve.recommender.state.attributes.schema import Schema
+from recserve.recommender.state.catalogue import Catalogue, Item, Status
 from recserve.recommender.state.content import Content
 from tests.live.shops import Shop, purchases
 from tests.servers import ok, refused

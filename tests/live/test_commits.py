@@ -3,7 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-from recserve.service.live.commits import Commits
+from recserve.service.live.events.group_commit import Commits
 
 
 def test_large_imports_behind_one_lock_leave_threads_for_other_recommenders():

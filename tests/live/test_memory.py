@@ -8,11 +8,12 @@ from recserve.data.formats.reading import read_rows
 from recserve.schemas.recommender import RecommenderBatch, RecommenderPopular
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection
 from recserve.service.core import Service
-from recserve.service.live import journal, lists, recommenders
-from recserve.service.live.event_tables import read_put
-from recserve.service.live.report import report
+from recserve.service.live import lists, manager
+from recserve.service.live.analytics.report import report
+from recserve.service.live.events import journal
+from recserve.service.live.events.tables import read_put
 from recserve.settings import Settings
-from recserve.store import logs
+from recserve.store.events import logs
 from tests.live.shops import purchases
 
 ROOM = 1 << 20
@@ -37,14 +38,14 @@ def crowd_out(service):
 
 def test_the_least_recently_used_is_freed_and_keeps_its_events_and_counts(service):
     first = weakref.ref(put(service, "first", purchases()).recommender)
-    answer = lists.popular(first().view, RecommenderPopular())["items"]
+    answer = lists.popular(first().snapshot, RecommenderPopular())["items"]
     crowd_out(service)
     assert first() is None
     assert ROOM / 2 < service.registry.loaded_bytes() <= ROOM
-    view = service.recommenders.get("first").view
-    assert lists.popular(view, RecommenderPopular())["items"] == answer
+    snapshot = service.recommenders.get("first").snapshot
+    assert lists.popular(snapshot, RecommenderPopular())["items"] == answer
     service.recommenders.counts.flush_all()
-    assert report(view, service.store.database, 2)[0]["lists"] == 2
+    assert report(snapshot, service.store.database, 2)[0]["lists"] == 2
 
 
 def test_one_that_is_in_use_is_not_opened_twice(service):
@@ -58,14 +59,14 @@ def test_small_blocks_are_joined_however_often_it_is_opened(service, monkeypatch
     for at in range(20):
         put(service, "shop", [{"user": at, "item": "tea"}])
         service.registry.drop("shop")
-    view = service.recommenders.get("shop").view
-    assert view.log.block(view.log.records, ["tea"]).column("user") == list(map(str, range(20)))
+    snapshot = service.recommenders.get("shop").snapshot
+    assert snapshot.log.block(snapshot.log.records, ["tea"]).column("user") == list(map(str, range(20)))
     with service.store.database.read() as connection:
-        assert len(logs.starts(connection, view.usage.key)) < 10
+        assert len(logs.starts(connection, snapshot.impressions.key)) < 10
 
 
 def test_those_that_are_slow_to_open_are_opened_at_the_start(service, monkeypatch):
-    monkeypatch.setattr(recommenders, "_SLOW_TO_OPEN", 100)
+    monkeypatch.setattr(manager, "_SLOW_TO_OPEN", 100)
     for name, users in (("large", 40), ("small", 2)):
         put(service, name, purchases(users))
         service.registry.drop(name)
@@ -75,7 +76,7 @@ def test_those_that_are_slow_to_open_are_opened_at_the_start(service, monkeypatc
 
 def test_a_stream_leaves_out_every_user_erased_since_it_began(service):
     shop = put(service, "shop", purchases(60, 1)).recommender
-    chunks = lists.recommend_batch(shop.view, RecommenderBatch(n=1))["results"]
+    chunks = lists.recommend_batch(shop.snapshot, RecommenderBatch(n=1))["results"]
     next(chunks)
     for user in ("u55", "u56"):
         shop.delete_events(RecommenderSelection(user=user), erase=True)
@@ -99,4 +100,4 @@ def test_a_failed_put_keeps_events_that_another_request_was_told_are_stored(serv
     change = put(service, "shop", purchases())
     put(service, "shop", purchases()[:5])
     service.recommenders.undo(change)
-    assert len(service.recommenders.get("shop").view.log) == 320
+    assert len(service.recommenders.get("shop").snapshot.log) == 320

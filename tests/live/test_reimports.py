@@ -8,7 +8,7 @@ import pytest
 from recserve.data.formats.reading import read_rows
 from recserve.schemas.recommender_data import RecommenderEvents, RecommenderPut
 from recserve.service.core import Service
-from recserve.service.live.event_tables import read_events
+from recserve.service.live.events.tables import read_events
 from recserve.settings import Settings
 from tests.servers import ok, refused
 
@@ -92,7 +92,7 @@ def test_names_are_checked_at_the_commit_and_refuse_only_their_own_request(tmp_p
 
         def read(*rows, **fields):
             request = RecommenderEvents(data=[{"user": "ann", "timestamp": 5} | row for row in rows], **fields)
-            return read_events(read_rows(request.data, request, service.settings), request, shop.view.settings)
+            return read_events(read_rows(request.data, request, service.settings), request, shop.snapshot.settings)
 
         shop.add_events([read({"item": "tea"})])
         unknown, good = read({"item": "rum", "event": "steal"}), read({"item": "jam", "event": "buy"})
@@ -100,4 +100,8 @@ def test_names_are_checked_at_the_commit_and_refuse_only_their_own_request(tmp_p
         service.recommenders.put("shop", RecommenderPut(event_weights={"buy": 1}))
         first, second, third = shop.add_events([unknown, corrected, good])
         assert (first.code, second.code, third["accepted"]) == ("unknown_event", "read_differently", 1)
-        assert (shop.view.log.event_names(), shop.view.catalogue.ids, shop.duplicates) == (["buy"], ["tea", "jam"], 0)
+        assert (shop.snapshot.log.event_names(), shop.snapshot.catalogue.ids, shop.duplicates) == (
+            ["buy"],
+            ["tea", "jam"],
+            0,
+        )

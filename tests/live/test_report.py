@@ -4,9 +4,9 @@ from itertools import count
 import numpy as np
 import pytest
 
-from recserve.service.live.report import lift
-from recserve.service.live.usage import Usage
-from recserve.store.edits import ERASED_BITS
+from recserve.service.live.analytics.impressions import ImpressionCounter
+from recserve.service.live.analytics.report import lift
+from recserve.store.events.edits import ERASED_BITS
 from tests.live.shops import purchases
 
 
@@ -55,7 +55,7 @@ def test_a_lift_is_recovered_from_lists_and_the_events_that_quote_them(shop):
 
 def test_an_erasure_keeps_the_counts_of_a_user_with_a_like_hash(shop):
     shop.put(holdout=1).add(*purchases())
-    person = Usage(shop.name, 0, 0, None).person
+    person = ImpressionCounter(shop.name, 0, 0, None).user_hash
     alike = next(user for user in map(str, count()) if not (person(user) ^ person("ann")) & ERASED_BITS)
     shop.post("recommend/batch", users=["ann", alike])
     shop.delete("users", user="ann")

@@ -17,8 +17,9 @@ from recserve.errors import Invalid, NotFound
 from recserve.schemas import recommender as asks
 from recserve.schemas import recommender_data as kept
 from recserve.service.core import Service
-from recserve.service.live import journal, lists, records
-from recserve.service.live.event_tables import read_events
+from recserve.service.live import lists, lookups
+from recserve.service.live.events import journal
+from recserve.service.live.events.tables import read_events
 from recserve.service.live.items.tables import read_items
 from recserve.settings import Settings
 from recserve.store.host import Host
@@ -95,7 +96,7 @@ class Machine(RuleBasedStateMachine):
     def upload(self, rows):
         # Events that share an id here may have other fields, which would look like a corrected role.
         request = kept.RecommenderEvents(data=rows, keep_earlier=True)
-        return read_events(read_rows(rows, request, self.service.settings), request, self.shop.view.settings)
+        return read_events(read_rows(rows, request, self.service.settings), request, self.shop.snapshot.settings)
 
     def keep_if_new(self, row):
         same = ["event_id"] if "event_id" in row else ["user", "item", "event", "timestamp"]
@@ -105,7 +106,7 @@ class Machine(RuleBasedStateMachine):
     @rule(group=st.lists(st.lists(events, min_size=1, max_size=5), min_size=1, max_size=3), fails=st.booleans())
     def add_events(self, group, fails):
         if fails:
-            with patch("recserve.store.logs.append", side_effect=OSError), suppress(OSError):
+            with patch("recserve.store.events.logs.append", side_effect=OSError), suppress(OSError):
                 self.shop.add_events([self.upload(rows) for rows in group[::-1]])
         with patch.object(journal, "_LOOSE_BLOCKS", 2):
             receipts = self.shop.add_events([self.upload(rows) for rows in group])
@@ -166,7 +167,7 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def the_log_is_the_plain_one(self):
-        stored = records.events(self.shop.view, kept.RecommenderEventQuery())["events"]
+        stored = lookups.events(self.shop.snapshot, kept.RecommenderEventQuery())["events"]
         keys = ("user", "item", "event", "event_id", "import_id")
         assert [[row[k] for k in keys] for row in stored] == [[row.get(k) for k in keys] for row in self.events]
 
@@ -188,15 +189,15 @@ class Machine(RuleBasedStateMachine):
             used = [asked.get("filter", {}), *(boost["filter"] for boost in asked.get("boost", []))]
             if set().union(*map(names_in, used)) - self.attributes:
                 with pytest.raises(Invalid, match="no item has"):
-                    lists.recommend(self.shop.view, asks.RecommenderRecommend(**asked))
+                    lists.recommend(self.shop.snapshot, asks.RecommenderRecommend(**asked))
             else:
                 self.check(asked, n, diversity)
 
     def check(self, asked, n, diversity):
-        view, known = self.shop.view, self.listed.keys() | {event["item"] for event in self.events}
-        plain = view.engine.recommend(view.events_of(asked["user"]), asked["seen"]).scores
+        snapshot, known = self.shop.snapshot, self.listed.keys() | {event["item"] for event in self.events}
+        plain = snapshot.engine.recommend(snapshot.events_of(asked["user"]), asked["seen"]).scores
         expected = {
-            id: plain[view.catalogue.get(id)]
+            id: plain[snapshot.catalogue.get(id)]
             + sum(math.log(b["factor"]) for b in asked.get("boost", []) if passes(self.listed.get(id, {}), b["filter"]))
             for id in known
             if self.allowed(id, asked)
@@ -204,17 +205,19 @@ class Machine(RuleBasedStateMachine):
         entries, page = [], {"next": ""}
         while page["next"] is not None:
             request = asks.RecommenderRecommend(**asked, n=n, diversity=diversity, cursor=page["next"], explain=True)
-            page = lists.recommend(view, request)
+            page = lists.recommend(snapshot, request)
             assert len(page["items"]) == min(n, len(expected) - len(entries))
             entries += page["items"]
         assert sorted(entry["item"] for entry in entries) == sorted(expected)
         for entry in entries:
             assert sum(each["contribution"] for each in entry["because"]) == pytest.approx(entry["score"], abs=1e-4)
-        accounts = {id: lists.why(view, asks.RecommenderWhy(**asked, item=id)) for id in known}
+        accounts = {id: lists.why(snapshot, asks.RecommenderWhy(**asked, item=id)) for id in known}
         assert {id for id in known if "excluded" not in accounts[id]} == expected.keys()
         if not diversity:
             assert {entry["item"]: entry["score"] for entry in entries} == pytest.approx(expected, abs=1e-4)
-            assert entries == sorted(entries, key=lambda entry: (-entry["score"], view.catalogue.get(entry["item"])))
+            assert entries == sorted(
+                entries, key=lambda entry: (-entry["score"], snapshot.catalogue.get(entry["item"]))
+            )
             assert [accounts[entry["item"]]["rank"] for entry in entries] == list(range(1, len(entries) + 1))
 
 

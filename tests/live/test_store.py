@@ -16,12 +16,12 @@ from recserve.data.formats.reading import read_rows
 from recserve.errors import DiskFull
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection
 from recserve.service.core import Service
-from recserve.service.live.event_tables import read_put
+from recserve.service.live.events.tables import read_put
 from recserve.settings import Settings
-from recserve.store import logs
 from recserve.store.backup import back_up, restore
-from recserve.store.blocks import Block
 from recserve.store.disk import explain
+from recserve.store.events import logs
+from recserve.store.events.blocks import Block
 from tests.live.shops import GOODS, Shop, holding, purchases
 from tests.servers import Server, ok, refused, wait_for
 
@@ -121,13 +121,16 @@ def test_purging_leaves_no_id(service):
 
 
 def test_a_backup_holds_events_and_items(service, tmp_path):
-    stored = add(service, purchases()).view
+    stored = add(service, purchases()).snapshot
     assert back_up(service.settings, tmp_path / "backup.tar") == restore(
         tmp_path / "backup.tar", Settings(models=tmp_path / "new")
     )
     restored = Service(Settings(models=tmp_path / "new"))
-    view = restored.recommenders.get("shop").view
-    assert (view.log.records.tobytes(), view.catalogue.ids) == (stored.log.records.tobytes(), stored.catalogue.ids)
+    snapshot = restored.recommenders.get("shop").snapshot
+    assert (snapshot.log.records.tobytes(), snapshot.catalogue.ids) == (
+        stored.log.records.tobytes(),
+        stored.catalogue.ids,
+    )
     restored.close()
 
 
@@ -142,11 +145,11 @@ def test_a_full_disk_refuses_events_and_loses_none(service, users):
     with pytest.raises(Exception, match="full") as failure:
         add(service, rows)
     assert isinstance(explain(failure.value), DiskFull)
-    assert len(shop.view.log) == 320
+    assert len(shop.snapshot.log) == 320
     assert holding(service.store.root, f'"u{users - 1}"') == []
     event.remove(engine, "checkout", limit)
     engine.dispose()
-    assert len(add(service, rows).view.log) == 320 + users
+    assert len(add(service, rows).snapshot.log) == 320 + users
 
 
 def test_an_import_that_a_crash_cut_short_is_swept(service):

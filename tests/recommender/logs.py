@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 
 from recserve.kernels.topk import top_k
-from recserve.recommender.attributes.inference import with_roles
-from recserve.recommender.catalogue import Catalogue, Item, Status
 from recserve.recommender.engine import Engine
-from recserve.recommender.events import Events
+from recserve.recommender.state.attributes.inference import with_roles
+from recserve.recommender.state.catalogue import Catalogue, Item, Status
+from recserve.recommender.state.events import Events
 from recserve.recommender.training.fit import fit
 
 DAY, START = 86_400.0, 1.5e9

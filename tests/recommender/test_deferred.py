@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from recserve.families.lfm.ranking.als import ItemFactors
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
-from recserve.recommender.events import Events
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.ranking.blend import Blend, Prior
+from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.events import Events
 
 FITTED, ITEMS = 9_000, 9_011
 ALLOWED = {

@@ -8,10 +8,10 @@ import pytest
 
 from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import SILENT
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
-from recserve.recommender.events import Events
+from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
+from recserve.recommender.state.events import Events
 from recserve.recommender.training.log import TrainingLog
 from recserve.recommender.training.train import train
 from tests.recommender.logs import (

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recserve.kernels import pool
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
-from recserve.recommender.events import Events
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.events import Events
 from recserve.recommender.training.card import summarize
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.holdout import make_cases

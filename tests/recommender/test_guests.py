@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
-from recserve.recommender.events import Events
+from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.events import Events
 from recserve.recommender.training.fit import fit
 from tests.recommender.logs import AISLES, BRANDS, DAY, START, best, shop_events
 

@@ -7,12 +7,12 @@ from scipy.sparse import csr_array, random_array
 from scipy.special import log_softmax
 
 from recserve.families.lfm.index import Codes
-from recserve.recommender.catalogue import Catalogue
-from recserve.recommender.events import Events
 from recserve.recommender.ranking.kernels import strongest
 from recserve.recommender.state.baskets import group, levelled
+from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.event_scale import EventScale
+from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import MOST_ITEMS, History
 from recserve.recommender.state.kernels.history import weigh_habits
 from recserve.recommender.state.timeline import Timeline

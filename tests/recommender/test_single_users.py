@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 import pytest
 
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
-from recserve.recommender.events import Events
 from recserve.recommender.state.baskets import basket_shares
+from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.events import Events
 from recserve.recommender.state.timeline import Timeline
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.log import TrainingLog

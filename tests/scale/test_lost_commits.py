@@ -12,7 +12,7 @@ from recserve.schemas.recommender_data import RecommenderSelection
 from recserve.service.core import Service
 from recserve.service.intake import Submission
 from recserve.settings import Settings
-from recserve.store import recommenders
+from recserve.store.events import recommenders
 from recserve.store.outage import Outage
 from recserve.store.tables import event_blocks
 from recserve.store.whole import Store
@@ -53,7 +53,7 @@ def test_the_process_that_made_it_finds_out(service):
     shop = add(service, purchases())
     with answer_lost(service):
         shop.delete_events(RecommenderSelection(user="u1"), erase=True)
-    assert len(service.recommenders.get("shop").view.log) == 312
+    assert len(service.recommenders.get("shop").snapshot.log) == 312
     with answer_lost(service):
         service.delete("shop", purge=True)
     with pytest.raises(NotFound):
@@ -76,12 +76,12 @@ def test_an_import_that_was_stored_after_all_keeps_its_blocks(service):
     with answer_lost(service, 3):
         add(service, rows)
     service.store.staging.tidy()
-    assert (len(service.recommenders.get("shop").view.log), blocks(service)) == (40_008, 21)
+    assert (len(service.recommenders.get("shop").snapshot.log), blocks(service)) == (40_008, 21)
 
 
 def test_an_erasure_clears_what_an_import_left_in_an_outage(service):
     shop = add(service, purchases(1))
-    with patch("recserve.store.logs.discard", side_effect=Outage("down")), answer_lost(service, 2):
+    with patch("recserve.store.events.logs.discard", side_effect=Outage("down")), answer_lost(service, 2):
         add(service, purchases(40_000, 1, start=10**9))
     assert blocks(service) == 21
     shop.delete_events(RecommenderSelection(user="u7"), erase=True)

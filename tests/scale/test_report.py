@@ -6,9 +6,9 @@ from itertools import count
 import pytest
 from sqlalchemy import select
 
-from recserve.service.live.usage import Usage
+from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.settings import Settings
-from recserve.store.edits import ERASED_BITS
+from recserve.store.events.edits import ERASED_BITS
 from recserve.store.tables import edits, served_lists
 from recserve.store.whole import Store
 from tests.fake_s3 import FakeS3
@@ -67,7 +67,7 @@ def test_lists_belong_to_the_utc_day_on_which_they_were_served(processes, name):
 def test_an_erasure_keeps_the_counts_of_a_user_with_a_like_hash(processes, name):
     clients, _, settings = processes
     first, second = shops(clients, name)
-    person = Usage(name, 0, 0, None).person
+    person = ImpressionCounter(name, 0, 0, None).user_hash
     alike = next(user for user in map(str, count()) if not (person(user) ^ person("ann")) & ERASED_BITS)
     # Counts are stored every few seconds, so most of these rounds find them still in the other's memory.
     for rounds in range(1, 4):

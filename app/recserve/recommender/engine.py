@@ -12,19 +12,19 @@ from recserve.families.kmeans.solver.points import Centroids
 from recserve.families.lfm.index import NO_ITEMS
 from recserve.recommender import priors
 from recserve.recommender.alternatives import alternative_signals, likeness
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.complements import complement_signals, correction_signals
 from recserve.recommender.discovery import discovery_parts, taste_signals
-from recserve.recommender.events import Events
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.ranking.blend import Blend, Explainer, ranked
 from recserve.recommender.ranking.features import Signal
 from recserve.recommender.ranking.scorer import Reason, Scored
 from recserve.recommender.ratings import predict_stars
 from recserve.recommender.repeats import repeat_signals
+from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.dislikes import disliked
 from recserve.recommender.state.event_scale import EventScale
+from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import History
 from recserve.recommender.state.kernels.event_scale import any_negative
 from recserve.recommender.state.recent_cooccurrence import RecentCooccurrence

@@ -5,7 +5,7 @@ import numpy as np
 from recserve.families.lfm import rating
 from recserve.families.lfm.inputs.pairs import merge_pairs
 from recserve.kernels.progress import Progress
-from recserve.recommender.events import Events
+from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.history import latest_ratings
 
 # A stored event must never be able to stop every later fit.

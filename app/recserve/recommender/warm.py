@@ -3,10 +3,10 @@
 import numpy as np
 
 from recserve.kernels.topk import top_k
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
-from recserve.recommender.events import Events
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.history import keep_latest, latest_ratings
 from recserve.recommender.training.fit import fit
 

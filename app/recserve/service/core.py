@@ -9,10 +9,10 @@ from recserve.kernels.pool import thread_count, use_threads
 from recserve.service.executors import KeyedExecutor
 from recserve.service.failures import Failures
 from recserve.service.jobs import Jobs
-from recserve.service.live import counts
-from recserve.service.live.recommenders import Recommenders
+from recserve.service.live.analytics import counts
+from recserve.service.live.manager import Recommenders
 from recserve.service.live.refits import Refits
-from recserve.service.live.snapshot import FAMILY_NAME
+from recserve.service.live.stored import FAMILY_NAME
 from recserve.service.memory import loaded_memory, total_memory, within_memory
 from recserve.service.models import Models, deleted
 from recserve.service.registry import Registry
@@ -20,7 +20,8 @@ from recserve.service.runner import Runner
 from recserve.service.upkeep import Upkeep
 from recserve.service.warming import warm_kernels
 from recserve.settings import Settings
-from recserve.store import logs, queue, recommenders, signatures
+from recserve.store import queue, signatures
+from recserve.store.events import logs, recommenders
 from recserve.store.host import Fact, Host
 from recserve.store.whole import Store
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recserve.store import erased
+from recserve.store.events import erased
 
 _BELLS, _ALLOWANCES = 4096, 1024
 _TALLIES, _FAILURES = 32_768, 16_384

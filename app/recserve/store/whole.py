@@ -13,10 +13,11 @@ from filelock import FileLock, Timeout
 
 from recserve.errors import Conflict, Damaged, needing
 from recserve.settings import Settings
-from recserve.store import artefacts, catalogue, logs, queue
+from recserve.store import artefacts, catalogue, queue
 from recserve.store.artefacts import Artefacts, file_name
 from recserve.store.database import Database
 from recserve.store.disk import mind_reserve, sync
+from recserve.store.events import logs
 from recserve.store.files import Files
 from recserve.store.host import Host
 from recserve.store.outage import Outage, Refused

@@ -23,15 +23,15 @@ from recserve.schemas import recommender as asks
 from recserve.schemas import recommender_data as kept
 from recserve.schemas.base import Request
 from recserve.schemas.models import Job, check_name
-from recserve.service.live import lists, records
-from recserve.service.live.event_tables import read_events, read_put
+from recserve.service.live import lists, lookups
+from recserve.service.live.analytics.report import report
+from recserve.service.live.events.tables import read_events, read_put
 from recserve.service.live.family import FAMILY, check_events
 from recserve.service.live.items import matching
 from recserve.service.live.items.tables import read_items
 from recserve.service.live.reading import read
-from recserve.service.live.recommender import Recommender
-from recserve.service.live.report import report
-from recserve.service.live.view import View
+from recserve.service.live.snapshot import Snapshot
+from recserve.service.live.writer import Recommender
 
 Answer = dict[str, Any]
 
@@ -84,11 +84,11 @@ routes = RecommenderRoutes(
 _CARDS = {200: kept.RecommenderCard, 202: Job}
 
 
-def _size(view: View, request: asks.RecommenderOptions) -> int:
+def _size(snapshot: Snapshot, request: asks.RecommenderOptions) -> int:
     names = request.attributes or ()
-    each = (1 + (len(view.catalogue.names) if "*" in names else len(set(names)))) * (10 if request.explain else 1)
+    each = (1 + (len(snapshot.catalogue.names) if "*" in names else len(set(names)))) * (10 if request.explain else 1)
     users = len(request.users or ()) if isinstance(request, asks.RecommenderBatch) else 1
-    return users * min(request.n, len(view.catalogue)) * each
+    return users * min(request.n, len(snapshot.catalogue)) * each
 
 
 _LIST: Answer = {"access": Access.READ, "layout": layouts.one_list, "size": _size}
@@ -147,10 +147,12 @@ async def add_events(call: Call) -> Answer:
     """
     recommender, submission = await _recommender(call, to_write=True), await call.submission(kept.RecommenderEvents)
     convert = partial(read_events, conventions=recommender.conventions)
-    work = partial(read, submission, kept.RecommenderEvents, call.service.settings, convert, recommender.view.settings)
+    work = partial(
+        read, submission, kept.RecommenderEvents, call.service.settings, convert, recommender.snapshot.settings
+    )
     upload = work() if submission.is_json_within(_INLINE_BYTES) else await call.parse(work)
     receipt = await recommender.submit(upload)
-    receipt["notes"] += matching.of_events(recommender.view.catalogue, upload.block.texts["item"], upload.columns)
+    receipt["notes"] += matching.of_events(recommender.snapshot.catalogue, upload.block.texts["item"], upload.columns)
     return receipt
 
 
@@ -161,15 +163,15 @@ async def fit(call: Call) -> Response:
     It goes live unless it scores worse than the live one on events that neither has seen; `promoted` says which.
     """
     request, recommender = await call.request(kept.RecommenderFit), await _recommender(call)
-    check_events(recommender.name, len(recommender.view.log))
+    check_events(recommender.name, len(recommender.snapshot.log))
     submission = await to_thread(call.service.refits.explicit_fit, call.name, **request.model_dump())
     return await run_fit(call, FAMILY.name, submission, created=False)
 
 
 @routes.query("GET POST", "/recommend", asks.RecommenderRecommend, asks.RecommenderList, example=examples.HOME, **_LIST)
-def recommend(view: View, request: asks.RecommenderRecommend) -> Answer:
+def recommend(snapshot: Snapshot, request: asks.RecommenderRecommend) -> Answer:
     """The best items for a user, for a visit, or for both together."""
-    return lists.recommend(view.at(request), request)
+    return lists.recommend(snapshot.at(request), request)
 
 
 @routes.query(
@@ -182,30 +184,30 @@ def recommend(view: View, request: asks.RecommenderRecommend) -> Answer:
     layout=layouts.many_lists,
     size=_size,
 )
-def recommend_batch(view: View, request: asks.RecommenderBatch) -> Answer:
+def recommend_batch(snapshot: Snapshot, request: asks.RecommenderBatch) -> Answer:
     """The best items for each of many users.
 
     Without `users`, everyone's are streamed, which takes an API key.
     """
-    return lists.recommend_batch(view.at(request), request)
+    return lists.recommend_batch(snapshot.at(request), request)
 
 
 @routes.query("GET POST", "/similar", asks.RecommenderSimilar, asks.RecommenderList, example={"item": "penne"}, **_LIST)
-def similar(view: View, request: asks.RecommenderSimilar) -> Answer:
+def similar(snapshot: Snapshot, request: asks.RecommenderSimilar) -> Answer:
     """Alternatives to an item."""
-    return lists.similar(view.at(request), request)
+    return lists.similar(snapshot.at(request), request)
 
 
 @routes.query("GET POST", "/together", asks.RecommenderTogether, asks.RecommenderList, example=examples.CART, **_LIST)
-def together(view: View, request: asks.RecommenderTogether) -> Answer:
+def together(snapshot: Snapshot, request: asks.RecommenderTogether) -> Answer:
     """What completes a basket."""
-    return lists.together(view.at(request), request)
+    return lists.together(snapshot.at(request), request)
 
 
 @routes.query("GET POST", "/popular", asks.RecommenderPopular, asks.RecommenderList, example={"days": 7}, **_LIST)
-def popular(view: View, request: asks.RecommenderPopular) -> Answer:
+def popular(snapshot: Snapshot, request: asks.RecommenderPopular) -> Answer:
     """What is popular, overall or in the last days."""
-    return lists.popular(view.at(request), request)
+    return lists.popular(snapshot.at(request), request)
 
 
 @routes.query(
@@ -217,15 +219,15 @@ def popular(view: View, request: asks.RecommenderPopular) -> Answer:
     access=Access.READ,
     layout=aligned(item="items", rating="ratings", known="known"),
 )
-def predict(view: View, request: asks.RecommenderPredict) -> Answer:
+def predict(snapshot: Snapshot, request: asks.RecommenderPredict) -> Answer:
     """Predict the ratings that a user would give, where events carry ratings."""
-    return lists.predict(view.at(request), request)
+    return lists.predict(snapshot.at(request), request)
 
 
 @routes.query("POST", "/why", asks.RecommenderWhy, asks.RecommenderAccount, example=examples.WHY, access=Access.READ)
-def why(view: View, request: asks.RecommenderWhy) -> Answer:
+def why(snapshot: Snapshot, request: asks.RecommenderWhy) -> Answer:
     """Where an item stands in a user's list and why, or which rule keeps it out."""
-    return lists.why(view.at(request), request)
+    return lists.why(snapshot.at(request), request)
 
 
 @routes.query(
@@ -235,9 +237,9 @@ def why(view: View, request: asks.RecommenderWhy) -> Answer:
     asks.RecommenderSegments,
     layout=listed("segments", *asks.RecommenderSegment.model_fields),
 )
-def segments(view: View, request: asks.RecommenderQuery) -> Answer:
+def segments(snapshot: Snapshot, request: asks.RecommenderQuery) -> Answer:
     """Groups of users with like tastes, named by the words of their items."""
-    return lists.segments(view.at(request))
+    return lists.segments(snapshot.at(request))
 
 
 @routes.action("GET", "/report", kept.RecommenderReportQuery, {200: kept.RecommenderReport}, {}, media=(CSV,))
@@ -245,7 +247,7 @@ async def get_report(call: Call) -> Any:
     """For each placement, how often its lists are acted on, and their lift over the holdout's popular items."""
     request, recommender = await call.request(kept.RecommenderReportQuery), await _recommender(call)
     await call.change(call.service.recommenders.counts.flush_everywhere)
-    placements = await call.change(report, recommender.view, call.service.store.database, request.days)
+    placements = await call.change(report, recommender.snapshot, call.service.store.database, request.days)
     return layouts.report(placements) if call.wants_csv else {"days": request.days, "placements": placements}
 
 
@@ -256,11 +258,11 @@ async def get_report(call: Call) -> Any:
     kept.RecommenderEventPage,
     example={"user": "ann"},
     layout=listed("events", *kept.RecommenderEvent.model_fields),
-    size=lambda view, request: min(request.limit, len(view.log)) * len(kept.RecommenderEvent.model_fields),
+    size=lambda snapshot, request: min(request.limit, len(snapshot.log)) * len(kept.RecommenderEvent.model_fields),
 )
-def events(view: View, request: kept.RecommenderEventQuery) -> Answer:
+def events(snapshot: Snapshot, request: kept.RecommenderEventQuery) -> Answer:
     """A page of the event log, oldest first, as rows that can be posted again."""
-    return records.events(view.at(request), request)
+    return lookups.events(snapshot.at(request), request)
 
 
 @routes.query(
@@ -269,25 +271,25 @@ def events(view: View, request: kept.RecommenderEventQuery) -> Answer:
     kept.RecommenderPaging,
     kept.RecommenderItemPage,
     layout=layouts.items,
-    size=lambda view, request: min(request.limit, len(view.catalogue)) * (2 + len(view.catalogue.names)),
+    size=lambda snapshot, request: min(request.limit, len(snapshot.catalogue)) * (2 + len(snapshot.catalogue.names)),
 )
-def catalogue(view: View, request: kept.RecommenderPaging) -> Answer:
+def catalogue(snapshot: Snapshot, request: kept.RecommenderPaging) -> Answer:
     """A page of the items, as rows that can be posted again."""
-    return records.items(view.at(request), request)
+    return lookups.items(snapshot.at(request), request)
 
 
 @routes.query(
     "GET", "/items", kept.RecommenderItemQuery, kept.RecommenderItem, example={"item": "penne"}, access=Access.READ
 )
-def get_item(view: View, request: kept.RecommenderItemQuery) -> Answer:
+def get_item(snapshot: Snapshot, request: kept.RecommenderItemQuery) -> Answer:
     """An item's attributes."""
-    return records.item(view.at(request), request)
+    return lookups.item(snapshot.at(request), request)
 
 
 @routes.query("GET", "/users", kept.RecommenderUserQuery, kept.RecommenderUser, example={"user": "ann"})
-def get_user(view: View, request: kept.RecommenderUserQuery) -> Answer:
+def get_user(snapshot: Snapshot, request: kept.RecommenderUserQuery) -> Answer:
     """How many events a user has, and their segment."""
-    return records.user(view.at(request), request)
+    return lookups.user(snapshot.at(request), request)
 
 
 @routes.action("POST", "/users/merge", kept.RecommenderMerge, {200: kept.RecommenderMerged}, examples.MERGE)

@@ -8,7 +8,7 @@ from recserve.api.media import CSV
 from recserve.api.response.tabular import ROW, Columns, Layout, RequestLayout, csv_file, ranked
 from recserve.schemas.recommender import RecommenderBatch
 from recserve.schemas.recommender_data import RecommenderArm, RecommenderPlacement
-from recserve.service.live.view import View
+from recserve.service.live.snapshot import Snapshot
 
 Answer = dict[str, Any]
 
@@ -39,10 +39,10 @@ def one_list(answer: Answer) -> Columns:
 
 
 @RequestLayout
-def many_lists(view: View, request: RecommenderBatch) -> Layout:
+def many_lists(snapshot: Snapshot, request: RecommenderBatch) -> Layout:
     """The header of a stream is written first, so `*` gives a column for every attribute of the catalogue."""
     names = request.attributes or []
-    attributes = list(view.catalogue.names if "*" in names else dict.fromkeys(names))
+    attributes = list(snapshot.catalogue.names if "*" in names else dict.fromkeys(names))
     return lambda answer: _lists(answer["results"], attributes, "user")
 
 

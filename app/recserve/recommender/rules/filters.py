@@ -10,8 +10,8 @@ import orjson
 from recserve.data.cells.values import spell
 from recserve.data.messages import quoted
 from recserve.errors import Invalid
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.rules.index import BOOLEAN, FLAG_WORDS, Index
+from recserve.recommender.state.catalogue import Catalogue
 
 MOST_DEPTH = 8
 MOST_CONDITIONS = 200

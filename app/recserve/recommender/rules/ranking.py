@@ -8,12 +8,12 @@ import numpy as np
 
 from recserve.errors import Invalid
 from recserve.kernels.topk import top_k
-from recserve.recommender.catalogue import Catalogue, Status
-from recserve.recommender.events import Events
 from recserve.recommender.ranking.scorer import Scored
 from recserve.recommender.rules import diversity
 from recserve.recommender.rules.filters import passing
 from recserve.recommender.rules.kernels import bar_seen, restrict
+from recserve.recommender.state.catalogue import Catalogue, Status
+from recserve.recommender.state.events import Events
 from recserve.schemas.recommender import RecommenderRules
 
 

@@ -7,9 +7,9 @@ from recserve.families.kmeans.solver.points import Centroids
 from recserve.families.kmeans.solver.solve import solve
 from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.kernels.progress import Progress
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.model import Segments
 from recserve.recommender.segments.keywords import best, distinctiveness, segment_keywords, vote_shares
+from recserve.recommender.state.catalogue import Catalogue
 
 _MOST_SEGMENTS, _USERS_A_SEGMENT = 8, 5
 _MOST_USERS = 5000

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.evaluation.holdout import entry_rows, keep_entries
-from recserve.recommender.events import Events
+from recserve.recommender.state.events import Events
 
 _PAUSE = 1800.0
 _LONGEST_VISIT = 20

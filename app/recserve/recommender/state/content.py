@@ -10,10 +10,10 @@ from scipy.sparse import csr_array
 
 from recserve.data.text.analyzer import Analyzer
 from recserve.data.text.weighting import Weighting
-from recserve.recommender.attributes.embeddings import Embeddings
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.ranking.features import Signal, follow_on
 from recserve.recommender.ranking.kernels import Sparse, sum_rows
+from recserve.recommender.state.attributes.embeddings import Embeddings
+from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.terms import choose_analyzer, read_terms
 from recserve.recommender.training.links import parts
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recserve.recommender.events import Events
 from recserve.recommender.state.event_scale import EventScale, partial_returns
+from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import History
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from recserve.families.lfm.inputs.damping import typical
-from recserve.recommender.events import Events
+from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.event_scale import (
     any_given,
     any_return,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recserve.families.lfm.inputs.damping import damped
-from recserve.recommender.events import Events
 from recserve.recommender.state.event_scale import MOST_LIKING, EventScale
+from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.history import keep_latest, read_events, weigh_recency
 
 MOST_ITEMS = 1000

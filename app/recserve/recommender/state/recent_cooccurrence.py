@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.recommender.events import Events
 from recserve.recommender.ranking.features import Signal, follow_on
 from recserve.recommender.ranking.kernels import Sparse, sum_rows
 from recserve.recommender.state.baskets import basket_shares, group, holdings
 from recserve.recommender.state.event_scale import EventScale
+from recserve.recommender.state.events import Events
 from recserve.recommender.training.links import parts
 
 _KEPT, _KEPT_OF_A_USER = 10_000, 500

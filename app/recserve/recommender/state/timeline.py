@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from recserve.recommender.events import Events
+from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.timeline import (
     Votes,
     count_until,

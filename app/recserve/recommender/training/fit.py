@@ -9,13 +9,13 @@ from recserve.evaluation.significance import is_clearly_better
 from recserve.families.base import Fitted
 from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import SILENT, Progress
-from recserve.recommender.catalogue import Catalogue
 from recserve.recommender.engine import Engine
-from recserve.recommender.events import Events
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.ratings import fit_stars
 from recserve.recommender.segments.fit import find_segments
+from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
+from recserve.recommender.state.events import Events
 from recserve.recommender.training import validation
 from recserve.recommender.training.blend_weights import FEWEST_CASES, learn_blends
 from recserve.recommender.training.card import describe_data, summarize

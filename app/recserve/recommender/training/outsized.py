@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recserve.recommender.events import Events
+from recserve.recommender.state.events import Events
 
 _FEWEST_EVENTS, _TIMES_THE_USUAL = 100, 10
 _SHARE_OF_EVENTS = 0.05

@@ -9,8 +9,8 @@ from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 from recserve.kernels.topk import top_k
 from recserve.recommender.engine import Engine
-from recserve.recommender.events import Events
 from recserve.recommender.state.baskets import holdings
+from recserve.recommender.state.events import Events
 from recserve.recommender.training.holdout import Case, cart_case
 from recserve.recommender.training.log import TrainingLog
 

@@ -13,9 +13,10 @@ from recserve.recommender.rules import ranking
 from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.keepers import KeptFamily
-from recserve.service.live import log, outsized
+from recserve.service.live.analytics import outsized
+from recserve.service.live.events import log
 from recserve.service.live.items import matching
-from recserve.service.live.snapshot import FAMILY_NAME, Snapshot
+from recserve.service.live.stored import FAMILY_NAME, StoredState
 
 
 class Refit(FitRequest):
@@ -32,7 +33,7 @@ def check_events(name: str, events: int) -> None:
         raise Invalid(f"{name!r} has no events to learn from. Post some first.", "no_events")
 
 
-def _fit(state: Snapshot, request: Refit, progress: Progress) -> Fitted:
+def _fit(state: StoredState, request: Refit, progress: Progress) -> Fitted:
     records = state.log.records
     check_events(state.header.name, len(records))
     unseen_from = int(np.searchsorted(records["position"], state.version.card["data"]["revision"], "right"))
@@ -45,7 +46,7 @@ def _fit(state: Snapshot, request: Refit, progress: Progress) -> Fitted:
     return replace(fitted, params=fitted.params | state.header.settings, data=fitted.data | data)
 
 
-def _promotes(state: Snapshot, request: Refit, fitted: Fitted) -> bool:
+def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
     return request.force or state.model is None or bool(fitted.metrics["better_or_equal"])
 
 
@@ -55,4 +56,4 @@ def _warm() -> None:
     scoring.warm()
 
 
-FAMILY = KeptFamily(FAMILY_NAME, Refit, RecommenderModel, _fit, _warm, Snapshot.read, _promotes)
+FAMILY = KeptFamily(FAMILY_NAME, Refit, RecommenderModel, _fit, _warm, StoredState.read, _promotes)

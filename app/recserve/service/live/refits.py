@@ -10,10 +10,11 @@ from typing import Any
 from recserve.errors import Cancelled
 from recserve.service.intake import Submission
 from recserve.service.jobs import Jobs, Ticket
-from recserve.service.live.snapshot import FAMILY_NAME
-from recserve.store import queue, recommenders
+from recserve.service.live.stored import FAMILY_NAME
+from recserve.store import queue
 from recserve.store.database import Database
-from recserve.store.recommenders import Header
+from recserve.store.events import recommenders
+from recserve.store.events.recommenders import Header
 
 _FEWEST_CHANGES = 20
 _SHARE_OF_EVENTS = 0.1

@@ -1,64 +1,86 @@
-"""A recommender as the store holds it at one moment. The server opens it, and so does the process that fits."""
+"""What a query sees of a recommender. Each write makes a new view, so a query takes no lock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from recserve.errors import Damaged
-from recserve.recommender.attributes.schema import Schema
-from recserve.recommender.catalogue import Catalogue
+import numpy as np
+
+from recserve.errors import Invalid
+from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.state.attributes.schema import Schema
+from recserve.recommender.state.catalogue import Catalogue, Item
+from recserve.recommender.state.events import Events
+from recserve.schemas.recommender import RecommenderQuery, RecommenderVisit
 from recserve.schemas.recommender_data import RecommenderSettings
-from recserve.service.live.journal import Journal
-from recserve.service.live.log import Log
-from recserve.store import catalogue, logs, recommenders
-from recserve.store.blocks import Block
-from recserve.store.catalogue import Version
-from recserve.store.whole import Store
+from recserve.service.live.analytics.impressions import ImpressionCounter
+from recserve.service.live.events.log import Log, worth
+from recserve.service.live.events.tables import check_event_names
 
-FAMILY_NAME = "recommender"
+NO_EVENTS = Events.of()
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    header: recommenders.Header
-    settings: RecommenderSettings
-    log: Log
+    engine: Engine
     catalogue: Catalogue
-    version: Version
-    model: RecommenderModel | None
-    """The live version's. None before the first fit, and if it is damaged."""
-    damage: Damaged | None
-    journal: Journal
+    log: Log
+    settings: RecommenderSettings
+    revision: int
+    impressions: ImpressionCounter
+    edits: int = 0
+    """How many deletions and merges it has."""
 
-    @classmethod
-    def read(cls, store: Store, name: str) -> "Snapshot":
-        with store.database.read() as connection:
-            version = catalogue.live_version(connection, name)
-            catalogue.check_family(name, version.family, FAMILY_NAME)
-            header = recommenders.header(connection, name)
-            stored_items = recommenders.read_items(connection, header.key)
-            blocks = logs.read_from(connection, header.key, 0)[::-1]
-        items = Catalogue().configured(*catalogue_settings(header)).updated(stored_items)
-        log = Log(capacity=header.events + header.events // 2)
-        journal = Journal(header.key, header.revision + 1)
-        while blocks:
-            start, layout, payload = blocks.pop()
-            block = Block.parse(layout, payload)
-            log.place(block, items.find(block.texts["item"]))["position"] += start
-            journal.found(start, len(block))
-        log.publish()
-        model, damage = load_model(store, version)
-        if damage and store.was_replaced(version):
-            return cls.read(store, name)
-        return cls(header, RecommenderSettings(**header.settings), log, items, version, model, damage, journal)
+    def with_items(self, items: dict[int, Item]) -> "Snapshot":
+        if not items:
+            return self
+        catalogue = self.catalogue.updated(items)
+        self.engine.update_items(catalogue, np.fromiter(items, np.int32, len(items)))
+        return replace(self, catalogue=catalogue)
 
+    def with_schema(self, schema: Schema, posted_only: bool) -> "Snapshot":
+        catalogue = self.catalogue.configured(schema, posted_only)
+        if catalogue is self.catalogue:
+            return self
+        self.engine.update_items(catalogue, np.empty(0, np.int32))
+        return replace(self, catalogue=catalogue)
 
-def catalogue_settings(header: recommenders.Header) -> tuple[Schema, bool]:
-    """The stored schema, and whether only posted items are listed."""
-    return Schema(header.roles, header.settings.get("schema") or {}), header.settings.get("catalogue_only", False)
+    def rebuilt(self, model: RecommenderModel | None) -> "Snapshot":
+        """With an engine made afresh. The attributes must be those that its engine has."""
+        events = self.log.events(self.log.records, self.settings)
+        return replace(self, engine=Engine(model, events, self.catalogue, content=self.engine.known.content))
 
+    def at(self, request: RecommenderQuery) -> "Snapshot":
+        """This view, if it has the write that the request asks for."""
+        if request.revision is not None and request.revision > self.revision:
+            raise Invalid(
+                f"`revision` is {request.revision}, but this recommender's latest is {self.revision}. "
+                "It was made anew or restored since that write.",
+                "unknown_revision",
+            )
+        return self
 
-def load_model(store: Store, version: Version) -> tuple[RecommenderModel | None, Damaged | None]:
-    try:
-        return store.load(version, RecommenderModel), None
-    except Damaged as error:
-        return None, Damaged(error.detail)
+    def events_of(self, user: str | None) -> Events:
+        if user is None or not len(rows := self.log.rows_of(user)):
+            return NO_EVENTS
+        events = self.log.events_at(rows, self.settings)
+        # The log is shared with later views, whose events may bring new items.
+        return events if len(self.catalogue) == len(self.catalogue.ids) else events[events.item < len(self.catalogue)]
+
+    def with_visit(self, stored: Events, history: list[str | RecommenderVisit] | None) -> Events:
+        """A user's events, followed by those of a visit that was not sent."""
+        if not history:
+            return stored
+        visits = [RecommenderVisit.model_construct(item=each) if isinstance(each, str) else each for each in history]
+        check_event_names({visit.event for visit in visits if visit.event is not None}, self.settings, "`history`")
+        strength, seen = zip(*(worth(visit.event, self.settings) for visit in visits), strict=True)
+        visit = Events.of(
+            self.catalogue.find([visit.item for visit in visits]),
+            time=stored.time.max() if len(stored) else 0.0,
+            timed=False,
+            strength=strength,
+            seen=seen,
+            rating=np.array([visit.rating for visit in visits], float),
+            weight=np.array([visit.weight for visit in visits], float),
+            user=stored.user[0] if len(stored) else 0,
+        )
+        return Events.joined([stored, visit[visit.item >= 0]])

@@ -10,7 +10,7 @@ from recserve.data.cells.values import LARGEST_EXACT_FLOAT, trimmed
 from recserve.data.messages import quoted
 from recserve.data.table.base import Table
 from recserve.errors import Invalid
-from recserve.recommender.attributes.names import is_plain_title, words_of
+from recserve.recommender.state.attributes.names import is_plain_title, words_of
 
 _SEPARATORS = ("|", ";", ",")
 _PRICES = frozenset(["price", "cost", "msrp", "preis", "prix", "precio"])

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from recserve.data.cells.values import spell
 from recserve.data.messages import counted, listed, quoted
 from recserve.errors import Invalid
-from recserve.recommender.attributes.embeddings import is_vector, usual_length
-from recserve.recommender.attributes.inference import with_roles
-from recserve.recommender.attributes.schema import Schema
-from recserve.recommender.catalogue import Attributes, Catalogue, Item, Status
 from recserve.recommender.rules.index import FLAG_WORDS
+from recserve.recommender.state.attributes.embeddings import is_vector, usual_length
+from recserve.recommender.state.attributes.inference import with_roles
+from recserve.recommender.state.attributes.schema import Schema
+from recserve.recommender.state.catalogue import Attributes, Catalogue, Item, Status
 from recserve.schemas.recommender_data import folded
 
 _ON, _OFF = ({word for word, truth in FLAG_WORDS.items() if truth is wanted} for wanted in (True, False))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from recserve.data.messages import quoted
-from recserve.recommender.catalogue import Catalogue, Status
+from recserve.recommender.state.catalogue import Catalogue, Status
 
 _RECENT_EVENTS = 1000
 # A few new products have no events yet, and that is no mistake.

@@ -8,7 +8,7 @@ import polars as pl
 from recserve.data.roles.names import simplified
 from recserve.data.table.base import Table
 from recserve.data.vocabulary import factorize
-from recserve.recommender.attributes.names import word_set, words_of
+from recserve.recommender.state.attributes.names import word_set, words_of
 
 _HANDLES = ("handle", "urlhandle", "producthandle")
 _STORE_VIEWS = ("storeviewcode", "storeview", "store", "storecode", "storeid", "locale", "language", "lang")

@@ -8,8 +8,8 @@ import polars as pl
 from recserve.data.roles.columns import is_given
 from recserve.data.roles.names import candidates, names_a_visitor
 from recserve.data.table.base import Table
-from recserve.recommender.attributes import names
-from recserve.recommender.attributes.names import word_set, words_of
+from recserve.recommender.state.attributes import names
+from recserve.recommender.state.attributes.names import word_set, words_of
 from recserve.schemas.base import TableRequest
 
 _ROLES = ("user", "basket", "weight", "timestamp", "event", "rating")

@@ -14,8 +14,8 @@ from recserve.data.roles.names import candidates, may_lack_items, simplified, us
 from recserve.data.table.base import Table
 from recserve.data.table.nested import item_rows
 from recserve.errors import Invalid
-from recserve.recommender.catalogue import Attributes
 from recserve.recommender.rules.index import FLAG_WORDS
+from recserve.recommender.state.catalogue import Attributes
 from recserve.schemas.recommender_data import RecommenderItems, folded
 from recserve.service.live.items import cells
 from recserve.service.live.items.changes import ItemChanges

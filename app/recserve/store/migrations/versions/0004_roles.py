@@ -4,8 +4,8 @@ import orjson
 import sqlalchemy as sa
 from alembic import op
 
-from recserve.recommender.attributes.inference import with_roles
-from recserve.recommender.attributes.schema import Schema
+from recserve.recommender.state.attributes.inference import with_roles
+from recserve.recommender.state.attributes.schema import Schema
 
 revision = "0004"
 down_revision = "0003"

@@ -3,10 +3,10 @@
 import time
 
 from recserve.service.failures import Failures
-from recserve.service.live.usage import Usage
+from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.store.database import Database
+from recserve.store.events.recommenders import Header
 from recserve.store.host import Fact
-from recserve.store.recommenders import Header
 
 TOPIC = "/counts"
 
@@ -18,21 +18,23 @@ class Counts:
 
     def __init__(self, database: Database, failures: Failures) -> None:
         self._database, self._host, self._failures = database, database.host, failures
-        self._usages: dict[int, Usage] = {}
+        self._usages: dict[int, ImpressionCounter] = {}
 
-    def of(self, header: Header) -> Usage:
-        usage = self._usages.setdefault(header.key, Usage(header.name, header.key, header.edits, self._host.erased))
-        usage.skip_edits(header.edits)
-        return usage
+    def of(self, header: Header) -> ImpressionCounter:
+        impressions = self._usages.setdefault(
+            header.key, ImpressionCounter(header.name, header.key, header.edits, self._host.erased)
+        )
+        impressions.skip_edits(header.edits)
+        return impressions
 
     def forget(self, key: int) -> None:
         self._usages.pop(key, None)
 
     def flush_all(self) -> None:
         """On a full disk or in an outage they wait, and a report is without them."""
-        for usage in self._usages.copy().values():
-            with self._failures.recording("counts", usage.name):
-                usage.flush(self._database)
+        for impressions in self._usages.copy().values():
+            with self._failures.recording("counts", impressions.name):
+                impressions.flush(self._database)
 
     def flush_everywhere(self) -> None:
         """In every worker of this server. Those of other replicas arrive within seconds."""

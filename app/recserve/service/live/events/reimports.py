@@ -4,8 +4,8 @@ import numpy as np
 
 from recserve.data.messages import counted
 from recserve.errors import Conflict
-from recserve.service.live.event_tables import Upload, spell_import
-from recserve.service.live.log import Log
+from recserve.service.live.events.log import Log
+from recserve.service.live.events.tables import Upload, spell_import
 
 # The user is not among them, since a merge changes it.
 _NUMBERS, _TEXTS = ("rating", "weight", "timestamp"), ("item", "event", "basket")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 
 from recserve.errors import RecserveError
-from recserve.service.live.event_tables import Receipt, Upload
-from recserve.service.live.journal import is_large
+from recserve.service.live.events.journal import is_large
+from recserve.service.live.events.tables import Receipt, Upload
 
 Outcome = Receipt | RecserveError
 """One request of a group may be refused while the others are stored."""

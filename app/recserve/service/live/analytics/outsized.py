@@ -11,19 +11,19 @@ import numpy as np
 from sqlalchemy import Connection
 
 from recserve.data.messages import counted
-from recserve.recommender.events import Events
 from recserve.recommender.state.event_scale import EventScale
+from recserve.recommender.state.events import Events
 from recserve.recommender.training.outsized import outsized_items, outsized_users
 from recserve.service.keepers import Card
-from recserve.service.live.snapshot import Snapshot
-from recserve.store import logs, recommenders
-from recserve.store.blocks import Block
+from recserve.service.live.stored import StoredState
+from recserve.store.events import logs, recommenders
+from recserve.store.events.blocks import Block
 
 _MOST_NAMED = 3
 _UNNAMED = "Some user has an outsized share of the events. The model's card names them."
 
 
-def card_data(state: Snapshot, events: Events, units: EventScale, notes: list[str]) -> dict[str, Any]:
+def card_data(state: StoredState, events: Events, units: EventScale, notes: list[str]) -> dict[str, Any]:
     """What a card stores: these notes and its own, and `outsized_users` if there are any. `events` are the log's."""
     users = outsized_users(events)
     usual = events[(units.votes(events) > 0) & ~np.isin(events.user, users)]

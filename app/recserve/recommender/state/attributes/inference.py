@@ -14,12 +14,12 @@ from typing import Any
 
 from recserve.data.roles.names import simplified
 from recserve.data.roles.titles import names_a_title
-from recserve.recommender.attributes import names
-from recserve.recommender.attributes.embeddings import is_vector
-from recserve.recommender.attributes.groups import NO_GROUP
-from recserve.recommender.attributes.names import words_of
-from recserve.recommender.attributes.schema import Schema
 from recserve.recommender.rules.index import FLAG_WORDS, elements
+from recserve.recommender.state.attributes import names
+from recserve.recommender.state.attributes.embeddings import is_vector
+from recserve.recommender.state.attributes.groups import NO_GROUP
+from recserve.recommender.state.attributes.names import words_of
+from recserve.recommender.state.attributes.schema import Schema
 from recserve.schemas.base import Role
 
 Rows = Sequence[Mapping[str, Any]]

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from recserve.errors import Unavailable
-from recserve.store.blocks import LAYOUT
 from recserve.store.database import Database, inserted_id
+from recserve.store.events.blocks import LAYOUT
 from recserve.store.tables import event_blocks, event_log
 
 Stored = tuple[int, int, bytes]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from recserve.service.live.usage import NOBODY, Arm, parse_id, placement_code, today
-from recserve.service.live.view import View
-from recserve.store import served
+from recserve.service.live.analytics.impressions import NOBODY, Arm, parse_id, placement_code, today
+from recserve.service.live.snapshot import Snapshot
 from recserve.store.database import Database
+from recserve.store.events import served
 
 # With fewer users who acted in an arm, the interval would be too narrow.
 _FEWEST_WHO_ACTED = 5
@@ -38,17 +38,17 @@ def lift(personal: np.ndarray, holdout: np.ndarray) -> dict[str, float | None]:
     return {"lift": ratio - 1, "low": ratio / margin - 1, "high": ratio * margin - 1}
 
 
-def report(view: View, database: Database, days: int) -> list[dict[str, Any]]:
+def report(snapshot: Snapshot, database: Database, days: int) -> list[dict[str, Any]]:
     first_day = today() - days + 1
     with database.read() as connection:
-        counts = served.lists_since(connection, view.usage.key, first_day)
-        shown = served.shown_since(connection, view.usage.key, first_day)
-    acted = _acted_on(view, first_day)
+        counts = served.lists_since(connection, snapshot.impressions.key, first_day)
+        shown = served.shown_since(connection, snapshot.impressions.key, first_day)
+    acted = _acted_on(snapshot, first_day)
     users: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
     for unit, lists in counts.items():
         # An event outlasts a crash, and the count of the list that it quotes may not.
         users[unit[:2]].append((lists, min(acted[unit], lists)))
-    available = int.from_bytes(np.packbits(view.catalogue.available, bitorder="little").tobytes(), "little")
+    available = int.from_bytes(np.packbits(snapshot.catalogue.available, bitorder="little").tobytes(), "little")
     placements = []
     for name in sorted(shown):
         code = placement_code(name)
@@ -66,18 +66,20 @@ def report(view: View, database: Database, days: int) -> list[dict[str, Any]]:
     return placements
 
 
-def _acted_on(view: View, first_day: int) -> Counter[served.Unit]:
+def _acted_on(snapshot: Snapshot, first_day: int) -> Counter[served.Unit]:
     """Lists that a positive event quotes. In the experiment a list counts for the user who acted; outside, once."""
-    records = view.log.records
-    quoting = view.log.take(np.flatnonzero(records["recommendation_id"] >= 0))
-    quoting = quoting[view.log.events(quoting, view.settings).strength > 0]
-    users, ids = view.log.names["user"].texts, view.log.names["recommendation_id"].texts
+    records = snapshot.log.records
+    quoting = snapshot.log.take(np.flatnonzero(records["recommendation_id"] >= 0))
+    quoting = quoting[snapshot.log.events(quoting, snapshot.settings).strength > 0]
+    users, ids = snapshot.log.names["user"].texts, snapshot.log.names["recommendation_id"].texts
     lists = set()
     for user, id in set(zip(quoting["user"].tolist(), quoting["recommendation_id"].tolist(), strict=True)):
         day, placement, arm = parse_id(ids[id]) or (-1, 0, 0)
         # The experiment compares users, and a guest is none.
         if day >= first_day and (user >= 0 or arm == Arm.OUTSIDE):
-            lists.add((id, (placement, arm, NOBODY if arm == Arm.OUTSIDE else view.usage.person(users[user]))))
+            lists.add(
+                (id, (placement, arm, NOBODY if arm == Arm.OUTSIDE else snapshot.impressions.user_hash(users[user])))
+            )
     return Counter(unit for _, unit in lists)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Row, bindparam, case, delete, func, insert, select, union, update
 
-from recserve.recommender.catalogue import Attributes, Item, Status
-from recserve.store import logs
+from recserve.recommender.state.catalogue import Attributes, Item, Status
 from recserve.store.catalogue import unknown_model
 from recserve.store.database import Database, announce
+from recserve.store.events import logs
 from recserve.store.tables import edits, event_log, imports, items, models, recommenders, served_lists, shown_items
 
 Header = Row[*tuple[Any, ...]]

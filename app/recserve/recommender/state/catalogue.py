@@ -17,11 +17,11 @@ from recserve.data.cells.values import spell
 from recserve.data.messages import listed, quoted
 from recserve.data.roles.names import names_a_key
 from recserve.errors import Invalid
-from recserve.recommender.attributes.groups import Groups
-from recserve.recommender.attributes.inference import with_roles
-from recserve.recommender.attributes.names import names_a_label
-from recserve.recommender.attributes.schema import Schema
 from recserve.recommender.rules.index import FLAG_WORDS, LIST, NUMBER, Index, elements
+from recserve.recommender.state.attributes.groups import Groups
+from recserve.recommender.state.attributes.inference import with_roles
+from recserve.recommender.state.attributes.names import names_a_label
+from recserve.recommender.state.attributes.schema import Schema
 
 Attributes = dict[str, Any]
 

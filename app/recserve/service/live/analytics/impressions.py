@@ -13,10 +13,10 @@ from enum import IntEnum
 import numpy as np
 from sqlalchemy import Connection
 
-from recserve.store import edits, recommenders, served
 from recserve.store.database import Database
-from recserve.store.edits import ERASED_BITS, Edit
-from recserve.store.erased import ErasedHashes
+from recserve.store.events import edits, recommenders, served
+from recserve.store.events.edits import ERASED_BITS, Edit
+from recserve.store.events.erased import ErasedHashes
 
 KEPT_DAYS = 366
 NOBODY = 0
@@ -50,7 +50,7 @@ def parse_id(recommendation_id: str) -> tuple[int, ...] | None:
     return tuple(int(part, 16) for part in found.groups()) if found else None
 
 
-class Usage:
+class ImpressionCounter:
     """Owns a recommender's counts that are not stored yet, under `lock`. `note` takes no lock."""
 
     def __init__(self, name: str, key: int, edit_count: int, erased: ErasedHashes) -> None:
@@ -63,7 +63,7 @@ class Usage:
         self._placements = {"other": placement_code("other")}
         self._pruned = 0
 
-    def person(self, user: str | None) -> int:
+    def user_hash(self, user: str | None) -> int:
         """A user as 63 bits, which are the same on every server."""
         if not user:
             return NOBODY
@@ -75,7 +75,7 @@ class Usage:
             return Arm.OUTSIDE
         return Arm.HOLDOUT if person < holdout * 2**63 else Arm.PERSONAL
 
-    def note(self, placement: str, arm: Arm, person: int, items: np.ndarray) -> str:
+    def record(self, placement: str, arm: Arm, person: int, items: np.ndarray) -> str:
         """Count a list, and return its `recommendation_id`."""
         codes = self._placements
         if placement not in codes and len(codes) <= _MOST_PLACEMENTS:

@@ -9,9 +9,9 @@ from itertools import islice
 import numpy as np
 from sqlalchemy import Connection
 
-from recserve.store import logs
-from recserve.store.blocks import BLOCK_EVENTS, Block
 from recserve.store.database import Database
+from recserve.store.events import logs
+from recserve.store.events.blocks import BLOCK_EVENTS, Block
 from recserve.store.whole import Store
 
 Span = tuple[int, int]

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recserve.errors import Conflict, Invalid, RecserveError
-from recserve.service.live.commits import Outcome
-from recserve.service.live.event_tables import Upload, check_event_names
-from recserve.service.live.reimports import check_duplicates, check_reading
-from recserve.service.live.view import View
-from recserve.store.blocks import RECORD, Block, raw
-from recserve.store.imports import Fingerprint
+from recserve.service.live.events.group_commit import Outcome
+from recserve.service.live.events.reimports import check_duplicates, check_reading
+from recserve.service.live.events.tables import Upload, check_event_names
+from recserve.service.live.snapshot import Snapshot
+from recserve.store.events.blocks import RECORD, Block, raw
+from recserve.store.events.imports import Fingerprint
 
 EarlierImports = Callable[[int], dict[int, dict[str, int]]]
 """From a table's digest to `imports.of_table`."""
@@ -42,24 +42,24 @@ class Admission:
         return self.refused.get(id) or upload.receipt(self.accepted.pop(id, 0), revision, self.notes.get(id, ()))
 
 
-def admit(view: View, uploads: Sequence[Upload], earlier_imports: EarlierImports) -> Admission:
-    known = view.log.keyed_imports() if any(upload.import_id % 2 for upload in uploads) else ()
+def admit(snapshot: Snapshot, uploads: Sequence[Upload], earlier_imports: EarlierImports) -> Admission:
+    known = snapshot.log.keyed_imports() if any(upload.import_id % 2 for upload in uploads) else ()
     new = {upload.import_id: upload for upload in uploads if upload.import_id not in known}
     refused: dict[int, RecserveError] = {}
     fingerprints = {}
     for id, upload in new.items():
         try:
             # The settings may have changed while the request was being read.
-            check_event_names(upload.block.texts["event"], view.settings, "The request")
+            check_event_names(upload.block.texts["event"], snapshot.settings, "The request")
             if fingerprint := upload.fingerprint:
                 earlier = earlier_imports(fingerprint.digest)
-                check_reading(upload, earlier, view.log)
+                check_reading(upload, earlier, snapshot.log)
                 if fingerprint.roles not in earlier.values():
                     fingerprints[id] = fingerprint
         except (Invalid, Conflict) as refusal:
             refused[id] = refusal
     # A request that its duplicates rule out has been placed by then, so the others are placed again without it.
-    while (admission := _place(view, [upload for id, upload in new.items() if id not in refused])).refused:
+    while (admission := _place(snapshot, [upload for id, upload in new.items() if id not in refused])).refused:
         refused |= admission.refused
     admission.refused = refused
     admission.fingerprints = {id: each for id, each in fingerprints.items() if admission.accepted.get(id)}
@@ -68,9 +68,9 @@ def admit(view: View, uploads: Sequence[Upload], earlier_imports: EarlierImports
     return admission
 
 
-def _place(view: View, uploads: list[Upload]) -> Admission:
-    log, block, unknown = view.log, Block.joined([upload.block for upload in uploads]), dict[str, int]()
-    items = view.catalogue.number(block.texts["item"], unknown)
+def _place(snapshot: Snapshot, uploads: list[Upload]) -> Admission:
+    log, block, unknown = snapshot.log, Block.joined([upload.block for upload in uploads]), dict[str, int]()
+    items = snapshot.catalogue.number(block.texts["item"], unknown)
     log.retract()
     log.place(block, items)
     twins, records = log.drop_duplicates()

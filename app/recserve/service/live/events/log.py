@@ -8,10 +8,10 @@ from itertools import chain, count, repeat
 import numpy as np
 
 from recserve.data.roles.event_names import default_weight
-from recserve.recommender.events import KINDS, Events
+from recserve.recommender.state.events import KINDS, Events
 from recserve.schemas.recommender_data import RecommenderSettings
-from recserve.service.live import kernels
-from recserve.store.blocks import RECORD, TEXTS, Block, raw
+from recserve.service.live.events import kernels
+from recserve.store.events.blocks import RECORD, TEXTS, Block, raw
 
 _NAMED = tuple(name for name in TEXTS if name != "item")
 # A record with its places in the chains and tables here and in scoring; a short text with its entry in a dict.

@@ -10,22 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from recserve.recommender.attributes.schema import Schema
-from recserve.recommender.catalogue import Item, Status
+from recserve.recommender.state.attributes.schema import Schema
+from recserve.recommender.state.catalogue import Item, Status
 from recserve.schemas.recommender_data import RecommenderSelection, RecommenderSettings
-from recserve.service.live import conventions, journal
-from recserve.service.live.admission import Admission, admit
-from recserve.service.live.commits import Commits, Outcome
-from recserve.service.live.event_tables import Receipt, Upload, check_event_names
-from recserve.service.live.following import Follower, Tokens
+from recserve.service.live.analytics.impressions import ImpressionCounter
+from recserve.service.live.events import conventions, journal
+from recserve.service.live.events.admission import Admission, admit
+from recserve.service.live.events.group_commit import Commits, Outcome
+from recserve.service.live.events.tables import Receipt, Upload, check_event_names
 from recserve.service.live.items import matching
 from recserve.service.live.items.changes import ItemChanges, check_vectors
-from recserve.service.live.records import item_number, select_rows
-from recserve.service.live.snapshot import Snapshot
-from recserve.service.live.usage import Usage
-from recserve.store import edits, imports, logs, served
-from recserve.store.blocks import Block, copied
-from recserve.store.edits import ERASED_BITS, Edit
+from recserve.service.live.lookups import item_number, select_rows
+from recserve.service.live.replica import Follower, Tokens
+from recserve.service.live.stored import StoredState
+from recserve.store.events import edits, imports, logs, served
+from recserve.store.events.blocks import Block, copied
+from recserve.store.events.edits import ERASED_BITS, Edit
 from recserve.store.whole import Store
 
 _IDS_AT_ONCE = 20_000
@@ -33,9 +33,15 @@ _IDS_AT_ONCE = 20_000
 
 class Recommender(Follower):
     def __init__(
-        self, store: Store, state: Snapshot, usage: Usage, lock: "threading.RLock", heard: Tokens, threads: Executor
+        self,
+        store: Store,
+        state: StoredState,
+        impressions: ImpressionCounter,
+        lock: "threading.RLock",
+        heard: Tokens,
+        threads: Executor,
     ) -> None:
-        super().__init__(store, state, usage, lock, heard)
+        super().__init__(store, state, impressions, lock, heard)
         self._journal, self._commits = state.journal, Commits(threads)
 
     async def submit(self, upload: Upload) -> Receipt:
@@ -50,15 +56,15 @@ class Recommender(Follower):
                 journal.store_ahead(self._database, uploads[0].block, ahead)
                 self._number_ahead(uploads[0].block)
             with self._writing():
-                admission = admit(self.view, uploads, self._earlier_imports)
+                admission = admit(self.snapshot, uploads, self._earlier_imports)
                 shown = [each.shown for each in uploads if each.shown and each.import_id not in admission.refused]
                 self._append(admission, ahead, conventions.updated(self.conventions, shown))
-                revision = self.view.revision
+                revision = self.snapshot.revision
         return [admission.outcome(upload, revision) for upload in uploads]
 
     def _number_ahead(self, block: Block) -> None:
         """Meet a large import's new ids a few at a time, so that other writers get turns."""
-        for column, names in self.view.log.names.items():
+        for column, names in self.snapshot.log.names.items():
             for first in range(0, len(block.texts[column]), _IDS_AT_ONCE):
                 with self._lock:
                     names.add(block.texts[column][first : first + _IDS_AT_ONCE])
@@ -69,23 +75,23 @@ class Recommender(Follower):
 
     def _append(self, admission: Admission, ahead: list[int], written: conventions.Earlier) -> None:
         """Leaves in `ahead` the blocks that were not used."""
-        view, log, catalogue = self.view, self.view.log, self.view.catalogue
+        snapshot, log, catalogue = self.snapshot, self.snapshot.log, self.snapshot.catalogue
         block, fresh, records, unknown = admission.block, admission.fresh, admission.records, admission.unknown
         duplicates = self.duplicates + admission.duplicates
         header: dict[str, Any] = {"duplicates": duplicates}
         header |= {} if written == self.conventions else {"conventions": written}
         if not len(records):
-            with self._change(view.revision, {}, urgent=True, **header):
+            with self._change(snapshot.revision, {}, urgent=True, **header):
                 pass
             with self._stored():
                 self.duplicates, self.conventions = duplicates, written
             return
-        revision = view.revision + len(records)
-        records["position"] = np.arange(view.revision + 1, revision + 1)
+        revision = snapshot.revision + len(records)
+        records["position"] = np.arange(snapshot.revision + 1, revision + 1)
         items = catalogue.mentioned(records["item"], unknown)
         ids = [*catalogue.ids, *unknown] if unknown else catalogue.ids
         with self._change(revision, items, events=len(log) + len(records), **header) as connection:
-            self._journal.join_loose(connection, log.block(log.records, ids), view.revision + 1)
+            self._journal.join_loose(connection, log.block(log.records, ids), snapshot.revision + 1)
             unused = self._journal.append(
                 connection, block, log.block(records, ids), fresh, ahead, self._database.member
             )
@@ -93,18 +99,20 @@ class Recommender(Follower):
                 imports.add(connection, self._key, import_id, fingerprint)
         ahead[:] = unused
         with self._stored():
-            view, self.duplicates, self.conventions = view.with_items(items), duplicates, written
-            view.engine.add_events(log.events(records, view.settings))
+            snapshot, self.duplicates, self.conventions = snapshot.with_items(items), duplicates, written
+            snapshot.engine.add_events(log.events(records, snapshot.settings))
             log.publish()
             if keyed := [id for id, count in admission.accepted.items() if id % 2 and count]:
                 log.keyed_imports().update(keyed)
-            self._show(replace(view, revision=revision))
+            self._show(replace(snapshot, revision=revision))
 
     def write_items(self, changes: ItemChanges) -> Receipt:
         with self._writing():
-            items, schema, notes = changes.applied(self.view.catalogue)
+            items, schema, notes = changes.applied(self.snapshot.catalogue)
             revision = self._replace_items(items, self.separators | changes.separators, schema)
-            notes += matching.of_items(self.view.catalogue, changes.ids, changes.column, self.view.log.records["item"])
+            notes += matching.of_items(
+                self.snapshot.catalogue, changes.ids, changes.column, self.snapshot.log.records["item"]
+            )
         return {
             "accepted": len(changes.ids),
             "revision": revision,
@@ -116,49 +124,53 @@ class Recommender(Follower):
 
     def delete_item(self, id: str) -> None:
         with self._writing():
-            catalogue = self.view.catalogue
+            catalogue = self.snapshot.catalogue
             number = catalogue.get(id)
             if number < 0 or catalogue.status[number] != Status.DELETED:
                 deleted = {item_number(catalogue, id): Item(id, {}, Status.DELETED)}
                 self._replace_items(deleted, self.separators, catalogue.schema)
 
     def _replace_items(self, items: dict[int, Item], separators: dict[str, str | None], schema: Schema) -> int:
-        view = self.view
-        revision = view.revision + (len(items) or schema != view.catalogue.schema)
+        snapshot = self.snapshot
+        revision = snapshot.revision + (len(items) or schema != snapshot.catalogue.schema)
         with self._change(revision, items, separators=separators, roles=schema.inferred):
             pass
         with self._stored():
             self.separators = separators
-            view = view.with_schema(schema, view.settings.catalogue_only).with_items(items)
-            self._show(replace(view, revision=revision))
+            snapshot = snapshot.with_schema(schema, snapshot.settings.catalogue_only).with_items(items)
+            self._show(replace(snapshot, revision=revision))
         return revision
 
     def delete_events(self, selection: RecommenderSelection, *, erase: bool = False) -> Receipt:
         """To `erase` the selected user is to delete their counts in the report too."""
         with self._writing():
-            view = self.view
-            rows, person = select_rows(view, selection), view.usage.person(selection.user)
-            log, gone = view.log.without(rows) if len(rows) else view.log, view.log.take(rows)
-            items = view.catalogue.forgotten(gone["item"], log.records["item"]) if len(rows) else {}
-            remaining, revision = log.block(log.records, view.catalogue.ids), view.revision + len(rows)
+            snapshot = self.snapshot
+            rows, person = select_rows(snapshot, selection), snapshot.impressions.user_hash(selection.user)
+            log, gone = snapshot.log.without(rows) if len(rows) else snapshot.log, snapshot.log.take(rows)
+            items = snapshot.catalogue.forgotten(gone["item"], log.records["item"]) if len(rows) else {}
+            remaining, revision = log.block(log.records, snapshot.catalogue.ids), snapshot.revision + len(rows)
             undone = np.unique(gone["import_id"])
             # A table's digest was made from the erased user's rows too, so it goes even if others' rows stay.
             undone = undone if erase else undone[~np.isin(undone, log.records["import_id"])]
             with self._journal.rewriting(self._store, gone["position"], partial(journal.part, remaining)) as rewrite:
-                with self._change(revision, items, urgent=True, events=len(log), edits=view.edits + 1) as connection:
+                with self._change(
+                    revision, items, urgent=True, events=len(log), edits=snapshot.edits + 1
+                ) as connection:
                     erased = erase and selection.user
-                    edit = Edit(view.edits + 1, rewrite(connection), person & ERASED_BITS if erased else None)
+                    edit = Edit(snapshot.edits + 1, rewrite(connection), person & ERASED_BITS if erased else None)
                     edits.add(connection, self._key, edit)
                     imports.forget(connection, self._key, undone.tolist())
                     if erased:
                         served.move_person(connection, self._key, person, None)
                         edits.forget_person(connection, self._key, edit.number, person)
                 with self._stored():
-                    view.usage.follow([edit])
+                    snapshot.impressions.follow([edit])
                     if len(rows):
-                        view = replace(view, log=log, catalogue=view.catalogue.updated(items)).rebuilt(self._model)
+                        snapshot = replace(snapshot, log=log, catalogue=snapshot.catalogue.updated(items)).rebuilt(
+                            self._model
+                        )
                         log.hide_absent(np.unique(gone["user"]))
-                    self._show(replace(view, revision=revision, edits=edit.number))
+                    self._show(replace(snapshot, revision=revision, edits=edit.number))
         # Blocks that an outage or a crash left outside any recommender may hold the same events.
         self._store.staging.tidy()
         logs.undo_abandoned_imports(self._database)
@@ -167,15 +179,18 @@ class Recommender(Follower):
 
     def merge(self, visitor: str, account: str) -> Receipt:
         with self._writing():
-            view = self.view
+            snapshot = self.snapshot
             if visitor == account:
-                return {"moved": 0, "revision": view.revision}
-            people, theirs = (view.usage.person(visitor), view.usage.person(account)), view.log.rows_of(visitor)
+                return {"moved": 0, "revision": snapshot.revision}
+            people, theirs = (
+                (snapshot.impressions.user_hash(visitor), snapshot.impressions.user_hash(account)),
+                snapshot.log.rows_of(visitor),
+            )
             # An event that was sent again after an earlier merge must not count twice.
-            repeats = view.log.repeats_if_merged(visitor, account) if len(theirs) else theirs
-            log = view.log.without(repeats) if len(repeats) else view.log
-            touched, moved = view.log.take(np.union1d(theirs, repeats)), len(log.rows_of(visitor))
-            revision, stored = view.revision + bool(len(theirs)), log.block(log.records, view.catalogue.ids)
+            repeats = snapshot.log.repeats_if_merged(visitor, account) if len(theirs) else theirs
+            log = snapshot.log.without(repeats) if len(repeats) else snapshot.log
+            touched, moved = snapshot.log.take(np.union1d(theirs, repeats)), len(log.rows_of(visitor))
+            revision, stored = snapshot.revision + bool(len(theirs)), log.block(log.records, snapshot.catalogue.ids)
 
             def merged(first: int, end: int) -> Block:
                 records = copied(journal.part(stored, first, end).records)
@@ -184,35 +199,37 @@ class Recommender(Follower):
                 return Block(records, stored.texts)
 
             with self._journal.rewriting(self._store, touched["position"], merged) as rewrite:
-                with self._change(revision, {}, events=len(log), edits=view.edits + 1) as connection:
-                    edit = Edit(view.edits + 1, rewrite(connection), *people)
+                with self._change(revision, {}, events=len(log), edits=snapshot.edits + 1) as connection:
+                    edit = Edit(snapshot.edits + 1, rewrite(connection), *people)
                     edits.add(connection, self._key, edit)
                     served.move_person(connection, self._key, *people)
                 with self._stored():
-                    view.usage.follow([edit])
+                    snapshot.impressions.follow([edit])
                     if moved:
                         log.reassign(visitor, account)
-                        view.engine.merge_users(*log.names["user"].add([visitor, account])[:2, None])
-                    if len(repeats) or (moved and view.engine.keeps_users):
-                        view = replace(view, log=log).rebuilt(self._model)
-                    self._show(replace(view, revision=revision, edits=edit.number))
+                        snapshot.engine.merge_users(*log.names["user"].add([visitor, account])[:2, None])
+                    if len(repeats) or (moved and snapshot.engine.keeps_users):
+                        snapshot = replace(snapshot, log=log).rebuilt(self._model)
+                    self._show(replace(snapshot, revision=revision, edits=edit.number))
         return {"moved": moved, "revision": revision}
 
     def configure(self, settings: RecommenderSettings) -> None:
         with self._writing():
-            view = self.view
-            if settings == view.settings:
+            snapshot = self.snapshot
+            if settings == snapshot.settings:
                 return
-            if reweighed := settings.weighs_unlike(view.settings):
-                check_event_names(view.log.event_names(), settings, "The stored log")
-            catalogue = view.catalogue
+            if reweighed := settings.weighs_unlike(snapshot.settings):
+                check_event_names(snapshot.log.event_names(), settings, "The stored log")
+            catalogue = snapshot.catalogue
             schema = replace(catalogue.schema, declared=settings.schema or {})
             for name in set(schema.vectors).difference(catalogue.schema.vectors):
                 check_vectors(name, map(catalogue.__getitem__, range(len(catalogue))))
             # New weights change every event, which is what brings on a refit.
-            view = replace(view, settings=settings, revision=view.revision + 1 + reweighed * len(view.log))
-            view = view.rebuilt(self._model) if reweighed else view
-            with self._change(view.revision, {}, urgent=True, settings=settings.model_dump()):
+            snapshot = replace(
+                snapshot, settings=settings, revision=snapshot.revision + 1 + reweighed * len(snapshot.log)
+            )
+            snapshot = snapshot.rebuilt(self._model) if reweighed else snapshot
+            with self._change(snapshot.revision, {}, urgent=True, settings=settings.model_dump()):
                 pass
             with self._stored():
-                self._show(view.with_schema(schema, settings.catalogue_only))
+                self._show(snapshot.with_schema(schema, settings.catalogue_only))

@@ -9,18 +9,19 @@ from typing import Any
 from sqlalchemy import Connection
 
 from recserve.errors import Unavailable
-from recserve.recommender.catalogue import Item
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
-from recserve.service.live.conventions import Earlier
-from recserve.service.live.news import News
-from recserve.service.live.snapshot import Snapshot, catalogue_settings, load_model
-from recserve.service.live.usage import Usage
-from recserve.service.live.view import View
+from recserve.recommender.state.catalogue import Item
+from recserve.service.live.analytics.impressions import ImpressionCounter
+from recserve.service.live.changeset import News
+from recserve.service.live.events.conventions import Earlier
+from recserve.service.live.snapshot import Snapshot
+from recserve.service.live.stored import StoredState, catalogue_settings, load_model
 from recserve.service.registry import Live
-from recserve.store import catalogue, edits, recommenders
+from recserve.store import catalogue
 from recserve.store.artefacts import file_name
 from recserve.store.catalogue import Version
+from recserve.store.events import edits, recommenders
 from recserve.store.outage import Outage
 from recserve.store.whole import Store
 
@@ -32,7 +33,9 @@ def tokens(store: Store, name: str) -> Tokens:
 
 
 class Follower:
-    def __init__(self, store: Store, state: Snapshot, usage: Usage, lock: "threading.RLock", heard: Tokens) -> None:
+    def __init__(
+        self, store: Store, state: StoredState, impressions: ImpressionCounter, lock: "threading.RLock", heard: Tokens
+    ) -> None:
         """`lock` is held by whoever changes this copy. `heard` is from before `state` was read."""
         header = state.header
         self.name, self.separators, self.damage = header.name, header.separators, state.damage
@@ -47,11 +50,13 @@ class Follower:
         self._store, self._database, self._key, self._model = store, store.database, header.key, state.model
         self._lock, self._heard = lock, heard
         engine = Engine(state.model, state.log.events(state.log.records, state.settings), state.catalogue)
-        view = View(engine, state.catalogue, state.log, state.settings, header.revision, usage, header.edits)
-        self.live = Live(state.version, view)
+        snapshot = Snapshot(
+            engine, state.catalogue, state.log, state.settings, header.revision, impressions, header.edits
+        )
+        self.live = Live(state.version, snapshot)
 
     @property
-    def view(self) -> View:
+    def snapshot(self) -> Snapshot:
         return self.live.model
 
     @property
@@ -66,8 +71,8 @@ class Follower:
 
     def size(self) -> int:
         """Bytes, by estimate. Scoring keeps the model's arrays in a second form."""
-        view = self.view
-        return 2 * self.live.size() + view.log.size() + view.catalogue.size
+        snapshot = self.snapshot
+        return 2 * self.live.size() + snapshot.log.size() + snapshot.catalogue.size
 
     def follow(self, *, insist: bool = False) -> None:
         """Take in what other processes stored. It ends up `closed` if it must be read afresh.
@@ -90,31 +95,31 @@ class Follower:
     def switching(self, model: RecommenderModel) -> Iterator[Callable[[Version], None]]:
         """Join a model with every event so far. No write comes between that and its going live."""
         with self._writing():
-            view = self.view.rebuilt(model)
+            snapshot = self.snapshot.rebuilt(model)
 
             def serve(version: Version) -> None:
-                self._model, self.live, self.damage = model, Live(version, view), None
+                self._model, self.live, self.damage = model, Live(version, snapshot), None
 
             yield serve
 
     def _catch_up(self) -> None:
-        view = self.view
+        snapshot = self.snapshot
         with self._database.read() as connection:
             header = recommenders.find(connection, self.name)
             if header is None or header.key != self._key or not self._can_follow(header.revision, header.edits):
                 self.closed = True
                 return
-            changed = (header.revision, header.edits) != (view.revision, view.edits)
-            news = News.read(connection, header, view) if changed else None
+            changed = (header.revision, header.edits) != (snapshot.revision, snapshot.edits)
+            news = News.read(connection, header, snapshot) if changed else None
             switched = header.live_version != self.live.version.number
             version = catalogue.live_version(connection, self.name) if switched else None
         self.separators, self.duplicates = header.separators, header.duplicates
         self.conventions = header.conventions
         if news:
             with self._updating():
-                view.usage.follow(news.edits)
-                view, afresh = news.applied(view.with_schema(*catalogue_settings(header)))
-                self._show(view.rebuilt(self._model) if afresh else view)
+                snapshot.impressions.follow(news.edits)
+                snapshot, afresh = news.applied(snapshot.with_schema(*catalogue_settings(header)))
+                self._show(snapshot.rebuilt(self._model) if afresh else snapshot)
         self.behind = False
         if version:
             self._switch_to(version)
@@ -123,7 +128,7 @@ class Follower:
 
     def _can_follow(self, revision: int, edit_count: int) -> bool:
         """The store may be an earlier copy of itself, or may no longer list all the edits since this view."""
-        return revision >= self.view.revision and 0 <= edit_count - self.view.edits <= edits.KEPT
+        return revision >= self.snapshot.revision and 0 <= edit_count - self.snapshot.edits <= edits.KEPT
 
     def _switch_to(self, version: Version) -> None:
         name = file_name(version.artefact.key)
@@ -138,7 +143,7 @@ class Follower:
         if damage and self._store.was_replaced(version):
             self._catch_up()
         else:
-            self._model, self.live, self.damage = model, Live(version, self.view.rebuilt(model)), damage
+            self._model, self.live, self.damage = model, Live(version, self.snapshot.rebuilt(model)), damage
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -153,14 +158,14 @@ class Follower:
     def _change(
         self, revision: int, items: dict[int, Item], urgent: bool = False, **header: Any
     ) -> Iterator[Connection]:
-        view = self.view
+        snapshot = self.snapshot
         with self._database.write(urgent=urgent) as connection:
             header |= {"items_revision": revision} if items else {}
-            seen = self._key, view.revision, view.edits
+            seen = self._key, snapshot.revision, snapshot.edits
             if not recommenders.advance(connection, self.name, seen, revision=revision, **header):
                 raise self._overtaken()
             if items:
-                recommenders.write_items(connection, self._key, items, len(view.catalogue), revision)
+                recommenders.write_items(connection, self._key, items, len(snapshot.catalogue), revision)
             yield connection
 
     @contextmanager
@@ -183,5 +188,5 @@ class Follower:
     def _overtaken(self) -> Unavailable:
         return Unavailable(f"{self.name!r} was deleted or reopened meanwhile. Send the request again.")
 
-    def _show(self, view: View) -> None:
-        self.live = replace(self.live, model=view)
+    def _show(self, snapshot: Snapshot) -> None:
+        self.live = replace(self.live, model=snapshot)

@@ -32,9 +32,9 @@ from recserve.schemas.recommender_data import (
     RecommenderSettings,
 )
 from recserve.schemas.tables import MAX_ID_LENGTH
-from recserve.service.live.conventions import Earlier, Shown, read_as_earlier
-from recserve.store.blocks import RECORD, TEXTS, Block, raw
-from recserve.store.imports import Fingerprint
+from recserve.service.live.events.conventions import Earlier, Shown, read_as_earlier
+from recserve.store.events.blocks import RECORD, TEXTS, Block, raw
+from recserve.store.events.imports import Fingerprint
 
 Receipt = dict[str, Any]
 

@@ -18,19 +18,20 @@ from recserve.errors import Conflict, NotFound, RecserveError, Unavailable
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection, RecommenderSettings
 from recserve.service.failures import Failures
 from recserve.service.keepers import Card, Keeper
-from recserve.service.live.commits import receipt_of
-from recserve.service.live.conventions import Earlier
-from recserve.service.live.counts import Counts
-from recserve.service.live.event_tables import Upload, check_event_names
-from recserve.service.live.following import tokens
-from recserve.service.live.outsized import with_users_named
-from recserve.service.live.recommender import Recommender
+from recserve.service.live.analytics.counts import Counts
+from recserve.service.live.analytics.outsized import with_users_named
+from recserve.service.live.events.conventions import Earlier
+from recserve.service.live.events.group_commit import receipt_of
+from recserve.service.live.events.tables import Upload, check_event_names
 from recserve.service.live.refits import is_automatic
-from recserve.service.live.snapshot import FAMILY_NAME, Snapshot, catalogue_settings
+from recserve.service.live.replica import tokens
+from recserve.service.live.stored import FAMILY_NAME, StoredState, catalogue_settings
+from recserve.service.live.writer import Recommender
 from recserve.service.registry import Registry
-from recserve.store import catalogue, queue, recommenders
+from recserve.store import catalogue, queue
 from recserve.store.artefacts import file_name
 from recserve.store.catalogue import Version
+from recserve.store.events import recommenders
 from recserve.store.whole import Store
 
 # With fewer events or items, opening takes no time that a caller would notice.
@@ -90,9 +91,11 @@ class Recommenders(Keeper):
             if recommender is None or recommender.closed:
                 self._registry.let_go(name)
                 heard = tokens(self._store, name)
-                state = Snapshot.read(self._store, name)
-                usage = self.counts.of(state.header)
-                recommender = self._open[name] = Recommender(self._store, state, usage, lock, heard, self._writers)
+                state = StoredState.read(self._store, name)
+                impressions = self.counts.of(state.header)
+                recommender = self._open[name] = Recommender(
+                    self._store, state, impressions, lock, heard, self._writers
+                )
                 self._registry.hold(name, recommender)
                 self._registry.trim()
             self._registry.hold(name, recommender)
@@ -124,7 +127,7 @@ class Recommenders(Keeper):
     def settings(self, name: str) -> RecommenderSettings | None:
         with suppress(NotFound):
             self.get(name).follow(insist=True)
-            return self.get(name).view.settings
+            return self.get(name).snapshot.settings
         return None
 
     def conventions(self, name: str) -> Earlier:
@@ -161,11 +164,11 @@ class Recommenders(Keeper):
                     # Another request may have been told that these events are stored.
                     return
                 recommender.delete_events(RecommenderSelection(import_id=change.import_id))
-            if recommender.closed or recommender.view.settings != change.after:
+            if recommender.closed or recommender.snapshot.settings != change.after:
                 return
             if change.before is not None:
                 recommender.configure(change.before)
-            elif not recommender.view.catalogue.described:
+            elif not recommender.snapshot.catalogue.described:
                 self._unmake(recommender.name)
 
     @contextmanager

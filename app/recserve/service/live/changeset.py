@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from recserve.recommender.catalogue import Item
 from recserve.recommender.engine import Engine
+from recserve.recommender.state.catalogue import Item
 from recserve.schemas.recommender_data import RecommenderSettings
-from recserve.service.live.journal import part
-from recserve.service.live.log import Log
-from recserve.service.live.view import View
-from recserve.store import edits, logs, recommenders
-from recserve.store.blocks import Block
-from recserve.store.edits import Edit
-from recserve.store.recommenders import Header
+from recserve.service.live.events.journal import part
+from recserve.service.live.events.log import Log
+from recserve.service.live.snapshot import Snapshot
+from recserve.store.events import edits, logs, recommenders
+from recserve.store.events.blocks import Block
+from recserve.store.events.edits import Edit
+from recserve.store.events.recommenders import Header
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class News:
     """The blocks that hold the new events."""
 
     @classmethod
-    def read(cls, connection: Connection, header: Header, view: View) -> "News":
-        key, revision = header.key, view.revision
+    def read(cls, connection: Connection, header: Header, snapshot: Snapshot) -> "News":
+        key, revision = header.key, snapshot.revision
         items = recommenders.read_items(connection, key, revision) if header.items_revision > revision else {}
-        edited = edits.after(connection, key, view.edits) if header.edits > view.edits else []
+        edited = edits.after(connection, key, snapshot.edits) if header.edits > snapshot.edits else []
         rewritten = []
         if spans := [span for edit in edited for span in edit.spans]:
             starts = np.array(logs.starts(connection, key), np.int64)
@@ -44,22 +44,24 @@ class News:
         latest = logs.read_from(connection, key, revision + 1) if header.revision > revision else []
         return cls(header, items, edited, rewritten, latest)
 
-    def applied(self, view: View) -> tuple[View, bool]:
+    def applied(self, snapshot: Snapshot) -> tuple[Snapshot, bool]:
         """The next view, and whether its engine must be made afresh. The given one is of no further use."""
         settings = RecommenderSettings(**self.header.settings)
-        settings = view.settings if settings == view.settings else settings
-        view = view.with_items(self.items)
-        log, deleted, moved = self._edited(view.log, view.engine)
-        afresh = deleted or (moved and view.engine.keeps_users) or settings.weighs_unlike(view.settings)
+        settings = snapshot.settings if settings == snapshot.settings else settings
+        snapshot = snapshot.with_items(self.items)
+        log, deleted, moved = self._edited(snapshot.log, snapshot.engine)
+        afresh = deleted or (moved and snapshot.engine.keeps_users) or settings.weighs_unlike(snapshot.settings)
         log.retract()
         for start, layout, payload in self.latest:
             block = Block.parse(layout, payload)
-            new = part(block, view.revision + 1 - start, 2**62)
-            log.place(new, view.catalogue.find(block.texts["item"]))["position"] += start
+            new = part(block, snapshot.revision + 1 - start, 2**62)
+            log.place(new, snapshot.catalogue.find(block.texts["item"]))["position"] += start
         if not afresh and len(log.placed):
-            view.engine.add_events(log.events(log.placed, settings))
+            snapshot.engine.add_events(log.events(log.placed, settings))
         log.publish_stored()
-        return replace(view, log=log, settings=settings, revision=self.header.revision, edits=self.header.edits), afresh
+        return replace(
+            snapshot, log=log, settings=settings, revision=self.header.revision, edits=self.header.edits
+        ), afresh
 
     def _edited(self, log: Log, engine: Engine) -> tuple[Log, bool, bool]:
         """The log with the edited stretches as they are stored; whether events were deleted, and whether any moved."""

@@ -1,0 +1,1 @@
+"""Counts of served lists, the report on them, and notes on outsized users and items."""

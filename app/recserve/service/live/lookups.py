@@ -1,0 +1,92 @@
+"""Looking up what a recommender keeps: events, items and users."""
+
+from typing import Any
+
+import numpy as np
+
+from recserve.data.messages import quoted
+from recserve.errors import NotFound
+from recserve.recommender.state.catalogue import Catalogue, Status
+from recserve.schemas import recommender_data as schemas
+from recserve.service.live.analytics.impressions import Arm
+from recserve.service.live.events.tables import import_number, write_events
+from recserve.service.live.snapshot import Snapshot
+
+Answer = dict[str, Any]
+
+_SCANNED_AT_ONCE = 1 << 16
+
+
+def item_number(catalogue: Catalogue, id: str) -> int:
+    number = catalogue.get(id)
+    if number < 0 or catalogue.status[number] >= Status.DELETED:
+        raise NotFound(f"There is no item {quoted(id)}. Post it to /items, or an event for it.", "unknown_item")
+    return number
+
+
+def select_rows(
+    snapshot: Snapshot, selection: schemas.RecommenderSelection, first: int = 0, most: int = 2**62
+) -> np.ndarray:
+    """The rows of the selected events from row `first` on: all of them, or at least `most`."""
+    wanted = {}
+    if selection.item is not None:
+        wanted["item"] = snapshot.catalogue.get(selection.item)
+    if selection.import_id is not None:
+        wanted["import_id"] = import_number(selection.import_id)
+
+    def matching(records: np.ndarray) -> np.ndarray:
+        return np.logical_and.reduce([np.ones(len(records), bool), *(records[k] == v for k, v in wanted.items())])
+
+    if selection.user is not None:
+        rows = snapshot.log.rows_of(selection.user)
+        return rows[(rows >= first) & matching(snapshot.log.take(rows))]
+    records, found = snapshot.log.records, [np.empty(0, np.int64)]
+    for start in range(first, len(records), _SCANNED_AT_ONCE):
+        found.append(start + np.flatnonzero(matching(records[start : start + _SCANNED_AT_ONCE])))
+        if (most := most - len(found[-1])) <= 0:
+            break
+    return np.concatenate(found)
+
+
+def events(snapshot: Snapshot, request: schemas.RecommenderEventQuery) -> Answer:
+    first = snapshot.log.row_at(request.cursor)
+    records = snapshot.log.take(select_rows(snapshot, request, first, request.limit + 1)[: request.limit + 1])
+    return {
+        "events": write_events(snapshot.log.block(records[: request.limit], snapshot.catalogue.ids)),
+        "next": str(records["position"][-1]) if len(records) > request.limit else None,
+    }
+
+
+def item(snapshot: Snapshot, request: schemas.RecommenderItemQuery) -> Answer:
+    id, attributes, status = snapshot.catalogue[item_number(snapshot.catalogue, request.item)]
+    return {"item": id, "attributes": attributes, "hidden": status == Status.HIDDEN}
+
+
+def items(snapshot: Snapshot, request: schemas.RecommenderPaging) -> Answer:
+    """A deleted item comes as a hidden one: were it left out, loading its events would bring it back."""
+    kept = snapshot.catalogue.status[request.cursor :] <= Status.DELETED.value
+    numbers = (request.cursor + np.flatnonzero(kept)[: request.limit + 1]).tolist()
+    rows = [
+        {"item": id}
+        | {name: attributes.get(name) for name in snapshot.catalogue.names}
+        | attributes
+        | {"hidden": status >= Status.HIDDEN}
+        for id, attributes, status in map(snapshot.catalogue.__getitem__, numbers[: request.limit])
+    ]
+    following = str(numbers[-1]) if len(numbers) > request.limit else None
+    return {"items": rows, "schema": snapshot.catalogue.schema.roles, "next": following}
+
+
+def user(snapshot: Snapshot, request: schemas.RecommenderUserQuery) -> Answer:
+    history = snapshot.events_of(request.user)
+    if not len(history):
+        raise NotFound("This user has no events.", "unknown_user")
+    held_out = (
+        snapshot.impressions.arm(snapshot.impressions.user_hash(request.user), snapshot.settings.holdout) == Arm.HOLDOUT
+    )
+    return {
+        "user": request.user,
+        "events": len(history),
+        "segment": snapshot.engine.segment(history),
+        "holdout": held_out,
+    }

@@ -1,0 +1,1 @@
+"""What the database holds for recommenders: their rows, events, items and counts of served lists."""
