@@ -11,7 +11,7 @@ from recserve.api.auth import Caller
 from recserve.api.request.context import Call
 from recserve.schemas.recommender import RecommenderRecommend
 from recserve.service.intake import Submission
-from recserve.service.registry import Live
+from recserve.service.registry import LoadedModel
 from recserve.settings import Settings
 
 
@@ -26,7 +26,7 @@ def test_a_quick_query_vouches_only_for_its_own_kind(monkeypatch):
 
     query = queries.Query("recommend", RecommenderRecommend, recommend, None, None)
     call = Call(SimpleNamespace(settings=Settings(), compute=None), Caller(set(), 1), {}, {}, None)
-    live = Live(SimpleNamespace(number=1), None)
+    live = LoadedModel(SimpleNamespace(number=1), None)
     for fields in ({}, {}, {"diversity": 0.5}, {"diversity": 0.5}, {"diversity": 0}, {"n": 1000}):
         asyncio.run(query.answer(call, live, Submission(fields)))
     assert inline == [False, True, False, False, True, False]
@@ -37,7 +37,7 @@ def test_quick_queries_take_turns_unless_the_server_is_crowded(may_wait, order):
     steps = []
     query = queries.Query("recommend", RecommenderRecommend, lambda *_: steps.append("run") or {}, None, None)
     call = Call(SimpleNamespace(settings=Settings(), compute=None), Caller(set(), 1), {}, {}, None, may_wait=may_wait)
-    live = Live(SimpleNamespace(number=1), None)
+    live = LoadedModel(SimpleNamespace(number=1), None)
 
     async def ask():
         steps.append("read")
@@ -45,7 +45,7 @@ def test_quick_queries_take_turns_unless_the_server_is_crowded(may_wait, order):
 
     async def together():
         await ask()
-        live.paces.update(dict.fromkeys(live.paces, (0.0, 10**6)))
+        live.query_times.update(dict.fromkeys(live.query_times, (0.0, 10**6)))
         steps.clear()
         await asyncio.gather(ask(), ask())
 

@@ -124,7 +124,7 @@ def test_a_server_without_dask_says_what_to_install(tmp_path):
 
 
 def test_dask_is_not_imported_unless_it_is_asked_for():
-    script = "import sys, recserve.service.child; print({'dask', 'distributed', 'pyarrow'} & {*sys.modules})"
+    script = "import sys, recserve.service.jobs.child; print({'dask', 'distributed', 'pyarrow'} & {*sys.modules})"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 

@@ -22,7 +22,7 @@ from recserve.service.live.events import journal
 from recserve.service.live.events.tables import read_events
 from recserve.service.live.items.tables import read_items
 from recserve.settings import Settings
-from recserve.store.host import Host
+from recserve.store.shared_state import SharedState
 
 WEIGHTS = {"view": 1, "buy": 4, "dislike": -1}
 BOUNDS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
@@ -76,13 +76,15 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.folder, self.events, self.listed, self.deleted = TemporaryDirectory(), [], {}, set()
         self.attributes = set()
-        self.store, self.memory = store, Host(processes - 1).memory
-        self.services = [self.open(seat, processes) for seat in range(processes)]
+        self.store, self.memory = store, SharedState(processes - 1).memory
+        self.services = [self.open(worker_id, processes) for worker_id in range(processes)]
         self.service, self.turns = self.services[0], random.Random(0)
         self.service.recommenders.put("shop", kept.RecommenderPut(event_weights=WEIGHTS, seen_events=["buy"]), None)
 
-    def open(self, seat, processes):
-        return Service(Settings(models=self.folder.name, **self.store), Host(processes - 1, seat, self.memory))
+    def open(self, worker_id, processes):
+        return Service(
+            Settings(models=self.folder.name, **self.store), SharedState(processes - 1, worker_id, self.memory)
+        )
 
     def teardown(self):
         for service in self.services:
@@ -158,8 +160,8 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def restart(self):
         self.service.close()
-        seat = self.services.index(self.service)
-        self.service = self.services[seat] = self.open(seat, len(self.services))
+        worker_id = self.services.index(self.service)
+        self.service = self.services[worker_id] = self.open(worker_id, len(self.services))
 
     @invariant()
     def any_process_may_take_the_next_step(self):

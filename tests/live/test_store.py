@@ -19,9 +19,9 @@ from recserve.service.core import Service
 from recserve.service.live.events.tables import read_put
 from recserve.settings import Settings
 from recserve.store.backup import back_up, restore
-from recserve.store.disk import explain
 from recserve.store.events import logs
 from recserve.store.events.blocks import Block
+from recserve.store.files.disk import explain
 from tests.live.shops import GOODS, Shop, holding, purchases
 from tests.servers import Server, ok, refused, wait_for
 
@@ -154,7 +154,7 @@ def test_a_full_disk_refuses_events_and_loses_none(service, users):
 
 def test_an_import_that_a_crash_cut_short_is_swept(service):
     with service.store.database.write() as connection:
-        logs.append(connection, -service.store.database.member, [(None, bytes(5000) + SECRET.encode())])
+        logs.append(connection, -service.store.database.instance_id, [(None, bytes(5000) + SECRET.encode())])
     service.close()
     Service(service.settings).close()
     assert holding(service.store.root, SECRET) == []

@@ -20,7 +20,7 @@ from recserve.recommender.training.card import summarize
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.holdout import make_cases
 from recserve.recommender.training.log import TrainingLog
-from recserve.store.state import from_state, to_state
+from recserve.store.files.serialization import from_state, to_state
 from tests.recommender.logs import (
     EACH,
     best,

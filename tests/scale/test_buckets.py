@@ -7,9 +7,9 @@ import pytest
 
 from recserve.errors import RecserveError
 from recserve.settings import Settings
-from recserve.store import bucket
+from recserve.store.files import bucket
 from recserve.store.outage import Outage
-from recserve.store.whole import Store
+from recserve.store.store import Store
 from tests.fake_s3 import FakeS3
 from tests.fits import ASYNC, answering, ended, fit, fits_held
 from tests.servers import Server, ok, refused, wait_for
@@ -100,7 +100,7 @@ def test_a_bucket_that_cannot_list_uploads_is_still_swept(open_store):
         store.files.path("inputs/stray").write_text("x")
         store.files.publish("inputs/stray")
         store.sweep(age=None)
-        store.tidy()
+        store.remove_pending()
         assert all("/databases/" in key for key in s3.objects)
 
 

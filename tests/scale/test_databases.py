@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from recserve.settings import Settings
-from recserve.store.whole import Store
+from recserve.store.store import Store
 from tests.fits import answering, fit
 from tests.servers import Server, command, ok, wait_for
 from tests.services import PgBouncer, PhysicalCopy, Postgres, free_ports

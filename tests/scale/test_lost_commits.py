@@ -14,8 +14,8 @@ from recserve.service.intake import Submission
 from recserve.settings import Settings
 from recserve.store.events import recommenders
 from recserve.store.outage import Outage
-from recserve.store.tables import event_blocks
-from recserve.store.whole import Store
+from recserve.store.sql.tables import event_blocks
+from recserve.store.store import Store
 from tests.live.shops import purchases
 from tests.live.test_store import add
 from tests.setups import remote_store

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from recserve.errors import Unavailable
-from recserve.service import jobs
 from recserve.service.core import Service
 from recserve.service.intake import Submission
+from recserve.service.jobs import manager
 from recserve.settings import Settings
 from tests.fits import ASYNC, ended, fit
 from tests.servers import Server, ok, wait_for
@@ -36,7 +36,7 @@ def test_a_waiting_caller_is_given_up_first(tmp_path, postgres, s3, monkeypatch)
         waiting, detached = (service.jobs.submit("a", "knn", Submission(), detached=each) for each in (False, True))
         for limit, ticket in (("OUTAGE_SECONDS", waiting), ("_UNATTENDED_SECONDS", detached)):
             assert not ticket.card.done()
-            monkeypatch.setattr(jobs, limit, 0)
+            monkeypatch.setattr(manager, limit, 0)
             service.jobs.check_for_workers()
             with pytest.raises(Unavailable, match="recserve worker"):
                 ticket.card.result(0)

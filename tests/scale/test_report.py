@@ -9,8 +9,8 @@ from sqlalchemy import select
 from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.settings import Settings
 from recserve.store.events.edits import ERASED_BITS
-from recserve.store.tables import edits, served_lists
-from recserve.store.whole import Store
+from recserve.store.sql.tables import edits, served_lists
+from recserve.store.store import Store
 from tests.fake_s3 import FakeS3
 from tests.live.shops import Shop, purchases
 from tests.preloads import Clock

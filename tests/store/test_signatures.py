@@ -1,6 +1,6 @@
 import pytest
 
-from recserve.store.signatures import Sharing, Signature
+from recserve.store.files.signatures import Sharing, Signature
 
 STARTED, YEAR = 10**9, 365 * 86_400
 OWN = Signature("7-1", "here", STARTED * 10**6)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from recserve.errors import Damaged
-from recserve.store.artefacts import FOLDER, Artefacts, file_name
-from recserve.store.files import Files
+from recserve.store.files.artefacts import FOLDER, Artefacts, file_name
+from recserve.store.files.folder import Files
 from tests.faults.test_damage import Trap
 
 

@@ -39,16 +39,16 @@ async def run_fit(
     jobs, preferences = call.service.jobs, call.headers.get(b"prefer", b"").lower()
     detached = b"respond-async" in preferences
     key = call.headers.get(b"idempotency-key", b"")
-    ticket = await call.change(
+    handle = await call.change(
         jobs.submit, call.name, family, submission, detached=detached, key=key, reuse=not new_data
     )
     if detached:
         if b"cancel-on-hangup" in preferences and await call.has_hung_up():
-            job = await asyncio.to_thread(jobs.cancel, ticket.id)
+            job = await asyncio.to_thread(jobs.cancel, handle.id)
             if job["state"] == "cancelled":
                 raise Cancelled("The fit was cancelled, because its caller hung up.")
-        headers = {"location": f"/v1/jobs/{ticket.id}", "preference-applied": "respond-async"}
-        return json_response(await asyncio.to_thread(jobs.get, ticket.id), 202, headers)
-    card = await asyncio.wrap_future(ticket.card)
+        headers = {"location": f"/v1/jobs/{handle.id}", "preference-applied": "respond-async"}
+        return json_response(await asyncio.to_thread(jobs.get, handle.id), 202, headers)
+    card = await asyncio.wrap_future(handle.card)
     created = card["version"] == 1 if created is None else created
     return json_response(card, 201 if created else 200)

@@ -17,8 +17,8 @@ from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
 from recserve.service.core import Service
-from recserve.store.host import Fact
 from recserve.store.outage import Outage
+from recserve.store.shared_state import WorkerField
 
 _BUCKETS = (0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600, float("inf"))
 # A series is a row of the process's tallies: its operation counted from 1, its status, its seconds, and the buckets.
@@ -44,14 +44,16 @@ class _Unnamed(Collector):
 
 class Metrics(Collector):
     def __init__(self, service: Service, operations: Sequence[str]) -> None:
-        self._service, self._host = service, service.store.host
+        self._service, self._shared_state = service, service.store.shared_state
         self._operations = ["", "other", *operations]
         # A worker that replaces another goes on from its counts.
-        self._rows: dict[tuple[str, int], Any] = {key: row.data for key, row in self._series(self._host.seat)}
+        self._rows: dict[tuple[str, int], Any] = {
+            key: row.data for key, row in self._series(self._shared_state.worker_id)
+        }
 
     def observe(self, operation: str, status: int, seconds: float) -> None:
         if (row := self._rows.get((operation, status))) is None:
-            row = self._rows[operation, status] = self._table(self._host.seat)[len(self._rows)].data
+            row = self._rows[operation, status] = self._table(self._shared_state.worker_id)[len(self._rows)].data
             row[1], row[0] = float(status), float(self._operations.index(operation))
         row[_SECONDS] += seconds
         row[_FIRST_BUCKET + bisect_left(_BUCKETS, seconds)] += 1
@@ -59,9 +61,9 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._requests()
         self._service.registry.publish_size()
-        totals = self._host.facts.sum(axis=0)
+        totals = self._shared_state.worker_fields.sum(axis=0)
         ended = CounterMetricFamily("recserve_jobs", "Fits that ran, by how they ended.", labels=("state",))
-        for state in (Fact.SUCCEEDED, Fact.FAILED, Fact.CANCELLED):
+        for state in (WorkerField.SUCCEEDED, WorkerField.FAILED, WorkerField.CANCELLED):
             ended.add_metric((state.name.lower(),), totals[state])
         yield ended
         reachable = False
@@ -71,8 +73,10 @@ class Metrics(Collector):
             yield from self._models()
         yield from self._background()
         yield GaugeMetricFamily("recserve_database_up", "Whether the catalogue can be read.", reachable)
-        yield GaugeMetricFamily("recserve_loaded_models", "In memory, summed over workers.", totals[Fact.LOADED_MODELS])
-        yield GaugeMetricFamily("recserve_loaded_model_bytes", "Their size.", totals[Fact.LOADED_BYTES])
+        yield GaugeMetricFamily(
+            "recserve_loaded_models", "In memory, summed over workers.", totals[WorkerField.LOADED_MODELS]
+        )
+        yield GaugeMetricFamily("recserve_loaded_model_bytes", "Their size.", totals[WorkerField.LOADED_BYTES])
         yield from self._usage()
 
     def render(self, names_models: bool) -> bytes:
@@ -80,8 +84,8 @@ class Metrics(Collector):
 
     def _requests(self) -> Iterator[Metric]:
         sums: dict[tuple[str, int], np.ndarray] = defaultdict(lambda: np.zeros(_WIDTH))
-        for seat in range(self._host.workers + 1):
-            for key, row in self._series(seat):
+        for worker_id in range(self._shared_state.workers + 1):
+            for key, row in self._series(worker_id):
                 sums[key] += row
         labels = "operation", "status"
         latency = HistogramMetricFamily("recserve_request_seconds", "Time from request to answer.", labels=labels)
@@ -112,18 +116,18 @@ class Metrics(Collector):
 
     def _usage(self) -> Iterator[Metric]:
         memory, seconds = 0, 0.0
-        for pid in filter(None, self._host.facts[:, Fact.PID].tolist()):
+        for pid in filter(None, self._shared_state.worker_fields[:, WorkerField.PID].tolist()):
             with suppress(psutil.NoSuchProcess):
                 process = psutil.Process(int(pid))
                 memory, seconds = memory + process.memory_info().rss, seconds + sum(process.cpu_times()[:2])
         yield GaugeMetricFamily("process_resident_memory_bytes", "Memory, without that of fits.", memory)
         yield CounterMetricFamily("process_cpu_seconds", "Processor time, without that of fits.", seconds)
 
-    def _table(self, seat: int) -> np.ndarray:
-        return self._host.tallies[seat].reshape(-1, _WIDTH)
+    def _table(self, worker_id: int) -> np.ndarray:
+        return self._shared_state.request_counts[worker_id].reshape(-1, _WIDTH)
 
-    def _series(self, seat: int) -> Iterator[tuple[tuple[str, int], np.ndarray]]:
-        for row in self._table(seat):
+    def _series(self, worker_id: int) -> Iterator[tuple[tuple[str, int], np.ndarray]]:
+        for row in self._table(worker_id):
             if not row[0]:
                 return
             yield (self._operations[int(row[0])], int(row[1])), row

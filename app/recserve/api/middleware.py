@@ -14,7 +14,7 @@ from recserve.api.auth import Gate
 from recserve.api.metrics import Metrics
 from recserve.api.response.encoding import problem_response
 from recserve.errors import RecserveError
-from recserve.store.disk import explain
+from recserve.store.files.disk import explain
 
 log = logging.getLogger("recserve.requests")
 

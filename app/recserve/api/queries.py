@@ -22,7 +22,7 @@ from recserve.data.table.base import Table
 from recserve.errors import Conflict
 from recserve.schemas.base import Request, RowsRequest, TableRequest
 from recserve.service.intake import Submission
-from recserve.service.registry import Live
+from recserve.service.registry import LoadedModel
 from recserve.settings import Limits
 
 Size = Callable[[Any, Any], int]
@@ -35,7 +35,7 @@ _MOST_PACES = 1000
 _NOTES_BYTES = 3000
 
 
-async def live_model(call: Call, family: str | None = None) -> Live:
+async def live_model(call: Call, family: str | None = None) -> LoadedModel:
     registry = call.service.registry
     live = registry.peek(call.name) or await call.look_up(registry.get, call.name)
     if family not in (None, held_by := live.version.family):
@@ -67,14 +67,14 @@ class Query:
     layout: Layout | RequestLayout | None
     size: Size | None
 
-    async def answer(self, call: Call, live: Live, submission: Submission) -> Response:
+    async def answer(self, call: Call, live: LoadedModel, submission: Submission) -> Response:
         limits = call.service.settings
         if not submission.is_json_within(_INLINE_BYTES):
             return await call.compute(self._respond, call, live, submission)
         request = submission.request(self.schema, limits)
         # The last query of this kind predicts this one. The first goes to a thread: it may build lookup tables.
         kind, load = self._kind(call, request), (submission.size + 64) * _results_each(request)
-        seconds, last_load = live.paces.get(kind, (_INLINE_SECONDS, load))
+        seconds, last_load = live.query_times.get(kind, (_INLINE_SECONDS, load))
         if seconds * max(1, load / last_load) < _INLINE_SECONDS:
             await _take_turns(call)
             response = self._paced(kind, load, call, live, submission, request)
@@ -101,16 +101,18 @@ class Query:
         return JSON
 
     def _paced(
-        self, kind: str, load: int, call: Call, live: Live, submission: Submission, request: Request
+        self, kind: str, load: int, call: Call, live: LoadedModel, submission: Submission, request: Request
     ) -> Response:
         started = time.thread_time()
         response = self._respond(call, live, submission, request)
-        if len(live.paces) >= _MOST_PACES:
-            live.paces.clear()
-        live.paces[kind] = time.thread_time() - started, load
+        if len(live.query_times) >= _MOST_PACES:
+            live.query_times.clear()
+        live.query_times[kind] = time.thread_time() - started, load
         return response
 
-    def _respond(self, call: Call, live: Live, submission: Submission, request: Request | None = None) -> Response:
+    def _respond(
+        self, call: Call, live: LoadedModel, submission: Submission, request: Request | None = None
+    ) -> Response:
         request = request or submission.request(self.schema, call.service.settings)
         table = submission.table(request, call.service.settings)
         self._check_size(live, request, table, call.service.settings)
@@ -136,7 +138,7 @@ class Query:
             return Response(write(beside(kept, layout(answer))), headers=_remarks(answer), media_type=media)
         return json_response(answer)
 
-    def _check_size(self, live: Live, request: Request, table: Table | None, limits: Limits) -> None:
+    def _check_size(self, live: LoadedModel, request: Request, table: Table | None, limits: Limits) -> None:
         if self.size or table is not None:
             each = self.size(live.model, request) if self.size else _results_each(request)
             # The cells to keep come with the request, but each further line of their row repeats them.
@@ -156,7 +158,7 @@ def _remarks(answer: dict[str, Any]) -> dict[str, str]:
     return headers
 
 
-def _id_column(live: Live, request: RowsRequest, table: Table) -> str | None:
+def _id_column(live: LoadedModel, request: RowsRequest, table: Table) -> str | None:
     fitted = live.version.card["data"]["columns"].get("id")
     if fitted and table.named and not is_given(request, "id") and (column := table.find(fitted)):
         return column

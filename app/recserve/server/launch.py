@@ -16,7 +16,7 @@ from recserve.server.workers import Workers
 from recserve.service.core import Service
 from recserve.service.demo import install_demo
 from recserve.settings import Settings
-from recserve.store.host import Fact, Host
+from recserve.store.shared_state import SharedState, WorkerField
 
 log = logging.getLogger("recserve")
 
@@ -31,7 +31,7 @@ def serve(settings: Settings) -> bool:
     descriptors.raise_limit()
     alone = settings.workers == 1
     listeners = _listen(settings)
-    service = Service(settings, Host(0 if alone else settings.workers), serves=alone)
+    service = Service(settings, SharedState(0 if alone else settings.workers), serving=alone)
     address, port = listeners[0].getsockname()[:2]
     if not settings.has_keys and not is_loopback(address):
         key = service.store.generated_key()
@@ -43,7 +43,7 @@ def serve(settings: Settings) -> bool:
 
     def announce() -> None:
         demo = install_demo(service) if settings.demo else None
-        service.store.host.own[Fact.READY] = True
+        service.store.shared_state.own_fields[WorkerField.READY] = True
         print(f"recserve is ready. The API's page is {url}/docs", flush=True)
         if demo:
             header = ' -H "Authorization: Bearer $KEY"' if settings.has_keys else ""
@@ -53,7 +53,7 @@ def serve(settings: Settings) -> bool:
         server = Server(service, settings, announce)
         server.run(listeners)
         return not server.failed
-    workers = Workers(settings, service.store.host, listeners)
+    workers = Workers(settings, service.store.shared_state, listeners)
     try:
         with _fitting(service) as stopped:
             return workers.supervise(stopped, announce)
@@ -67,7 +67,7 @@ def work(settings: Settings) -> None:
         raise Invalid("A worker takes the replicas' RECSERVE_DATABASE_URL, and RECSERVE_MAX_RUNNING_JOBS above 0.")
     logs.configure(settings)
     descriptors.raise_limit()
-    with _fitting(Service(settings, serves=False)) as stopped:
+    with _fitting(Service(settings, serving=False)) as stopped:
         print("recserve is ready to run fits.", flush=True)
         while not stopped.wait(_WATCH_SECONDS):
             pass

@@ -28,7 +28,7 @@ class Server(uvicorn.Server):
         """`when_warm` runs beside the first requests, and says that this process is ready."""
         super().__init__(
             uvicorn.Config(
-                create_app(service, Gate(keys, service.store.host.allowances)),
+                create_app(service, Gate(keys, service.store.shared_state.rate_limits)),
                 log_config=None,
                 access_log=False,
                 server_header=False,

@@ -17,7 +17,7 @@ from recserve.server.process import Server
 from recserve.service.core import Service
 from recserve.service.memory import loaded_memory
 from recserve.settings import Settings
-from recserve.store.host import Fact, Host
+from recserve.store.shared_state import SharedState, WorkerField
 
 log = logging.getLogger("recserve")
 
@@ -26,7 +26,7 @@ _RESTART_SECONDS, _STOP_SECONDS = 1, 9
 
 
 class Workers:
-    def __init__(self, settings: Settings, host: Host, listeners: list[socket.socket]) -> None:
+    def __init__(self, settings: Settings, shared_state: SharedState, listeners: list[socket.socket]) -> None:
         shares = {
             "threads": thread_count(),
             "max_loaded_bytes": loaded_memory(settings),
@@ -34,29 +34,31 @@ class Workers:
         }
         divided = {name: max(whole // settings.workers, 1) for name, whole in shares.items()}
         self._settings = settings.model_copy(update=divided | {"max_running_jobs": 0})
-        self._host, self._listeners = host, dict(enumerate(listeners, 1))
+        self._shared_state, self._listeners = shared_state, dict(enumerate(listeners, 1))
         self._processes: dict[int, BaseProcess] = {}
 
     def supervise(self, stopped: threading.Event, when_warm: Callable[[], None]) -> bool:
         """Keep them running until `stopped`, and then ask them to stop. False if the service could not get ready."""
         announcing: Future[None] | None = None
         try:
-            for seat in self._listeners:
-                self._start(seat)
+            for worker_id in self._listeners:
+                self._start(worker_id)
             while not stopped.wait(_WATCH_SECONDS):
-                if announcing is None and self._host.facts[1:, Fact.READY].all():
+                if announcing is None and self._shared_state.worker_fields[1:, WorkerField.READY].all():
                     announcing = ThreadPoolExecutor(1).submit(when_warm)
                 if announcing and announcing.done():
                     announcing.result()
-                for seat in [seat for seat, process in self._processes.items() if not process.is_alive()]:
-                    log.error("worker %d ended with code %s", seat, self._processes[seat].exitcode)
+                for worker_id in [
+                    worker_id for worker_id, process in self._processes.items() if not process.is_alive()
+                ]:
+                    log.error("worker %d ended with code %s", worker_id, self._processes[worker_id].exitcode)
                     if announcing is None:
                         return False
-                    self._host.facts[seat] = 0
+                    self._shared_state.worker_fields[worker_id] = 0
                     # It may have committed a change and not rung it.
-                    self._host.ring_all()
+                    self._shared_state.notify_all()
                     if not stopped.wait(_RESTART_SECONDS):
-                        self._start(seat)
+                        self._start(worker_id)
             return True
         finally:
             for process in self._processes.values():
@@ -68,23 +70,23 @@ class Workers:
             process.join(max(deadline - time.monotonic(), 0))
             process.kill()
 
-    def _start(self, seat: int) -> None:
-        arguments = self._settings, seat, self._host.memory, self._listeners[seat]
+    def _start(self, worker_id: int) -> None:
+        arguments = self._settings, worker_id, self._shared_state.memory, self._listeners[worker_id]
         context = multiprocessing.get_context("spawn")
-        self._processes[seat] = context.Process(target=_serve, args=arguments, name=f"recserve-worker-{seat}")
-        self._processes[seat].start()
+        self._processes[worker_id] = context.Process(target=_serve, args=arguments, name=f"recserve-worker-{worker_id}")
+        self._processes[worker_id].start()
 
 
-def _serve(settings: Settings, seat: int, memory: Any, listener: socket.socket) -> None:
+def _serve(settings: Settings, worker_id: int, memory: Any, listener: socket.socket) -> None:
     # A Ctrl-C would otherwise reach it too, and after the parent's signal make uvicorn drop its requests.
     os.setpgrp()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     logs.configure(settings)
-    host = Host(settings.workers, seat, memory)
-    service = Service(settings, host)
+    shared_state = SharedState(settings.workers, worker_id, memory)
+    service = Service(settings, shared_state)
 
     def say_ready() -> None:
-        host.own[Fact.READY] = True
+        shared_state.own_fields[WorkerField.READY] = True
 
     Server(service, settings, say_ready).run([listener])
 

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from recserve.kernels.pool import thread_count, use_threads
-from recserve.service.executors import KeyedExecutor
+from recserve.service.background import BackgroundTasks
 from recserve.service.failures import Failures
-from recserve.service.jobs import Jobs
+from recserve.service.jobs.manager import Jobs
+from recserve.service.jobs.runner import Runner
 from recserve.service.live.analytics import counts
 from recserve.service.live.manager import Recommenders
 from recserve.service.live.refits import Refits
@@ -16,14 +17,14 @@ from recserve.service.live.stored import FAMILY_NAME
 from recserve.service.memory import loaded_memory, total_memory, within_memory
 from recserve.service.models import Models, deleted
 from recserve.service.registry import Registry
-from recserve.service.runner import Runner
-from recserve.service.upkeep import Upkeep
+from recserve.service.threads import KeyedExecutor
 from recserve.service.warming import warm_kernels
 from recserve.settings import Settings
-from recserve.store import queue, signatures
 from recserve.store.events import logs, recommenders
-from recserve.store.host import Fact, Host
-from recserve.store.whole import Store
+from recserve.store.files import signatures
+from recserve.store.shared_state import SharedState, WorkerField
+from recserve.store.sql import queue
+from recserve.store.store import Store
 
 log = logging.getLogger("recserve")
 
@@ -34,15 +35,15 @@ _SPARE_PARSERS = 4
 
 
 class Service:
-    def __init__(self, settings: Settings, host: Host | None = None, *, serves: bool = True) -> None:
+    def __init__(self, settings: Settings, shared_state: SharedState | None = None, *, serving: bool = True) -> None:
         """One that `serves` no queries only runs jobs, and keeps no model in memory."""
         use_threads(settings.threads)
         settings = self.settings = within_memory(settings, total_memory())
-        self.store = Store.of(settings, host)
+        self.store = Store.of(settings, shared_state)
         self.store.open()
-        self.store.host.own[Fact.PID] = os.getpid()
-        self.failures = Failures(self.store.host)
-        self.registry = Registry(self.store, loaded_memory(settings), serves)
+        self.store.shared_state.own_fields[WorkerField.PID] = os.getpid()
+        self.failures = Failures(self.store.shared_state)
+        self.registry = Registry(self.store, loaded_memory(settings), serving)
         self.jobs = Jobs(self.store, settings)
         self.recommenders = Recommenders(self.store, self.registry, self.failures)
         self.refits = Refits(self.store.database, self.jobs)
@@ -58,8 +59,8 @@ class Service:
         """For changes to a model, which wait for its locks."""
         self.parsing = KeyedExecutor(thread_count() + _SPARE_PARSERS, "parse", share=thread_count() + 1)
         """For uploads of events and items. One recommender may use every core, and others still find a thread."""
-        self._upkeep = Upkeep(self.failures)
-        if self.store.host.seat == 0 and not self.store.remote:
+        self._tasks = BackgroundTasks(self.failures)
+        if self.store.shared_state.worker_id == 0 and not self.store.remote:
             # No other process is running yet, so whatever is unfinished was left by a crash.
             self._recover()
             recommenders.finish_deletions(self.store.database)
@@ -68,8 +69,8 @@ class Service:
     def start(self) -> None:
         """Start taking jobs, and load what is slow to load. Requests work meanwhile, but may wait for it."""
         self.runner.start()
-        self._start_upkeep()
-        if self.settings.warm and self.registry.serves:
+        self._start_background_tasks()
+        if self.settings.warm and self.registry.serving:
             log.info("loading kernels; the first start compiles them, which takes a few minutes")
             warm_kernels()
             self.recommenders.open_largest()
@@ -77,48 +78,56 @@ class Service:
     @property
     def ready(self) -> bool:
         """Whether the whole server has warmed up, and this process too, and it is not stopping."""
-        host = self.store.host
-        return bool(host.facts[0, Fact.READY] and host.own[Fact.READY]) and not self.jobs.closed
+        shared_state = self.store.shared_state
+        return (
+            bool(shared_state.worker_fields[0, WorkerField.READY] and shared_state.own_fields[WorkerField.READY])
+            and not self.jobs.closed
+        )
 
     def delete(self, name: str, purge: bool = False) -> None:
         for job in self.models.delete(name, purge):
             self.jobs.settle(job.id, deleted(name))
 
     def close(self) -> None:
-        self._upkeep.stop()
+        self._tasks.stop()
         self.compute.shutdown(wait=False, cancel_futures=True)
         self.recommenders.close()
         self.store.close()
 
-    def _start_upkeep(self) -> None:
-        upkeep, host, database, live = self._upkeep, self.store.host, self.store.database, self.recommenders
-        upkeep.for_each(1, "refits", lambda: self.refits.next_due() if self._leads() else [], self.refits.start)
-        upkeep.every(_FLUSH_SECONDS, "counts", live.counts.flush_all)
+    def _start_background_tasks(self) -> None:
+        tasks, shared_state, database, live = (
+            self._tasks,
+            self.store.shared_state,
+            self.store.database,
+            self.recommenders,
+        )
+        tasks.for_each(1, "refits", lambda: self.refits.next_due() if self._leads() else [], self.refits.start)
+        tasks.every(_FLUSH_SECONDS, "counts", live.counts.flush_all)
         # Recommenders grow as they are written to.
-        upkeep.every(_FLUSH_SECONDS, "eviction", self.registry.trim)
-        upkeep.every(1, "file_removal", self.store.tidy)
-        upkeep.every(1, "import_removal", self.store.staging.tidy)
-        upkeep.every(1, "journal_wipe", database.finish_wipe)
-        upkeep.every(1, "job_endings", self.jobs.record_failures)
-        upkeep.every(_FLUSH_SECONDS, "hash_expiry", host.erased.expire)
+        tasks.every(_FLUSH_SECONDS, "eviction", self.registry.evict)
+        tasks.every(1, "file_removal", self.store.remove_pending)
+        tasks.every(1, "import_removal", self.store.staging.tidy)
+        tasks.every(1, "journal_wipe", database.finish_wipe)
+        tasks.every(1, "job_endings", self.jobs.record_failures)
+        tasks.every(_FLUSH_SECONDS, "hash_expiry", shared_state.erased.expire)
         if database.shared:
-            upkeep.every(1, "recovery", lambda: self._recover() if self._leads() else None)
-            upkeep.on_news(host, queue.TOPIC, 1, "jobs", self.jobs.look)
-            upkeep.every(0.25, "progress", self.jobs.store_progress)
-            upkeep.for_each(0.5, "following_versions", self.registry.outdated, self.registry.refresh)
-            upkeep.for_each(0.5, "following_events", live.outdated, live.refresh)
-            upkeep.for_each(1, "download", live.awaiting_files, live.fetch_awaited)
-        if host.seat == 0 and not self.runner.slots:
-            upkeep.every(1, "fit_workers", self.jobs.check_for_workers)
-        if host.seat == 0:
-            upkeep.every(_SWEEP_SECONDS, "event_sweep", partial(recommenders.finish_deletions, database))
-            upkeep.every(_SWEEP_SECONDS, "file_sweep", partial(self.store.sweep, _ORPHAN_SECONDS))
-            upkeep.every(signatures.RENEWAL_SECONDS, "signature", self.store.files.renew)
+            tasks.every(1, "recovery", lambda: self._recover() if self._leads() else None)
+            tasks.on_news(shared_state, queue.TOPIC, 1, "jobs", self.jobs.look)
+            tasks.every(0.25, "progress", self.jobs.store_progress)
+            tasks.for_each(0.5, "following_versions", self.registry.outdated, self.registry.refresh)
+            tasks.for_each(0.5, "following_events", live.outdated, live.refresh)
+            tasks.for_each(1, "download", live.awaiting_files, live.fetch_awaited)
+        if shared_state.worker_id == 0 and not self.runner.slots:
+            tasks.every(1, "fit_workers", self.jobs.check_for_workers)
+        if shared_state.worker_id == 0:
+            tasks.every(_SWEEP_SECONDS, "event_sweep", partial(recommenders.finish_deletions, database))
+            tasks.every(_SWEEP_SECONDS, "file_sweep", partial(self.store.sweep, _ORPHAN_SECONDS))
+            tasks.every(signatures.RENEWAL_SECONDS, "signature", self.store.files.renew)
         else:
-            upkeep.on_news(host, counts.TOPIC, 1, "counts", live.counts.flush_if_asked)
+            tasks.on_news(shared_state, counts.TOPIC, 1, "counts", live.counts.flush_if_asked)
 
     def _leads(self) -> bool:
-        return bool(self.runner.slots) and self.store.database.leads()
+        return bool(self.runner.slots) and self.store.database.is_leader()
 
     def _recover(self) -> None:
         self.jobs.recover()

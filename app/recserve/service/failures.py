@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import orjson
 
 from recserve.errors import Unavailable
-from recserve.store import queue
-from recserve.store.disk import explain
-from recserve.store.host import Host
+from recserve.store.files.disk import explain
 from recserve.store.outage import Refused
+from recserve.store.shared_state import SharedState
+from recserve.store.sql import queue
 
 log = logging.getLogger("recserve")
 
@@ -51,10 +51,10 @@ class Failures:
     They are not stored, since the store is often what failed.
     """
 
-    def __init__(self, host: Host) -> None:
-        self._host, self._lock = host, threading.Lock()
+    def __init__(self, shared_state: SharedState) -> None:
+        self._shared_state, self._lock = shared_state, threading.Lock()
         # A worker that replaces another goes on from its counts.
-        self._own = {(each.task, each.model): each for each in self._read(host.seat)}
+        self._own = {(each.task, each.model): each for each in self._read(shared_state.worker_id)}
         self._logged: dict[tuple[str, str, type], float] = {}
 
     @contextmanager
@@ -73,7 +73,7 @@ class Failures:
 
     def all(self) -> list[Failure]:
         """Of every process of this server: one for each task and model, with the counts added up."""
-        found = [each for seat in range(self._host.workers + 1) for each in self._read(seat)]
+        found = [each for worker_id in range(self._shared_state.workers + 1) for each in self._read(worker_id)]
         merged: dict[tuple[str, str], Failure] = {}
         for each in sorted(found, key=lambda each: each.current_until):
             earlier = merged.get(key := (each.task, each.model))
@@ -100,13 +100,13 @@ class Failures:
             log.error("%s failed", _named(task, model), exc_info=failure)
 
     def _share(self) -> None:
-        room = self._host.failures[self._host.seat]
+        room = self._shared_state.failures[self._shared_state.worker_id]
         while len(text := orjson.dumps(list(self._own.values()))) >= len(room):
             del self._own[next(iter(self._own))]
         room.data[: len(text) + 1] = text + b"\0"
 
-    def _read(self, seat: int) -> list[Failure]:
-        room = self._host.failures[seat]
+    def _read(self, worker_id: int) -> list[Failure]:
+        room = self._shared_state.failures[worker_id]
         # Its process may be writing it at this moment.
         for _ in range(3 if room[0] else 0):
             with suppress(ValueError, TypeError):

@@ -9,11 +9,11 @@ from weakref import WeakValueDictionary
 
 from recserve.errors import Damaged, NotFound
 from recserve.service.families import FAMILIES
-from recserve.store import catalogue
-from recserve.store.catalogue import Version
-from recserve.store.host import Fact
 from recserve.store.outage import Outage
-from recserve.store.whole import Store
+from recserve.store.shared_state import WorkerField
+from recserve.store.sql import model_versions
+from recserve.store.sql.model_versions import Version
+from recserve.store.store import Store
 
 # Lookup tables built on first use, and Python's own objects, come on top of a model's arrays.
 _OVERHEAD_BYTES = 64 << 10
@@ -27,13 +27,13 @@ class Resident(Protocol):
 
 
 @dataclass(eq=False)
-class Live:
+class LoadedModel:
     version: Version
     model: Any
     last_used: int = 0
-    paces: dict[str, tuple[float, int]] = field(default_factory=dict)
+    query_times: dict[str, tuple[float, int]] = field(default_factory=dict)
     """For each kind of query, the seconds that the last one took and its size."""
-    heard: float = 0.0
+    seen_token: float = 0.0
     """Its name's token when it was last compared with the store."""
     behind: bool = False
     """That failed in an outage. It goes on answering, and is compared again in the background."""
@@ -46,31 +46,35 @@ class Live:
 class Registry:
     """Owns the cache. Any thread may call it. A load holds only its own name's lock, which comes before `changing`."""
 
-    def __init__(self, store: Store, capacity: int, serves: bool = True) -> None:
-        self._store, self._host, self.capacity, self.serves = store, store.host, capacity, serves
-        self._live: dict[str, Live] = {}
+    def __init__(self, store: Store, capacity: int, serving: bool = True) -> None:
+        self._store, self._shared_state, self.capacity, self.serving = store, store.shared_state, capacity, serving
+        self._live: dict[str, LoadedModel] = {}
         self._held: dict[str, Resident] = {}
         self._clock = itertools.count(1)
-        self.changing = threading.RLock()
+        self.change_lock = threading.RLock()
         """Held around a change to the catalogue and the matching change here."""
         self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._guard = threading.Lock()
 
-    def peek(self, name: str) -> Live | None:
+    def peek(self, name: str) -> LoadedModel | None:
         """The live model if it is in memory, and no other process has changed it. Never blocks."""
-        if (live := self._live.get(name)) and live.heard == self._host.token(name):
+        if (live := self._live.get(name)) and live.seen_token == self._shared_state.token(name):
             live.last_used = next(self._clock)
             return live
         return None
 
-    def get(self, name: str) -> Live:
+    def get(self, name: str) -> LoadedModel:
         """The live model, loaded if need be."""
         with self._lock(name):
             return self.peek(name) or self._fetch(name)
 
     def outdated(self) -> list[str]:
         """The models in memory that another process may have changed."""
-        return [name for name, live in self._live.copy().items() if live.behind or live.heard != self._host.token(name)]
+        return [
+            name
+            for name, live in self._live.copy().items()
+            if live.behind or live.seen_token != self._shared_state.token(name)
+        ]
 
     def refresh(self, name: str) -> None:
         """Follow other processes' changes without waiting for a query, so that a deleted model leaves memory."""
@@ -80,21 +84,32 @@ class Registry:
     def load(self, version: Version) -> Any:
         return self._store.load(version, FAMILIES[version.family].model)
 
-    def put(self, version: Version, model: Any, heard: float = 0.0) -> Live:
+    def put(self, version: Version, model: Any, seen_token: float = 0.0) -> LoadedModel:
         """Serve this version from now on. Call it while holding `changing`."""
-        live = Live(version, model, next(self._clock), heard=heard, sharers=self._host.workers or 1)
-        if self.serves:
+        live = LoadedModel(
+            version, model, next(self._clock), seen_token=seen_token, sharers=self._shared_state.workers or 1
+        )
+        if self.serving:
             self._live[version.name] = live
-            self.trim()
+            self.evict()
         return live
 
-    def hold(self, name: str, resident: Resident) -> None:
+    def add_resident(self, name: str, resident: Resident) -> None:
         """Keep what a family has opened beside its model, as the most recently used. Never blocks."""
         resident.last_used = next(self._clock)
-        if self.serves:
+        if self.serving:
             self._held[name] = resident
 
-    def trim(self) -> None:
+    def resident(self, name: str) -> Any:
+        """What `add_resident` was given, or None if it was evicted. It counts as a use. Never blocks."""
+        if (resident := self._held.get(name)) is not None:
+            resident.last_used = next(self._clock)
+        return resident
+
+    def residents(self) -> dict[str, Any]:
+        return self._held.copy()
+
+    def evict(self) -> None:
         """Let the least recently used go until the rest fit. The last one stays, whatever its size."""
         if (excess := self.loaded_bytes() - self.capacity) > 0:
             places: tuple[dict[str, Any], ...] = self._live, self._held
@@ -106,17 +121,17 @@ class Registry:
         self.publish_size(self.capacity + excess)
 
     def publish_size(self, size: int | None = None) -> None:
-        self._host.own[Fact.LOADED_MODELS] = len(self._live.copy() | self._held.copy())
-        self._host.own[Fact.LOADED_BYTES] = self.loaded_bytes() if size is None else size
+        self._shared_state.own_fields[WorkerField.LOADED_MODELS] = len(self._live.copy() | self._held.copy())
+        self._shared_state.own_fields[WorkerField.LOADED_BYTES] = self.loaded_bytes() if size is None else size
 
     def forget_version(self, name: str) -> None:
         self._live.pop(name, None)
 
     def drop(self, name: str) -> None:
         self.forget_version(name)
-        self.let_go(name)
+        self.remove_resident(name)
 
-    def let_go(self, name: str) -> None:
+    def remove_resident(self, name: str) -> None:
         """Undo `hold`."""
         self._held.pop(name, None)
 
@@ -128,42 +143,42 @@ class Registry:
         with self._guard:
             return self._locks.setdefault(name, threading.RLock())
 
-    def _fetch(self, name: str, *, insist: bool = False) -> Live:
+    def _fetch(self, name: str, *, insist: bool = False) -> LoadedModel:
         """In an outage it gives the model that it has, unless the caller would rather fail."""
         while True:
-            heard, old = self._host.token(name), self._live.get(name)
+            seen_token, old = self._shared_state.token(name), self._live.get(name)
             try:
                 version = self._current(name)
                 if old and old.version.artefact == version.artefact:
-                    old.heard, old.behind = heard, False
+                    old.seen_token, old.behind = seen_token, False
                     return old
-                if live := self._load_if_still_live(version, heard):
+                if live := self._load_if_still_live(version, seen_token):
                     return live
             except Outage:
                 if old:
-                    old.heard, old.behind = heard, True
+                    old.seen_token, old.behind = seen_token, True
                 if old is None or insist:
                     raise
                 return old
             except (NotFound, Damaged):
-                with self.changing:
+                with self.change_lock:
                     if self._live.get(name) is old:
                         self.forget_version(name)
                 raise
 
-    def _load_if_still_live(self, version: Version, heard: float) -> Live | None:
+    def _load_if_still_live(self, version: Version, seen_token: float) -> LoadedModel | None:
         model, damage = None, None
         try:
             model = self.load(version)
         except Damaged as error:
             damage = error
-        with self.changing:
+        with self.change_lock:
             if self._store.was_replaced(version):
                 return None
             if damage:
                 raise damage
-            return self.put(version, model, heard)
+            return self.put(version, model, seen_token)
 
     def _current(self, name: str) -> Version:
         with self._store.database.read() as connection:
-            return catalogue.live_version(connection, name)
+            return model_versions.live_version(connection, name)

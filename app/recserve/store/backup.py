@@ -11,11 +11,11 @@ from sqlalchemy import Connection, func, insert, inspect, select
 
 from recserve.errors import Conflict, Damaged, NotFound, Unreadable
 from recserve.settings import Settings
-from recserve.store import catalogue, queue, tables
-from recserve.store.artefacts import file_name
-from recserve.store.disk import sync
-from recserve.store.sqlite import CATALOGUE
-from recserve.store.whole import FOLDERS, KEY_FILE, Store, opening
+from recserve.store.files.artefacts import file_name
+from recserve.store.files.disk import sync
+from recserve.store.sql import model_versions, queue, tables
+from recserve.store.sql.sqlite import SQLITE_FILE
+from recserve.store.store import FOLDERS, KEY_FILE, Store, opening
 
 Report = tuple[int, list[str]]
 """The number of versions copied, and a sentence on each that was already damaged."""
@@ -40,7 +40,7 @@ def back_up(settings: Settings, archive: Path) -> Report:
             snapshot.close()
             partial.touch(mode=0o600)
             with tarfile.open(partial, "w", dereference=True) as tar:
-                tar.add(snapshot.root / CATALOGUE, CATALOGUE)
+                tar.add(snapshot.root / SQLITE_FILE, SQLITE_FILE)
                 for name in names:
                     if (path := store.files.fetch(name)).exists():
                         tar.add(path, name)
@@ -55,8 +55,8 @@ def restore(archive: Path, settings: Settings) -> Report:
     with TemporaryDirectory(dir=settings.models) as scratch:
         store = Store(Path(scratch) if settings.database_url else settings.models, remote=settings)
         with closing(store), closing(unpacked := Store(Path(scratch))):
-            store.own()
-            if (store.root / CATALOGUE).exists():
+            store.lock_folder()
+            if (store.root / SQLITE_FILE).exists():
                 raise Conflict(f"{store.root} already holds a store. Restore into an empty folder.")
             _unpack(archive, unpacked)
             versions, names = _contents(unpacked)
@@ -72,7 +72,7 @@ def _check_exists(store: Store) -> None:
                 raise NotFound("That database holds no store. Check RECSERVE_DATABASE_URL.")
         if not store.database.is_current():
             raise Conflict("That database was written by another release of recserve. Back it up with that one.")
-    elif not (store.root / CATALOGUE).exists():
+    elif not (store.root / SQLITE_FILE).exists():
         raise NotFound(f"{store.root} holds no models. Name the server's folder with --models.")
 
 
@@ -84,8 +84,8 @@ def _copy_catalogue(store: Store, snapshot: Store) -> None:
             _copy_rows(source, target)
         return
     with (
-        closing(sqlite3.connect(f"{(store.root / CATALOGUE).as_uri()}?mode=ro", uri=True)) as original,
-        closing(sqlite3.connect(snapshot.root / CATALOGUE)) as copy,
+        closing(sqlite3.connect(f"{(store.root / SQLITE_FILE).as_uri()}?mode=ro", uri=True)) as original,
+        closing(sqlite3.connect(snapshot.root / SQLITE_FILE)) as copy,
     ):
         original.backup(copy)
 
@@ -94,14 +94,14 @@ def _copy_rows(source: Connection, target: Connection) -> None:
     for table in tables.metadata.sorted_tables:
         if table is not tables.installation:
             rows = source.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE))
-            for some in rows.mappings().partitions():
-                target.execute(insert(table), list(map(dict, some)))
+            for some in rows.partitions():
+                target.execute(insert(table), [dict(zip(table.c.keys(), row, strict=True)) for row in some])
 
 
 def _into_folder(unpacked: Store, store: Store, names: list[str]) -> None:
     unpacked.close()
     # The catalogue moves last, so an interrupted restore is never taken for a whole one.
-    _move_files(unpacked, store, [*names, CATALOGUE])
+    _move_files(unpacked, store, [*names, SQLITE_FILE])
 
 
 def _into_database(unpacked: Store, store: Store, names: list[str]) -> None:
@@ -145,20 +145,20 @@ def _unpack(archive: Path, into: Store) -> None:
                         shutil.copyfileobj(source, target)
     except tarfile.TarError as error:
         raise Unreadable(f"{archive} is not a whole recserve backup: {error}") from None
-    if not (into.root / CATALOGUE).exists():
-        raise Unreadable(f"{archive} is not a recserve backup: it holds no {CATALOGUE}.")
+    if not (into.root / SQLITE_FILE).exists():
+        raise Unreadable(f"{archive} is not a recserve backup: it holds no {SQLITE_FILE}.")
 
 
-def _contents(copy: Store) -> tuple[list[catalogue.Version], list[str]]:
+def _contents(copy: Store) -> tuple[list[model_versions.Version], list[str]]:
     """Its versions, and the names of all the files that it needs."""
     copy.database.migrate()
     with copy.database.read() as connection:
-        versions = catalogue.all_versions(connection)
+        versions = model_versions.all_versions(connection)
         inputs = [queue.input_name(job.id) for job in queue.unfinished(connection) if job.detached]
     return versions, [KEY_FILE, *inputs, *(file_name(version.artefact.key) for version in versions)]
 
 
-def _faults(store: Store, versions: list[catalogue.Version]) -> list[str]:
+def _faults(store: Store, versions: list[model_versions.Version]) -> list[str]:
     faults = []
     for version in versions:
         try:

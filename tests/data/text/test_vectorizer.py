@@ -3,7 +3,7 @@ import polars as pl
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from recserve.data.text.vectorizer import TextVectorizer
-from recserve.store.state import from_state, to_state
+from recserve.store.files.serialization import from_state, to_state
 
 
 def test_agrees_with_scikit_learn():

@@ -15,7 +15,7 @@ from recserve.families.knn.fit import fit
 from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import SILENT, Progress
 from recserve.schemas.knn import KnnFit
-from recserve.store.state import from_state, to_state
+from recserve.store.files.serialization import from_state, to_state
 from tests.servers import Server, ok, refused
 
 APPROXIMATE = {"index": "approximate"}

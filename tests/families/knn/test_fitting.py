@@ -18,7 +18,7 @@ from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import SILENT
 from recserve.schemas.knn import KnnEvaluate, KnnFit
 from recserve.settings import Limits
-from recserve.store.state import from_state, to_state
+from recserve.store.files.serialization import from_state, to_state
 
 
 def table(rows):

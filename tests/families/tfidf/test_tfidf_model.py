@@ -11,7 +11,7 @@ from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import SILENT
 from recserve.schemas.tfidf import TfidfFit
 from recserve.settings import Limits
-from recserve.store.state import to_state
+from recserve.store.files.serialization import to_state
 
 VOCABULARY = 300
 

@@ -23,13 +23,13 @@ from recserve.schemas import recommender as asks
 from recserve.schemas import recommender_data as kept
 from recserve.schemas.base import Request
 from recserve.schemas.models import Job, check_name
+from recserve.service.jobs.reading import read
 from recserve.service.live import lists, lookups
 from recserve.service.live.analytics.report import report
 from recserve.service.live.events.tables import read_events, read_put
 from recserve.service.live.family import FAMILY, check_events
 from recserve.service.live.items import matching
 from recserve.service.live.items.tables import read_items
-from recserve.service.live.reading import read
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.writer import Recommender
 

@@ -12,7 +12,7 @@ from recserve.recommender.model import RecommenderModel
 from recserve.recommender.rules import ranking
 from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
-from recserve.service.keepers import KeptFamily
+from recserve.service.hooks import StatefulFamily
 from recserve.service.live.analytics import outsized
 from recserve.service.live.events import log
 from recserve.service.live.items import matching
@@ -56,4 +56,4 @@ def _warm() -> None:
     scoring.warm()
 
 
-FAMILY = KeptFamily(FAMILY_NAME, Refit, RecommenderModel, _fit, _warm, StoredState.read, _promotes)
+FAMILY = StatefulFamily(FAMILY_NAME, Refit, RecommenderModel, _fit, _warm, StoredState.read, _promotes)

@@ -17,7 +17,7 @@ from recserve.data.messages import counted
 from recserve.errors import Conflict, NotFound, RecserveError, Unavailable
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection, RecommenderSettings
 from recserve.service.failures import Failures
-from recserve.service.keepers import Card, Keeper
+from recserve.service.hooks import Card, LifecycleHooks
 from recserve.service.live.analytics.counts import Counts
 from recserve.service.live.analytics.outsized import with_users_named
 from recserve.service.live.events.conventions import Earlier
@@ -28,11 +28,11 @@ from recserve.service.live.replica import tokens
 from recserve.service.live.stored import FAMILY_NAME, StoredState, catalogue_settings
 from recserve.service.live.writer import Recommender
 from recserve.service.registry import Registry
-from recserve.store import catalogue, queue
-from recserve.store.artefacts import file_name
-from recserve.store.catalogue import Version
 from recserve.store.events import recommenders
-from recserve.store.whole import Store
+from recserve.store.files.artefacts import file_name
+from recserve.store.sql import model_versions, queue
+from recserve.store.sql.model_versions import Version
+from recserve.store.store import Store
 
 # With fewer events or items, opening takes no time that a caller would notice.
 _SLOW_TO_OPEN = 50_000
@@ -52,9 +52,9 @@ class Change:
     """The recommender's count of them, were no other request to send any."""
 
 
-class Recommenders(Keeper):
+class Recommenders(LifecycleHooks):
     def __init__(self, store: Store, registry: Registry, failures: Failures) -> None:
-        self._store, self._turn, self._registry = store, store.database.turn, registry
+        self._store, self._database_lock, self._registry = store, store.database.lock, registry
         self._failures, self.counts = failures, Counts(store.database, failures)
         # The registry holds them. One that it evicts is still found here while a request uses it, so none opens twice.
         self._open: WeakValueDictionary[str, Recommender] = WeakValueDictionary()
@@ -81,7 +81,7 @@ class Recommenders(Keeper):
         found = self._open.get(name)
         if found is None or not (found.takes_events if to_write else found.current):
             return None
-        self._registry.hold(name, found)
+        self._registry.add_resident(name, found)
         return found
 
     def get(self, name: str) -> Recommender:
@@ -89,16 +89,16 @@ class Recommenders(Keeper):
             if (recommender := self._open.get(name)) and not recommender.current:
                 recommender.follow()
             if recommender is None or recommender.closed:
-                self._registry.let_go(name)
-                heard = tokens(self._store, name)
+                self._registry.remove_resident(name)
+                seen_tokens = tokens(self._store, name)
                 state = StoredState.read(self._store, name)
                 impressions = self.counts.of(state.header)
                 recommender = self._open[name] = Recommender(
-                    self._store, state, impressions, lock, heard, self._writers
+                    self._store, state, impressions, lock, seen_tokens, self._writers
                 )
-                self._registry.hold(name, recommender)
-                self._registry.trim()
-            self._registry.hold(name, recommender)
+                self._registry.add_resident(name, recommender)
+                self._registry.evict()
+            self._registry.add_resident(name, recommender)
             return recommender
 
     def outdated(self) -> list[str]:
@@ -113,7 +113,7 @@ class Recommenders(Keeper):
                     recommender.follow(insist=True)
                 finally:
                     if recommender.closed:
-                        self._registry.let_go(name)
+                        self._registry.remove_resident(name)
 
     def awaiting_files(self) -> list[str]:
         return [name for name, each in self._open.copy().items() if each.awaited]
@@ -137,7 +137,7 @@ class Recommenders(Keeper):
 
     def put(self, name: str, request: RecommenderPut, upload: Upload | None = None) -> Change:
         """Make or change a recommender, and add events."""
-        with self._turn(f"putting {name}"):
+        with self._database_lock(f"putting {name}"):
             before = self.settings(name)
             settings = request.over(before)
             check_event_names(settings.seen_events or (), settings, "`seen_events`")
@@ -157,7 +157,11 @@ class Recommenders(Keeper):
     def undo(self, change: Change) -> None:
         """A refused request stores nothing. What other requests have done since then stays."""
         recommender = change.recommender
-        with suppress(RecserveError), self._turn(f"putting {recommender.name}"), self._turn(recommender.name):
+        with (
+            suppress(RecserveError),
+            self._database_lock(f"putting {recommender.name}"),
+            self._database_lock(recommender.name),
+        ):
             recommender.follow(insist=True)
             if change.import_id:
                 if recommender.duplicates != change.duplicates:
@@ -173,11 +177,11 @@ class Recommenders(Keeper):
 
     @contextmanager
     def switching(self, name: str, model: Any) -> Iterator[Callable[[Version], None] | None]:
-        with self.get(name).switching(model) if self._registry.serves else self._turn(name) as serve:
+        with self.get(name).switching(model) if self._registry.serving else self._database_lock(name) as serve:
             yield serve
 
     def fitted(self, connection: Connection, job: queue.Job, version: Version) -> None:
-        resumes = not job.outranked and not is_automatic(job)
+        resumes = not job.superseded and not is_automatic(job)
         marks = {"fitted_revision": version.card["data"]["revision"]} | ({"paused": False} if resumes else {})
         recommenders.change(connection, job.name, changed_at=time.time(), **marks)
 
@@ -186,7 +190,7 @@ class Recommenders(Keeper):
 
     @contextmanager
     def deleting(self, name: str) -> Iterator[None]:
-        with self._turn(name), self._lock(name):
+        with self._database_lock(name), self._lock(name):
             with self._store.database.read() as connection:
                 key = recommenders.header(connection, name).key
             yield
@@ -231,8 +235,8 @@ class Recommenders(Keeper):
             self._store.files.publish(file_name(key))
             with self._store.database.write() as connection:
                 queue.check_name(connection, name, FAMILY_NAME)
-                catalogue.add_version(
-                    connection, name, FAMILY_NAME, artefact, card, live=True, first=catalogue.UNFITTED
+                model_versions.add_version(
+                    connection, name, FAMILY_NAME, artefact, card, live=True, first=model_versions.UNFITTED
                 )
                 recommenders.create(connection, name, settings.model_dump())
         except BaseException:
@@ -240,9 +244,9 @@ class Recommenders(Keeper):
             raise
 
     def _unmake(self, name: str) -> None:
-        with self.deleting(name), self._registry.changing:
+        with self.deleting(name), self._registry.change_lock:
             with self._store.database.write(urgent=True) as connection:
                 self.deleted(connection, name, purge=False)
-                versions = catalogue.delete_model(connection, name)
+                versions = model_versions.delete_model(connection, name)
             self._registry.drop(name)
         self._store.remove_versions(versions)

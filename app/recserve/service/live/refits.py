@@ -9,12 +9,12 @@ from typing import Any
 
 from recserve.errors import Cancelled
 from recserve.service.intake import Submission
-from recserve.service.jobs import Jobs, Ticket
+from recserve.service.jobs.manager import JobHandle, Jobs
 from recserve.service.live.stored import FAMILY_NAME
-from recserve.store import queue
-from recserve.store.database import Database
 from recserve.store.events import recommenders
 from recserve.store.events.recommenders import Header
+from recserve.store.sql import queue
+from recserve.store.sql.database import Database
 
 _FEWEST_CHANGES = 20
 _SHARE_OF_EVENTS = 0.1
@@ -61,7 +61,7 @@ class Schedule:
             return now >= self._retry_at
         return time.time() >= header.changed_at + _LONGEST_WAIT_SECONDS
 
-    def started(self, header: Header, ticket: Ticket) -> None:
+    def started(self, header: Header, handle: JobHandle) -> None:
         started = time.monotonic()
 
         def ended(card: Future[dict[str, Any]]) -> None:
@@ -73,7 +73,7 @@ class Schedule:
                 self._retry_at = now + _RETRY_SECONDS[self._failures - 1]
 
         self._tried_revision, self._retry_at = header.revision, started + _LONGEST_WAIT_SECONDS
-        ticket.card.add_done_callback(ended)
+        handle.card.add_done_callback(ended)
 
 
 class Refits:
@@ -111,12 +111,12 @@ class Refits:
         self._starting.add(name)
         try:
             # Under its lock, a rollback either comes first and is seen here, or comes later and outranks the fit.
-            with self._database.turn(name):
+            with self._database.lock(name):
                 with self._database.read() as connection:
                     header, busy = recommenders.find(connection, name), queue.unfinished(connection, name)
                 if header and not busy and self._schedules[header.key].due(header):
-                    ticket = self._jobs.submit(name, FAMILY_NAME, Submission({"automatic": True}), detached=True)
-                    self._schedules[header.key].started(header, ticket)
+                    handle = self._jobs.submit(name, FAMILY_NAME, Submission({"automatic": True}), detached=True)
+                    self._schedules[header.key].started(header, handle)
                     self._started_at = time.monotonic()
         finally:
             self._starting.discard(name)

@@ -17,24 +17,29 @@ from recserve.service.live.changeset import News
 from recserve.service.live.events.conventions import Earlier
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.stored import StoredState, catalogue_settings, load_model
-from recserve.service.registry import Live
-from recserve.store import catalogue
-from recserve.store.artefacts import file_name
-from recserve.store.catalogue import Version
+from recserve.service.registry import LoadedModel
 from recserve.store.events import edits, recommenders
+from recserve.store.files.artefacts import file_name
 from recserve.store.outage import Outage
-from recserve.store.whole import Store
+from recserve.store.sql import model_versions
+from recserve.store.sql.model_versions import Version
+from recserve.store.store import Store
 
 Tokens = tuple[float, float]
 
 
 def tokens(store: Store, name: str) -> Tokens:
-    return store.host.token(name), store.host.token(recommenders.log_topic(name))
+    return store.shared_state.token(name), store.shared_state.token(recommenders.log_topic(name))
 
 
 class Follower:
     def __init__(
-        self, store: Store, state: StoredState, impressions: ImpressionCounter, lock: "threading.RLock", heard: Tokens
+        self,
+        store: Store,
+        state: StoredState,
+        impressions: ImpressionCounter,
+        lock: "threading.RLock",
+        seen_tokens: Tokens,
     ) -> None:
         """`lock` is held by whoever changes this copy. `heard` is from before `state` was read."""
         header = state.header
@@ -48,12 +53,12 @@ class Follower:
         self.awaited: str | None = None
         """The file of a new version that the bucket could not give. Events go on with the earlier version."""
         self._store, self._database, self._key, self._model = store, store.database, header.key, state.model
-        self._lock, self._heard = lock, heard
+        self._lock, self._seen_tokens = lock, seen_tokens
         engine = Engine(state.model, state.log.events(state.log.records, state.settings), state.catalogue)
         snapshot = Snapshot(
             engine, state.catalogue, state.log, state.settings, header.revision, impressions, header.edits
         )
-        self.live = Live(state.version, snapshot)
+        self.live = LoadedModel(state.version, snapshot)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -62,12 +67,12 @@ class Follower:
     @property
     def current(self) -> bool:
         """Whether nothing was heard of a change that it lacks."""
-        return self._heard == tokens(self._store, self.name) and not self.closed
+        return self._seen_tokens == tokens(self._store, self.name) and not self.closed
 
     @property
     def takes_events(self) -> bool:
         """Whether its settings are current. The write itself catches up with the rest."""
-        return self._heard[0] == self._store.host.token(self.name) and not self.closed
+        return self._seen_tokens[0] == self._store.shared_state.token(self.name) and not self.closed
 
     def size(self) -> int:
         """Bytes, by estimate. Scoring keeps the model's arrays in a second form."""
@@ -82,14 +87,14 @@ class Follower:
         with self._lock:
             if self.closed or not self._database.shared:
                 return
-            heard = tokens(self._store, self.name)
+            seen_tokens = tokens(self._store, self.name)
             try:
                 self._catch_up()
             except Outage:
                 self.behind = True
                 if insist:
                     raise
-            self._heard = heard
+            self._seen_tokens = seen_tokens
 
     @contextmanager
     def switching(self, model: RecommenderModel) -> Iterator[Callable[[Version], None]]:
@@ -98,7 +103,7 @@ class Follower:
             snapshot = self.snapshot.rebuilt(model)
 
             def serve(version: Version) -> None:
-                self._model, self.live, self.damage = model, Live(version, snapshot), None
+                self._model, self.live, self.damage = model, LoadedModel(version, snapshot), None
 
             yield serve
 
@@ -112,7 +117,7 @@ class Follower:
             changed = (header.revision, header.edits) != (snapshot.revision, snapshot.edits)
             news = News.read(connection, header, snapshot) if changed else None
             switched = header.live_version != self.live.version.number
-            version = catalogue.live_version(connection, self.name) if switched else None
+            version = model_versions.live_version(connection, self.name) if switched else None
         self.separators, self.duplicates = header.separators, header.duplicates
         self.conventions = header.conventions
         if news:
@@ -143,12 +148,12 @@ class Follower:
         if damage and self._store.was_replaced(version):
             self._catch_up()
         else:
-            self._model, self.live, self.damage = model, Live(version, self.snapshot.rebuilt(model)), damage
+            self._model, self.live, self.damage = model, LoadedModel(version, self.snapshot.rebuilt(model)), damage
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """The view is that of the store, and stays so until the block ends."""
-        with self._database.turn(self.name), self._lock:
+        with self._database.lock(self.name), self._lock:
             self.follow(insist=True)
             if self.closed:
                 raise self._overtaken()
@@ -171,10 +176,10 @@ class Follower:
     @contextmanager
     def _stored(self) -> Iterator[None]:
         """Bring memory up to the change that was just committed, which then is no news to this process."""
-        heard = tokens(self._store, self.name)
+        seen_tokens = tokens(self._store, self.name)
         with self._updating():
             yield
-        self._heard = heard
+        self._seen_tokens = seen_tokens
 
     @contextmanager
     def _updating(self) -> Iterator[None]:

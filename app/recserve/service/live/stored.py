@@ -9,11 +9,11 @@ from recserve.recommender.state.catalogue import Catalogue
 from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live.events.journal import Journal
 from recserve.service.live.events.log import Log
-from recserve.store import catalogue
-from recserve.store.catalogue import Version
 from recserve.store.events import logs, recommenders
 from recserve.store.events.blocks import Block
-from recserve.store.whole import Store
+from recserve.store.sql import model_versions
+from recserve.store.sql.model_versions import Version
+from recserve.store.store import Store
 
 FAMILY_NAME = "recommender"
 
@@ -33,8 +33,8 @@ class StoredState:
     @classmethod
     def read(cls, store: Store, name: str) -> "StoredState":
         with store.database.read() as connection:
-            version = catalogue.live_version(connection, name)
-            catalogue.check_family(name, version.family, FAMILY_NAME)
+            version = model_versions.live_version(connection, name)
+            model_versions.check_family(name, version.family, FAMILY_NAME)
             header = recommenders.header(connection, name)
             stored_items = recommenders.read_items(connection, header.key)
             blocks = logs.read_from(connection, header.key, 0)[::-1]

@@ -26,7 +26,7 @@ from recserve.service.live.stored import StoredState
 from recserve.store.events import edits, imports, logs, served
 from recserve.store.events.blocks import Block, copied
 from recserve.store.events.edits import ERASED_BITS, Edit
-from recserve.store.whole import Store
+from recserve.store.store import Store
 
 _IDS_AT_ONCE = 20_000
 
@@ -38,10 +38,10 @@ class Recommender(Follower):
         state: StoredState,
         impressions: ImpressionCounter,
         lock: "threading.RLock",
-        heard: Tokens,
+        seen_tokens: Tokens,
         threads: Executor,
     ) -> None:
-        super().__init__(store, state, impressions, lock, heard)
+        super().__init__(store, state, impressions, lock, seen_tokens)
         self._journal, self._commits = state.journal, Commits(threads)
 
     async def submit(self, upload: Upload) -> Receipt:
@@ -93,7 +93,7 @@ class Recommender(Follower):
         with self._change(revision, items, events=len(log) + len(records), **header) as connection:
             self._journal.join_loose(connection, log.block(log.records, ids), snapshot.revision + 1)
             unused = self._journal.append(
-                connection, block, log.block(records, ids), fresh, ahead, self._database.member
+                connection, block, log.block(records, ids), fresh, ahead, self._database.instance_id
             )
             for import_id, fingerprint in admission.fingerprints.items():
                 imports.add(connection, self._key, import_id, fingerprint)

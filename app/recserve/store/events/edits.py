@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection, delete, insert, or_, select, update
 
-from recserve.store.database import announce_erasure
-from recserve.store.tables import edits
+from recserve.store.sql.database import broadcast_erasure
+from recserve.store.sql.tables import edits
 
 KEPT = 1000
 ERASED_BITS = 0xFFFF
@@ -31,11 +31,11 @@ def add(connection: Connection, key: int, edit: Edit) -> None:
 
 def forget_person(connection: Connection, key: int, erasure: int, person: int) -> None:
     """Tell all processes whom the edit numbered `erasure` erases. Each of their merges becomes an erasure too."""
-    announce_erasure(connection, key + erasure, person)
+    broadcast_erasure(connection, key + erasure, person)
     theirs = or_(edits.c.person == person, edits.c.heir == person)
     merges = edits.c.recommender == key, edits.c.heir.is_not(None), theirs
     for number, visitor in connection.execute(select(edits.c.number, edits.c.person).where(*merges)):
-        announce_erasure(connection, key + number, visitor)
+        broadcast_erasure(connection, key + number, visitor)
     connection.execute(update(edits).where(*merges).values(person=edits.c.person.bitwise_and(ERASED_BITS), heir=None))
 
 

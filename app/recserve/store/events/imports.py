@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from recserve.store.tables import imports
+from recserve.store.sql.tables import imports
 
 _NAMED_AT_ONCE = 5000
 # Built once, since every request of several events goes through them.

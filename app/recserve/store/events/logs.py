@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from recserve.errors import Unavailable
-from recserve.store.database import Database, inserted_id
 from recserve.store.events.blocks import LAYOUT
-from recserve.store.tables import event_blocks, event_log
+from recserve.store.sql.database import Database, inserted_id
+from recserve.store.sql.tables import event_blocks, event_log
 
 Stored = tuple[int, int, bytes]
 """A block's start, layout and payload."""
@@ -48,21 +48,21 @@ def append(connection: Connection, key: int, payloads: Iterable[tuple[int | None
     return [row["block"] for row in rows]
 
 
-def adopt(connection: Connection, key: int, member: int, blocks: Mapping[int, int]) -> None:
+def adopt(connection: Connection, key: int, instance_id: int, blocks: Mapping[int, int]) -> None:
     """Move blocks that a member stored ahead into a recommender's log, given each one's start and id."""
-    ahead = event_log.c.recommender == -member, event_log.c.start == bindparam("id")
+    ahead = event_log.c.recommender == -instance_id, event_log.c.start == bindparam("id")
     move = update(event_log).where(*ahead).values(recommender=key, start=bindparam("to"))
     rows = [{"id": id, "to": start} for start, id in blocks.items()]
     if rows and connection.execute(move, rows).rowcount != len(rows):
         raise Unavailable("The database was out of reach for too long during this request. Send it again.")
 
 
-def retire(connection: Connection, key: int, member: int, chosen: Sequence[int]) -> list[int]:
+def retire(connection: Connection, key: int, instance_id: int, chosen: Sequence[int]) -> list[int]:
     """Move the blocks with these starts into a member's log, to be discarded from there. Returns their ids."""
     of_log = event_log.c.recommender == key
     ids = dict(connection.execute(select(event_log.c.start, event_log.c.block).where(of_log)).all())
     move = update(event_log).where(of_log, event_log.c.start == bindparam("at"))
-    connection.execute(move.values(recommender=-member, start=event_log.c.block), [{"at": at} for at in chosen])
+    connection.execute(move.values(recommender=-instance_id, start=event_log.c.block), [{"at": at} for at in chosen])
     return [ids[start] for start in chosen]
 
 
@@ -125,7 +125,7 @@ class Staging:
                 clean = True
             finally:
                 with suppress(Exception):
-                    discard(self._database, -self._database.member, ahead)
+                    discard(self._database, -self._database.instance_id, ahead)
                     ahead.clear()
         finally:
             with self._lock:
@@ -136,15 +136,15 @@ class Staging:
         """Delete what an import could not, as in an outage. It may hold users who have been erased since."""
         with self._lock:
             if self._littered and not self._imports:
-                discard_all(self._database, -self._database.member)
+                discard_all(self._database, -self._database.instance_id)
                 self._littered = False
 
 
 def undo_abandoned_imports(database: Database) -> None:
     with database.read() as connection:
         keys = connection.scalars(select(event_log.c.recommender).where(event_log.c.recommender < 0).distinct()).all()
-    for member in database.gone([-key for key in keys]) if keys else ():
-        discard_all(database, -member)
+    for instance_id in database.dead_instances([-key for key in keys]) if keys else ():
+        discard_all(database, -instance_id)
 
 
 def _delete(connection: Connection, *chosen: ColumnElement[bool]) -> None:

@@ -10,10 +10,10 @@ import orjson
 from sqlalchemy import Connection, Row, bindparam, case, delete, func, insert, select, union, update
 
 from recserve.recommender.state.catalogue import Attributes, Item, Status
-from recserve.store.catalogue import unknown_model
-from recserve.store.database import Database, announce
 from recserve.store.events import logs
-from recserve.store.tables import edits, event_log, imports, items, models, recommenders, served_lists, shown_items
+from recserve.store.sql.database import Database, notify_on_commit
+from recserve.store.sql.model_versions import unknown_model
+from recserve.store.sql.tables import edits, event_log, imports, items, models, recommenders, served_lists, shown_items
 
 Header = Row[*tuple[Any, ...]]
 
@@ -72,7 +72,7 @@ def change(connection: Connection, name: str, **values: Any) -> None:
 
 def advance(connection: Connection, name: str, seen: tuple[int, int, int], **values: Any) -> bool:
     """`change`, if its key, revision and count of edits are still those that were `seen`."""
-    announce(connection, name if values.keys() & {"settings", "separators", "conventions"} else log_topic(name))
+    notify_on_commit(connection, name if values.keys() & {"settings", "separators", "conventions"} else log_topic(name))
     expected = {f"seen_{column}": value for column, value in zip(_SEEN, seen, strict=True)}
     return connection.execute(_ADVANCE, values | expected | {"of": name, "now": time.time()}).rowcount > 0
 

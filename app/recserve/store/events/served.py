@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from recserve.store.tables import served_lists, shown_items
+from recserve.store.sql.tables import served_lists, shown_items
 
 Unit = tuple[int, int, int]
 """A placement, an arm of the experiment, and a person."""

@@ -10,7 +10,7 @@ import pytest
 from recserve.evaluation.holdout import hold_out
 from recserve.families.lfm.rating import ItemSide, Options, RatingModel, fit
 from recserve.kernels.pool import thread_count, use_threads
-from recserve.store.state import from_state, to_state
+from recserve.store.files.serialization import from_state, to_state
 from tests.families.lfm.rating.samples import NOISE, error, generate, model_error, ratings_of
 
 SOLVERS = ("bayes", "als", "sgd")

@@ -4,9 +4,9 @@ import time
 
 from recserve.service.failures import Failures
 from recserve.service.live.analytics.impressions import ImpressionCounter
-from recserve.store.database import Database
 from recserve.store.events.recommenders import Header
-from recserve.store.host import Fact
+from recserve.store.shared_state import WorkerField
+from recserve.store.sql.database import Database
 
 TOPIC = "/counts"
 
@@ -17,12 +17,12 @@ class Counts:
     """They outlast a recommender's stay in memory."""
 
     def __init__(self, database: Database, failures: Failures) -> None:
-        self._database, self._host, self._failures = database, database.host, failures
+        self._database, self._shared_state, self._failures = database, database.shared_state, failures
         self._usages: dict[int, ImpressionCounter] = {}
 
     def of(self, header: Header) -> ImpressionCounter:
         impressions = self._usages.setdefault(
-            header.key, ImpressionCounter(header.name, header.key, header.edits, self._host.erased)
+            header.key, ImpressionCounter(header.name, header.key, header.edits, self._shared_state.erased)
         )
         impressions.skip_edits(header.edits)
         return impressions
@@ -38,18 +38,21 @@ class Counts:
 
     def flush_everywhere(self) -> None:
         """In every worker of this server. Those of other replicas arrive within seconds."""
-        host, asked = self._host, time.monotonic()
-        host.own[Fact.FLUSH_ASKED] = asked
-        host.ring(TOPIC)
+        shared_state, asked = self._shared_state, time.monotonic()
+        shared_state.own_fields[WorkerField.FLUSH_ASKED] = asked
+        shared_state.notify(TOPIC)
         self.flush_all()
-        workers = host.facts[1:]
-        while (workers[:, Fact.READY] * (workers[:, Fact.FLUSHED] < asked)).any():
+        workers = shared_state.worker_fields[1:]
+        while (workers[:, WorkerField.READY] * (workers[:, WorkerField.FLUSHED] < asked)).any():
             if time.monotonic() > asked + _PATIENCE_SECONDS:
                 return
             time.sleep(0.005)
 
     def flush_if_asked(self) -> None:
         started = time.monotonic()
-        if self._host.facts[:, Fact.FLUSH_ASKED].max() > self._host.own[Fact.FLUSHED]:
+        if (
+            self._shared_state.worker_fields[:, WorkerField.FLUSH_ASKED].max()
+            > self._shared_state.own_fields[WorkerField.FLUSHED]
+        ):
             self.flush_all()
-            self._host.own[Fact.FLUSHED] = started
+            self._shared_state.own_fields[WorkerField.FLUSHED] = started

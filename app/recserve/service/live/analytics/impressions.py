@@ -13,10 +13,10 @@ from enum import IntEnum
 import numpy as np
 from sqlalchemy import Connection
 
-from recserve.store.database import Database
 from recserve.store.events import edits, recommenders, served
 from recserve.store.events.edits import ERASED_BITS, Edit
 from recserve.store.events.erased import ErasedHashes
+from recserve.store.sql.database import Database
 
 KEPT_DAYS = 366
 NOBODY = 0

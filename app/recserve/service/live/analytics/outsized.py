@@ -14,7 +14,7 @@ from recserve.data.messages import counted
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.outsized import outsized_items, outsized_users
-from recserve.service.keepers import Card
+from recserve.service.hooks import Card
 from recserve.service.live.stored import StoredState
 from recserve.store.events import logs, recommenders
 from recserve.store.events.blocks import Block

@@ -8,8 +8,8 @@ import numpy as np
 
 from recserve.service.live.analytics.impressions import NOBODY, Arm, parse_id, placement_code, today
 from recserve.service.live.snapshot import Snapshot
-from recserve.store.database import Database
 from recserve.store.events import served
+from recserve.store.sql.database import Database
 
 # With fewer users who acted in an arm, the interval would be too narrow.
 _FEWEST_WHO_ACTED = 5

@@ -9,10 +9,10 @@ from itertools import islice
 import numpy as np
 from sqlalchemy import Connection
 
-from recserve.store.database import Database
 from recserve.store.events import logs
 from recserve.store.events.blocks import BLOCK_EVENTS, Block
-from recserve.store.whole import Store
+from recserve.store.sql.database import Database
+from recserve.store.store import Store
 
 Span = tuple[int, int]
 
@@ -38,7 +38,7 @@ def store_ahead(database: Database, block: Block, ids: list[int]) -> None:
     payloads = block.split()
     while some := list(islice(payloads, _BLOCKS_AT_ONCE)):
         with database.write() as connection:
-            ids += logs.append(connection, -database.member, ((None, payload) for _, payload in some))
+            ids += logs.append(connection, -database.instance_id, ((None, payload) for _, payload in some))
 
 
 @dataclass
@@ -55,7 +55,7 @@ class Journal:
         self.loose += 1
 
     def append(
-        self, connection: Connection, sent: Block, new: Block, fresh: np.ndarray, ahead: list[int], member: int
+        self, connection: Connection, sent: Block, new: Block, fresh: np.ndarray, ahead: list[int], instance_id: int
     ) -> list[int]:
         """Add the `new` events, which are those that `fresh` kept of the ones `sent`, perhaps stored `ahead`.
 
@@ -76,7 +76,7 @@ class Journal:
             else:
                 logs.append(connection, self.key, Block(records, new.texts).split())
                 unused.append(id)
-        logs.adopt(connection, self.key, member, whole)
+        logs.adopt(connection, self.key, instance_id, whole)
         return unused
 
     def join_loose(self, connection: Connection, stored: Block, end: int) -> None:
@@ -98,7 +98,7 @@ class Journal:
         Call what it gives in the change's transaction. Many blocks are stored ahead, and the old ones deleted
         afterwards, so that this transaction only swaps them and keeps no other recommender waiting.
         """
-        database, member = store.database, store.database.member
+        database, instance_id = store.database, store.database.instance_id
         with database.read() as connection:
             starts = [*logs.starts(connection, self.key), 2**62]
         holders = np.unique(np.searchsorted(starts, positions, "right") - 1).tolist()
@@ -113,8 +113,8 @@ class Journal:
             return spans
 
         def swap(connection: Connection) -> list[Span]:
-            old.extend(logs.retire(connection, self.key, member, [first for first, _ in spans]))
-            logs.adopt(connection, self.key, member, new)
+            old.extend(logs.retire(connection, self.key, instance_id, [first for first, _ in spans]))
+            logs.adopt(connection, self.key, instance_id, new)
             return spans
 
         if len(spans) <= _BLOCKS_AT_ONCE:
@@ -124,9 +124,9 @@ class Journal:
             payloads = (payload for span in spans for payload in change(*span).split())
             while some := dict(islice(payloads, _BLOCKS_AT_ONCE)):
                 with database.write(urgent=True) as connection:
-                    ids = logs.append(connection, -member, ((None, payload) for payload in some.values()))
+                    ids = logs.append(connection, -instance_id, ((None, payload) for payload in some.values()))
                 ahead += ids
                 new.update(zip(some, ids, strict=True))
             yield swap
             ahead.clear()
-            logs.discard(database, -member, old)
+            logs.discard(database, -instance_id, old)

@@ -13,17 +13,17 @@ import orjson
 from sqlalchemy import URL, Connection, Insert, create_engine, inspect, text
 
 from recserve.errors import Conflict
-from recserve.store.host import Host
+from recserve.store.shared_state import SharedState
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 
-def announce(connection: Connection, topic: str) -> None:
+def notify_on_commit(connection: Connection, topic: str) -> None:
     """Have other processes look at this model, or at the jobs, once the transaction is committed."""
     connection.info["topics"].add(topic)
 
 
-def announce_erasure(connection: Connection, edit: int, person: int) -> None:
+def broadcast_erasure(connection: Connection, edit: int, person: int) -> None:
     """Put a hash among the `ErasedHashes` of every process, with the transaction's commit."""
     connection.info["erased"][edit] = person
 
@@ -44,7 +44,7 @@ def _format(connection: Connection) -> str | None:
     return connection.scalar(text("SELECT version_num FROM alembic_version"))
 
 
-class _Turn:
+class _NamedLock:
     def __init__(self) -> None:
         self.threads, self.held = threading.RLock(), False
 
@@ -55,8 +55,8 @@ class Database(ABC):
     shared: bool
     """Whether other processes write to it too."""
 
-    def __init__(self, url: URL, host: Host, **options: Any) -> None:
-        self.host, self.member = host, secrets.randbelow(2**31 - 1) + 1
+    def __init__(self, url: URL, shared_state: SharedState, **options: Any) -> None:
+        self.shared_state, self.instance_id = shared_state, secrets.randbelow(2**31 - 1) + 1
         """`member` stands for this process in the rows of its unfinished work."""
         self._engine = create_engine(
             url,
@@ -66,7 +66,7 @@ class Database(ABC):
             max_overflow=-1,
             **options,
         )
-        self._turns: WeakValueDictionary[str, _Turn] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, _NamedLock] = WeakValueDictionary()
         self._guard = threading.Lock()
 
     @abstractmethod
@@ -86,30 +86,30 @@ class Database(ABC):
                 connection.info.update(topics=topics, erased=erased)
                 yield connection
                 for edit, person in erased.items():
-                    self.host.erased.put(edit, person)
+                    self.shared_state.erased.put(edit, person)
                 self._publish(connection, topics, erased)
         finally:
             erased.clear()
             # Also after a failure, which may have been only the loss of the commit's answer.
             for topic in topics if self.shared else ():
-                self.host.ring(topic)
+                self.shared_state.notify(topic)
 
     @contextmanager
-    def turn(self, name: str) -> Iterator[None]:
+    def lock(self, name: str) -> Iterator[None]:
         """Keep out every other thread and process that asks for this name. A thread may ask again while it has it.
 
         A process that loses its database loses its turn without knowing, so transactions still check what they assume.
         """
         with self._guard:
-            turn = self._turns.setdefault(name, _Turn())
-        with turn.threads:
-            before = turn.held
+            lock = self._locks.setdefault(name, _NamedLock())
+        with lock.threads:
+            before = lock.held
             with self._exclude_processes(name) if self.shared and not before else nullcontext():
-                turn.held = True
+                lock.held = True
                 try:
                     yield
                 finally:
-                    turn.held = before
+                    lock.held = before
 
     def has_leader(self) -> bool:
         """Whether any process `leads`, as one of those that run fits always does."""
@@ -119,15 +119,15 @@ class Database(ABC):
         """Refuse, in words, a database that would not work."""
 
     @abstractmethod
-    def join(self) -> None:
+    def register(self) -> None:
         """Become a member: one of the processes that others wait for, and hear from."""
 
     @abstractmethod
-    def gone(self, members: Collection[int]) -> set[int]:
+    def dead_instances(self, instances: Collection[int]) -> set[int]:
         """Those that have stopped or died."""
 
     @abstractmethod
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         """Whether this process should do what only one may, such as starting refits. Asking makes it a candidate."""
 
     @abstractmethod

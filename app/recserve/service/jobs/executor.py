@@ -18,7 +18,7 @@ from recserve.service.families import FAMILIES
 from recserve.service.intake import Submission
 from recserve.service.warming import warm_kernels
 from recserve.settings import Limits, Settings
-from recserve.store.state import to_state
+from recserve.store.files.serialization import to_state
 
 _READING = 0.05
 

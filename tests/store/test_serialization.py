@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from recserve.store.artefacts import Artefacts
-from recserve.store.files import Files
-from recserve.store.state import from_state, to_state
+from recserve.store.files.artefacts import Artefacts
+from recserve.store.files.folder import Files
+from recserve.store.files.serialization import from_state, to_state
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from uuid import uuid4
 from sqlalchemy import Connection, Row, bindparam, delete, insert, literal, select, update
 
 from recserve.errors import NotFound
-from recserve.store import catalogue
-from recserve.store.database import announce, inserted_id
-from recserve.store.tables import jobs
+from recserve.store.sql import model_versions
+from recserve.store.sql.database import inserted_id, notify_on_commit
+from recserve.store.sql.tables import jobs
 
 Job = Row[*tuple[Any, ...]]
 
@@ -48,8 +48,8 @@ def add(
     connection: Connection, id: str, name: str, family: str, submission: dict[str, Any], waiter: int | None
 ) -> None:
     """A job with no `waiter` is detached."""
-    announce(connection, TOPIC)
-    fresh = {"state": "queued", "created_at": now(), "outranked": False, "attempts": 0, "detached": waiter is None}
+    notify_on_commit(connection, TOPIC)
+    fresh = {"state": "queued", "created_at": now(), "superseded": False, "attempts": 0, "detached": waiter is None}
     values = {"id": id, "name": name, "family": family, "submission": submission, "waiter": waiter} | fresh
     number = inserted_id(connection, _ADD, values)
     connection.execute(_TRIM, {"last": number - _HISTORY})
@@ -87,11 +87,13 @@ def unfinished(connection: Connection, name: str | None = None) -> list[Job]:
 
 def family_of(connection: Connection, name: str) -> str | None:
     """The family that holds a name, by a model or by a first fit that has not ended."""
-    return catalogue.family_of(connection, name) or next((job.family for job in unfinished(connection, name)), None)
+    return model_versions.family_of(connection, name) or next(
+        (job.family for job in unfinished(connection, name)), None
+    )
 
 
 def check_name(connection: Connection, name: str, family: str) -> None:
-    catalogue.check_family(name, family_of(connection, name), family)
+    model_versions.check_family(name, family_of(connection, name), family)
 
 
 def next_to_run(waiting: list[Job]) -> Job | None:
@@ -120,23 +122,23 @@ def report(connection: Connection, key: str, progress: float, stage: str) -> Non
 
 def change(connection: Connection, id: str, **values: Any) -> bool:
     """Update a job, unless it has already ended. Returns whether it had not."""
-    announce(connection, TOPIC)
+    notify_on_commit(connection, TOPIC)
     return connection.execute(_CHANGE, values | {"of": id}).rowcount > 0
 
 
 def finish(connection: Connection, id: str, state: str, **outcome: Any) -> bool:
     ended = change(connection, id, state=state, submission=None, **outcome)
     if ended and state == "failed" and (job := get(connection, id)).detached:
-        catalogue.add_failed_fit(connection, job.name, now(), outcome["error"])
+        model_versions.add_failed_fit(connection, job.name, now(), outcome["error"])
     return ended
 
 
-def outrank(connection: Connection, name: str) -> None:
-    connection.execute(update(jobs).where(jobs.c.name == name, _UNFINISHED).values(outranked=True))
+def supersede(connection: Connection, name: str) -> None:
+    connection.execute(update(jobs).where(jobs.c.name == name, _UNFINISHED).values(superseded=True))
 
 
 def forget(connection: Connection, id: str) -> None:
-    announce(connection, TOPIC)
+    notify_on_commit(connection, TOPIC)
     connection.execute(delete(jobs).where(jobs.c.id == id))
 
 

@@ -8,22 +8,22 @@ from typing import Any
 from sqlalchemy import Connection
 
 from recserve.families.base import Family
-from recserve.store.catalogue import Version
-from recserve.store.queue import Job
-from recserve.store.whole import Store
+from recserve.store.sql.model_versions import Version
+from recserve.store.sql.queue import Job
+from recserve.store.store import Store
 
 Card = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class KeptFamily(Family):
+class StatefulFamily(Family):
     read: Callable[[Store, str], Any]
     """`read(store, name)` gives what `fit` takes in place of a table."""
     promotes: Callable[..., bool]
     """`promotes(what was read, request, fitted)` says whether the new version should go live."""
 
 
-class Keeper:
+class LifecycleHooks:
     """Hears of each change to a family's models. This one keeps nothing.
 
     The context managers are entered before any other lock, and the other methods run in the change's transaction.

@@ -6,9 +6,9 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select, update
 
 from recserve.errors import Conflict, NotFound
-from recserve.store.artefacts import Artefact
-from recserve.store.database import announce
-from recserve.store.tables import models, versions
+from recserve.store.files.artefacts import Artefact
+from recserve.store.sql.database import notify_on_commit
+from recserve.store.sql.tables import models, versions
 
 UNFITTED = 0
 """The number of the version that stands in until a model's first fit, for families that answer before it."""
@@ -134,7 +134,7 @@ def failed_fits(connection: Connection) -> dict[str, tuple[int, dict[str, Any] |
 
 
 def set_live(connection: Connection, name: str, number: int) -> None:
-    announce(connection, name)
+    notify_on_commit(connection, name)
     connection.execute(_CHANGE_MODEL, {"of": name, "live_version": number})
     turn = max(_turns(connection, name).values()) + 1
     connection.execute(_CHANGE_VERSION, {"of": name, "number": number, "turn": turn})
@@ -163,7 +163,7 @@ def prune(connection: Connection, name: str, keep: int, spare: int) -> list[Vers
 
 
 def delete_model(connection: Connection, name: str) -> list[Version]:
-    announce(connection, name)
+    notify_on_commit(connection, name)
     doomed = versions_of(connection, name)
     delete_versions(connection, doomed)
     connection.execute(delete(models).where(models.c.name == name))

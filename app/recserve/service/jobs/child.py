@@ -18,12 +18,12 @@ import psutil
 from recserve.errors import Cancelled, RecserveError, TooLarge
 from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import Progress, Throttled
-from recserve.service.fitting import Task, run_fit
-from recserve.service.keepers import Card
+from recserve.service.hooks import Card
+from recserve.service.jobs.fitting import Task, run_fit
 from recserve.service.memory import FitMemory, fit_memory
 from recserve.service.warming import warm_kernels
 from recserve.settings import Limits, Settings
-from recserve.store.disk import explain
+from recserve.store.files.disk import explain
 
 _TICK_SECONDS = 0.05
 _CANCEL_GRACE_SECONDS = 0.4

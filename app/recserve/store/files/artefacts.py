@@ -11,10 +11,10 @@ import joblib
 import numpy as np
 
 from recserve.errors import Damaged
-from recserve.store import unpickling
-from recserve.store.disk import sync
-from recserve.store.files import Files
-from recserve.store.state import from_state, to_state
+from recserve.store.files import unpickling
+from recserve.store.files.disk import sync
+from recserve.store.files.folder import Files
+from recserve.store.files.serialization import from_state, to_state
 
 FORMAT = 1
 FOLDER = "artefacts"

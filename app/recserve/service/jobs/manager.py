@@ -10,10 +10,10 @@ from recserve.errors import Cancelled, RecserveError, Unavailable
 from recserve.schemas.problems import from_problem, to_problem
 from recserve.service.intake import Submission
 from recserve.settings import Settings
-from recserve.store import queue
-from recserve.store.disk import sync
+from recserve.store.files.disk import sync
 from recserve.store.outage import Outage
-from recserve.store.whole import Store
+from recserve.store.sql import queue
+from recserve.store.store import Store
 
 OUTAGE_SECONDS = 900
 """How long a fit, and its caller, wait for the database or the bucket to come back."""
@@ -31,7 +31,7 @@ Ending = dict[str, Any] | RecserveError
 
 
 @dataclass
-class Ticket:
+class JobHandle:
     """A job whose end this process waits for."""
 
     id: str
@@ -58,7 +58,7 @@ class Jobs:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._database, self._capacity = store, store.database, settings.max_queued_jobs
-        self._tickets: dict[str, Ticket] = {}
+        self._handles: dict[str, JobHandle] = {}
         self.runs: dict[str, Run] = {}
         """By the key of their artefact."""
         self.changed = threading.Condition()
@@ -74,7 +74,7 @@ class Jobs:
         """Without the store's count, it goes by the jobs that this process waits for."""
         if self.closed:
             raise Unavailable("The server is stopping. Send the fit again when it is back.")
-        if (len(self._tickets) if unfinished is None else unfinished) >= self._capacity:
+        if (len(self._handles) if unfinished is None else unfinished) >= self._capacity:
             raise Unavailable(
                 f"{self._capacity} fits are already waiting or running ({Settings.variable('max_queued_jobs')}). "
                 "Send this one again when some have finished.",
@@ -83,7 +83,7 @@ class Jobs:
 
     def submit(
         self, name: str, family: str, submission: Submission, *, detached: bool, key: bytes = b"", reuse: bool = True
-    ) -> Ticket:
+    ) -> JobHandle:
         """Queue a fit, taking over the submission's file. A `detached` one survives a restart once this returns.
 
         If an earlier fit had the same idempotency `key`, the ticket is that one's, unless `reuse` is off.
@@ -101,11 +101,11 @@ class Jobs:
                     if earlier is None:
                         self.check_room(len(queue.unfinished(connection)))
                         queue.check_name(connection, name, family)
-                        waiter = None if detached else self._database.member
+                        waiter = None if detached else self._database.instance_id
                         queue.add(connection, new_id, name, family, described, waiter)
                 self._wake()
                 id = earlier.id if earlier else new_id
-                ticket = self._tickets.setdefault(id, Ticket(id))
+                handle = self._handles.setdefault(id, JobHandle(id))
         except Outage:
             # The job may exist after all. If it does not, its input is swept.
             raise
@@ -116,7 +116,7 @@ class Jobs:
             self._store.remove([queue.input_name(new_id)])
             if earlier.result:
                 self._settle_as(earlier.id, earlier)
-        return ticket
+        return handle
 
     def submission(self, job: queue.Job) -> Submission:
         if job.submission.get("size") == 0:
@@ -132,7 +132,7 @@ class Jobs:
         with self._database.write(urgent=True, durable=False) as connection:
             waiting = queue.unfinished(connection)
             job = queue.next_to_run(waiting)
-            run = Run(job, queue.start(connection, job, self._database.member)) if job else None
+            run = Run(job, queue.start(connection, job, self._database.instance_id)) if job else None
         self._others_wait = any(each.state == "queued" and each is not job for each in waiting)
         self._may_run = bool(run) and self._others_wait
         if run:
@@ -172,17 +172,17 @@ class Jobs:
     def settle(self, id: str, ending: Ending, *, keep_input: bool = False) -> None:
         """Stop the work of a job whose row has left the running state, and answer whoever waits for it."""
         with self.changed:
-            ticket = self._tickets.pop(id, None)
+            handle = self._handles.pop(id, None)
             for run in self.runs.values():
                 if run.job.id == id:
                     run.cancelled.set()
             self._may_run |= self._others_wait
             self.changed.notify_all()
-        if ticket and ticket.card.set_running_or_notify_cancel():
+        if handle and handle.card.set_running_or_notify_cancel():
             if isinstance(ending, RecserveError):
-                ticket.card.set_exception(ending)
+                handle.card.set_exception(ending)
             else:
-                ticket.card.set_result(ending)
+                handle.card.set_result(ending)
         # Afterwards, since freeing a large file takes a while.
         if not keep_input:
             self._store.remove([queue.input_name(id)])
@@ -194,13 +194,13 @@ class Jobs:
             self._looked_at = time.monotonic()
         except Outage as outage:
             if time.monotonic() > self._looked_at + OUTAGE_SECONDS:
-                for id in self._tickets.copy().keys() - {run.job.id for run in self.runs.copy().values()}:
+                for id in self._handles.copy().keys() - {run.job.id for run in self.runs.copy().values()}:
                     self.settle(id, outage, keep_input=True)
             raise
 
     def _look(self) -> None:
         with self.changed, self._database.read() as connection:
-            awaited = list(self._tickets)
+            awaited = list(self._handles)
             rows = queue.among(connection, {*awaited, *(run.job.id for run in self.runs.values())})
             for run in self.runs.values():
                 row = rows.get(run.job.id)
@@ -209,7 +209,7 @@ class Jobs:
             waiting = queue.unfinished(connection)
             # Taken in a commit whose answer was lost.
             known = self.runs.keys() | self._unrecorded.keys()
-            lost = [job for job in waiting if job.runner == self._database.member and job.artefact not in known]
+            lost = [job for job in waiting if job.runner == self._database.instance_id and job.artefact not in known]
             if queue.next_to_run(waiting):
                 self._wake()
         for job in lost:
@@ -231,7 +231,7 @@ class Jobs:
         with self._database.read() as connection:
             waiting = queue.unfinished(connection)
         members = {member for job in waiting for member in (job.waiter, job.runner) if member}
-        gone = self._database.gone(members) if members else set()
+        gone = self._database.dead_instances(members) if members else set()
         for job in waiting:
             deserted = not job.detached and (job.waiter is None or job.waiter in gone)
             stalled = job.state == "running" and (job.runner is None or job.runner in gone)
@@ -263,16 +263,16 @@ class Jobs:
         with self.changed:
             self.closed = True
             self.changed.notify_all()
-            self.changed.wait_for(lambda: not self.runs and not (self._database.shared and self._tickets), grace)
-            ids, forgotten = {*self._tickets, *(run.job.id for run in self.runs.values())}, set()
+            self.changed.wait_for(lambda: not self.runs and not (self._database.shared and self._handles), grace)
+            ids, forgotten = {*self._handles, *(run.job.id for run in self.runs.values())}, set()
         try:
             with self._database.write(urgent=True) as connection:
                 rows = queue.among(connection, ids)
                 for job in queue.unfinished(connection):
-                    if job.waiter == self._database.member:
+                    if job.waiter == self._database.instance_id:
                         queue.forget(connection, job.id)
                         forgotten.add(job.id)
-                    elif job.runner == self._database.member:
+                    elif job.runner == self._database.instance_id:
                         queue.put_back(connection, job, counts=False)
             for id, row in rows.items():
                 if row.state not in queue.UNFINISHED:
@@ -291,7 +291,7 @@ class Jobs:
         """What completes when the job ends, or None if it already has."""
         with self.changed, self._database.read() as connection:
             if queue.get(connection, id).state in queue.UNFINISHED and not self.closed:
-                return self._tickets.setdefault(id, Ticket(id)).card
+                return self._handles.setdefault(id, JobHandle(id)).card
         return None
 
     def recent(self) -> list[dict[str, Any]]:
@@ -321,7 +321,7 @@ class Jobs:
                 return
             ended = queue.finish(connection, job.id, "failed", error=to_problem(error))
             # A caller who waits gets the error itself, and a refused request stores nothing.
-            if ended and job.waiter == self._database.member:
+            if ended and job.waiter == self._database.instance_id:
                 queue.forget(connection, job.id)
         self.settle(job.id, error)
 
@@ -333,7 +333,7 @@ class Jobs:
         if ended is None or not (ended.result or ended.error):
             return self.settle(id, Cancelled("The fit was cancelled, or its model deleted."))
         self._heed(ended)
-        if ended.state == "failed" and ended.waiter == self._database.member:
+        if ended.state == "failed" and ended.waiter == self._database.instance_id:
             with self._database.write(urgent=True) as connection:
                 queue.forget(connection, id)
         return self.settle(id, ended.result or from_problem(ended.error))
@@ -341,7 +341,7 @@ class Jobs:
     def _heed(self, job: queue.Job) -> None:
         """Whoever is told here that a fit is done must find its version here, even if the news is still on its way."""
         if self._database.shared and job.state == "succeeded":
-            self._database.host.ring(job.name)
+            self._database.shared_state.notify(job.name)
 
     def _view(self, job: queue.Job) -> dict[str, Any]:
         progress, stage = float(job.state != "queued"), job.state

@@ -4,14 +4,14 @@ import threading
 from collections.abc import Callable, Iterable
 
 from recserve.service.failures import Failures
-from recserve.store.host import Host
+from recserve.store.shared_state import SharedState
 
 _GLANCE_SECONDS = 0.01
 # Each may hold a connection to the database.
 _MODELS_AT_ONCE = 16
 
 
-class Upkeep:
+class BackgroundTasks:
     """Owns a thread for each task, so that a slow one delays no other. One that fails is recorded, and recurs."""
 
     def __init__(self, failures: Failures) -> None:
@@ -46,16 +46,18 @@ class Upkeep:
 
         self.every(seconds, task, start)
 
-    def on_news(self, host: Host, topic: str, seconds: float, task: str, work: Callable[[], object]) -> None:
+    def on_news(
+        self, shared_state: SharedState, topic: str, seconds: float, task: str, work: Callable[[], object]
+    ) -> None:
         """Whenever the topic is rung, and after `seconds` in any case."""
         heard = None
 
         def wait() -> bool:
             nonlocal heard
             for _ in range(round(seconds / _GLANCE_SECONDS)):
-                if host.token(topic) != heard or self._stopping.wait(_GLANCE_SECONDS):
+                if shared_state.token(topic) != heard or self._stopping.wait(_GLANCE_SECONDS):
                     break
-            heard = host.token(topic)
+            heard = shared_state.token(topic)
             return not self._stopping.is_set()
 
         self._start(task, work, wait)

@@ -13,15 +13,16 @@ from filelock import FileLock, Timeout
 
 from recserve.errors import Conflict, Damaged, needing
 from recserve.settings import Settings
-from recserve.store import artefacts, catalogue, queue
-from recserve.store.artefacts import Artefacts, file_name
-from recserve.store.database import Database
-from recserve.store.disk import mind_reserve, sync
 from recserve.store.events import logs
-from recserve.store.files import Files
-from recserve.store.host import Host
+from recserve.store.files import artefacts
+from recserve.store.files.artefacts import Artefacts, file_name
+from recserve.store.files.disk import adjust_reserve, sync
+from recserve.store.files.folder import Files
 from recserve.store.outage import Outage, Refused
-from recserve.store.sqlite import CATALOGUE, LOCKS, SQLite
+from recserve.store.shared_state import SharedState
+from recserve.store.sql import model_versions, queue
+from recserve.store.sql.database import Database
+from recserve.store.sql.sqlite import LOCKS, SQLITE_FILE, SQLite
 
 log = logging.getLogger("recserve.store")
 
@@ -44,31 +45,35 @@ def opening() -> Iterator[None]:
 class Store:
     """Owns the database, the files and the lock on the folder. Any thread may call it."""
 
-    def __init__(self, root: Path, host: Host | None = None, remote: Settings | None = None) -> None:
+    def __init__(self, root: Path, shared_state: SharedState | None = None, remote: Settings | None = None) -> None:
         """With the `database_url` and `artefacts` of `remote`, the folder is only a cache."""
-        self.root, self.host, self.remote = root.resolve(), host or Host(), bool(remote and remote.database_url)
+        self.root, self.shared_state, self.remote = (
+            root.resolve(),
+            shared_state or SharedState(),
+            bool(remote and remote.database_url),
+        )
         self.database: Database
         self.files: Files
         if remote and remote.database_url and remote.artefacts:
             with needing("postgres,s3", "RECSERVE_DATABASE_URL"):
-                from recserve.store.bucket import Bucket
-                from recserve.store.postgres import Postgres
-            self.database = postgres = Postgres(remote.database_url, self.host)
+                from recserve.store.files.bucket import Bucket
+                from recserve.store.sql.postgres import Postgres
+            self.database = postgres = Postgres(remote.database_url, self.shared_state)
             self.files = Bucket(self.root / "cache", remote.artefacts, postgres.store_id, postgres.signature)
         else:
-            self.database, self.files = SQLite(self.root, self.host), Files(self.root)
+            self.database, self.files = SQLite(self.root, self.shared_state), Files(self.root)
         self.inputs = self.files.path(queue.INPUTS)
-        self.artefacts = Artefacts(self.files, mapped=self.host.workers > 0)
+        self.artefacts = Artefacts(self.files, mapped=self.shared_state.workers > 0)
         self._owner_lock = FileLock(self.root / "server.lock", thread_local=False)
         self.staging = logs.Staging(self.database)
         self._doomed: set[str] = set()
         self._removing = threading.Lock()
 
     @classmethod
-    def of(cls, settings: Settings, host: Host | None = None) -> "Store":
-        return cls(settings.models, host, settings)
+    def of(cls, settings: Settings, shared_state: SharedState | None = None) -> "Store":
+        return cls(settings.models, shared_state, settings)
 
-    def own(self) -> None:
+    def lock_folder(self) -> None:
         """Become the folder's only server. The system releases the lock when the process ends, however it ends."""
         self.root.mkdir(parents=True, exist_ok=True)
         try:
@@ -80,10 +85,10 @@ class Store:
 
     def open(self) -> None:
         """Bring the store up to date and join it. A worker finds the first part done."""
-        if self.host.seat == 0:
-            self.own()
+        if self.shared_state.worker_id == 0:
+            self.lock_folder()
             self.prepare()
-        self.database.join()
+        self.database.register()
 
     def make_folders(self) -> None:
         for folder in FOLDERS:
@@ -93,12 +98,12 @@ class Store:
         """Make what is missing, and migrate the catalogue."""
         self.make_folders()
         if not self.remote:
-            if not (self.root / CATALOGUE).exists() and any(self.files.older(artefacts.FOLDER, None)):
+            if not (self.root / SQLITE_FILE).exists() and any(self.files.older(artefacts.FOLDER, None)):
                 raise Conflict(
-                    f"{self.root} holds models but no {CATALOGUE}. Put that file back, or restore a backup elsewhere."
+                    f"{self.root} holds models but no {SQLITE_FILE}. Put that file back, or restore a backup elsewhere."
                 )
-            (self.root / CATALOGUE).touch(mode=0o600)
-            mind_reserve(self.root)
+            (self.root / SQLITE_FILE).touch(mode=0o600)
+            adjust_reserve(self.root)
             shutil.rmtree(self.root / LOCKS, ignore_errors=True)
             if self.database.shared:
                 (self.root / LOCKS).mkdir()
@@ -106,10 +111,10 @@ class Store:
             self.database.check()
             self.database.migrate()
             with self.database.read() as connection:
-                in_use = bool(catalogue.artefact_keys(connection))
+                in_use = bool(model_versions.artefact_keys(connection))
             self.files.create(in_use)
 
-    def load(self, version: catalogue.Version, kind: type) -> Any:
+    def load(self, version: model_versions.Version, kind: type) -> Any:
         try:
             return self.artefacts.read(version.artefact, kind)
         except Damaged as damage:
@@ -118,10 +123,10 @@ class Store:
                 "Activate another version, fit it again, or restore a backup."
             ) from None
 
-    def was_replaced(self, version: catalogue.Version) -> bool:
+    def was_replaced(self, version: model_versions.Version) -> bool:
         """Whether another version is live by now. If so, this one may have lost its file for good reason."""
         with self.database.read() as connection:
-            return catalogue.live_version(connection, version.name).artefact != version.artefact
+            return model_versions.live_version(connection, version.name).artefact != version.artefact
 
     def remove(self, names: Iterable[str]) -> None:
         """Delete files whose rows are gone. A bucket's are left to `tidy`, so that no request waits for it."""
@@ -129,9 +134,9 @@ class Store:
         if not self.remote:
             # The request has succeeded. The next `tidy` in the background tries again, and reports a failure.
             with suppress(OSError):
-                self.tidy()
+                self.remove_pending()
 
-    def tidy(self) -> None:
+    def remove_pending(self) -> None:
         """Delete what `remove` was given, unless a backup may be reading it."""
         with self._removing:
             names, failures = self._doomed.copy(), []
@@ -146,7 +151,7 @@ class Store:
             if failures:
                 raise failures[0]
 
-    def remove_versions(self, versions: Iterable[catalogue.Version]) -> None:
+    def remove_versions(self, versions: Iterable[model_versions.Version]) -> None:
         self.remove(file_name(version.artefact.key) for version in versions)
 
     def discard(self, key: str) -> None:
@@ -154,7 +159,7 @@ class Store:
         try:
             # Taking a turn to write waits for that commit.
             with self.database.write(urgent=True) as connection:
-                named = key in catalogue.artefact_keys(connection)
+                named = key in model_versions.artefact_keys(connection)
             self.remove([] if named else [file_name(key)])
         except Exception as failure:
             log.warning("%s is left to the sweep", file_name(key), exc_info=not isinstance(failure, Outage))
@@ -165,12 +170,12 @@ class Store:
         found = {name for folder in FOLDERS for name in self.files.older(folder, age)}
         with self.database.read() as connection:
             jobs = queue.unfinished(connection)
-            keys = catalogue.artefact_keys(connection) | {job.artefact for job in jobs if job.artefact}
+            keys = model_versions.artefact_keys(connection) | {job.artefact for job in jobs if job.artefact}
         self.remove(found - set(map(file_name, keys)) - {queue.input_name(job.id) for job in jobs})
 
     def generated_key(self) -> str:
         """The key of a server that was given none, created on first use."""
-        with self.database.turn(f"/{KEY_FILE}"):
+        with self.database.lock(f"/{KEY_FILE}"):
             self.files.forget_copy(KEY_FILE)
             path = self.files.fetch(KEY_FILE)
             path.touch(mode=0o600)
@@ -183,6 +188,6 @@ class Store:
     def close(self) -> None:
         # What stays is swept later.
         with suppress(OSError, Outage):
-            self.tidy()
+            self.remove_pending()
         self.database.close()
         self._owner_lock.release()

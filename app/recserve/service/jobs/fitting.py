@@ -7,13 +7,13 @@ from functools import cache
 import orjson
 
 from recserve.kernels.progress import Progress
-from recserve.service.executor import fit_kept, fit_submission
 from recserve.service.families import FAMILIES
+from recserve.service.hooks import Card, StatefulFamily
 from recserve.service.intake import Submission
-from recserve.service.keepers import Card, KeptFamily
+from recserve.service.jobs.executor import fit_kept, fit_submission
 from recserve.settings import Settings
-from recserve.store.queue import now
-from recserve.store.whole import Store
+from recserve.store.sql.queue import now
+from recserve.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def run_fit(task: Task, settings: Settings, progress: Progress) -> Card:
     """The card has `promoted` if the family chooses whether its versions go live."""
     started, family = time.perf_counter(), FAMILIES[task.family]
     working = progress.part(0.0, 0.97, "reading")
-    kept = family if isinstance(family, KeptFamily) else None
+    kept = family if isinstance(family, StatefulFamily) else None
     if kept:
         request = task.submission.request(family.request, settings)
         source = kept.read(_store(settings), task.name)

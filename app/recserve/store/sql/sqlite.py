@@ -14,11 +14,11 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import OperationalError
 
 from recserve.errors import DiskFull, Unavailable
-from recserve.store.database import Database
-from recserve.store.disk import disk_full, explain, has_room, mind_reserve
-from recserve.store.host import Fact, Host
+from recserve.store.files.disk import adjust_reserve, disk_full, explain, has_room
+from recserve.store.shared_state import SharedState, WorkerField
+from recserve.store.sql.database import Database
 
-CATALOGUE = "catalogue.sqlite"
+SQLITE_FILE = "catalogue.sqlite"
 LOCKS = "locks"
 
 _BUSY_TIMEOUT = "busy_timeout=30000"
@@ -45,9 +45,9 @@ def _drive(connection: Connection, statement: str) -> None:
 class SQLite(Database):
     """One file in WAL mode. Transactions and checkpoints take the lock `_WRITER`, and readers take none."""
 
-    def __init__(self, folder: Path, host: Host) -> None:
-        self.path, self.shared = folder / CATALOGUE, host.workers > 0
-        super().__init__(URL.create("sqlite", database=str(self.path)), host)
+    def __init__(self, folder: Path, shared_state: SharedState) -> None:
+        self.path, self.shared = folder / SQLITE_FILE, shared_state.workers > 0
+        super().__init__(URL.create("sqlite", database=str(self.path)), shared_state)
         event.listen(self._engine, "connect", _configure)
         event.listen(self._engine, "handle_error", self._explain_quota)
         self._wipe_owed, self._wipe_tried_at, self._wiped_at = False, 0.0, 0.0
@@ -58,21 +58,21 @@ class SQLite(Database):
             connection.exec_driver_sql("BEGIN")
             yield connection
 
-    def join(self) -> None:
-        self.host.own[Fact.MEMBER] = self.member
+    def register(self) -> None:
+        self.shared_state.own_fields[WorkerField.MEMBER] = self.instance_id
 
-    def gone(self, members: Collection[int]) -> set[int]:
-        return set(members) - set(self.host.facts[:, Fact.MEMBER].tolist())
+    def dead_instances(self, instances: Collection[int]) -> set[int]:
+        return set(instances) - set(self.shared_state.worker_fields[:, WorkerField.MEMBER].tolist())
 
-    def leads(self) -> bool:
-        return self.host.seat == 0
+    def is_leader(self) -> bool:
+        return self.shared_state.worker_id == 0
 
     def backing_up(self) -> FileLock:
         return FileLock(self.path.with_name("backup.lock"))
 
     def backup_runs(self) -> bool:
         try:
-            with self.turn("/backup"), self.backing_up().acquire(blocking=False):
+            with self.lock("/backup"), self.backing_up().acquire(blocking=False):
                 return False
         except Timeout:
             return True
@@ -99,7 +99,7 @@ class SQLite(Database):
 
     def _try_wipe(self) -> bool:
         """All who wait share one attempt in each pause, so that writers lose no more time to many than to one."""
-        with self.turn(_WRITER):
+        with self.lock(_WRITER):
             if (now := time.monotonic()) < self._wipe_tried_at + _WIPE_PAUSE_SECONDS:
                 return False
             if wiped := self._checkpoint("TRUNCATE"):
@@ -110,14 +110,14 @@ class SQLite(Database):
 
     def _checkpoint(self, mode: str) -> bool:
         """False if a reader stood in the way. It can make the database grow, so on a full disk it uses the reserve."""
-        with self.turn(_WRITER), self._engine.connect() as connection:
+        with self.lock(_WRITER), self._engine.connect() as connection:
             _drive(connection, f"PRAGMA {_CHECKPOINT_TIMEOUT}")
             try:
                 while True:
                     try:
                         return not connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").one()[0]
                     except (OperationalError, DiskFull) as failure:
-                        if not explain(failure) or not mind_reserve(self.path.parent):
+                        if not explain(failure) or not adjust_reserve(self.path.parent):
                             raise
             finally:
                 _drive(connection, f"PRAGMA {_BUSY_TIMEOUT}")
@@ -131,9 +131,9 @@ class SQLite(Database):
 
     @contextmanager
     def _transaction(self, urgent: bool, durable: bool) -> Iterator[Connection]:
-        with self.turn(_WRITER):
+        with self.lock(_WRITER):
             if urgent:
-                mind_reserve(self.path.parent)
+                adjust_reserve(self.path.parent)
             with self._engine.begin() as connection:
                 _drive(connection, f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")

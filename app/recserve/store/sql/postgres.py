@@ -21,12 +21,12 @@ from sqlalchemy import URL, Connection, event, select, text
 from sqlalchemy.exc import DBAPIError
 
 from recserve.errors import Conflict, DiskFull
-from recserve.store.database import Database
-from recserve.store.host import Host
+from recserve.store.files.signatures import Signature
 from recserve.store.outage import Outage
-from recserve.store.postgres_url import check_connection, connection_options
-from recserve.store.signatures import Signature
-from recserve.store.tables import installation
+from recserve.store.shared_state import SharedState
+from recserve.store.sql.database import Database
+from recserve.store.sql.postgres_url import check_connection, connection_options
+from recserve.store.sql.tables import installation
 
 log = logging.getLogger("recserve.store")
 
@@ -64,9 +64,9 @@ def _outage() -> Outage:
 class Postgres(Database):
     shared = True
 
-    def __init__(self, url: str, host: Host) -> None:
+    def __init__(self, url: str, shared_state: SharedState) -> None:
         self._options = connection_options(url)
-        super().__init__(URL.create("postgresql+psycopg"), host, connect_args=self._options, pool_size=8)
+        super().__init__(URL.create("postgresql+psycopg"), shared_state, connect_args=self._options, pool_size=8)
         event.listen(self._engine, "connect", self._configure)
         self._writer, self._closing = threading.Lock(), threading.Event()
         self._connections: WeakSet[psycopg.Connection] = WeakSet()
@@ -85,19 +85,19 @@ class Postgres(Database):
         with self._explained():
             check_connection(self._options)
 
-    def join(self) -> None:
+    def register(self) -> None:
         with self._explained():
             line = self._open_line()
         threading.Thread(target=self._listen, args=(line,), name="listener", daemon=True).start()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
-    def gone(self, members: Collection[int]) -> set[int]:
+    def dead_instances(self, instances: Collection[int]) -> set[int]:
         with self.read() as connection:
             present = set(connection.scalars(_HOLDERS, {"kind": _MEMBER}))
-        now, missing = time.monotonic(), set(members) - present
-        absent = {member: since for member, since in self._absent.items() if member not in present}
+        now, missing = time.monotonic(), set(instances) - present
+        absent = {instance_id: since for instance_id, since in self._absent.items() if instance_id not in present}
         self._absent = dict.fromkeys(missing, now) | absent
-        return {member for member in missing if now - self._absent[member] > _ABSENCE_SECONDS}
+        return {instance_id for instance_id in missing if now - self._absent[instance_id] > _ABSENCE_SECONDS}
 
     def store_id(self) -> str:
         with self.read() as connection:
@@ -109,7 +109,7 @@ class Postgres(Database):
             origin, started = connection.execute(_SIGNATURE).one()
         return Signature(origin, f"{zlib.crc32(address.encode()):08x}", started)
 
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         self._stands = True
         return self._leads
 
@@ -200,10 +200,10 @@ class Postgres(Database):
         pooled.detach()
         self._pooled, line.autocommit = pooled, True
         line.execute(f"SET idle_session_timeout = '{_LEASE_SECONDS}s'; LISTEN {_CHANNEL}; LISTEN {_ERASURES}")
-        line.execute(f"SELECT pg_advisory_lock_shared({_MEMBER}, {self.member})")
+        line.execute(f"SELECT pg_advisory_lock_shared({_MEMBER}, {self.instance_id})")
         self._down, self._missed_pings, self._absent = False, 0, {}
         # Anything may have changed while nobody listened.
-        self.host.ring_all()
+        self.shared_state.notify_all()
         return line
 
     def _listen(self, line: psycopg.Connection | None) -> None:
@@ -228,11 +228,11 @@ class Postgres(Database):
         while not self._closing.is_set():
             for news in line.notifies(timeout=_PING_SECONDS):
                 if news.channel == _ERASURES:
-                    self.host.erased.put(*map(int, news.payload.split(" ")))
+                    self.shared_state.erased.put(*map(int, news.payload.split(" ")))
                     continue
                 sender, *topics = news.payload.split(" ")
                 for topic in topics if sender != self._voice else ():
-                    self.host.ring(topic)
+                    self.shared_state.notify(topic)
             ping = f"pg_try_advisory_lock({_LEADER}, 0)" if self._stands and not self._leads else "false"
             self._leads |= line.execute(f"SELECT {ping}").fetchall()[0][0]
             self._missed_pings = 0

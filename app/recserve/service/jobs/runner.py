@@ -8,20 +8,20 @@ from typing import TypeVar
 
 from recserve.errors import Cancelled, Invalid, RecserveError, Unreadable
 from recserve.kernels.pool import thread_count
-from recserve.service.child import Child, Preempted
 from recserve.service.failures import Failures
 from recserve.service.families import FAMILIES
-from recserve.service.fitting import Task
-from recserve.service.jobs import OUTAGE_SECONDS, Jobs, Run
-from recserve.service.keepers import Card
+from recserve.service.hooks import Card
+from recserve.service.jobs.child import Child, Preempted
+from recserve.service.jobs.fitting import Task
+from recserve.service.jobs.manager import OUTAGE_SECONDS, Jobs, Run
 from recserve.service.memory import FitMemory
 from recserve.service.models import Models
 from recserve.settings import Settings
-from recserve.store.artefacts import file_name
-from recserve.store.disk import explain
-from recserve.store.host import Fact
+from recserve.store.files.artefacts import file_name
+from recserve.store.files.disk import explain
 from recserve.store.outage import Outage, Refused
-from recserve.store.whole import Store
+from recserve.store.shared_state import WorkerField
+from recserve.store.store import Store
 
 log = logging.getLogger("recserve.jobs")
 
@@ -92,7 +92,7 @@ class Runner:
             self._store.discard(run.key)
             self._fail(run, failure)
         else:
-            self._count(Fact.SUCCEEDED)
+            self._count(WorkerField.SUCCEEDED)
             log.info("fitted %s version %d in %.2f s", run.job.name, card["version"], card["fit_seconds"])
             self._jobs.settle(run.job.id, card)
             self._store.remove_versions(pruned)
@@ -135,19 +135,19 @@ class Runner:
     def _fail(self, run: Run, failure: Exception) -> None:
         if isinstance(failure, Cancelled) or run.cancelled.is_set():
             # Whoever cancelled it has updated the row, and answers the caller.
-            return self._count(Fact.CANCELLED)
+            return self._count(WorkerField.CANCELLED)
         error = explain(failure)
         # A caller who waits is told of a refusal, and the request's own log line has it.
         if run.job.detached and isinstance(error, Invalid | Unreadable):
             log.warning("the fit of %s failed on its input (%s): see job %s", run.job.name, error.code, run.job.id)
         elif run.job.detached or error is None:
             log.error("the fit of %s failed", run.job.name, exc_info=failure)
-        self._count(Fact.FAILED)
+        self._count(WorkerField.FAILED)
         fault = RecserveError("The fit failed on a fault in recserve. The server's log has the details.")
         return self._jobs.fail(run, error or fault)
 
-    def _count(self, ending: Fact) -> None:
-        self._store.host.own[ending] += 1
+    def _count(self, ending: WorkerField) -> None:
+        self._store.shared_state.own_fields[ending] += 1
 
 
 def _patiently(run: Run, step: Callable[[], Result]) -> Result:

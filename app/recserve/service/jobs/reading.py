@@ -13,7 +13,7 @@ from recserve.errors import TooLarge
 from recserve.schemas.base import TableRequest
 from recserve.service.intake import Submission
 from recserve.settings import Limits
-from recserve.store.disk import explain
+from recserve.store.files.disk import explain
 
 Result = TypeVar("Result")
 

@@ -70,7 +70,7 @@ jobs = Table(
     # Nobody waits on a connection for a detached job, so it outlives a restart.
     Column("detached", Boolean, nullable=False),
     # An activate came after it: the version is stored, but does not go live.
-    Column("outranked", Boolean, nullable=False),
+    Column("outranked", Boolean, nullable=False, key="superseded"),
     Column("attempts", Integer, nullable=False),
     Column("result", JSON(none_as_null=True)),
     Column("error", JSON(none_as_null=True)),

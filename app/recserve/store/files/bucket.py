@@ -14,11 +14,11 @@ from uuid import uuid4
 import s3fs
 
 from recserve.errors import Conflict, DiskFull, RecserveError
-from recserve.store import signatures
-from recserve.store.disk import explain
-from recserve.store.files import Files
+from recserve.store.files import signatures
+from recserve.store.files.disk import explain
+from recserve.store.files.folder import Files
+from recserve.store.files.signatures import Sharing, Signature
 from recserve.store.outage import Outage, Refused
-from recserve.store.signatures import Sharing, Signature
 
 log = logging.getLogger("recserve.store")
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from recserve.errors import Conflict, NotFound
 from recserve.settings import Settings
-from recserve.store import catalogue
-from recserve.store.artefacts import Artefact
-from recserve.store.tables import metadata
-from recserve.store.whole import Store
+from recserve.store.files.artefacts import Artefact
+from recserve.store.sql import model_versions
+from recserve.store.sql.tables import metadata
+from recserve.store.store import Store
 
 
 def migrated(folder, place):
@@ -64,17 +64,19 @@ def test_the_catalogue_follows_a_plain_model(place, steps):
                 else:
                     stored[name] = []
             with database.read() as connection:
-                found = [(each.name, each.number, each.card["live"]) for each in catalogue.all_versions(connection)]
+                found = [
+                    (each.name, each.number, each.card["live"]) for each in model_versions.all_versions(connection)
+                ]
             assert found == [(name, number, live[name] == number) for name in "ab" for number in stored[name]]
 
 
 def apply(connection, step, name, number):
     if step == "activate":
-        catalogue.set_live(connection, name, catalogue.version(connection, name, number).number)
+        model_versions.set_live(connection, name, model_versions.version(connection, name, number).number)
     elif step == "delete":
-        catalogue.delete_model(connection, name)
+        model_versions.delete_model(connection, name)
     else:
-        added = catalogue.add_version(connection, name, "knn", Artefact(uuid4().hex, "0" * 64, 1), {}, live=True)
-        catalogue.prune(connection, name, 2, added.number)
+        added = model_versions.add_version(connection, name, "knn", Artefact(uuid4().hex, "0" * 64, 1), {}, live=True)
+        model_versions.prune(connection, name, 2, added.number)
         if step == "crash":
             raise InterruptedError

@@ -34,7 +34,7 @@ def has_room(folder: Path, size: int = _SLICE_BYTES) -> bool:
     return True
 
 
-def mind_reserve(folder: Path) -> bool:
+def adjust_reserve(folder: Path) -> bool:
     """Hold back a little space, and let a slice go when the disk is full: even a delete writes to the catalogue.
 
     Returns whether it let one go.
