@@ -4,6 +4,7 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
+from recserve.schemas.models import Card
 from tests.servers import ok, wait_for
 
 ASYNC = {"prefer": "respond-async"}
@@ -68,3 +69,8 @@ def leftovers(server):
     cards = ok(server.http.get("/v1/models"))["models"]
     stored = sum(len(ok(server.http.get(f"/v1/models/{card['name']}/versions"))["versions"]) for card in cards)
     return len(server.files()) - stored
+
+
+def blank_card(name, family, live):
+    empty = {"created_at": "", "fit_seconds": 0, "summary": "", "params": {}, "data": {}, "metrics": {}}
+    return Card(name=name, family=family, version=0, live=live, **empty)

@@ -58,7 +58,7 @@ class Server:
         return [child for child in self._children() if _leads_a_group(child)]
 
     def files(self):
-        """What is stored beside the catalogue."""
+        """What is stored beside the database."""
         if location := self.settings.get("artefacts"):
             return [key for key in bucket(os.environ | self.environment).find(location) if "/databases/" not in key]
         return [*self.models.glob("artefacts/*"), *self.models.glob("inputs/*")]

@@ -26,7 +26,7 @@ def failures(shop):
     return {each["task"]: each for each in ok(shop.http.get(shop.model)).get("failures", ())}
 
 
-def catalogue(server):
+def open_database(server):
     return closing(sqlite3.connect(server.models / "catalogue.sqlite", isolation_level=None, timeout=60))
 
 
@@ -73,7 +73,7 @@ def test_a_server_stops_even_if_it_cannot_write_to_its_store(tmp_path):
 def test_a_failure_in_one_worker_shows_on_both(server, name):
     shops = [Shop(client, name) for client in one_for_each(server)]
     shops[0].put(refit="manual").add(*purchases())
-    with catalogue(server) as database:
+    with open_database(server) as database:
         database.execute("CREATE TRIGGER broken BEFORE INSERT ON served_lists BEGIN SELECT RAISE(ABORT, 'no'); END")
         shops[0].post("popular")
         assert wait_for(lambda: failures(shops[1]))["counts"]["code"] == "internal"
@@ -107,7 +107,7 @@ def test_only_the_erasure_waits_for_a_reader(server, name):
     users = [f"erase-{name}-{at}" for at in range(2)]
     shop, other = (Shop(server.http, name + suffix).put(refit="manual") for suffix in "ab")
     shop.add(*purchases(), *({"user": user, "item": "i1"} for user in users))
-    with ThreadPoolExecutor(20) as pool, catalogue(server) as reader:
+    with ThreadPoolExecutor(20) as pool, open_database(server) as reader:
         # What a backup or a report does, for as long as the test likes.
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM event_log").fetchall()

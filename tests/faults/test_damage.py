@@ -63,7 +63,7 @@ def test_a_backup_names_what_is_damaged(server, tmp_path):
     assert [name for name in ("whole", *DAMAGE) if f"of {name} is damaged" in result.stderr] == list(DAMAGE)
 
 
-def test_models_are_not_swept_away_when_the_catalogue_is_lost(tmp_path):
+def test_models_are_not_swept_away_when_the_database_is_lost(tmp_path):
     (tmp_path / "artefacts").mkdir()
     (tmp_path / "artefacts/precious.joblib").touch()
     assert "catalogue.sqlite" in command("serve", "--port", 0, "--models", tmp_path).stderr

@@ -90,9 +90,10 @@ def test_many_that_are_due_do_not_fill_the_queue(service, monkeypatch):
     started = []
     for _ in range(10):
         for _ in range(3):
-            service.refits.start_one()
-        (job,) = [job for job in service.jobs.recent() if job["state"] == "queued"]
-        started.append(service.jobs.cancel(job["id"])["model"])
+            for name in service.refits.next_due():
+                service.refits.start(name)
+        (job,) = [job for job in service.jobs.recent() if job.state == "queued"]
+        started.append(service.jobs.cancel(job.id).model)
     assert sorted(started) == [f"other{at}" for at in range(10)]
 
 

@@ -8,7 +8,7 @@ from recserve.service.live.refits import Schedule
 from recserve.store.files.artefacts import Artefact
 from recserve.store.sql import model_versions
 from recserve.store.store import Store
-from tests.fits import ASYNC, fits_held
+from tests.fits import ASYNC, blank_card, fits_held
 from tests.live.shops import GOODS, Shop, purchases
 from tests.servers import Server, ok, refused, wait_for
 
@@ -76,7 +76,9 @@ def test_rejected_candidates_do_not_push_out_versions_that_were_live(tmp_path):
     store.open()
     with store.database.write() as connection:
         for at, live in enumerate([True] * 4 + [False] * 5):
-            added = model_versions.add_version(connection, "m", "recommender", Artefact(str(at), "", 0), {}, live=live)
+            added = model_versions.add_version(
+                connection, blank_card("m", "recommender", live), Artefact(str(at), "", 0)
+            )
             model_versions.prune(connection, "m", keep=2, spare=added.number)
         assert [version.number for version in model_versions.versions_of(connection, "m")] == [9, 4, 3, 2]
     store.close()

@@ -98,4 +98,4 @@ def test_a_replica_that_freezes_in_a_write_loses_its_lock_and_that_write(service
 
     with pytest.raises(Unavailable):
         freeze_while_another_writes()
-    assert service.models.card("shop")["state"].items() >= {"events": 0, "refits_paused": False}.items()
+    assert service.models.card("shop").state.items() >= {"events": 0, "refits_paused": False}.items()

@@ -14,7 +14,7 @@ import sys, time
 from pathlib import Path
 
 if "--multiprocessing-fork" in sys.orig_argv:
-    from recserve.service import fitting
+    from recserve.service.jobs import fitting
 
     def run_fit(task, *rest, run_fit=fitting.run_fit):
         ballast = b"x" * (int(task.name.partition("-")[2]) << 20)

@@ -14,6 +14,7 @@ from recserve.store.files.artefacts import Artefact
 from recserve.store.sql import model_versions
 from recserve.store.sql.tables import metadata
 from recserve.store.store import Store
+from tests.fits import blank_card
 
 
 def migrated(folder, place):
@@ -27,7 +28,7 @@ def test_the_migrations_build_the_tables_that_the_code_uses(tmp_path, place):
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
-def test_a_catalogue_from_a_later_release_is_left_alone(tmp_path, place):
+def test_a_database_from_a_later_release_is_left_alone(tmp_path, place):
     with migrated(tmp_path, place) as database:
         with database.write() as connection:
             connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
@@ -42,7 +43,7 @@ STEPS = st.tuples(
 
 @settings(derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(steps=st.lists(STEPS, min_size=5, max_size=25))
-def test_the_catalogue_follows_a_plain_model(place, steps):
+def test_the_versions_follow_a_plain_model(place, steps):
     stored, live = {"a": [], "b": []}, {}
     with tempfile.TemporaryDirectory() as folder, migrated(folder, place) as database:
         for step, name, number in steps:
@@ -64,9 +65,7 @@ def test_the_catalogue_follows_a_plain_model(place, steps):
                 else:
                     stored[name] = []
             with database.read() as connection:
-                found = [
-                    (each.name, each.number, each.card["live"]) for each in model_versions.all_versions(connection)
-                ]
+                found = [(each.name, each.number, each.card.live) for each in model_versions.all_versions(connection)]
             assert found == [(name, number, live[name] == number) for name in "ab" for number in stored[name]]
 
 
@@ -76,7 +75,9 @@ def apply(connection, step, name, number):
     elif step == "delete":
         model_versions.delete_model(connection, name)
     else:
-        added = model_versions.add_version(connection, name, "knn", Artefact(uuid4().hex, "0" * 64, 1), {}, live=True)
+        added = model_versions.add_version(
+            connection, blank_card(name, "knn", True), Artefact(uuid4().hex, "0" * 64, 1)
+        )
         model_versions.prune(connection, name, 2, added.number)
         if step == "crash":
             raise InterruptedError

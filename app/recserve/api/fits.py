@@ -45,10 +45,10 @@ async def run_fit(
     if detached:
         if b"cancel-on-hangup" in preferences and await call.has_hung_up():
             job = await asyncio.to_thread(jobs.cancel, handle.id)
-            if job["state"] == "cancelled":
+            if job.state == "cancelled":
                 raise Cancelled("The fit was cancelled, because its caller hung up.")
         headers = {"location": f"/v1/jobs/{handle.id}", "preference-applied": "respond-async"}
         return json_response(await asyncio.to_thread(jobs.get, handle.id), 202, headers)
     card = await asyncio.wrap_future(handle.card)
-    created = card["version"] == 1 if created is None else created
+    created = card.version == 1 if created is None else created
     return json_response(card, 201 if created else 200)

@@ -72,7 +72,7 @@ class Metrics(Collector):
             yield GaugeMetricFamily("recserve_jobs_unfinished", "Fits queued or running.", unfinished)
             yield from self._models()
         yield from self._background()
-        yield GaugeMetricFamily("recserve_database_up", "Whether the catalogue can be read.", reachable)
+        yield GaugeMetricFamily("recserve_database_up", "Whether the database can be read.", reachable)
         yield GaugeMetricFamily(
             "recserve_loaded_models", "In memory, summed over workers.", totals[WorkerField.LOADED_MODELS]
         )

@@ -159,7 +159,7 @@ def _remarks(answer: dict[str, Any]) -> dict[str, str]:
 
 
 def _id_column(live: LoadedModel, request: RowsRequest, table: Table) -> str | None:
-    fitted = live.version.card["data"]["columns"].get("id")
+    fitted = live.version.card.data["columns"].get("id")
     if fitted and table.named and not is_given(request, "id") and (column := table.find(fitted)):
         return column
     return find_role(table, request, "id")

@@ -38,7 +38,7 @@ def foreign(response: httpx.Response) -> Unreachable:
 
 def refusal(response: httpx.Response, body: bytes) -> RecserveError:
     try:
-        return from_problem(Problem.model_validate_json(body).model_dump())
+        return from_problem(Problem.model_validate_json(body))
     except ValueError:
         return foreign(response)
 

@@ -60,4 +60,4 @@ async def follow(session: Session[Any], job: Job, report: Report) -> Card:
     if job.result:
         report(1, job.stage)
         return job.result
-    raise from_problem(job.error.model_dump()) if job.error else Cancelled("The fit was cancelled.")
+    raise from_problem(job.error) if job.error else Cancelled("The fit was cancelled.")

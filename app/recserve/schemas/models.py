@@ -69,10 +69,13 @@ class DeleteModel(Request):
     purge: bool = Field(False, description="Confirms that a recommender's events are to be deleted with it.")
 
 
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
 class Job(Shape):
     id: str
     model: str
-    state: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    state: JobState
     progress: float = Field(ge=0, le=1)
     stage: str
     created_at: str

@@ -1,7 +1,6 @@
 """Errors as they travel: RFC 9457 problem documents."""
 
 from http import HTTPStatus
-from typing import Any
 
 from pydantic import Field
 
@@ -33,16 +32,16 @@ class Problem(Shape):
     code: str = Field(description="A stable name for the cause.")
 
 
-def to_problem(error: errors.RecserveError, status: int | None = None) -> dict[str, Any]:
+def to_problem(error: errors.RecserveError, status: int | None = None) -> Problem:
     status = status or next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES)
     # A detail quotes the user's input, which may be huge or hold half a surrogate pair.
     detail = error.detail.encode(errors="replace").decode()
     if len(detail) > _LONGEST_DETAIL:
         detail = f"{detail[: _LONGEST_DETAIL // 2]} … {detail[-_LONGEST_DETAIL // 2 :]}"
-    return {"status": status, "title": HTTPStatus(status).phrase, "detail": detail, "code": error.code}
+    return Problem(status=status, title=HTTPStatus(status).phrase, detail=detail, code=error.code)
 
 
-def from_problem(problem: dict[str, Any]) -> errors.RecserveError:
-    kinds = [kind for kind, status in STATUSES.items() if status == problem["status"]] or [errors.RecserveError]
-    kind = next((kind for kind in kinds if kind.code == problem["code"]), kinds[0])
-    return kind(problem["detail"], problem["code"])
+def from_problem(problem: Problem) -> errors.RecserveError:
+    kinds = [kind for kind, status in STATUSES.items() if status == problem.status] or [errors.RecserveError]
+    kind = next((kind for kind in kinds if kind.code == problem.code), kinds[0])
+    return kind(problem.detail, problem.code)

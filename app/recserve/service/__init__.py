@@ -1,1 +1,1 @@
-"""The running service below HTTP: live models and the jobs that fit them."""
+"""The running service below HTTP: the models in memory and the jobs that fit them. Start reading at `core.py`."""

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 from recserve.service.failures import Failures
 from recserve.store.shared_state import SharedState
 
-_GLANCE_SECONDS = 0.01
+_POLL_SECONDS = 0.01
 # Each may hold a connection to the database.
 _MODELS_AT_ONCE = 16
 
 
 class BackgroundTasks:
-    """Owns a thread for each task, so that a slow one delays no other. One that fails is recorded, and recurs."""
+    """Owns a thread for each task, so that a slow one delays no other. A failure is recorded, and the task recurs."""
 
     def __init__(self, failures: Failures) -> None:
         self._failures, self._stopping = failures, threading.Event()
@@ -23,7 +23,7 @@ class BackgroundTasks:
     def for_each(
         self, seconds: float, task: str, due: Callable[[], Iterable[str]], work: Callable[[str], object]
     ) -> None:
-        """`work` on each model that is `due`, on a thread of its own. One that is still at work is passed over."""
+        """Run `work` for each model that is `due`, each on its own thread. A model that is still busy is skipped."""
         busy: set[str] = set()
 
         def run(name: str) -> None:
@@ -34,7 +34,7 @@ class BackgroundTasks:
         def start() -> None:
             for name in due():
                 while len(busy) >= _MODELS_AT_ONCE:
-                    if self._stopping.wait(_GLANCE_SECONDS):
+                    if self._stopping.wait(_POLL_SECONDS):
                         return
                 if name not in busy:
                     busy.add(name)
@@ -46,18 +46,18 @@ class BackgroundTasks:
 
         self.every(seconds, task, start)
 
-    def on_news(
+    def on_notification(
         self, shared_state: SharedState, topic: str, seconds: float, task: str, work: Callable[[], object]
     ) -> None:
-        """Whenever the topic is rung, and after `seconds` in any case."""
-        heard = None
+        """Run `work` whenever the topic is notified, and after `seconds` in any case."""
+        seen_token = None
 
         def wait() -> bool:
-            nonlocal heard
-            for _ in range(round(seconds / _GLANCE_SECONDS)):
-                if shared_state.token(topic) != heard or self._stopping.wait(_GLANCE_SECONDS):
+            nonlocal seen_token
+            for _ in range(round(seconds / _POLL_SECONDS)):
+                if shared_state.token(topic) != seen_token or self._stopping.wait(_POLL_SECONDS):
                     break
-            heard = shared_state.token(topic)
+            seen_token = shared_state.token(topic)
             return not self._stopping.is_set()
 
         self._start(task, work, wait)

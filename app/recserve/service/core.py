@@ -35,8 +35,13 @@ _SPARE_PARSERS = 4
 
 
 class Service:
+    """Owns one process's store, registry, job queue, recommenders and thread pools. The API calls these directly.
+
+    It has no lock, and each part describes its own.
+    """
+
     def __init__(self, settings: Settings, shared_state: SharedState | None = None, *, serving: bool = True) -> None:
-        """One that `serves` no queries only runs jobs, and keeps no model in memory."""
+        """A service that is not `serving` queries only runs jobs, and keeps no model in memory."""
         use_threads(settings.threads)
         settings = self.settings = within_memory(settings, total_memory())
         self.store = Store.of(settings, shared_state)
@@ -86,7 +91,7 @@ class Service:
 
     def delete(self, name: str, purge: bool = False) -> None:
         for job in self.models.delete(name, purge):
-            self.jobs.settle(job.id, deleted(name))
+            self.jobs.resolve(job.id, deleted(name))
 
     def close(self) -> None:
         self._tasks.stop()
@@ -95,13 +100,9 @@ class Service:
         self.store.close()
 
     def _start_background_tasks(self) -> None:
-        tasks, shared_state, database, live = (
-            self._tasks,
-            self.store.shared_state,
-            self.store.database,
-            self.recommenders,
-        )
-        tasks.for_each(1, "refits", lambda: self.refits.next_due() if self._leads() else [], self.refits.start)
+        tasks, live = self._tasks, self.recommenders
+        shared_state, database = self.store.shared_state, self.store.database
+        tasks.for_each(1, "refits", lambda: self.refits.next_due() if self._is_leader() else [], self.refits.start)
         tasks.every(_FLUSH_SECONDS, "counts", live.counts.flush_all)
         # Recommenders grow as they are written to.
         tasks.every(_FLUSH_SECONDS, "eviction", self.registry.evict)
@@ -111,8 +112,8 @@ class Service:
         tasks.every(1, "job_endings", self.jobs.record_failures)
         tasks.every(_FLUSH_SECONDS, "hash_expiry", shared_state.erased.expire)
         if database.shared:
-            tasks.every(1, "recovery", lambda: self._recover() if self._leads() else None)
-            tasks.on_news(shared_state, queue.TOPIC, 1, "jobs", self.jobs.look)
+            tasks.every(1, "recovery", lambda: self._recover() if self._is_leader() else None)
+            tasks.on_notification(shared_state, queue.TOPIC, 1, "jobs", self.jobs.poll)
             tasks.every(0.25, "progress", self.jobs.store_progress)
             tasks.for_each(0.5, "following_versions", self.registry.outdated, self.registry.refresh)
             tasks.for_each(0.5, "following_events", live.outdated, live.refresh)
@@ -124,9 +125,9 @@ class Service:
             tasks.every(_SWEEP_SECONDS, "file_sweep", partial(self.store.sweep, _ORPHAN_SECONDS))
             tasks.every(signatures.RENEWAL_SECONDS, "signature", self.store.files.renew)
         else:
-            tasks.on_news(shared_state, counts.TOPIC, 1, "counts", live.counts.flush_if_asked)
+            tasks.on_notification(shared_state, counts.TOPIC, 1, "counts", live.counts.flush_if_asked)
 
-    def _leads(self) -> bool:
+    def _is_leader(self) -> bool:
         return bool(self.runner.slots) and self.store.database.is_leader()
 
     def _recover(self) -> None:

@@ -18,7 +18,7 @@ from recserve.store.sql import queue
 log = logging.getLogger("recserve")
 
 SERVER = ""
-"""Stands for the model of a task that serves them all."""
+"""The model name of a task that is not about one model."""
 
 # Some tasks run several times a second, and would fill the log.
 _LOG_SECONDS = 60
@@ -59,7 +59,7 @@ class Failures:
 
     @contextmanager
     def recording(self, task: str, model: str = SERVER) -> Iterator[None]:
-        """Record how the block ends. Its exception goes no further."""
+        """Record whether the block fails. Its exception is swallowed."""
         try:
             yield
         except Exception as failure:
@@ -100,17 +100,17 @@ class Failures:
             log.error("%s failed", _named(task, model), exc_info=failure)
 
     def _share(self) -> None:
-        room = self._shared_state.failures[self._shared_state.worker_id]
-        while len(text := orjson.dumps(list(self._own.values()))) >= len(room):
+        buffer = self._shared_state.failures[self._shared_state.worker_id]
+        while len(text := orjson.dumps(list(self._own.values()))) >= len(buffer):
             del self._own[next(iter(self._own))]
-        room.data[: len(text) + 1] = text + b"\0"
+        buffer.data[: len(text) + 1] = text + b"\0"
 
     def _read(self, worker_id: int) -> list[Failure]:
-        room = self._shared_state.failures[worker_id]
+        buffer = self._shared_state.failures[worker_id]
         # Its process may be writing it at this moment.
-        for _ in range(3 if room[0] else 0):
+        for _ in range(3 if buffer[0] else 0):
             with suppress(ValueError, TypeError):
-                return [Failure(**each) for each in orjson.loads(room.tobytes().partition(b"\0")[0])]
+                return [Failure(**each) for each in orjson.loads(buffer.tobytes().partition(b"\0")[0])]
         return []
 
 

@@ -8,15 +8,16 @@ from typing import Any
 from sqlalchemy import Connection
 
 from recserve.families.base import Family
+from recserve.schemas.models import Card
 from recserve.store.sql.model_versions import Version
-from recserve.store.sql.queue import Job
+from recserve.store.sql.queue import JobRow
 from recserve.store.store import Store
-
-Card = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class StatefulFamily(Family):
+    """A family that is fitted on its stored data, rather than on a table in the request."""
+
     read: Callable[[Store, str], Any]
     """`read(store, name)` gives what `fit` takes in place of a table."""
     promotes: Callable[..., bool]
@@ -24,19 +25,19 @@ class StatefulFamily(Family):
 
 
 class LifecycleHooks:
-    """Hears of each change to a family's models. This one keeps nothing.
+    """What `Models` calls at each change to a model of one family. These defaults do nothing.
 
     The context managers are entered before any other lock, and the other methods run in the change's transaction.
     """
 
     def switching(self, name: str, model: Any) -> AbstractContextManager[Callable[[Version], None] | None]:
-        """Get ready to serve `model`, and give what to call once it is live; or None, to leave it to the registry."""
+        """Prepare to serve `model`. Yields the function to call once it is live, or None if the registry serves it."""
         return nullcontext()
 
     def deleting(self, name: str) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def fitted(self, connection: Connection, job: Job, version: Version) -> None:
+    def fitted(self, connection: Connection, job: JobRow, version: Version) -> None:
         pass
 
     def activated(self, connection: Connection, name: str) -> None:
@@ -46,9 +47,9 @@ class LifecycleHooks:
         """May refuse, by raising."""
 
     def describe(self, connection: Connection, card: Card) -> Card:
-        """The card as a job's result keeps it."""
+        """Add the model's current state to a card. A job stores this as its result."""
         return card
 
     def name_users(self, connection: Connection, card: Card) -> Card:
-        """That card as it is answered. What this adds is never stored, so that it does not outlast an erasure."""
+        """Add users' ids to a card that is about to be answered. They are never stored, so none outlasts an erasure."""
         return card

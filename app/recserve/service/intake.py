@@ -26,7 +26,10 @@ _ERRORS_SHOWN = 5
 
 @dataclass(slots=True)
 class Submission:
-    """The content is in `body`, or in `file` if it is long. With a `filename` it is an upload, and otherwise JSON."""
+    """A request's fields and content as they arrived, before any parsing.
+
+    The content is in `body`, or in `file` if it is long. With a `filename` it is an upload, and otherwise JSON.
+    """
 
     fields: dict[str, Any] = field(default_factory=dict)
     body: bytes = b""
@@ -39,6 +42,7 @@ class Submission:
         return self.file is None and self.filename is None and self.size <= size
 
     def request(self, schema: type[Schema], limits: Limits) -> Schema:
+        """The validated fields, from the query string and a JSON body together."""
         fields = self.fields
         if self.filename is not None:
             fields = fields | {"data": []}
@@ -73,7 +77,7 @@ class Submission:
 
 
 def _check_not_a_row(sent: dict[str, Any], schema: type[Request]) -> None:
-    """A row sent bare gets one hint, where a misspelt field gets the field's name."""
+    """Refuse a body that is one row rather than a list under `data`. A misspelt field is left to validation."""
     fields = schema.model_fields
     unknown = [name[:100] for name in islice((name for name in sent if name not in fields), _ERRORS_SHOWN)]
     strange = [name for name in unknown if not get_close_matches(name, fields, n=1)]

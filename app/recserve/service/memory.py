@@ -42,14 +42,18 @@ def loaded_memory(settings: Settings) -> int:
     return settings.max_loaded_bytes or total_memory() // 4
 
 
+class Preempted(Exception):
+    """The fit was stopped, because it and those that began before it passed the memory limit together."""
+
+
 class FitMemory:
     """What each running fit uses of the limit that they share. Any thread may call it; `_lock` guards `_used`.
 
-    A fit that began earlier has the first claim, so the earliest always runs to its end.
+    A fit that began earlier has priority, so the earliest always runs to its end.
     """
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, limit: int) -> None:
+        self.limit, self._lock = limit, threading.Lock()
         self._used: dict[str, int] = {}
 
     @contextmanager
@@ -62,8 +66,12 @@ class FitMemory:
                 del self._used[fit]
 
     def record(self, fit: str, used: int) -> None:
+        """Raises `Preempted` if the fit must stop for the earlier ones. It then counts as using nothing."""
+        preempted = used and used + sum(self.used_by_earlier(fit)) > self.limit
         with self._lock:
-            self._used[fit] = used
+            self._used[fit] = 0 if preempted else used
+        if preempted:
+            raise Preempted
 
     def used_by_earlier(self, fit: str) -> list[int]:
         """The bytes of each fit that began before this one."""

@@ -1,1 +1,1 @@
-"""What is kept on disk: the SQL catalogue and the artefacts."""
+"""Everything that outlasts a restart: the SQL database and the model files. Start reading at `store.py`."""

@@ -17,14 +17,14 @@ from recserve.store.sql import model_versions, queue, tables
 from recserve.store.sql.sqlite import SQLITE_FILE
 from recserve.store.store import FOLDERS, KEY_FILE, Store, opening
 
-Report = tuple[int, list[str]]
+BackupReport = tuple[int, list[str]]
 """The number of versions copied, and a sentence on each that was already damaged."""
 
 # A row can be a block of events.
 _ROWS_AT_ONCE = 500
 
 
-def back_up(settings: Settings, archive: Path) -> Report:
+def back_up(settings: Settings, archive: Path) -> BackupReport:
     """Copy the store as it is at one moment, while its servers go on."""
     if archive.exists():
         raise Conflict(f"{archive} already exists. Choose another name.")
@@ -34,9 +34,9 @@ def back_up(settings: Settings, archive: Path) -> Report:
         with opening():
             _check_exists(store)
         with closing(store), closing(snapshot), store.database.backing_up():
-            _copy_catalogue(store, snapshot)
+            _copy_database(store, snapshot)
             versions, names = _contents(snapshot)
-            faults = _faults(store, versions)
+            damage = _damage_reports(store, versions)
             snapshot.close()
             partial.touch(mode=0o600)
             with tarfile.open(partial, "w", dereference=True) as tar:
@@ -46,10 +46,10 @@ def back_up(settings: Settings, archive: Path) -> Report:
                         tar.add(path, name)
         sync(partial)
         sync(partial.rename(archive))
-        return len(versions), faults
+        return len(versions), damage
 
 
-def restore(archive: Path, settings: Settings) -> Report:
+def restore(archive: Path, settings: Settings) -> BackupReport:
     """Unpack a backup into a folder, or a database, that holds no store."""
     settings.models.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=settings.models) as scratch:
@@ -60,9 +60,9 @@ def restore(archive: Path, settings: Settings) -> Report:
                 raise Conflict(f"{store.root} already holds a store. Restore into an empty folder.")
             _unpack(archive, unpacked)
             versions, names = _contents(unpacked)
-            faults = _faults(unpacked, versions)
+            damage = _damage_reports(unpacked, versions)
             (_into_database if store.remote else _into_folder)(unpacked, store, names)
-            return len(versions), faults
+            return len(versions), damage
 
 
 def _check_exists(store: Store) -> None:
@@ -76,7 +76,7 @@ def _check_exists(store: Store) -> None:
         raise NotFound(f"{store.root} holds no models. Name the server's folder with --models.")
 
 
-def _copy_catalogue(store: Store, snapshot: Store) -> None:
+def _copy_database(store: Store, snapshot: Store) -> None:
     if store.remote:
         store.make_folders()
         snapshot.database.migrate()
@@ -94,13 +94,13 @@ def _copy_rows(source: Connection, target: Connection) -> None:
     for table in tables.metadata.sorted_tables:
         if table is not tables.installation:
             rows = source.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE))
-            for some in rows.partitions():
-                target.execute(insert(table), [dict(zip(table.c.keys(), row, strict=True)) for row in some])
+            for batch in rows.partitions():
+                target.execute(insert(table), [dict(zip(table.c.keys(), row, strict=True)) for row in batch])
 
 
 def _into_folder(unpacked: Store, store: Store, names: list[str]) -> None:
     unpacked.close()
-    # The catalogue moves last, so an interrupted restore is never taken for a whole one.
+    # The database moves last, so an interrupted restore is never taken for a whole one.
     _move_files(unpacked, store, [*names, SQLITE_FILE])
 
 
@@ -158,11 +158,11 @@ def _contents(copy: Store) -> tuple[list[model_versions.Version], list[str]]:
     return versions, [KEY_FILE, *inputs, *(file_name(version.artefact.key) for version in versions)]
 
 
-def _faults(store: Store, versions: list[model_versions.Version]) -> list[str]:
-    faults = []
+def _damage_reports(store: Store, versions: list[model_versions.Version]) -> list[str]:
+    reports = []
     for version in versions:
         try:
             store.artefacts.open(version.artefact).close()
         except Damaged as damage:
-            faults.append(f"Version {version.number} of {version.name} is damaged: {damage}.")
-    return faults
+            reports.append(f"Version {version.number} of {version.name} is damaged: {damage}.")
+    return reports

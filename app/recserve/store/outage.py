@@ -1,4 +1,4 @@
-"""The failure that passes by itself. Callers see it as any other 503."""
+"""Temporary failures of the database or the bucket. Callers see them as a 503."""
 
 from recserve.errors import Unavailable
 
@@ -8,6 +8,6 @@ class Outage(Unavailable):
 
 
 class Refused(Outage):
-    """The bucket answers, but will not do it. Queries go on as in any outage, but work does not wait long for it."""
+    """The bucket is reachable, but denies the request. Queries go on as in any outage, but fits give up sooner."""
 
     code = "bucket_refused"

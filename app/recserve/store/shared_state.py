@@ -1,4 +1,4 @@
-"""What the processes of one server share in memory. With no `--workers`, that is one process."""
+"""The memory that the processes of one server share. Without `--workers` there is only one process."""
 
 import zlib
 from enum import IntEnum
@@ -10,14 +10,14 @@ import numpy as np
 
 from recserve.store.events import erased
 
-_BELLS, _ALLOWANCES = 4096, 1024
-_TALLIES, _FAILURES = 32_768, 16_384
+_TOKENS, _RATE_LIMITS = 4096, 1024
+_REQUEST_COUNTS, _FAILURES = 32_768, 16_384
 
 
 class WorkerField(IntEnum):
-    """What each process says of itself."""
+    """The columns of `SharedState.worker_fields`."""
 
-    MEMBER = 0
+    INSTANCE_ID = 0
     PID = 1
     READY = 2
     LOADED_MODELS = 3
@@ -30,37 +30,45 @@ class WorkerField(IntEnum):
 
 
 class SharedState:
-    """Seat 0 is the process that was started, and the others are its workers. Each writes only to its own rows."""
+    """Owns the shared block of memory. It has no lock, since each process writes only to its own rows.
+
+    The process that was started has the `worker_id` 0, and its workers count from 1. A topic is a model's name, or
+    a name that starts with a slash, such as that of the job queue.
+    """
 
     def __init__(self, workers: int = 0, worker_id: int = 0, memory: Any = None) -> None:
         self.workers, self.worker_id = workers, worker_id
-        row = len(WorkerField) + _TALLIES + _FAILURES
-        ends = np.cumsum([_BELLS, _ALLOWANCES, erased.SLOTS * erased.WIDTH]).tolist()
+        row = len(WorkerField) + _REQUEST_COUNTS + _FAILURES
+        ends = np.cumsum([_TOKENS, _RATE_LIMITS, erased.SLOTS * erased.WIDTH]).tolist()
         size = ends[-1] + (workers + 1) * row
         self.memory = memory or (RawArray("d", size) if workers else bytearray(8 * size))
-        bells, rate_limits, hashes, rows = np.split(np.frombuffer(self.memory), ends)
+        tokens, rate_limits, hashes, rows = np.split(np.frombuffer(self.memory), ends)
         self.erased = erased.ErasedHashes(hashes)
-        self._bells: Any = bells.data
+        self._tokens: Any = tokens.data
         self.rate_limits: Any = rate_limits.data
         """A number for each key's rate limit, which any worker may write."""
         self.worker_fields, self.request_counts, failures = np.hsplit(
-            rows.reshape(-1, row), [len(WorkerField), len(WorkerField) + _TALLIES]
+            rows.reshape(-1, row), [len(WorkerField), len(WorkerField) + _REQUEST_COUNTS]
         )
         self.failures = [each.view(np.uint8) for each in failures]
         """Bytes in which each process describes the failures of its background work."""
         self.own_fields = self.worker_fields[worker_id]
+        """This process's row of `worker_fields`."""
 
     def token(self, topic: str) -> float:
-        """It changes after each `ring` of the topic, and now and then of another. Take it before reading the store."""
-        return self._bells[_bell(topic)]
+        """A value that changes whenever the topic is notified. Take it before reading the store, and compare it later.
+
+        Topics are hashed to slots, so another topic's notification may change it too.
+        """
+        return self._tokens[_slot(topic)]
 
     def notify(self, topic: str) -> None:
-        # A count would need a lock. Any value will do that nobody has seen.
-        self._bells[_bell(topic)] = float(getrandbits(53))
+        # Incrementing a counter would need a lock, and a random value serves as well.
+        self._tokens[_slot(topic)] = float(getrandbits(53))
 
     def notify_all(self) -> None:
-        np.asarray(self._bells)[:] = getrandbits(53)
+        np.asarray(self._tokens)[:] = getrandbits(53)
 
 
-def _bell(topic: str) -> int:
-    return zlib.crc32(topic.encode(errors="replace")) % _BELLS
+def _slot(topic: str) -> int:
+    return zlib.crc32(topic.encode(errors="replace")) % _TOKENS

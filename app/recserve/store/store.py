@@ -1,4 +1,7 @@
-"""A whole store: its catalogue and files, the one owner of its folder, and the removal of files that nothing names."""
+"""The store: the database and the files that its rows name, kept consistent with each other.
+
+A file is written before its row and deleted after it, so a crash can leave only files that no row names.
+"""
 
 import logging
 import secrets
@@ -43,10 +46,13 @@ def opening() -> Iterator[None]:
 
 
 class Store:
-    """Owns the database, the files and the lock on the folder. Any thread may call it."""
+    """Owns the database, the files, and the lock that keeps a second server out of the folder.
+
+    Any thread may call it. `_removal_lock` is held while files are deleted, and comes before the database's locks.
+    """
 
     def __init__(self, root: Path, shared_state: SharedState | None = None, remote: Settings | None = None) -> None:
-        """With the `database_url` and `artefacts` of `remote`, the folder is only a cache."""
+        """If `remote` has a `database_url` and `artefacts`, the store is there, and the folder is only a cache."""
         self.root, self.shared_state, self.remote = (
             root.resolve(),
             shared_state or SharedState(),
@@ -64,10 +70,10 @@ class Store:
             self.database, self.files = SQLite(self.root, self.shared_state), Files(self.root)
         self.inputs = self.files.path(queue.INPUTS)
         self.artefacts = Artefacts(self.files, mapped=self.shared_state.workers > 0)
-        self._owner_lock = FileLock(self.root / "server.lock", thread_local=False)
+        self._folder_lock = FileLock(self.root / "server.lock", thread_local=False)
         self.staging = logs.Staging(self.database)
-        self._doomed: set[str] = set()
-        self._removing = threading.Lock()
+        self._to_remove: set[str] = set()
+        self._removal_lock = threading.Lock()
 
     @classmethod
     def of(cls, settings: Settings, shared_state: SharedState | None = None) -> "Store":
@@ -77,14 +83,14 @@ class Store:
         """Become the folder's only server. The system releases the lock when the process ends, however it ends."""
         self.root.mkdir(parents=True, exist_ok=True)
         try:
-            self._owner_lock.acquire(timeout=2)
+            self._folder_lock.acquire(timeout=2)
         except Timeout:
             raise Conflict(
                 f"Another recserve is using {self.root}. Stop it, or give this one its own folder with --models."
             ) from None
 
     def open(self) -> None:
-        """Bring the store up to date and join it. A worker finds the first part done."""
+        """Migrate the store and register this process. For a worker, its parent has already done the migration."""
         if self.shared_state.worker_id == 0:
             self.lock_folder()
             self.prepare()
@@ -95,7 +101,7 @@ class Store:
             self.files.path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def prepare(self) -> None:
-        """Make what is missing, and migrate the catalogue."""
+        """Create the folders and the database if they are missing, and run the migrations."""
         self.make_folders()
         if not self.remote:
             if not (self.root / SQLITE_FILE).exists() and any(self.files.older(artefacts.FOLDER, None)):
@@ -115,6 +121,7 @@ class Store:
             self.files.create(in_use)
 
     def load(self, version: model_versions.Version, kind: type) -> Any:
+        """The version's model, as an instance of `kind`."""
         try:
             return self.artefacts.read(version.artefact, kind)
         except Damaged as damage:
@@ -124,28 +131,28 @@ class Store:
             ) from None
 
     def was_replaced(self, version: model_versions.Version) -> bool:
-        """Whether another version is live by now. If so, this one may have lost its file for good reason."""
+        """Whether another version is live by now. If so, this one's file may be pruned rather than lost."""
         with self.database.read() as connection:
             return model_versions.live_version(connection, version.name).artefact != version.artefact
 
     def remove(self, names: Iterable[str]) -> None:
-        """Delete files whose rows are gone. A bucket's are left to `tidy`, so that no request waits for it."""
-        self._doomed.update(list(names))
+        """Delete files whose rows are gone. In a bucket that is done in the background, so no request waits."""
+        self._to_remove.update(list(names))
         if not self.remote:
-            # The request has succeeded. The next `tidy` in the background tries again, and reports a failure.
+            # The request has succeeded. The background task tries again, and reports a failure.
             with suppress(OSError):
                 self.remove_pending()
 
     def remove_pending(self) -> None:
         """Delete what `remove` was given, unless a backup may be reading it."""
-        with self._removing:
-            names, failures = self._doomed.copy(), []
-            # A backup that starts after this look no longer names them.
+        with self._removal_lock:
+            names, failures = self._to_remove.copy(), []
+            # A backup that starts after this check no longer names them.
             if names and not self.database.backup_runs() and (remove := self.files.remover()):
                 for name in names:
                     try:
                         remove(name)
-                        self._doomed.discard(name)
+                        self._to_remove.discard(name)
                     except OSError as failure:
                         failures.append(failure)
             if failures:
@@ -157,7 +164,7 @@ class Store:
     def discard(self, key: str) -> None:
         """Delete the artefact of a change that failed, unless it was committed just as the database was lost."""
         try:
-            # Taking a turn to write waits for that commit.
+            # A write transaction waits for that commit to finish, where a read would not.
             with self.database.write(urgent=True) as connection:
                 named = key in model_versions.artefact_keys(connection)
             self.remove([] if named else [file_name(key)])
@@ -186,8 +193,8 @@ class Store:
             return path.read_text().strip()
 
     def close(self) -> None:
-        # What stays is swept later.
+        # Any file that remains is found by a later sweep.
         with suppress(OSError, Outage):
             self.remove_pending()
         self.database.close()
-        self._owner_lock.release()
+        self._folder_lock.release()

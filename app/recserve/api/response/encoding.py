@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 import polars as pl
+from pydantic import BaseModel
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -19,16 +20,18 @@ PROBLEM = "application/problem+json"
 _PROBLEM_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "2"}}
 
 
-def _as_list(array: Any) -> Any:
-    if isinstance(array, pl.Series):
-        line = array.implode().to_frame("").write_ndjson()
+def _as_json(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_unset=True)
+    if isinstance(value, pl.Series):
+        line = value.implode().to_frame("").write_ndjson()
         return orjson.Fragment(line.removeprefix('{"":').removesuffix("}\n"))
     # orjson writes contiguous arrays itself, and hands the others over.
-    return array.tolist()
+    return value.tolist()
 
 
 def dumps(value: Any) -> bytes:
-    return orjson.dumps(value, _as_list, orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(value, _as_json, orjson.OPT_SERIALIZE_NUMPY)
 
 
 def json_response(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -39,7 +42,7 @@ def problem_response(
     error: RecserveError, status: int | None = None, headers: Mapping[str, str] | None = None
 ) -> Response:
     problem = to_problem(error, status)
-    return Response(dumps(problem), problem["status"], headers or _PROBLEM_HEADERS.get(problem["status"]), PROBLEM)
+    return Response(dumps(problem), problem.status, headers or _PROBLEM_HEADERS.get(problem.status), PROBLEM)
 
 
 def no_such_route(scope: Scope, status: int, allowed: str | None) -> Response:

@@ -16,9 +16,7 @@ async def _job_id(call: Call) -> str:
     id = call.scope["path_params"]["id"]
     if id != LAST_ENDED["id"]:
         return id
-    ended = (
-        job["id"] for job in await to_thread(call.service.jobs.recent) if job["state"] not in ("queued", "running")
-    )
+    ended = (job.id for job in await to_thread(call.service.jobs.recent) if job.state not in ("queued", "running"))
     return next(ended, id)
 
 

@@ -25,7 +25,7 @@ async def health(call: Call) -> Any:
 
 @routes.add("GET", "/ready", {200: Status}, access=Access.PUBLIC)
 async def ready(call: Call) -> Any:
-    """Answer 200 once the catalogue is open and the kernels are warm, and 503 until then."""
+    """Answer 200 once the database is open and the kernels are warm, and 503 until then."""
     if not call.service.ready:
         raise Unavailable("The server is still loading its kernels, or is stopping.", "not_ready")
     return {"status": "ready"}

@@ -1,4 +1,7 @@
-"""The process that fits. It keeps parsing off the server's GIL, and a crash in it fails one job and no more."""
+"""A child process for fits and for parsing long JSON.
+
+It keeps that work off the server's GIL. If it crashes or takes too much memory, only that one piece of work fails.
+"""
 
 import gc
 import multiprocessing
@@ -12,18 +15,20 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
 
-from recserve.errors import Cancelled, RecserveError, TooLarge
+from recserve.errors import Cancelled
 from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import Progress, Throttled
-from recserve.service.hooks import Card
-from recserve.service.jobs.fitting import Task, run_fit
-from recserve.service.memory import FitMemory, fit_memory
+from recserve.service.memory import fit_memory
 from recserve.service.warming import warm_kernels
-from recserve.settings import Limits, Settings
+from recserve.settings import Settings
 from recserve.store.files.disk import explain
+
+Result = TypeVar("Result")
+Work = Callable[[Progress], Result]
 
 _TICK_SECONDS = 0.05
 _CANCEL_GRACE_SECONDS = 0.4
@@ -32,69 +37,76 @@ _OBJECTS_PER_COLLECTION = 100_000
 _YIELD_SECONDS = 0.0005
 
 
-class Preempted(Exception):
-    """The fit was stopped, because it and those that began before it passed the memory limit together."""
+class _Done(NamedTuple):
+    result: Any
+
+
+def _ignore(*_: object) -> None:
+    pass
 
 
 class Child:
-    """The server's handle on the process. One thread uses it."""
+    """The server's handle on the process, which runs one piece of work at a time. Only one thread may use it."""
 
-    def __init__(self, settings: Settings, shared: FitMemory) -> None:
+    def __init__(self, settings: Settings) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs, settings), name="recserve-fit", daemon=True)
         self._process.start()
         theirs.close()
-        self._memory, self._shared = fit_memory(settings), shared
-        self._usage = psutil.Process(self._process.pid)
+        self._memory_limit, self._usage = fit_memory(settings), psutil.Process(self._process.pid)
         self._idle_bytes: int | None = None
+        """What the process used before any work. It sends this once it is ready."""
 
     def alive(self) -> bool:
         return self._process.is_alive()
 
-    def fit(self, task: Task, report: Callable[[float, str], None], cancelled: threading.Event) -> Card:
+    def run(
+        self,
+        work: Work[Result],
+        report: Callable[[float, str], None] = _ignore,
+        cancelled: threading.Event | None = None,
+        watch_memory: Callable[[int], None] = _ignore,
+    ) -> Result:
+        """Call `work`, which must be picklable, in the process. Its result is returned and its error raised here.
+
+        `MemoryError` means that it passed the limit, and `ChildProcessError` that the process died.
+        `watch_memory` is given the bytes in use several times a second, and kills the process by raising.
+        """
+        cancelled, deadline = cancelled or threading.Event(), None
         try:
             while self._idle_bytes is None:
                 if cancelled.is_set():
                     raise Cancelled("The fit was cancelled.")
                 if self._pipe.poll(_TICK_SECONDS):
                     self._idle_bytes = self._pipe.recv()
-            self._pipe.send(task)
-            return self._follow(task, report, cancelled, self._idle_bytes)
+            self._pipe.send(work)
+            while True:
+                if self._pipe.poll(_TICK_SECONDS):
+                    message = self._pipe.recv()
+                    if isinstance(message, _Done):
+                        return message.result
+                    if isinstance(message, BaseException):
+                        raise message
+                    report(*message)
+                if deadline is None and cancelled.is_set():
+                    self._pipe.send(None)
+                    deadline = time.monotonic() + _CANCEL_GRACE_SECONDS
+                self._enforce_limits(deadline, max(_private_bytes(self._usage) - self._idle_bytes, 0), watch_memory)
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
             self.kill()
-            raise RecserveError(
-                f"The process that ran this fit died (exit code {self._process.exitcode}), most likely because the "
-                "machine ran out of memory. The earlier version is still live.",
-                "fit_died",
-            ) from None
+            raise ChildProcessError(f"exit code {self._process.exitcode}") from None
 
-    def _follow(
-        self, task: Task, report: Callable[[float, str], None], cancelled: threading.Event, idle_bytes: int
-    ) -> Card:
-        deadline = None
-        while True:
-            if self._pipe.poll(_TICK_SECONDS):
-                message = self._pipe.recv()
-                if isinstance(message, dict):
-                    return message
-                if isinstance(message, BaseException):
-                    raise message
-                report(*message)
-            if deadline is None and cancelled.is_set():
-                self._pipe.send(None)
-                deadline = time.monotonic() + _CANCEL_GRACE_SECONDS
+    def _enforce_limits(self, deadline: float | None, used: int, watch_memory: Callable[[int], None]) -> None:
+        try:
             if deadline is not None and time.monotonic() > deadline:
-                self.kill()
                 raise Cancelled("The fit was cancelled.")
-            self._check_memory(task, max(_private_bytes(self._usage) - idle_bytes, 0))
-
-    def _check_memory(self, task: Task, used: int) -> None:
-        self._shared.record(task.key, used)
-        if used and used + sum(self._shared.used_by_earlier(task.key)) > self._memory:
+            if used > self._memory_limit:
+                raise MemoryError
+            watch_memory(used)
+        except Exception:
             self.kill()
-            self._shared.record(task.key, 0)
-            raise _out_of_memory(self._memory) if used > self._memory else Preempted()
+            raise
 
     def kill(self) -> None:
         self._process.kill()
@@ -106,13 +118,6 @@ def _private_bytes(process: psutil.Process) -> int:
     # A mapped upload counts as resident, but the system can drop those pages at will.
     usage = process.memory_info()
     return usage.rss - getattr(usage, "shared", 0)
-
-
-def _out_of_memory(limit: int) -> TooLarge:
-    return TooLarge(
-        f"This fit ran out of memory; the limit is {limit / 2**20:,.0f} MiB. "
-        f"Send less data, or raise {Limits.variable('max_fit_memory')}."
-    )
 
 
 class _Reporter:
@@ -133,20 +138,21 @@ class _Reporter:
         self._send(fraction, stage)
 
 
-def _listen(pipe: Connection, tasks: SimpleQueue[tuple[Task, _Reporter]], yields: bool) -> None:
+def _listen(pipe: Connection, tasks: SimpleQueue[tuple[Work[Any], _Reporter]], yields: bool) -> None:
+    """Receive from the server: a piece of work, or None to cancel the current one."""
     reporter = _Reporter(pipe, yields)
     with suppress(EOFError, ConnectionError):
         while True:
-            if task := pipe.recv():
+            if work := pipe.recv():
                 reporter = _Reporter(pipe, yields)
-                tasks.put((task, reporter))
+                tasks.put((work, reporter))
             else:
                 reporter.cancelled = True
     # The pipe closes when the server dies, and its work must not go on without it.
     os._exit(0)
 
 
-def _yield_to_the_server(niceness: int) -> None:
+def _lower_priority(niceness: int) -> None:
     # A signal to the whole group is the server's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -157,8 +163,8 @@ def _yield_to_the_server(niceness: int) -> None:
 
 
 def _serve(pipe: Connection, settings: Settings) -> None:
-    _yield_to_the_server(settings.fit_niceness)
-    tasks: SimpleQueue[tuple[Task, _Reporter]] = SimpleQueue()
+    _lower_priority(settings.fit_niceness)
+    tasks: SimpleQueue[tuple[Work[Any], _Reporter]] = SimpleQueue()
     threading.Thread(target=_listen, args=(pipe, tasks, settings.fit_niceness > 0), daemon=True).start()
     use_threads(settings.threads)
     if settings.warm:
@@ -169,10 +175,10 @@ def _serve(pipe: Connection, settings: Settings) -> None:
     memory = fit_memory(settings)
     pipe.send(_private_bytes(psutil.Process()))
     while True:
-        task, reporter = tasks.get()
+        work, reporter = tasks.get()
         try:
-            pipe.send(run_fit(task, settings, Progress(reporter, memory)))
+            pipe.send(_Done(work(Progress(reporter, memory))))
         except MemoryError:
-            pipe.send(_out_of_memory(memory))
+            pipe.send(MemoryError())
         except Exception as failure:
             pipe.send(explain(failure) or RuntimeError(traceback.format_exc()))

@@ -4,17 +4,18 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
-from recserve.errors import Cancelled, Invalid, RecserveError, Unreadable
+from recserve.errors import Cancelled, Invalid, RecserveError, TooLarge, Unreadable
 from recserve.kernels.pool import thread_count
+from recserve.schemas.models import Card
 from recserve.service.failures import Failures
 from recserve.service.families import FAMILIES
-from recserve.service.hooks import Card
-from recserve.service.jobs.child import Child, Preempted
-from recserve.service.jobs.fitting import Task
-from recserve.service.jobs.manager import OUTAGE_SECONDS, Jobs, Run
-from recserve.service.memory import FitMemory
+from recserve.service.jobs.child import Child
+from recserve.service.jobs.fitting import FitTask, run_fit
+from recserve.service.jobs.manager import OUTAGE_SECONDS, Attempt, Jobs
+from recserve.service.memory import FitMemory, Preempted, fit_memory
 from recserve.service.models import Models
 from recserve.settings import Settings
 from recserve.store.files.artefacts import file_name
@@ -33,20 +34,20 @@ _REFUSAL_SECONDS = 10
 
 
 class Runner:
-    """Owns a thread for each slot, and the idle child processes, which are under the lock of `Jobs`."""
+    """Owns a thread for each fit that may run at once, and the idle child processes, which `Jobs.changed` guards."""
 
     def __init__(self, store: Store, models: Models, jobs: Jobs, failures: Failures, settings: Settings) -> None:
         self._failures = failures
         self._store, self._models, self._jobs, self._settings = store, models, jobs, settings
         self._idle: list[Child] = []
-        self._memory = FitMemory()
+        self._memory = FitMemory(fit_memory(settings))
         # Each fit uses every core; a second slot only keeps small fits from waiting behind a long one.
         self.slots = min(2, thread_count()) if settings.max_running_jobs is None else settings.max_running_jobs
         self._threads = [threading.Thread(target=self._work, name="runner", daemon=True) for _ in range(self.slots)]
 
     def start(self) -> None:
         if self.slots:
-            self._idle.append(Child(self._settings, self._memory))
+            self._idle.append(Child(self._settings))
         for thread in self._threads:
             thread.start()
 
@@ -66,56 +67,69 @@ class Runner:
             self._idle.pop().kill()
 
     def _work(self) -> None:
-        while run := self._next():
-            with self._failures.recording("jobs", run.job.name):
-                self._run(run)
-            self._jobs.release(run)
+        while attempt := self._next():
+            with self._failures.recording("jobs", attempt.job.name):
+                self._execute(attempt)
+            self._jobs.release(attempt)
 
-    def _next(self) -> Run | None:
+    def _next(self) -> Attempt | None:
         with self._jobs.changed:
             while not self._jobs.closed:
                 pause: float | None = _RETRY_SECONDS
                 with self._failures.recording("queue"):
-                    if run := self._jobs.claim():
-                        return run
+                    if attempt := self._jobs.claim():
+                        return attempt
                     pause = None
                 self._jobs.changed.wait(pause)
         return None
 
-    def _run(self, run: Run) -> None:
+    def _execute(self, attempt: Attempt) -> None:
+        """The commit protocol: fit, make the file durable, publish it, and only then add the row that names it."""
         try:
-            fitted = _patiently(run, lambda: self._fit(run))
-            artefact, model = self._store.artefacts.seal(run.key, FAMILIES[run.job.family].model)
-            _patiently(run, lambda: self._store.files.publish(file_name(run.key)))
-            card, pruned = _patiently(run, lambda: self._models.commit(run.job, fitted, artefact, model))
+            fitted = _retrying(attempt, lambda: self._fit(attempt))
+            artefact, model = self._store.artefacts.seal(attempt.key, FAMILIES[attempt.job.family].model)
+            _retrying(attempt, lambda: self._store.files.publish(file_name(attempt.key)))
+            card, pruned = _retrying(attempt, lambda: self._models.commit(attempt.job, fitted, artefact, model))
         except Exception as failure:
-            self._store.discard(run.key)
-            self._fail(run, failure)
+            self._store.discard(attempt.key)
+            self._fail(attempt, failure)
         else:
             self._count(WorkerField.SUCCEEDED)
-            log.info("fitted %s version %d in %.2f s", run.job.name, card["version"], card["fit_seconds"])
-            self._jobs.settle(run.job.id, card)
+            log.info("fitted %s version %d in %.2f s", attempt.job.name, card.version, card.fit_seconds)
+            self._jobs.resolve(attempt.job.id, card)
             self._store.remove_versions(pruned)
 
-    def _fit(self, run: Run) -> Card:
-        task = Task(run.job.name, run.job.family, self._jobs.submission(run.job), run.key)
-        with self._memory.running(run.key):
+    def _fit(self, attempt: Attempt) -> Card:
+        task = FitTask(attempt.job.name, attempt.job.family, self._jobs.submission(attempt.job), attempt.key)
+        work, watch = partial(run_fit, task, self._settings), partial(self._memory.record, attempt.key)
+        with self._memory.running(attempt.key):
             while True:
                 child = self._take_child()
                 try:
-                    return child.fit(task, run.report, run.cancelled)
+                    return child.run(work, attempt.report, attempt.cancelled, watch)
+                except MemoryError:
+                    raise TooLarge(
+                        f"This fit ran out of memory; the limit is {self._memory.limit / 2**20:,.0f} MiB. "
+                        f"Send less data, or raise {Settings.variable('max_fit_memory')}."
+                    ) from None
+                except ChildProcessError as death:
+                    raise RecserveError(
+                        f"The process that ran this fit died ({death}), most likely because the machine ran out of "
+                        "memory. The earlier version is still live.",
+                        "fit_died",
+                    ) from None
                 except Preempted:
-                    self._store.files.path(file_name(run.key)).unlink(missing_ok=True)
+                    self._store.files.path(file_name(attempt.key)).unlink(missing_ok=True)
                 finally:
-                    self._give_back(child)
-                self._wait_for_earlier_fits(run)
+                    self._return_child(child)
+                self._wait_for_earlier_fits(attempt)
 
-    def _wait_for_earlier_fits(self, run: Run) -> None:
+    def _wait_for_earlier_fits(self, attempt: Attempt) -> None:
         """Once they have ended, nothing can preempt this one again."""
-        log.info("the fit of %s will start again when the earlier fits have freed their memory", run.job.name)
-        run.report(0, "waiting for memory")
-        while self._memory.used_by_earlier(run.key):
-            if run.cancelled.wait(_RETRY_SECONDS):
+        log.info("the fit of %s will start again when the earlier fits have freed their memory", attempt.job.name)
+        attempt.report(0, "waiting for memory")
+        while self._memory.used_by_earlier(attempt.key):
+            if attempt.cancelled.wait(_RETRY_SECONDS):
                 raise Cancelled("The fit was cancelled.")
 
     def _take_child(self) -> Child:
@@ -123,42 +137,44 @@ class Runner:
             self._idle = [child for child in self._idle if child.alive()]
             if self._idle:
                 return self._idle.pop()
-        return Child(self._settings, self._memory)
+        return Child(self._settings)
 
-    def _give_back(self, child: Child) -> None:
+    def _return_child(self, child: Child) -> None:
         with self._jobs.changed:
             if child.alive():
                 self._idle.append(child)
             elif not self._idle and not self._jobs.closed:
-                self._idle.append(Child(self._settings, self._memory))
+                self._idle.append(Child(self._settings))
 
-    def _fail(self, run: Run, failure: Exception) -> None:
-        if isinstance(failure, Cancelled) or run.cancelled.is_set():
+    def _fail(self, attempt: Attempt, failure: Exception) -> None:
+        if isinstance(failure, Cancelled) or attempt.cancelled.is_set():
             # Whoever cancelled it has updated the row, and answers the caller.
             return self._count(WorkerField.CANCELLED)
         error = explain(failure)
         # A caller who waits is told of a refusal, and the request's own log line has it.
-        if run.job.detached and isinstance(error, Invalid | Unreadable):
-            log.warning("the fit of %s failed on its input (%s): see job %s", run.job.name, error.code, run.job.id)
-        elif run.job.detached or error is None:
-            log.error("the fit of %s failed", run.job.name, exc_info=failure)
+        if attempt.job.detached and isinstance(error, Invalid | Unreadable):
+            log.warning(
+                "the fit of %s failed on its input (%s): see job %s", attempt.job.name, error.code, attempt.job.id
+            )
+        elif attempt.job.detached or error is None:
+            log.error("the fit of %s failed", attempt.job.name, exc_info=failure)
         self._count(WorkerField.FAILED)
         fault = RecserveError("The fit failed on a fault in recserve. The server's log has the details.")
-        return self._jobs.fail(run, error or fault)
+        return self._jobs.fail(attempt, error or fault)
 
-    def _count(self, ending: WorkerField) -> None:
-        self._store.shared_state.own_fields[ending] += 1
+    def _count(self, field: WorkerField) -> None:
+        self._store.shared_state.own_fields[field] += 1
 
 
-def _patiently(run: Run, step: Callable[[], Result]) -> Result:
-    """Wait a while for an outage to end. A caller who waits is told of the bucket's at once."""
+def _retrying(attempt: Attempt, step: Callable[[], Result]) -> Result:
+    """Retry a step for a while during an outage. If a caller is waiting, an outage of the bucket fails at once."""
     first_failure = None
     while True:
         try:
             return step()
         except Outage as outage:
             first_failure = first_failure or time.monotonic()
-            patience = _REFUSAL_SECONDS if isinstance(outage, Refused) else OUTAGE_SECONDS
-            waits = run.job.detached or outage.code == "database_down"
-            if not waits or time.monotonic() > first_failure + patience or run.cancelled.wait(_RETRY_SECONDS):
+            limit = _REFUSAL_SECONDS if isinstance(outage, Refused) else OUTAGE_SECONDS
+            waits = attempt.job.detached or outage.code == "database_down"
+            if not waits or time.monotonic() > first_failure + limit or attempt.cancelled.wait(_RETRY_SECONDS):
                 raise

@@ -36,7 +36,7 @@ def check_events(name: str, events: int) -> None:
 def _fit(state: StoredState, request: Refit, progress: Progress) -> Fitted:
     records = state.log.records
     check_events(state.header.name, len(records))
-    unseen_from = int(np.searchsorted(records["position"], state.version.card["data"]["revision"], "right"))
+    unseen_from = int(np.searchsorted(records["position"], state.version.card.data["revision"], "right"))
     events = state.log.events(records, state.settings)
     fitted = learning.fit(events, state.catalogue, state.model, unseen_from, request.seed, progress)
     notes = request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, records["item"])

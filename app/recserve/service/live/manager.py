@@ -15,9 +15,10 @@ from sqlalchemy import Connection
 
 from recserve.data.messages import counted
 from recserve.errors import Conflict, NotFound, RecserveError, Unavailable
+from recserve.schemas.models import Card
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection, RecommenderSettings
 from recserve.service.failures import Failures
-from recserve.service.hooks import Card, LifecycleHooks
+from recserve.service.hooks import LifecycleHooks
 from recserve.service.live.analytics.counts import Counts
 from recserve.service.live.analytics.outsized import with_users_named
 from recserve.service.live.events.conventions import Earlier
@@ -180,9 +181,9 @@ class Recommenders(LifecycleHooks):
         with self.get(name).switching(model) if self._registry.serving else self._database_lock(name) as serve:
             yield serve
 
-    def fitted(self, connection: Connection, job: queue.Job, version: Version) -> None:
+    def fitted(self, connection: Connection, job: queue.JobRow, version: Version) -> None:
         resumes = not job.superseded and not is_automatic(job)
-        marks = {"fitted_revision": version.card["data"]["revision"]} | ({"paused": False} if resumes else {})
+        marks = {"fitted_revision": version.card.data["revision"]} | ({"paused": False} if resumes else {})
         recommenders.change(connection, job.name, changed_at=time.time(), **marks)
 
     def activated(self, connection: Connection, name: str) -> None:
@@ -211,11 +212,11 @@ class Recommenders(LifecycleHooks):
         recommenders.remove(connection, name)
 
     def describe(self, connection: Connection, card: Card) -> Card:
-        header = recommenders.header(connection, card["name"])
+        header = recommenders.header(connection, card.name)
         items = recommenders.count_items(connection, header.key)
         state = {"events": header.events, "items": items, "revision": header.revision, "refits_paused": header.paused}
         schema, _ = catalogue_settings(header)
-        return card | {"params": card["params"] | header.settings, "state": state, "schema": schema.roles}
+        return card.model_copy(update={"params": card.params | header.settings, "state": state, "schema": schema.roles})
 
     def name_users(self, connection: Connection, card: Card) -> Card:
         return with_users_named(connection, card)
@@ -226,8 +227,18 @@ class Recommenders(LifecycleHooks):
             return self._locks.setdefault(name, threading.RLock())
 
     def _create(self, name: str, settings: RecommenderSettings) -> None:
-        card = {"created_at": queue.now(), "fit_seconds": 0.0, "summary": _UNFITTED, "params": settings.model_dump()}
-        card |= {"data": {"rows": 0, "columns": {}, "notes": [], "revision": 0}, "metrics": {}}
+        card = Card(
+            name=name,
+            family=FAMILY_NAME,
+            version=model_versions.UNFITTED,
+            live=True,
+            created_at=queue.now(),
+            fit_seconds=0.0,
+            summary=_UNFITTED,
+            params=settings.model_dump(),
+            data={"rows": 0, "columns": {}, "notes": [], "revision": 0},
+            metrics={},
+        )
         key = uuid4().hex
         try:
             self._store.artefacts.write(key, None)
@@ -235,9 +246,7 @@ class Recommenders(LifecycleHooks):
             self._store.files.publish(file_name(key))
             with self._store.database.write() as connection:
                 queue.check_name(connection, name, FAMILY_NAME)
-                model_versions.add_version(
-                    connection, name, FAMILY_NAME, artefact, card, live=True, first=model_versions.UNFITTED
-                )
+                model_versions.add_version(connection, card, artefact, first=model_versions.UNFITTED)
                 recommenders.create(connection, name, settings.model_dump())
         except BaseException:
             self._store.discard(key)

@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 from recserve.errors import Cancelled
+from recserve.schemas.models import Card
 from recserve.service.intake import Submission
 from recserve.service.jobs.manager import JobHandle, Jobs
 from recserve.service.live.stored import FAMILY_NAME
@@ -64,7 +65,7 @@ class Schedule:
     def started(self, header: Header, handle: JobHandle) -> None:
         started = time.monotonic()
 
-        def ended(card: Future[dict[str, Any]]) -> None:
+        def ended(card: Future[Card]) -> None:
             now = time.monotonic()
             self._rested_at = now + _REST_PER_FIT * (now - started)
             failed = not card.cancelled() and not isinstance(card.exception(), Cancelled | None)
@@ -122,5 +123,5 @@ class Refits:
             self._starting.discard(name)
 
 
-def is_automatic(job: queue.Job) -> bool:
+def is_automatic(job: queue.JobRow) -> bool:
     return job.family == FAMILY_NAME and bool(job.submission["fields"].get("automatic"))

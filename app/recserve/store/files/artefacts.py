@@ -21,11 +21,13 @@ FOLDER = "artefacts"
 
 # Each mapped array holds a file descriptor.
 _MAPPED_BYTES = 1 << 20
-_BESIDE = ThreadPoolExecutor(4, thread_name_prefix="sealing")
+_SEALING_THREADS = ThreadPoolExecutor(4, thread_name_prefix="sealing")
 
 
 @dataclass(frozen=True)
 class Artefact:
+    """What the database records of a model file."""
+
     key: str
     sha256: str
     size: int
@@ -41,12 +43,14 @@ def checksum(file: BufferedReader) -> str:
 
 @dataclass(frozen=True)
 class Artefacts:
+    """Writes and reads model files. It holds no state, so any thread or process may call it."""
+
     files: Files
     mapped: bool = False
     """Workers map large arrays, to share them. A lone process does not: a mapped file that is truncated kills it."""
 
     def write(self, key: str, model: object) -> None:
-        """Nothing reads the file until the catalogue names it, so it is written in place."""
+        """Nothing reads the file until a row names it, so it is written in place."""
         with self.files.path(file_name(key)).open("xb") as target:
             joblib.dump({"format": FORMAT, "model": to_state(model)}, target)
 
@@ -54,7 +58,7 @@ class Artefacts:
         """Make a file that was just written durable, and load it, which proves that it can be read back."""
         path = self.files.path(file_name(key))
         with path.open("rb") as to_hash, path.open("rb") as to_load:
-            syncing, hashing = _BESIDE.submit(sync, path), _BESIDE.submit(checksum, to_hash)
+            syncing, hashing = _SEALING_THREADS.submit(sync, path), _SEALING_THREADS.submit(checksum, to_hash)
             try:
                 model = self._load(to_load, kind)
             finally:
@@ -79,7 +83,7 @@ class Artefacts:
         stored = unpickling.load(file, mapped=self.mapped)
         if stored["format"] > FORMAT:
             raise Damaged("it was written by a later release of recserve")
-        return from_state(kind, _plain(stored["model"]) if self.mapped else stored["model"])
+        return from_state(kind, _unmap_small_arrays(stored["model"]) if self.mapped else stored["model"])
 
 
 def _checked(path: Path, artefact: Artefact) -> BufferedReader:
@@ -96,10 +100,10 @@ def _checked(path: Path, artefact: Artefact) -> BufferedReader:
     return file
 
 
-def _plain(state: Any) -> Any:
+def _unmap_small_arrays(state: Any) -> Any:
     """The state with ordinary arrays, of which the large ones are still mapped."""
     if isinstance(state, np.memmap):
         return np.asarray(state) if state.nbytes >= _MAPPED_BYTES else np.array(state)
     if isinstance(state, dict):
-        return {key: _plain(value) for key, value in state.items()}
-    return [_plain(value) for value in state] if isinstance(state, list) else state
+        return {key: _unmap_small_arrays(value) for key, value in state.items()}
+    return [_unmap_small_arrays(value) for value in state] if isinstance(state, list) else state

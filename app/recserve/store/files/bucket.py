@@ -23,10 +23,10 @@ from recserve.store.outage import Outage, Refused
 log = logging.getLogger("recserve.store")
 
 # After a failure, others fail at once for this long, so that requests do not queue up behind timeouts.
-_REST_SECONDS = 1.0
+_FAIL_FAST_SECONDS = 1.0
 # The client's own timeouts do not cover sending.
 _SENDING_SECONDS, _SLOWEST_BYTES_A_SECOND = 30, 1 << 20
-_PATIENCE = {"connect_timeout": 3, "read_timeout": 20, "retries": {"total_max_attempts": 2}}
+_TIMEOUTS = {"connect_timeout": 3, "read_timeout": 20, "retries": {"total_max_attempts": 2}}
 _PART_BYTES, _PARTS_AT_ONCE = 16 << 20, 4
 _ABORT_SECONDS, _ABANDONED_SECONDS = 5, 86_400
 # S3 refuses a request to make a bucket that names its default region.
@@ -37,22 +37,22 @@ _CUT_SHORT = ("RequestTimeout", "IncompleteBody", "BadDigest")
 
 
 class Bucket(Files):
-    """Files under `LOCATION/ID/`, with copies in a local folder. Any thread may call it."""
+    """Files under `LOCATION/ID/`, with copies in a local folder. Any thread may call it, and it takes no lock."""
 
     def __init__(self, folder: Path, url: str, store_id: Callable[[], str], signature: Callable[[], Signature]) -> None:
         super().__init__(folder)
         self._bucket, _, self._location = url.removeprefix("s3://").strip("/").partition("/")
         self._store_id, self._signature = cache(store_id), signature
-        self._s3 = s3fs.S3FileSystem(use_listings_cache=False, config_kwargs=_PATIENCE)
+        self._s3 = s3fs.S3FileSystem(use_listings_cache=False, config_kwargs=_TIMEOUTS)
         self._s3.retries, self._failed_at = 1, float("-inf")
-        self._unaborted: dict[str, str] = {}
+        self._uploads_to_abort: dict[str, str] = {}
         """The key of each failed upload whose parts are still stored, by its id."""
         self._warned_of: set[str] = set()
 
     def create(self, in_use: bool) -> None:
         if in_use and not self._listing(f"{signatures.FOLDER}/"):
             raise Conflict(f"This database's models are not at s3://{self._path('')}. Check RECSERVE_ARTEFACTS.")
-        with self._reaching():
+        with self._translating_errors():
             try:
                 self._sign()
             except FileNotFoundError:
@@ -60,22 +60,22 @@ class Bucket(Files):
                 self._sign()
 
     def renew(self) -> None:
-        with self._reaching():
+        with self._translating_errors():
             self._sign()
-            for upload, key in self._unaborted.copy().items():
+            for upload, key in self._uploads_to_abort.copy().items():
                 self._abort(key, upload)
 
     def sweep(self) -> None:
         self._sharing()
         # The right to list uploads cannot be limited to a prefix, so a role may well lack it.
-        with suppress(Refused), self._reaching():
+        with suppress(Refused), self._translating_errors():
             for upload in self._call("list_multipart_uploads", Prefix=self._key("")).get("Uploads", ()):
                 if "Initiated" in upload and upload["Initiated"].timestamp() < time.time() - _ABANDONED_SECONDS:
                     self._abort(upload["Key"], upload["UploadId"])
 
     def publish(self, name: str) -> None:
         path, key = self.path(name), self._key(name)
-        with self._reaching():
+        with self._translating_errors():
             if path.stat().st_size > _PART_BYTES:
                 self._upload_in_parts(path, key)
             else:
@@ -85,7 +85,7 @@ class Bucket(Files):
         if not (path := self.path(name)).exists():
             partial = path.with_name(f"{uuid4().hex}.partial")
             try:
-                with self._reaching(), suppress(FileNotFoundError):
+                with self._translating_errors(), suppress(FileNotFoundError):
                     self._s3.get_file(self._path(name), str(partial))
                     partial.replace(path)
             except Refused:
@@ -117,7 +117,7 @@ class Bucket(Files):
                 yield name
 
     def _key(self, name: str) -> str:
-        # Each catalogue has its own prefix, or one would sweep away the files that only another names.
+        # Each database has its own prefix, or one would sweep away the files that only another names.
         return f"{self._location}/{self._store_id()}/{name}".lstrip("/")
 
     def _path(self, name: str) -> str:
@@ -155,7 +155,7 @@ class Bucket(Files):
         return sharing
 
     def _delete(self, name: str) -> None:
-        with self._reaching(), suppress(FileNotFoundError):
+        with self._translating_errors(), suppress(FileNotFoundError):
             self._call("delete_object", Key=self._key(name))
 
     def _upload_in_parts(self, path: Path, key: str) -> None:
@@ -175,7 +175,7 @@ class Bucket(Files):
                 parts = list(pool.map(send, range(1, (path.stat().st_size - 1) // _PART_BYTES + 2)))
             self._call("complete_multipart_upload", Key=key, UploadId=upload, MultipartUpload={"Parts": parts})
         except BaseException:
-            self._unaborted[upload] = key
+            self._uploads_to_abort[upload] = key
             # If the bucket is still out of reach, `renew` does it.
             with suppress(Exception):
                 self._abort(key, upload)
@@ -188,19 +188,19 @@ class Bucket(Files):
             log.warning("the parts of a failed upload of %s stay in the bucket", key, exc_info=refusal)
         except FileNotFoundError:
             pass
-        self._unaborted.pop(upload, None)
+        self._uploads_to_abort.pop(upload, None)
 
     def _listing(self, start: str) -> dict[str, float]:
         """The files whose names start so, and when each was written."""
         root = self._path("")
-        with self._reaching():
+        with self._translating_errors():
             found = self._s3.find(root, prefix=start, detail=True)
         return {path.removeprefix(root): each["LastModified"].timestamp() for path, each in found.items()}
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         outage = Outage("The bucket cannot be reached, so nothing was stored. Send the request again.", "bucket_down")
-        if time.monotonic() < self._failed_at + _REST_SECONDS:
+        if time.monotonic() < self._failed_at + _FAIL_FAST_SECONDS:
             raise outage
         try:
             yield

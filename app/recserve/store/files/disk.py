@@ -35,9 +35,9 @@ def has_room(folder: Path, size: int = _SLICE_BYTES) -> bool:
 
 
 def adjust_reserve(folder: Path) -> bool:
-    """Hold back a little space, and let a slice go when the disk is full: even a delete writes to the catalogue.
+    """Keep a file of reserved space, and shrink it when the disk is full, since even a delete writes to the database.
 
-    Returns whether it let one go.
+    Returns whether it freed any space.
     """
     reserve = folder / "reserve"
     held = reserve.stat().st_size if reserve.exists() else 0

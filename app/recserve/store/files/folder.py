@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 class Files:
-    """A file is written at its `path`, and then published. It never changes afterwards."""
+    """Files in a local folder, and the base of `Bucket`. The methods that are empty here matter only to a bucket.
+
+    A file is written at its `path` and then published. It never changes afterwards, so there is no lock.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -17,19 +20,19 @@ class Files:
         return self.root / name
 
     def create(self, in_use: bool) -> None:
-        """Make the place that files are published to. If the catalogue is `in_use`, check that it is the same one."""
+        """Make the place that files are published to. If the database is `in_use`, check that its files are there."""
 
     def renew(self) -> None:
-        """Say that this catalogue still uses these files. Call it every `signatures.RENEWAL_SECONDS`."""
+        """Record that this database still uses these files. Call it every `signatures.RENEWAL_SECONDS`."""
 
     def sweep(self) -> None:
-        """Delete what crashes and restarts have left besides files."""
+        """Delete abandoned uploads and obsolete signatures."""
 
     def publish(self, name: str) -> None:
         """Let every other server read it."""
 
     def fetch(self, name: str) -> Path:
-        """Its `path`, at which there is nothing if the store has no such file."""
+        """The file's local path, after a download if need be. The path does not exist if the file does not."""
         return self.path(name)
 
     def forget_copy(self, name: str) -> bool:
@@ -37,7 +40,7 @@ class Files:
         return False
 
     def remover(self) -> Callable[[str], None] | None:
-        """What deletes a file, unless a copy of the catalogue may name it. None while that cannot be told."""
+        """A function that deletes a file unless a copy of the database may name it, or None until that is known."""
         return self._unlink
 
     def _unlink(self, name: str) -> None:

@@ -20,6 +20,8 @@ _SKEW_SECONDS = 10
 
 @dataclass(frozen=True)
 class Signature:
+    """Identifies one running database, as opposed to its copies."""
+
     origin: str
     """PostgreSQL's ids of the cluster and the database. A dump gets new ones, and a physical copy keeps them."""
     address: str
@@ -41,7 +43,7 @@ class Sharing:
     obsolete: list[str] = field(default_factory=list)
     """This database's own, from before a restart or a change of URL."""
     undecided: bool = False
-    """One is either from just before a restart or another database's. Whether it is renewed will soon tell."""
+    """True if a signature may be this database's from before a restart, or a copy's. Only a copy will renew it."""
 
     @classmethod
     def seen_by(cls, own: Signature, renewed: Mapping[str, float], now: float) -> "Sharing":

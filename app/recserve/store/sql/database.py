@@ -1,4 +1,4 @@
-"""What SQLite and PostgreSQL have in common here: one writer at a time, news of each change, and migrations."""
+"""What SQLite and PostgreSQL have in common here: transactions, named locks, change notifications and migrations."""
 
 import secrets
 import threading
@@ -19,13 +19,13 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 
 
 def notify_on_commit(connection: Connection, topic: str) -> None:
-    """Have other processes look at this model, or at the jobs, once the transaction is committed."""
+    """Tell other processes that this topic has changed, once the transaction is committed."""
     connection.info["topics"].add(topic)
 
 
-def broadcast_erasure(connection: Connection, edit: int, person: int) -> None:
-    """Put a hash among the `ErasedHashes` of every process, with the transaction's commit."""
-    connection.info["erased"][edit] = person
+def broadcast_erasure(connection: Connection, edit: int, user_hash: int) -> None:
+    """Add an erased user's hash to the `ErasedHashes` of every process when the transaction is committed."""
+    connection.info["erased"][edit] = user_hash
 
 
 def inserted_id(connection: Connection, statement: Insert, row: dict[str, Any]) -> int:
@@ -34,11 +34,11 @@ def inserted_id(connection: Connection, statement: Insert, row: dict[str, Any]) 
     return key[0]
 
 
-def _formats() -> list[str]:
+def _known_revisions() -> list[str]:
     return sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
 
 
-def _format(connection: Connection) -> str | None:
+def _stored_revision(connection: Connection) -> str | None:
     if not inspect(connection).has_table("alembic_version"):
         return None
     return connection.scalar(text("SELECT version_num FROM alembic_version"))
@@ -46,18 +46,22 @@ def _format(connection: Connection) -> str | None:
 
 class _NamedLock:
     def __init__(self) -> None:
-        self.threads, self.held = threading.RLock(), False
+        self.thread_lock, self.held = threading.RLock(), False
 
 
 class Database(ABC):
-    """Owns the pool of connections and the named locks. Any thread may call it; `write` admits one at a time."""
+    """Owns the pool of connections and the named locks. Any thread may call it.
+
+    There is one write transaction at a time, across all processes, and it comes last in the order of locks.
+    Readers take no lock.
+    """
 
     shared: bool
     """Whether other processes write to it too."""
 
     def __init__(self, url: URL, shared_state: SharedState, **options: Any) -> None:
         self.shared_state, self.instance_id = shared_state, secrets.randbelow(2**31 - 1) + 1
-        """`member` stands for this process in the rows of its unfinished work."""
+        """`instance_id` is random, and identifies this process in the rows of its unfinished work."""
         self._engine = create_engine(
             url,
             json_serializer=lambda value: orjson.dumps(value).decode(),
@@ -71,7 +75,7 @@ class Database(ABC):
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Connection]:
-        """One consistent view of the catalogue."""
+        """A read transaction, which sees one consistent snapshot."""
 
     @contextmanager
     def write(self, *, urgent: bool = False, durable: bool = True) -> Iterator[Connection]:
@@ -85,8 +89,8 @@ class Database(ABC):
             with self._transaction(urgent, durable) as connection:
                 connection.info.update(topics=topics, erased=erased)
                 yield connection
-                for edit, person in erased.items():
-                    self.shared_state.erased.put(edit, person)
+                for edit, user_hash in erased.items():
+                    self.shared_state.erased.put(edit, user_hash)
                 self._publish(connection, topics, erased)
         finally:
             erased.clear()
@@ -96,35 +100,35 @@ class Database(ABC):
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        """Keep out every other thread and process that asks for this name. A thread may ask again while it has it.
+        """A reentrant lock on a name, across all threads and processes.
 
-        A process that loses its database loses its turn without knowing, so transactions still check what they assume.
+        A process that loses its connection loses the lock without knowing, so transactions check what they assume.
         """
         with self._guard:
             lock = self._locks.setdefault(name, _NamedLock())
-        with lock.threads:
-            before = lock.held
-            with self._exclude_processes(name) if self.shared and not before else nullcontext():
+        with lock.thread_lock:
+            was_held = lock.held
+            with self._process_lock(name) if self.shared and not was_held else nullcontext():
                 lock.held = True
                 try:
                     yield
                 finally:
-                    lock.held = before
+                    lock.held = was_held
 
     def has_leader(self) -> bool:
-        """Whether any process `leads`, as one of those that run fits always does."""
+        """Whether any process is the leader. There is one as long as any process runs fits."""
         return True
 
     def check(self) -> None:  # noqa: B027
-        """Refuse, in words, a database that would not work."""
+        """Raise an error that names the cause if this database cannot serve as a store."""
 
     @abstractmethod
     def register(self) -> None:
-        """Become a member: one of the processes that others wait for, and hear from."""
+        """Mark this instance as alive, and start receiving the other instances' notifications."""
 
     @abstractmethod
     def dead_instances(self, instances: Collection[int]) -> set[int]:
-        """Those that have stopped or died."""
+        """The ids among these whose processes have stopped or died."""
 
     @abstractmethod
     def is_leader(self) -> bool:
@@ -141,7 +145,7 @@ class Database(ABC):
         """Keep a run of transactions from growing the journal."""
 
     def wipe_journal(self) -> None:  # noqa: B027
-        """Overwrite what was just deleted, as far as the database lets its users. It may wait, so hold no lock."""
+        """Overwrite what was just deleted, as far as the database allows. It may wait, so hold no lock."""
 
     def finish_wipe(self) -> None:  # noqa: B027
         """Try again, without waiting, if `wipe_journal` gave up."""
@@ -149,11 +153,11 @@ class Database(ABC):
     def is_current(self) -> bool:
         """Whether its tables are those of this release."""
         with self.read() as connection:
-            return _format(connection) == _formats()[-1]
+            return _stored_revision(connection) == _known_revisions()[-1]
 
     def migrate(self) -> None:
         with self.write() as connection:
-            current, known = _format(connection), _formats()
+            current, known = _stored_revision(connection), _known_revisions()
             if current == known[-1]:
                 return
             if current is not None and current not in known:
@@ -172,7 +176,8 @@ class Database(ABC):
     def _transaction(self, urgent: bool, durable: bool) -> AbstractContextManager[Connection]: ...
 
     @abstractmethod
-    def _exclude_processes(self, name: str) -> AbstractContextManager[object]: ...
+    def _process_lock(self, name: str) -> AbstractContextManager[object]:
+        """The part of `lock` that keeps other processes out."""
 
     def _publish(self, connection: Connection, topics: Collection[str], erased: dict[int, int]) -> None:  # noqa: B027
-        """Tell other machines."""
+        """Send the transaction's notifications to other machines."""

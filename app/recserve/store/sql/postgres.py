@@ -1,7 +1,7 @@
-"""The catalogue in PostgreSQL, for replicas.
+"""The database in PostgreSQL, for replicas.
 
-Advisory locks give writers their turns. Each member keeps one connection that hears the others' changes and holds a
-lock in its name; PostgreSQL ends that connection when it falls silent, which makes the lock a lease.
+Named locks are advisory locks. Each instance keeps one listening connection, which receives the others' notifications
+and holds a lock on the instance's id. PostgreSQL ends that connection when it is idle, which makes the lock a lease.
 """
 
 import logging
@@ -31,14 +31,15 @@ from recserve.store.sql.tables import installation
 log = logging.getLogger("recserve.store")
 
 # The first of an advisory lock's two numbers says what kind it is. They start from "rec" in ASCII.
-_WRITER, _TURN, _MEMBER, _LEADER, _BACKUP = range(0x72656300, 0x72656305)
+_WRITER, _NAMED, _INSTANCE, _LEADER, _BACKUP = range(0x72656300, 0x72656305)
 _CHANNEL, _ERASURES = "recserve", "recserve_erasures"
 _OVER_QUOTA = ": Disk quota exceeded"
 _PING_SECONDS, _RETRY_SECONDS, _LEASE_SECONDS = 1.0, 0.25, 30
 _MISSED_PINGS = 8
-# After a restart of the database, members need a moment to take their locks again.
+# After a restart of the database, instances need a moment to take their locks again.
 _ABSENCE_SECONDS = 5
-# A replica that is frozen must not keep its locks. A turn spans long work; the writer's lock, which all need, does not.
+# A frozen replica must not keep its locks. A named lock may span long work. The writer's lock blocks everyone, so
+# its timeout is shorter.
 _SESSION = "SET idle_in_transaction_session_timeout = '2min'; SET lock_timeout = '20s'; SET synchronous_commit = on"
 _BEGIN_WRITING = (
     f"SELECT set_config('idle_in_transaction_session_timeout', '10s', true), pg_advisory_xact_lock({_WRITER}, 0)"
@@ -62,6 +63,11 @@ def _outage() -> Outage:
 
 
 class Postgres(Database):
+    """Also owns a listener thread, which renews the lease and stands for leader, and a watchdog that detects a hang.
+
+    `_writer` admits one of this process's threads to the writer's advisory lock, and `_guard` protects `_connections`.
+    """
+
     shared = True
 
     def __init__(self, url: str, shared_state: SharedState) -> None:
@@ -71,10 +77,11 @@ class Postgres(Database):
         self._writer, self._closing = threading.Lock(), threading.Event()
         self._connections: WeakSet[psycopg.Connection] = WeakSet()
         self._down, self._missed_pings = False, 0
-        self._voice = secrets.token_hex(8)
-        """Signs this process's news, which it need not hear."""
-        self._stands = self._leads = False
-        self._absent: dict[int, float] = {}
+        self._sender_id = secrets.token_hex(8)
+        """Marks this process's own notifications, which it ignores."""
+        self._is_candidate = self._is_leader = False
+        self._absent_since: dict[int, float] = {}
+        """Since when each instance has been seen without its lease."""
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -82,22 +89,22 @@ class Postgres(Database):
             yield connection.execution_options(isolation_level="REPEATABLE READ")
 
     def check(self) -> None:
-        with self._explained():
+        with self._translating_errors():
             check_connection(self._options)
 
     def register(self) -> None:
-        with self._explained():
-            line = self._open_line()
-        threading.Thread(target=self._listen, args=(line,), name="listener", daemon=True).start()
+        with self._translating_errors():
+            listener = self._open_listener()
+        threading.Thread(target=self._listen, args=(listener,), name="listener", daemon=True).start()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
     def dead_instances(self, instances: Collection[int]) -> set[int]:
         with self.read() as connection:
-            present = set(connection.scalars(_HOLDERS, {"kind": _MEMBER}))
+            present = set(connection.scalars(_HOLDERS, {"kind": _INSTANCE}))
         now, missing = time.monotonic(), set(instances) - present
-        absent = {instance_id: since for instance_id, since in self._absent.items() if instance_id not in present}
-        self._absent = dict.fromkeys(missing, now) | absent
-        return {instance_id for instance_id in missing if now - self._absent[instance_id] > _ABSENCE_SECONDS}
+        absent = {instance_id: since for instance_id, since in self._absent_since.items() if instance_id not in present}
+        self._absent_since = dict.fromkeys(missing, now) | absent
+        return {instance_id for instance_id in missing if now - self._absent_since[instance_id] > _ABSENCE_SECONDS}
 
     def store_id(self) -> str:
         with self.read() as connection:
@@ -110,16 +117,16 @@ class Postgres(Database):
         return Signature(origin, f"{zlib.crc32(address.encode()):08x}", started)
 
     def is_leader(self) -> bool:
-        self._stands = True
-        return self._leads
+        self._is_candidate = True
+        return self._is_leader
 
     def has_leader(self) -> bool:
         with self.read() as connection:
             return connection.execute(_HOLDERS, {"kind": _LEADER}).first() is not None
 
     def backing_up(self) -> AbstractContextManager[object]:
-        patience = "SET LOCAL idle_in_transaction_session_timeout = 0"
-        return self._holding(patience, f"SELECT pg_advisory_xact_lock({_BACKUP}, 0)")
+        no_timeout = "SET LOCAL idle_in_transaction_session_timeout = 0"
+        return self._holding(no_timeout, f"SELECT pg_advisory_xact_lock({_BACKUP}, 0)")
 
     def backup_runs(self) -> bool:
         with self._connect() as connection:
@@ -131,26 +138,26 @@ class Postgres(Database):
 
     @contextmanager
     def _transaction(self, urgent: bool, durable: bool) -> Iterator[Connection]:
-        # Threads wait here, and not each on a connection of its own.
+        # Threads queue on `_writer`, so that they do not each hold a connection while they wait.
         with self._writer, self._connect() as connection:
             connection.exec_driver_sql(_BEGIN_WRITING)
             yield connection
             try:
                 connection.commit()
             except DBAPIError:
-                # It may yet succeed, and then its news is news here too.
-                self._voice = secrets.token_hex(8)
+                # The commit may still succeed. With a new id, this process then gets the notification too.
+                self._sender_id = secrets.token_hex(8)
                 raise
 
-    def _exclude_processes(self, name: str) -> AbstractContextManager[object]:
-        return self._holding(f"SELECT pg_advisory_xact_lock({_TURN}, {zlib.crc32(name.encode()) >> 1})")
+    def _process_lock(self, name: str) -> AbstractContextManager[object]:
+        return self._holding(f"SELECT pg_advisory_xact_lock({_NAMED}, {zlib.crc32(name.encode()) >> 1})")
 
     def _publish(self, connection: Connection, topics: Collection[str], erased: dict[int, int]) -> None:
-        for edit, person in erased.items():
-            connection.exec_driver_sql("SELECT pg_notify(%s, %s)", (_ERASURES, f"{edit} {person}"))
+        for edit, user_hash in erased.items():
+            connection.exec_driver_sql("SELECT pg_notify(%s, %s)", (_ERASURES, f"{edit} {user_hash}"))
         if topics:
-            news = " ".join([self._voice, *topics])
-            connection.exec_driver_sql("SELECT pg_notify(%s, %s)", (_CHANNEL, news))
+            message = " ".join([self._sender_id, *topics])
+            connection.exec_driver_sql("SELECT pg_notify(%s, %s)", (_CHANNEL, message))
 
     @contextmanager
     def _holding(self, *statements: str) -> Iterator[None]:
@@ -168,11 +175,11 @@ class Postgres(Database):
     def _connect(self) -> Iterator[Connection]:
         if self._down:
             raise _outage()
-        with self._explained(), self._engine.connect() as connection:
+        with self._translating_errors(), self._engine.connect() as connection:
             yield connection
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (DBAPIError, psycopg.Error) as failure:
@@ -194,47 +201,47 @@ class Postgres(Database):
         connection.execute(_SESSION)
         connection.commit()
 
-    def _open_line(self) -> psycopg.Connection:
+    def _open_listener(self) -> psycopg.Connection:
         pooled = self._engine.raw_connection()
-        line: Any = pooled.driver_connection
+        listener: Any = pooled.driver_connection
         pooled.detach()
-        self._pooled, line.autocommit = pooled, True
-        line.execute(f"SET idle_session_timeout = '{_LEASE_SECONDS}s'; LISTEN {_CHANNEL}; LISTEN {_ERASURES}")
-        line.execute(f"SELECT pg_advisory_lock_shared({_MEMBER}, {self.instance_id})")
-        self._down, self._missed_pings, self._absent = False, 0, {}
+        self._pooled, listener.autocommit = pooled, True
+        listener.execute(f"SET idle_session_timeout = '{_LEASE_SECONDS}s'; LISTEN {_CHANNEL}; LISTEN {_ERASURES}")
+        listener.execute(f"SELECT pg_advisory_lock_shared({_INSTANCE}, {self.instance_id})")
+        self._down, self._missed_pings, self._absent_since = False, 0, {}
         # Anything may have changed while nobody listened.
         self.shared_state.notify_all()
-        return line
+        return listener
 
-    def _listen(self, line: psycopg.Connection | None) -> None:
+    def _listen(self, listener: psycopg.Connection | None) -> None:
         logged = ""
         while not self._closing.is_set():
             try:
-                if line is None:
+                if listener is None:
                     self._engine.dispose()
-                    line = self._open_line()
+                    listener = self._open_listener()
                     log.info("the database is back")
-                with line:
-                    self._hear(line)
+                with listener:
+                    self._receive(listener)
             except Exception as failure:
                 # Why it cannot be reached again, such as a changed password, may differ from why it was lost.
-                if line is not None or str(failure) != logged:
+                if listener is not None or str(failure) != logged:
                     expected, logged = isinstance(failure, DBAPIError | psycopg.Error), str(failure)
                     log.warning("lost the database: %s", failure, exc_info=not expected)
-                line, self._leads, self._down = None, False, True
+                listener, self._is_leader, self._down = None, False, True
                 self._closing.wait(_RETRY_SECONDS)
 
-    def _hear(self, line: psycopg.Connection) -> None:
+    def _receive(self, listener: psycopg.Connection) -> None:
         while not self._closing.is_set():
-            for news in line.notifies(timeout=_PING_SECONDS):
-                if news.channel == _ERASURES:
-                    self.shared_state.erased.put(*map(int, news.payload.split(" ")))
+            for message in listener.notifies(timeout=_PING_SECONDS):
+                if message.channel == _ERASURES:
+                    self.shared_state.erased.put(*map(int, message.payload.split(" ")))
                     continue
-                sender, *topics = news.payload.split(" ")
-                for topic in topics if sender != self._voice else ():
+                sender, *topics = message.payload.split(" ")
+                for topic in topics if sender != self._sender_id else ():
                     self.shared_state.notify(topic)
-            ping = f"pg_try_advisory_lock({_LEADER}, 0)" if self._stands and not self._leads else "false"
-            self._leads |= line.execute(f"SELECT {ping}").fetchall()[0][0]
+            ping = f"pg_try_advisory_lock({_LEADER}, 0)" if self._is_candidate and not self._is_leader else "false"
+            self._is_leader |= listener.execute(f"SELECT {ping}").fetchall()[0][0]
             self._missed_pings = 0
 
     def _watch(self) -> None:
@@ -246,6 +253,6 @@ class Postgres(Database):
                 with self._guard:
                     connections = list(self._connections)
                 for each in connections:
-                    with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(each.fileno())) as twin:
-                        twin.shutdown(socket.SHUT_RDWR)
+                    with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(each.fileno())) as duplicate:
+                        duplicate.shutdown(socket.SHUT_RDWR)
                 self._missed_pings = 0

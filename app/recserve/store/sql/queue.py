@@ -1,19 +1,23 @@
-"""Fits as rows: queued, running, then one of three ends. Each function runs in its caller's transaction."""
+"""The rows of the job queue. Each function runs in its caller's transaction.
+
+A job is queued, then running, and ends as succeeded, failed or cancelled.
+"""
 
 import hashlib
 from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import Connection, Row, bindparam, delete, insert, literal, select, update
+from sqlalchemy import Connection, Select, bindparam, delete, insert, literal, select, update
 
-from recserve.errors import NotFound
+from recserve.errors import Cancelled, NotFound, RecserveError
+from recserve.schemas.models import Card, JobState
+from recserve.schemas.problems import Problem, to_problem
 from recserve.store.sql import model_versions
 from recserve.store.sql.database import inserted_id, notify_on_commit
 from recserve.store.sql.tables import jobs
-
-Job = Row[*tuple[Any, ...]]
 
 TOPIC = "/jobs"
 INPUTS = "inputs"
@@ -28,6 +32,42 @@ _TRIM = delete(jobs).where(jobs.c.number <= bindparam("last"), ~_UNFINISHED)
 _FIND = select(jobs).where(jobs.c.id == bindparam("of"))
 _WAITING = select(jobs).where(_UNFINISHED).order_by(jobs.c.number)
 _CHANGE = update(jobs).where(jobs.c.id == bindparam("of"), _UNFINISHED)
+
+
+Outcome = Card | RecserveError
+"""How a job ended: with a card, or with the reason why there is none."""
+
+
+@dataclass(frozen=True)
+class JobRow:
+    """A row of `tables.jobs`, where its columns are described."""
+
+    number: int
+    id: str
+    name: str
+    family: str
+    state: JobState
+    created_at: str
+    submission: dict[str, Any]
+    detached: bool
+    superseded: bool
+    attempts: int
+    result: Card | None
+    error: Problem | None
+    waiter: int | None
+    runner: int | None
+    artefact: str | None
+    progress: float | None
+    stage: str | None
+
+
+def _select(connection: Connection, query: Select, id: str | None = None) -> list[JobRow]:
+    found = []
+    for row in connection.execute(query, {"of": id}):
+        fields = dict(zip(jobs.c.keys(), row, strict=True))
+        fields.update(result=row.result and Card(**row.result), error=row.error and Problem(**row.error))
+        found.append(JobRow(**fields))
+    return found
 
 
 def now() -> str:
@@ -55,34 +95,33 @@ def add(
     connection.execute(_TRIM, {"last": number - _HISTORY})
 
 
-def find(connection: Connection, id: str) -> Job | None:
-    return connection.execute(_FIND, {"of": id}).first()
+def find(connection: Connection, id: str) -> JobRow | None:
+    return next(iter(_select(connection, _FIND, id)), None)
 
 
-def get(connection: Connection, id: str) -> Job:
+def get(connection: Connection, id: str) -> JobRow:
     if job := find(connection, id):
         return job
     raise NotFound(f"There is no job {id!r}. GET /v1/jobs lists the recent ones.", "unknown_job")
 
 
-def with_same_key(connection: Connection, id: str) -> Job | None:
+def with_same_key(connection: Connection, id: str) -> JobRow | None:
     """The latest job with this id's idempotency key, if it has a result or may yet get one."""
     alike = select(jobs).where(jobs.c.id.startswith(id[:_KEY_DIGITS])).order_by(jobs.c.number.desc())
-    job = connection.execute(alike).first()
-    return job if job and (job.result or job.state in UNFINISHED) else None
+    return next((job for job in _select(connection, alike.limit(1)) if job.result or job.state in UNFINISHED), None)
 
 
-def among(connection: Connection, ids: Collection[str]) -> dict[str, Job]:
-    return {job.id: job for job in connection.execute(select(jobs).where(jobs.c.id.in_(ids)))} if ids else {}
+def find_all(connection: Connection, ids: Collection[str]) -> dict[str, JobRow]:
+    return {job.id: job for job in _select(connection, select(jobs).where(jobs.c.id.in_(ids)))} if ids else {}
 
 
-def recent(connection: Connection) -> list[Job]:
-    return list(connection.execute(select(jobs).order_by(jobs.c.number.desc())))
+def recent(connection: Connection) -> list[JobRow]:
+    return _select(connection, select(jobs).order_by(jobs.c.number.desc()))
 
 
-def unfinished(connection: Connection, name: str | None = None) -> list[Job]:
+def unfinished(connection: Connection, name: str | None = None) -> list[JobRow]:
     """In arrival order."""
-    return [job for job in connection.execute(_WAITING) if name in (None, job.name)]
+    return [job for job in _select(connection, _WAITING) if name in (None, job.name)]
 
 
 def family_of(connection: Connection, name: str) -> str | None:
@@ -96,52 +135,59 @@ def check_name(connection: Connection, name: str, family: str) -> None:
     model_versions.check_family(name, family_of(connection, name), family)
 
 
-def next_to_run(waiting: list[Job]) -> Job | None:
+def next_to_run(waiting: list[JobRow]) -> JobRow | None:
     """The oldest of these unfinished jobs whose model has none running."""
     busy = {job.name for job in waiting if job.state == "running"}
     return next((job for job in waiting if job.name not in busy), None)
 
 
-def start(connection: Connection, job: Job, runner: int) -> str:
+def start(connection: Connection, job: JobRow, runner: int) -> str:
     """Returns the key of the artefact that this attempt is to write."""
     key = uuid4().hex
-    change(connection, job.id, state="running", attempts=job.attempts + 1, runner=runner, artefact=key)
+    _update(connection, job.id, state="running", attempts=job.attempts + 1, runner=runner, artefact=key)
     return key
 
 
-def put_back(connection: Connection, job: Job, *, counts: bool) -> None:
-    """Queue a job again, if this attempt still runs. One that was given up in good order does not count."""
+def requeue(connection: Connection, job: JobRow, *, counts: bool) -> None:
+    """Queue a job again, unless another attempt has taken it over. `counts` says whether this attempt is used up."""
     if (current := find(connection, job.id)) and current.artefact == job.artefact:
         blank = dict.fromkeys(("runner", "artefact", "progress", "stage"))
-        change(connection, job.id, state="queued", attempts=job.attempts - (not counts), **blank)
+        _update(connection, job.id, state="queued", attempts=job.attempts - (not counts), **blank)
 
 
-def report(connection: Connection, key: str, progress: float, stage: str) -> None:
+def store_progress(connection: Connection, key: str, progress: float, stage: str) -> None:
     connection.execute(update(jobs).where(jobs.c.artefact == key, _UNFINISHED).values(progress=progress, stage=stage))
 
 
-def change(connection: Connection, id: str, **values: Any) -> bool:
+def _update(connection: Connection, id: str, **values: Any) -> bool:
     """Update a job, unless it has already ended. Returns whether it had not."""
     notify_on_commit(connection, TOPIC)
     return connection.execute(_CHANGE, values | {"of": id}).rowcount > 0
 
 
-def finish(connection: Connection, id: str, state: str, **outcome: Any) -> bool:
-    ended = change(connection, id, state=state, submission=None, **outcome)
+def finish(connection: Connection, id: str, outcome: Outcome) -> bool:
+    """End a job. Returns False, and changes nothing, if it had already ended."""
+    if isinstance(outcome, Card):
+        return _update(
+            connection, id, state="succeeded", submission=None, result=outcome.model_dump(exclude_unset=True)
+        )
+    state, problem = "cancelled" if isinstance(outcome, Cancelled) else "failed", to_problem(outcome)
+    ended = _update(connection, id, state=state, submission=None, error=problem.model_dump())
     if ended and state == "failed" and (job := get(connection, id)).detached:
-        model_versions.add_failed_fit(connection, job.name, now(), outcome["error"])
+        model_versions.add_failed_fit(connection, job.name, now(), problem)
     return ended
 
 
 def supersede(connection: Connection, name: str) -> None:
+    """Keep a model's unfinished fits from going live. Their versions are still stored."""
     connection.execute(update(jobs).where(jobs.c.name == name, _UNFINISHED).values(superseded=True))
 
 
-def forget(connection: Connection, id: str) -> None:
+def remove(connection: Connection, id: str) -> None:
     notify_on_commit(connection, TOPIC)
     connection.execute(delete(jobs).where(jobs.c.id == id))
 
 
-def forget_results(connection: Connection, name: str) -> None:
+def clear_results(connection: Connection, name: str) -> None:
     """A card can quote the training data, so it goes when its model does."""
     connection.execute(update(jobs).where(jobs.c.name == name).values(result=None))

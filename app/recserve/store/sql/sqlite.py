@@ -1,4 +1,4 @@
-"""The catalogue as a file, for the processes of one server."""
+"""The database as a SQLite file, for the processes of one server."""
 
 import hashlib
 import sqlite3
@@ -37,8 +37,8 @@ def _configure(connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _drive(connection: Connection, statement: str) -> None:
-    """For one that cannot fail, which SQLAlchemy would take ten times as long to pass on."""
+def _execute_raw(connection: Connection, statement: str) -> None:
+    """Run a statement that cannot fail on the driver itself, which is ten times as fast as through SQLAlchemy."""
     connection.connection.cursor().execute(statement)
 
 
@@ -50,7 +50,7 @@ class SQLite(Database):
         super().__init__(URL.create("sqlite", database=str(self.path)), shared_state)
         event.listen(self._engine, "connect", _configure)
         event.listen(self._engine, "handle_error", self._explain_quota)
-        self._wipe_owed, self._wipe_tried_at, self._wiped_at = False, 0.0, 0.0
+        self._wipe_pending, self._wipe_tried_at, self._wiped_at = False, 0.0, 0.0
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -59,10 +59,10 @@ class SQLite(Database):
             yield connection
 
     def register(self) -> None:
-        self.shared_state.own_fields[WorkerField.MEMBER] = self.instance_id
+        self.shared_state.own_fields[WorkerField.INSTANCE_ID] = self.instance_id
 
     def dead_instances(self, instances: Collection[int]) -> set[int]:
-        return set(instances) - set(self.shared_state.worker_fields[:, WorkerField.MEMBER].tolist())
+        return set(instances) - set(self.shared_state.worker_fields[:, WorkerField.INSTANCE_ID].tolist())
 
     def is_leader(self) -> bool:
         return self.shared_state.worker_id == 0
@@ -85,7 +85,7 @@ class SQLite(Database):
         asked = time.monotonic()
         while self._wiped_at <= asked:
             if time.monotonic() > asked + _WIPE_SECONDS:
-                self._wipe_owed = True
+                self._wipe_pending = True
                 raise Unavailable(
                     "It is deleted, but a backup or another program is still reading the old copy. "
                     "That is overwritten when the reader ends. Send the request again to be sure."
@@ -94,16 +94,16 @@ class SQLite(Database):
                 time.sleep(_WIPE_PAUSE_SECONDS)
 
     def finish_wipe(self) -> None:
-        if self._wipe_owed:
+        if self._wipe_pending:
             self._try_wipe()
 
     def _try_wipe(self) -> bool:
-        """All who wait share one attempt in each pause, so that writers lose no more time to many than to one."""
+        """Waiting threads share one attempt for each pause, so many of them delay writers no more than one does."""
         with self.lock(_WRITER):
             if (now := time.monotonic()) < self._wipe_tried_at + _WIPE_PAUSE_SECONDS:
                 return False
             if wiped := self._checkpoint("TRUNCATE"):
-                self._wipe_owed, self._wiped_at = False, now
+                self._wipe_pending, self._wiped_at = False, now
             else:
                 self._wipe_tried_at = now
             return wiped
@@ -111,7 +111,7 @@ class SQLite(Database):
     def _checkpoint(self, mode: str) -> bool:
         """False if a reader stood in the way. It can make the database grow, so on a full disk it uses the reserve."""
         with self.lock(_WRITER), self._engine.connect() as connection:
-            _drive(connection, f"PRAGMA {_CHECKPOINT_TIMEOUT}")
+            _execute_raw(connection, f"PRAGMA {_CHECKPOINT_TIMEOUT}")
             try:
                 while True:
                     try:
@@ -120,7 +120,7 @@ class SQLite(Database):
                         if not explain(failure) or not adjust_reserve(self.path.parent):
                             raise
             finally:
-                _drive(connection, f"PRAGMA {_BUSY_TIMEOUT}")
+                _execute_raw(connection, f"PRAGMA {_BUSY_TIMEOUT}")
 
     def _explain_quota(self, context: ExceptionContext) -> DiskFull | None:
         """SQLite reports a quota as it does a failing disk."""
@@ -135,11 +135,11 @@ class SQLite(Database):
             if urgent:
                 adjust_reserve(self.path.parent)
             with self._engine.begin() as connection:
-                _drive(connection, f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                _execute_raw(connection, f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield connection
 
-    def _exclude_processes(self, name: str) -> AbstractContextManager[object]:
+    def _process_lock(self, name: str) -> AbstractContextManager[object]:
         # Only workers need it, and Windows has none. filelock would poll, which adds its interval to each write.
         import fcntl
 

@@ -1,4 +1,7 @@
-"""The catalogue's tables. A change here needs a migration in migrations/versions."""
+"""The database's tables. A change here needs a migration in migrations/versions.
+
+Where a column has a `key`, the code uses that in place of the name under which it is stored.
+"""
 
 from sqlalchemy import (
     JSON,
@@ -29,7 +32,7 @@ class Key(TypeDecorator[str]):
         return value and value.replace("\0", "?")
 
 
-# One row. A bucket keeps this catalogue's files under its id.
+# One row. A bucket keeps this database's files under its id.
 installation = Table("installation", metadata, Column("id", String(32), primary_key=True))
 
 models = Table(
@@ -54,7 +57,7 @@ versions = Table(
     Column("size", BigInteger, nullable=False),
     Column("card", JSON, nullable=False),
     # Highest for the version that was live most recently; null for one that never was.
-    Column("turn", Integer),
+    Column("turn", Integer, key="live_order"),
 )
 
 jobs = Table(
@@ -69,12 +72,12 @@ jobs = Table(
     Column("submission", JSON(none_as_null=True)),
     # Nobody waits on a connection for a detached job, so it outlives a restart.
     Column("detached", Boolean, nullable=False),
-    # An activate came after it: the version is stored, but does not go live.
+    # A version was activated after it was queued: the version is stored, but does not go live.
     Column("outranked", Boolean, nullable=False, key="superseded"),
     Column("attempts", Integer, nullable=False),
     Column("result", JSON(none_as_null=True)),
     Column("error", JSON(none_as_null=True)),
-    # The member on which a caller waits, and the one that runs it.
+    # The instance ids of the process where a caller waits, and of the one that runs the job.
     Column("waiter", Integer),
     Column("runner", Integer),
     # The key that the running attempt writes to. No other attempt can commit.

@@ -14,7 +14,7 @@ from recserve.data.messages import counted
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.outsized import outsized_items, outsized_users
-from recserve.service.hooks import Card
+from recserve.schemas.models import Card
 from recserve.service.live.stored import StoredState
 from recserve.store.events import logs, recommenders
 from recserve.store.events.blocks import Block
@@ -43,19 +43,19 @@ def card_data(state: StoredState, events: Events, units: EventScale, notes: list
 
 def with_users_named(connection: Connection, card: Card) -> Card:
     """With the id of each outsized user who is still in the log, and a note on them."""
-    data = card["data"]
+    data = card.data
     if not (stored := data.get("outsized_users")):
         return card
-    key = recommenders.header(connection, card["name"]).key
+    key = recommenders.header(connection, card.name).key
     named = [(_user_at(connection, key, each["position"]), each["events"]) for each in stored]
     users: list[dict[str, Any]] = [{"user": user, "events": events} for user, events in named if user is not None]
     notes = [note for note in data["notes"] if note != _UNNAMED] + [
         f"The user {each['user']!r} made {counted(each['events'], 'event')}, far more than others, and counts as one "
         f"user all the same. If it is a crawler or a test account, remove it with "
-        f"DELETE /v1/recommenders/{card['name']}/users?{urlencode({'user': each['user']})} and fit again."
+        f"DELETE /v1/recommenders/{card.name}/users?{urlencode({'user': each['user']})} and fit again."
         for each in users
     ]
-    return card | {"data": data | {"outsized_users": users, "notes": notes}}
+    return card.model_copy(update={"data": data | {"outsized_users": users, "notes": notes}})
 
 
 def _user_at(connection: Connection, key: int, position: int) -> str | None:

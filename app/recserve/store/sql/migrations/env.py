@@ -1,4 +1,4 @@
-"""Alembic's entry point. The database module runs it inside a transaction of its own."""
+"""Alembic's entry point. `Database.migrate` runs it inside a transaction of its own."""
 
 from alembic import context
 
