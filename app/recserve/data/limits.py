@@ -1,4 +1,4 @@
-"""Refusals of what is past a limit."""
+"""Checks of the size limits, and their error messages."""
 
 from recserve.errors import Invalid, TooLarge
 from recserve.settings import Limits

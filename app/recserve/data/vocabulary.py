@@ -1,4 +1,4 @@
-"""Ids and terms, numbered in order of first appearance."""
+"""Ids and terms, numbered in order of first appearance. `factorize` numbers a column, and `Vocabulary` stores it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
+from recserve.data.numbering import Numbering
 from recserve.kernels.jit import exact_kernel
 from recserve.kernels.pool import CACHED_ROWS
 
@@ -18,7 +19,10 @@ _FEW = 2000
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """Distinct strings. String i is `utf8[offsets[i]:offsets[i + 1]]`; without offsets it is `str(i)`."""
+    """Distinct strings that never change, in arrays that a model can store. `Numbering` is the form that grows.
+
+    String i is `utf8[offsets[i]:offsets[i + 1]]`; without offsets it is `str(i)`. Any thread may read it.
+    """
 
     utf8: np.ndarray
     offsets: np.ndarray
@@ -34,6 +38,7 @@ class Vocabulary:
 
     @classmethod
     def numbered(cls, count: int) -> "Vocabulary":
+        """The ids "0", "1", ... of rows that came without any. They take no memory."""
         return cls(np.empty(0, np.uint8), np.empty(0, np.int64), int(count))
 
     @classmethod
@@ -71,7 +76,7 @@ class Vocabulary:
         return [utf8[offsets[i] : offsets[i + 1]].decode() for i in positions]
 
     def gather(self, indices: np.ndarray) -> pl.Series:
-        """Like `take` for very many, as a series in the shape of `indices`."""
+        """Like `take`, as a series in the shape of `indices`. For thousands, that is quicker to write as JSON."""
         flat = pl.Series(indices.ravel())
         return (flat.cast(pl.String) if self._is_numbered else self._series.gather(flat)).reshape(indices.shape)
 
@@ -82,20 +87,13 @@ class Vocabulary:
         number = int(id) if id.isascii() and id.isdigit() and len(id) < 19 else -1
         return number if number < self.size and str(number) == id else -1
 
-    def find(self, ids: Sequence[str] | pl.Series) -> np.ndarray:
-        """The int32 index of each id, or -1."""
-        if len(ids) < _FEW:
-            few = ids.to_list() if isinstance(ids, pl.Series) else ids
-            return self.look_up(few)
-        return self.find_once(ids)
-
-    def look_up(self, ids: Sequence[str]) -> np.ndarray:
-        """The same, always through the table, which costs nothing more for a large vocabulary once it is built."""
+    def find(self, ids: Sequence[str]) -> np.ndarray:
+        """The int32 index of each id, or -1. The first call builds a dict of all strings, which later calls reuse."""
         found = map(self.get, ids) if self._is_numbered else map(self._index.get, ids, repeat(-1))
         return np.fromiter(found, np.int32, len(ids))
 
     def find_once(self, ids: Sequence[str] | pl.Series) -> np.ndarray:
-        """The same, without building a table for later calls."""
+        """Like `find`, by a join that keeps no dict. It suits a fit, which asks once and must spare memory."""
         asked = pl.DataFrame({"id": pl.Series(ids).cast(pl.String)})
         known = self.series().to_frame("id").with_row_index()
         found = asked.join(known, on="id", how="left", maintain_order="left")["index"]
@@ -144,7 +142,7 @@ def factorize(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
 
 
 def _are_dense(column: pl.Series) -> bool:
-    """Whether the cells are integers small enough to index a table."""
+    """Whether the cells are integers small enough to index an array."""
     if not column.dtype.is_integer() or column.has_nulls() or column.is_empty():
         return False
     return cast(int, column.min()) >= 0 and cast(int, column.max()) < 4 * len(column)
@@ -162,9 +160,10 @@ def _factorize_dense(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
 
 @exact_kernel
 def _number(values: np.ndarray, codes: np.ndarray, seen: np.ndarray, distinct: np.ndarray, count: int) -> int:
-    """Write each value's code, add new values to the `count` that `distinct` has, and return its new count.
+    """Number int64 values[rows] into int32 codes[rows] by direct addressing, and return the new count of distinct ones.
 
-    `seen[value]` is the code plus 1, or 0 while there is none.
+    New values are added to the `count` that `distinct` has. `seen[value]` is the value's code plus 1, or 0 if it has
+    none.
     """
     for at, value in enumerate(values):
         if not seen[value]:
@@ -176,9 +175,9 @@ def _number(values: np.ndarray, codes: np.ndarray, seen: np.ndarray, distinct: n
 
 
 def _factorize_few(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    index: dict[str, int] = {}
-    codes = [-1 if cell is None else index.setdefault(cell, len(index)) for cell in column.to_list()]
-    return pl.Series(list(index), dtype=pl.String), np.array(codes, np.int32)
+    numbering, cells = Numbering(), column.to_list()
+    numbering.add([cell for cell in cells if cell is not None])
+    return pl.Series(numbering.ids, dtype=pl.String), numbering.find(cells)
 
 
 def _factorize_text(column: pl.Series) -> tuple[pl.Series, np.ndarray]:

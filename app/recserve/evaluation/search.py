@@ -11,6 +11,8 @@ Params = dict[str, Any]
 
 @dataclass(frozen=True)
 class Trial:
+    """One setting of the parameters and its score, of which higher is better."""
+
     params: Params
     score: float
     state: Any = None

@@ -12,12 +12,16 @@ from recserve.data.messages import quoted
 from recserve.data.table.base import Table
 from recserve.errors import Invalid
 
+# Up to here, a Python loop is quicker than numbering the column's values.
 _FEW_ROWS = 200
 
 
 @dataclass(frozen=True)
 class Column:
-    """`kind` is "number", "time" (Unix seconds), "vector" or "category" (a 0 or 1 for each of `levels`)."""
+    """One column of the table as `width` features.
+
+    `kind` is "number", "time" (Unix seconds), "vector" or "category", which is one-hot encoded by its `levels`.
+    """
 
     name: str
     kind: str
@@ -42,8 +46,8 @@ class Column:
             for row, elements in enumerate(list_levels(table, source)):
                 block[row, [self._places[key] for key in map(str.lower, elements) if key in self._places]] = 1
         elif table.rows <= _FEW_ROWS:
-            for row, value in enumerate(table.categories(source).to_list()):
-                if value is not None and (place := self._places.get(value.lower())) is not None:
+            for row, text in enumerate(table.texts(source).to_list()):
+                if (place := self._places.get((as_category(text) or "").lower())) is not None:
                     block[row, place] = 1
         else:
             levels, codes = table.levels(source)

@@ -28,7 +28,10 @@ _SMALLEST_SPREAD = 1e-40
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """A scaled feature is (x - centre) / spread. `dataclasses.replace(encoder, scale=...)` gives another scaling."""
+    """Turns a table into features: it picks the fitted columns, fills empty cells and scales.
+
+    A scaled feature is (x - centre) / spread. `dataclasses.replace(encoder, scale=...)` gives another scaling.
+    """
 
     columns: tuple[Column, ...]
     statistics: Statistics
@@ -50,13 +53,13 @@ class Encoder:
 
     @cached_property
     def centre(self) -> np.ndarray:
-        """Even without scaling it is the median, so that products of large values do not cancel."""
+        """float64[features]. Even without scaling it is the median, which keeps large values from losing digits."""
         centres = {"standard": self.statistics.mean, "range": self.statistics.low}
         return np.where(self._is("category"), 0.0, centres.get(self.scale, self.statistics.median))
 
     @cached_property
     def spread(self) -> np.ndarray:
-        """Categories stay 0 or 1. A vector keeps its shape, and spreads as much as one column does."""
+        """float64[features]. Categories stay 0 or 1. A vector is scaled as a whole, and so counts as one column."""
         found = self.statistics
         if self.scale == "none":
             return np.ones(len(found.mean))
@@ -102,6 +105,7 @@ class Encoder:
         return points * self.spread + self.centre
 
     def filled(self, matrix: np.ndarray, table: Table) -> np.ndarray:
+        """Fill the empty cells of the table's matrix with medians, in place, and refuse numbers that are too large."""
         if fill_empty(matrix, self.statistics.median, LARGEST):
             row, feature = np.argwhere(np.abs(matrix) > LARGEST)[0]
             raise Invalid(

@@ -23,6 +23,8 @@ from recserve.schemas.base import TableRequest
 
 @dataclass(frozen=True)
 class Encoded:
+    """A fitted encoder, and the features of the table that it was fitted on."""
+
     encoder: Encoder
     matrix: np.ndarray
     """[rows, features] in the data's own units, as `encoder.read` gives it. It may have no features."""

@@ -1,4 +1,4 @@
-"""Passes over a matrix of features, in which NaN is an empty cell."""
+"""Kernels over a matrix[rows, columns] of features, in which NaN is an empty cell. Other arrays are [columns]."""
 
 import numpy as np
 

@@ -15,12 +15,13 @@ from recserve.data.table.base import Table
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 
+# Reasons for leaving a column out, as the notes give them.
 IDENTIFIES = "it only identifies rows"
 PROSE = "it is free text, which `text_columns` would use"
 TITLE = "it holds names, whose words `text_columns` would use"
 CONSTANT = "it is the same in every row"
 
-_FEW_VALUES, _JUDGED_ROWS = 20, 10_000
+_FEW_VALUES, _SAMPLE_ROWS = 20, 10_000
 _MOST_LEVELS, _FEWEST_LEVELS, _LEVEL_CELLS = 64, 16, 1 << 24
 _SERIAL_NAME = re.compile(r"(?i:(^|[\W_])(number|no|nr|idx|row|rowname|rownames|serial)\.?|^(index|#|unnamed.*))$")
 _TIME_NAME = re.compile(r"(?i)year|month|week|day|date|hour|minute|second|time|epoch|^(yr|ts|t)$")
@@ -77,7 +78,7 @@ def _defaults(table: Table, names: list[str]) -> tuple[list[Column], dict[str, l
     # Lists of numbers are points, and keep every coordinate.
     are_points = not table.named and not any(table.kind(name) in ("text", "time") for name in names)
     for name in names:
-        verdict = _as_given(table, name) if are_points else _judge(table, name, alone=len(names) == 1)
+        verdict = _as_given(table, name) if are_points else _as_feature(table, name, alone=len(names) == 1)
         if isinstance(verdict, Column):
             columns.append(verdict)
         else:
@@ -85,18 +86,18 @@ def _defaults(table: Table, names: list[str]) -> tuple[list[Column], dict[str, l
     return columns, left_out
 
 
-def _judge(table: Table, name: str, alone: bool) -> Column | str:
+def _as_feature(table: Table, name: str, alone: bool) -> Column | str:
     """The column as a feature, or why it is none."""
     kind = table.kind(name)
     if kind == "text":
-        return _judge_text(table, name, alone)
+        return _text_as_feature(table, name, alone)
     if kind == "empty":
         return "it is empty"
     if kind != "number" or alone:
         return _as_given(table, name)
     if _names_a_code(name):
-        return _judge_text(table, name, alone)
-    return IDENTIFIES if _numbers_rows(table, name) else Column(name, "number")
+        return _text_as_feature(table, name, alone)
+    return IDENTIFIES if _is_row_number(table, name) else Column(name, "number")
 
 
 def _names_a_code(name: str) -> bool:
@@ -104,19 +105,19 @@ def _names_a_code(name: str) -> bool:
     return names_an_id(name) or usual_roles(name).get("basket") == 0
 
 
-def _numbers_rows(table: Table, name: str) -> bool:
+def _is_row_number(table: Table, name: str) -> bool:
     """Whether a column of numbers is a row's number or a record's. In a sorted table those give the target away."""
     is_serial, is_first = bool(_SERIAL_NAME.search(name)), name == table.columns[0]
     if not (is_serial or is_first) and table.typed and table.starts_with_float(name):
         return False
-    numbers = table.first_numbers(name, _JUDGED_ROWS)
+    numbers = table.first_numbers(name, _SAMPLE_ROWS)
     if is_serial and _mostly_distinct_integers(numbers):
         return True
     starts_right = numbers[0] >= _FIRST_RECORD_NUMBER or (numbers[0] in (0, 1) and (is_serial or is_first))
     return starts_right and not _TIME_NAME.search(name) and _counts_up(numbers)
 
 
-def _judge_text(table: Table, name: str, alone: bool) -> Column | str:
+def _text_as_feature(table: Table, name: str, alone: bool) -> Column | str:
     counts = _level_counts(table, name)
     if table.holds_lists(name) and max(counts.values(), default=0) > 1:
         return _category(table, name, counts)

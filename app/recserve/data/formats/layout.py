@@ -21,12 +21,14 @@ _EVIDENCE = 40
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a table's data starts, and its column names if it has any."""
+
     start: int
     """The index of the first row after titles and header."""
     header: list[str] | None
 
 
-def modal(counts: Iterable[int]) -> int:
+def commonest(counts: Iterable[int]) -> int:
     """The commonest count, and the largest of several such."""
     return max(Counter(counts).items(), key=lambda entry: entry[::-1])[0]
 
@@ -102,7 +104,7 @@ def _count_titles(rows: list[list[str]], places: list[int]) -> int:
     if max(sizes) == 1:
         return _count_titles_of_one_column(rows, places)
     comments = next((count for count, row in enumerate(rows) if not row[0].startswith("# ")), 0)
-    usual = modal([size for size in sizes[comments:] if size > 1] or sizes)
+    usual = commonest([size for size in sizes[comments:] if size > 1] or sizes)
     # The last comment may be the header.
     for count in range(max(0, comments - 1), min(len(rows), comments + _MOST_TITLE_ROWS)):
         row = rows[count]

@@ -1,4 +1,4 @@
-"""The one way in for tables. A file is known by its content, since its name may be wrong or missing."""
+"""Reading an uploaded file. Its format is told by its content, since its name may be wrong or missing."""
 
 import re
 from pathlib import Path
@@ -34,7 +34,7 @@ _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 
 
 def read_file(source: Path | bytes, filename: str, request: TableRequest, limits: Limits, lazy: bool = False) -> Table:
-    """`lazy` lets the table leave cells in the file until they are asked for."""
+    """The table in a file. With `lazy`, it may leave cells in the file until they are asked for."""
     notes: list[str] = []
     if _head(source).startswith(_ZIP):
         with zip_archive(source) as archive:

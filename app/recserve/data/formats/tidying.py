@@ -25,6 +25,8 @@ _INDEX_NAMES = ("Unnamed: 0", "__index_level_0__")
 
 @dataclass(frozen=True)
 class Tidied:
+    """A frame with only the data, and how it maps to the frame that came in."""
+
     frame: pl.DataFrame
     named: bool
     sources: dict[str, str]
@@ -41,7 +43,7 @@ def tidy(frame: pl.DataFrame, header: list[str] | None, request: TableRequest, n
         notes.append(f"left out {counted(count, 'blank row')}")
     if frame.width > 1:
         unwanted[_footer_rows(frame, blank, notes)] = True
-        unwanted[_interruptions(frame, header, unwanted, notes)] = True
+        unwanted[_stray_rows(frame, header, unwanted, notes)] = True
     rows = pl.Series(~unwanted) if unwanted.any() else None
     frame = frame if rows is None else frame.filter(rows)
     if frame.is_empty():
@@ -119,7 +121,7 @@ def _is_total(frame: pl.DataFrame, label: str, others: list[str], place: int) ->
     return (frame.to_series(place) == label).sum() <= 1
 
 
-def _interruptions(frame: pl.DataFrame, header: list[str] | None, known: np.ndarray, notes: list[str]) -> np.ndarray:
+def _stray_rows(frame: pl.DataFrame, header: list[str] | None, known: np.ndarray, notes: list[str]) -> np.ndarray:
     """The rows that repeat the header, as in files joined end to end, or that only draw a line or make a comment."""
     # A table in Markdown has a separator before its first cell.
     place = int(frame.to_series(0).null_count() == frame.height)

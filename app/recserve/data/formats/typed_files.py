@@ -46,7 +46,7 @@ def read_columnar(source: Path | bytes, is_parquet: bool, request: TableRequest,
             head = _table(scan.head(HEAD_ROWS).collect(), request)
             # It takes all rows to be sure that a column holds only their numbers.
             if len(head.columns) == len(schema):
-                return _FileOfNumbers(scan, rows, head, name)
+                return _LazyNumericFile(scan, rows, head, name)
         frame = _collect(scan, rows, limits)
         table = _table(frame, request)
     if too_wide:
@@ -79,7 +79,7 @@ def _table(frame: pl.DataFrame, request: TableRequest) -> Table:
     return FrameTable(frame, named, notes, Notation(request.decimal, ".", request.day_first), typed=True)
 
 
-class _FileOfNumbers(LazyTable):
+class _LazyNumericFile(LazyTable):
     """Decodes what is asked for and keeps none of it, so a fit never holds the file beside its own arrays."""
 
     def __init__(self, scan: pl.LazyFrame, rows: int, head: Table, name: str) -> None:

@@ -1,6 +1,6 @@
-"""A table whose cells stay as they were sent until a caller asks for them in one role."""
+"""The base class of all tables, and the two that hold their cells in memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -25,7 +25,12 @@ WIDEN_EXACTLY = (pl.Float64, pl.Float32, pl.Int32, pl.Int64)
 
 
 class Table:
-    """Each source subclasses this and gives `_cells`. Every array returned is writable and C-contiguous."""
+    """Named columns whose cells are converted only when a caller asks for them as ids, numbers, times or the like.
+
+    A subclass provides `_cells`, and may override other methods where it has a quicker way. Names that start with an
+    underscore are for subclasses and for this package. Every array returned is writable and C-contiguous. A table
+    belongs to one request, and has no lock.
+    """
 
     typed = True
     """Whether text cells were sent as text. In a text file or a workbook they may stand for numbers or booleans."""
@@ -37,6 +42,8 @@ class Table:
         """False when the source has no column names, so that they are "0", "1", ..."""
         self.notes = notes
         """What reading left out or assumed. Converting a column may add to it."""
+        self.name_row: Callable[[int], str] = _row_number
+        """A table that is part of another replaces this with the other's `where`."""
         self._notation = notation
         self._kinds: dict[str, Kind] = {}
 
@@ -53,6 +60,14 @@ class Table:
         cells = self._parsed(column)
         return cells if cells.dtype == pl.String else None
 
+    def _nested_columns(self) -> Iterator[tuple[str, type]]:
+        """The columns that hold only objects, with `dict`, and those that hold only lists of objects, with `list`."""
+        return iter(())
+
+    def _sample_texts(self, column: str, step: int) -> Iterable[object]:
+        """Every `step`-th cell as text or None, or as something that `str` spells alike."""
+        return as_text(self._parsed(column).gather_every(step)).to_list()
+
     def conventions(self, number_columns: Sequence[str], time_columns: Sequence[str]) -> Conventions:
         """How these columns, which have been read without a refusal, write their numbers and dates."""
         numbers = [text for column in number_columns if (text := self._written(column)) is not None]
@@ -62,7 +77,7 @@ class Table:
         return Conventions.of(marked, self._notation, orders.pop() if len(orders) == 1 else None)
 
     def assume(self, fitted: Conventions, number_columns: Sequence[str]) -> None:
-        """Read as at a fit whatever the request and the table's own cells leave open."""
+        """Read a query's numbers and dates as the fit did, wherever the request and the cells leave that open."""
         if fitted.day_first is not None:
             self._notation = replace(self._notation, likely_day_first=fitted.day_first)
         likely = self._notation.likely_decimal
@@ -86,7 +101,8 @@ class Table:
         return column
 
     def where(self, row: int) -> str:
-        return f"row {row + 1}"
+        """A row as an error message should name it."""
+        return self.name_row(row)
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -155,9 +171,9 @@ class Table:
         matrix, first = None, 0
         for frame in self._numeric_frames(columns):
             if matrix is None:
-                stays = narrow and set(frame.dtypes) == {pl.Float32()}
-                matrix = np.empty((self.rows, len(columns)), np.float32 if stays else np.float64)
-            self._copied(partial(_rows_of, frame), matrix[first : first + frame.height], columns, first)
+                is_float32 = narrow and set(frame.dtypes) == {pl.Float32()}
+                matrix = np.empty((self.rows, len(columns)), np.float32 if is_float32 else np.float64)
+            self._fill_matrix(partial(_rows_of, frame), matrix[first : first + frame.height], columns, first)
             first += frame.height
         assert matrix is not None
         return matrix
@@ -185,9 +201,9 @@ class Table:
         def block(start: int, stop: int) -> np.ndarray:
             return lists.slice(start, stop - start).list.to_array(length).to_numpy()
 
-        stays = narrow and lists.dtype == pl.List(pl.Float32)
-        return self._copied(
-            block, np.empty((self.rows, length), np.float32 if stays else np.float64), [column] * length
+        is_float32 = narrow and lists.dtype == pl.List(pl.Float32)
+        return self._fill_matrix(
+            block, np.empty((self.rows, length), np.float32 if is_float32 else np.float64), [column] * length
         )
 
     def holds_lists(self, column: str) -> bool:
@@ -248,11 +264,7 @@ class Table:
 
     @cached_property
     def _by_simple_name(self) -> dict[str, str | None]:
-        found: dict[str, str | None] = {}
-        for column in self.columns:
-            name = simplified(column)
-            found[name] = None if name in found else column
-        return found
+        return by_simple_name(self.columns)
 
     def _numeric_frames(self, columns: Sequence[str]) -> Iterable[pl.DataFrame]:
         """The columns in types that widen exactly, in one or more runs of rows."""
@@ -263,10 +275,10 @@ class Table:
         ]
         return [pl.DataFrame(numeric)]
 
-    def _copied(
+    def _fill_matrix(
         self, block: Callable[[int, int], np.ndarray] | None, matrix: np.ndarray, columns: Sequence[str], first: int = 0
     ) -> np.ndarray:
-        """Fill the matrix in blocks of rows, so that turning and checking them stays in the cache.
+        """Fill the matrix from `block(start, stop)` and refuse infinities, a cache-sized block of rows at a time.
 
         Without `block` it is full already, and only checked. `first` is the table's number for its first row.
         """
@@ -345,6 +357,19 @@ class Table:
         return Invalid(f"Column {quoted(column)} has {quoted(value)} in {self.where(row)}, {advice}")
 
 
+def by_simple_name(columns: Iterable[str]) -> dict[str, str | None]:
+    """Each column by its `simplified` name, or None where several share it."""
+    found: dict[str, str | None] = {}
+    for column in columns:
+        name = simplified(column)
+        found[name] = None if name in found else column
+    return found
+
+
+def _row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
 def _first_with(text: pl.Series, mark: str) -> list[str]:
     return text.filter(text.str.contains(mark, literal=True)).head(kinds.SAMPLE_ROWS).to_list()
 
@@ -354,7 +379,7 @@ def _rows_of(frame: pl.DataFrame, start: int, stop: int) -> np.ndarray:
 
 
 class FrameTable(Table):
-    """A table held by Polars."""
+    """A table held by Polars: most files are read into one."""
 
     def __init__(
         self, frame: pl.DataFrame, named: bool, notes: list[str], notation: Notation, typed: bool = False
@@ -366,6 +391,13 @@ class FrameTable(Table):
     def _cells(self, column: str) -> pl.Series:
         return self._series[column]
 
+    def _nested_columns(self) -> Iterator[tuple[str, type]]:
+        for column, dtype in self._frame.schema.items():
+            if dtype == pl.Struct:
+                yield column, dict
+            elif isinstance(dtype, pl.List) and dtype.inner == pl.Struct:
+                yield column, list
+
     def _numeric_frames(self, columns: Sequence[str]) -> Iterable[pl.DataFrame]:
         if tuple(columns) == self.columns and all(type(dtype) in WIDEN_EXACTLY for dtype in self._frame.dtypes):
             return [self._frame]
@@ -373,7 +405,7 @@ class FrameTable(Table):
 
 
 class ArrayTable(Table):
-    """A table held as one two-dimensional array of numbers."""
+    """A table held as one array[rows, columns], as from a .npy file. A fit can use that array without a copy."""
 
     def __init__(self, array: np.ndarray, columns: tuple[str, ...], named: bool) -> None:
         super().__init__(columns, len(array), named, [], Notation())
@@ -393,8 +425,8 @@ class ArrayTable(Table):
         if not columns:
             return super().matrix(columns)
         chosen = slice(None) if tuple(columns) == self.columns else [self._positions[name] for name in columns]
-        stays = narrow and self._array.dtype == np.float32
-        if stays and isinstance(chosen, slice) and self._array.flags.carray:
-            return self._copied(None, self._array, columns)
-        matrix = np.empty((self.rows, len(columns)), np.float32 if stays else np.float64)
-        return self._copied(lambda start, stop: self._array[start:stop, chosen], matrix, columns)
+        is_float32 = narrow and self._array.dtype == np.float32
+        if is_float32 and isinstance(chosen, slice) and self._array.flags.carray:
+            return self._fill_matrix(None, self._array, columns)
+        matrix = np.empty((self.rows, len(columns)), np.float32 if is_float32 else np.float64)
+        return self._fill_matrix(lambda start, stop: self._array[start:stop, chosen], matrix, columns)

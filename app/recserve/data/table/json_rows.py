@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from types import NoneType
@@ -13,9 +13,10 @@ import orjson
 import polars as pl
 
 from recserve.data.cells.numerals import Notation
-from recserve.data.cells.values import BOOLEANS, LARGEST_EXACT_FLOAT, MISSING, as_category, spell
+from recserve.data.cells.values import BOOLEANS, LARGEST_EXACT_FLOAT, MISSING, spell
 from recserve.data.limits import check_shape, no_rows
 from recserve.data.messages import counted, quoted
+from recserve.data.numbering import Numbering
 from recserve.data.table import headers
 from recserve.data.table.base import Table
 from recserve.data.vocabulary import Vocabulary
@@ -24,9 +25,8 @@ from recserve.schemas.base import TableRequest
 from recserve.schemas.tables import MAX_ID_LENGTH, Kind
 from recserve.settings import Limits
 
+# Up to here, a Python loop is quicker than starting a Polars query.
 _FEW_ROWS = 64
-# Up to here, spelling each distinct value in Python is quicker than starting Polars' queries.
-_FEW_CATEGORY_ROWS = 2000
 _DIGIT = re.compile(r"\d").search
 _NUMBERS = {int, float, NoneType}
 _NUMBERS_OR_BOOLEANS = _NUMBERS | {bool}
@@ -61,7 +61,7 @@ def read_rows(rows: list[Any], request: TableRequest, limits: Limits) -> Table:
     if request.names is not None:
         columns = headers.given(request.names, len(keys))
     named = shape is dict or request.names is not None or bool(request.header and shape is list)
-    return RowsTable(rows, keys, columns, named, Notation(request.decimal, ".", request.day_first))
+    return JsonTable(rows, keys, columns, named, Notation(request.decimal, ".", request.day_first))
 
 
 def _shape(rows: list[Any]) -> type | None:
@@ -116,8 +116,12 @@ def _transposed(rows: list[Any], keys: Sequence[Any]) -> list[Cells]:
     return columns
 
 
-class RowsTable(Table):
-    """Each override is a short cut for cells of the expected type, and leaves the rest to `Table`."""
+class JsonTable(Table):
+    """Rows of Python values, with the `keys` or positions of their cells.
+
+    Each override is a short cut for cells of the expected type, and leaves the rest to `Table`. They are what keeps a
+    query of one row well under a millisecond.
+    """
 
     def __init__(
         self, rows: list[Any], keys: Sequence[Any], columns: tuple[str, ...], named: bool, notation: Notation
@@ -126,12 +130,12 @@ class RowsTable(Table):
         self._rows = rows
         self._row_keys = keys
         self._series: dict[str, pl.Series] = {}
-        self._read: dict[str, Cells] | None = None
+        self._transposed_cells: dict[str, Cells] | None = None
 
     def _column(self, column: str) -> Cells:
-        if self._read is None:
-            self._read = dict(zip(self.columns, _transposed(self._rows, self._row_keys), strict=True))
-        return self._read[column]
+        if self._transposed_cells is None:
+            self._transposed_cells = dict(zip(self.columns, _transposed(self._rows, self._row_keys), strict=True))
+        return self._transposed_cells[column]
 
     def values(self, column: str, count: int | None = None) -> list[Any]:
         return self._column(column)[0][:count]
@@ -173,21 +177,11 @@ class RowsTable(Table):
         few = self.rows <= _FEW_ROWS and self._plain_ids(column)
         if not few:
             return super().encode(column, may_be_empty)
-        index: dict[str, int] = {}
-        codes = [index.setdefault(id, len(index)) for id in few]
-        return Vocabulary.of(index), np.array(codes, np.int32)
+        return Vocabulary.of(few), Numbering().add(few)
 
     def texts(self, column: str) -> pl.Series:
         cells = self._cells(column)
         return cells if cells.dtype == pl.String and not cells.has_nulls() else super().texts(column)
-
-    def categories(self, column: str) -> pl.Series:
-        if self.rows <= _FEW_CATEGORY_ROWS:
-            values, types = self._column(column)
-            if types <= {str, int, NoneType}:
-                spelled = {value: as_category(spell(value) or "") for value in set(values)}
-                return pl.Series(list(map(spelled.__getitem__, values)), dtype=pl.String)
-        return super().categories(column)
 
     def numbers(self, column: str) -> np.ndarray:
         values, types = self._column(column)
@@ -199,7 +193,7 @@ class RowsTable(Table):
         return numbers
 
     def matrix(self, columns: Sequence[str], narrow: bool = False) -> np.ndarray:
-        if self.rows > _FEW_ROWS and columns and self._read:
+        if self.rows > _FEW_ROWS and columns and self._transposed_cells:
             return super().matrix(columns, narrow)
         cells = self._row_by_row(columns)
         if not set(map(type, cells)) <= _NUMBERS_OR_BOOLEANS:
@@ -244,6 +238,21 @@ class RowsTable(Table):
         if column not in self._series:
             self._series[column] = to_series(*self._column(column))
         return self._series[column]
+
+    def _nested_columns(self) -> Iterator[tuple[str, type]]:
+        # A column that starts with a plain value is neither, so a flat table costs one look at its first row.
+        for column, key in zip(self.columns, self._row_keys, strict=True):
+            first = self._rows[0].get(key) if isinstance(key, str) else ""
+            if first is None or type(first) is dict or (type(first) is list and type(next(iter(first), {})) is dict):
+                cells = [cell for row in self._rows if (cell := row.get(key)) is not None and cell != []]
+                if (types := set(map(type, cells))) == {dict}:
+                    yield column, dict
+                elif types == {list} and all(type(element) is dict for element in chain.from_iterable(cells)):
+                    yield column, list
+
+    def _sample_texts(self, column: str, step: int) -> Iterable[object]:
+        values, types = self._column(column)
+        return values[::step] if types <= {str, int} else map(spell, values[::step])
 
     def _written(self, column: str) -> pl.Series | None:
         return super()._written(column) if str in self._column(column)[1] else None

@@ -10,7 +10,7 @@ HEAD_ROWS = 10_000
 
 
 class LazyTable(Table):
-    """Answers from its first rows where it can, to spare reading a whole column."""
+    """A table that is too long to hold. It answers from its first rows where it can, to spare reading a column."""
 
     @property
     def _head(self) -> Table:
@@ -18,10 +18,10 @@ class LazyTable(Table):
         raise NotImplementedError
 
     def kind(self, column: str) -> Kind:
-        return self._head.kind(column) if self._head_tells(column) else super().kind(column)
+        return self._head.kind(column) if self._head_shows_kind(column) else super().kind(column)
 
     def vector_length(self, column: str) -> int:
-        return self._head.vector_length(column) if self._head_tells(column) else super().vector_length(column)
+        return self._head.vector_length(column) if self._head_shows_kind(column) else super().vector_length(column)
 
     def first_numbers(self, column: str, count: int) -> np.ndarray:
         return self._head.first_numbers(column, count)
@@ -32,6 +32,6 @@ class LazyTable(Table):
     def _written(self, column: str) -> pl.Series | None:
         return None if self._head._written(column) is None else super()._written(column)
 
-    def _head_tells(self, column: str) -> bool:
+    def _head_shows_kind(self, column: str) -> bool:
         """Whether the first rows show the column's kind: only text can turn out to be something else further on."""
         return self._head._cells(column).dtype != pl.String and self._head.kind(column) not in ("empty", "text")

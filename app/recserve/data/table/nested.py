@@ -14,8 +14,8 @@ from recserve.data.formats.typed_files import simplify
 from recserve.data.limits import check, check_expanded, check_shape
 from recserve.data.messages import counted, listed, quoted
 from recserve.data.roles.names import ROLES, candidates, simplified, usual_roles
-from recserve.data.table.base import FrameTable, Table
-from recserve.data.table.json_rows import RowsTable
+from recserve.data.table.base import FrameTable, Table, by_simple_name
+from recserve.data.table.json_rows import JsonTable
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 from recserve.settings import Limits
@@ -27,7 +27,7 @@ _FREE_CELLS, _MOST_CELLS_PER_VALUE = 10**6, 100
 
 def unnest(table: Table, request: TableRequest, limits: Limits) -> Table:
     """The table with its objects flattened, and with a row for each object of a list that the request names."""
-    if not (table.typed and table.named and any(_nesting(table))):
+    if not (table.typed and table.named and any(table._nested_columns())):
         return table
     nested = _flattened(table, _Budget(limits), 0)
     fields = (getattr(request, field) for field in sorted(_NAMING_FIELDS & request.model_fields_set))
@@ -52,7 +52,7 @@ def item_rows(table: Table, request: TableRequest) -> Table:
         if len(best) == 1:
             table = table.reaching(best[0])
         column = best[0] if len(best) == 1 else None
-    return table.having(column) if column and column not in table.source.columns else table
+    return table.without_empty_rows(column) if column and column not in table.source.columns else table
 
 
 def _likeliest_items(columns: tuple[str, ...]) -> list[str]:
@@ -61,14 +61,14 @@ def _likeliest_items(columns: tuple[str, ...]) -> list[str]:
     return [column for column, tier in tiers.items() if tier == best]
 
 
-class _Part(NamedTuple):
-    """Where a column is: its table, and that table's row for each row, -1 for none. None if they are the same rows."""
+class _Location(NamedTuple):
+    """The table that holds a column, and its row for each row here (-1 for none). None if the rows are the same."""
 
     table: Table
     rows: np.ndarray | None = None
 
-    def at(self, rows: np.ndarray) -> "_Part":
-        return _Part(self.table, rows if self.rows is None else np.append(self.rows, -1)[rows])
+    def at(self, rows: np.ndarray) -> "_Location":
+        return _Location(self.table, rows if self.rows is None else np.append(self.rows, -1)[rows])
 
 
 @dataclass
@@ -95,7 +95,12 @@ class NestedTable(Table):
     """
 
     def __init__(
-        self, source: Table, parts: dict[str, _Part], columns: Iterable[str], budget: _Budget, rows: np.ndarray | None
+        self,
+        source: Table,
+        locations: dict[str, _Location],
+        columns: Iterable[str],
+        budget: _Budget,
+        rows: np.ndarray | None,
     ) -> None:
         count = source.rows if rows is None else len(rows)
         super().__init__(tuple(columns), count, True, source.notes, source._notation)
@@ -103,46 +108,46 @@ class NestedTable(Table):
         """The table as it was sent, and its row for each row here; None if they are the same."""
         self.object_lists: list[str] = []
         """The columns of lists of objects that can still be made rows."""
-        self._parts, self._budget = parts, budget
+        self._locations, self._budget = locations, budget
         self._elements: dict[str, tuple[NestedTable, np.ndarray]] = {}
 
     def where(self, row: int) -> str:
         return self.source.where(row if self.source_rows is None else int(self.source_rows[row]))
 
     def find(self, name: str) -> str | None:
-        return name if name in self._parts else self._by_simple_name.get(simplified(name))
+        return name if name in self._locations else self._by_simple_name.get(simplified(name))
 
     def values(self, column: str, count: int | None = None) -> list[Any]:
-        table, rows = self._parts[column]
+        table, rows = self._locations[column]
         if rows is None:
             return table.values(column, count)
         cells = table.values(column, None if count is None else int(rows[:count].max()) + 1)
         return [cells[row] if row >= 0 else None for row in rows[:count].tolist()]
 
     def present(self, column: str) -> list[bool] | None:
-        table, rows = self._parts[column]
+        table, rows = self._locations[column]
         if (present := table.present(column)) is None or rows is None:
             return present
         return np.array([*present, False])[rows].tolist()
 
     def id_list(self, column: str) -> list[str]:
-        table, rows = self._parts[column]
+        table, rows = self._locations[column]
         return table.id_list(column) if rows is None else super().id_list(column)
 
     def labels(self, column: str) -> tuple[list[Any], np.ndarray]:
-        table, rows = self._parts[column]
+        table, rows = self._locations[column]
         return table.labels(column) if rows is None else super().labels(column)
 
     def _cells(self, column: str) -> pl.Series:
-        return self._gathered(column, self._parts[column].table._cells(column))
+        return self._gathered(column, self._locations[column].table._cells(column))
 
     def _keys(self, column: str) -> pl.Series:
-        table = self._parts[column].table
+        table = self._locations[column].table
         # Only a table of JSON values knows which of its texts were sent as objects.
-        return self._gathered(column, table._keys(column)) if isinstance(table, RowsTable) else super()._keys(column)
+        return self._gathered(column, table._keys(column)) if isinstance(table, JsonTable) else super()._keys(column)
 
     def _gathered(self, column: str, cells: pl.Series) -> pl.Series:
-        if (rows := self._parts[column].rows) is None:
+        if (rows := self._locations[column].rows) is None:
             return cells
         cells = cells.gather(pl.Series(rows).replace(-1, None))
         if cells.dtype == pl.String:
@@ -151,7 +156,7 @@ class NestedTable(Table):
 
     @cached_property
     def _by_simple_name(self) -> dict[str, str | None]:
-        return Table(tuple(self._parts), 0, True, [], self._notation)._by_simple_name
+        return by_simple_name(self._locations)
 
     def list_fields(self) -> Iterator[str]:
         """The dotted names that reach into lists."""
@@ -166,35 +171,35 @@ class NestedTable(Table):
         return other if path and other in self.columns and {"item", "weight"} & usual_roles(field).keys() else None
 
     def reaching(self, name: str) -> "NestedTable":
-        """With a row for each object of the lists that a dotted name reaches into."""
+        """The table with a row for each object of the lists that a dotted name, such as `items.sku`, reaches into."""
         if self.find(name):
             return self
         for column in self.columns:
             if name.casefold().startswith(f"{column.casefold()}."):
                 if column in self.object_lists:
                     return self._expanded(column).reaching(name)
-                if self.source_rows is not None and (column, list) in _nesting(self._parts[column].table):
+                if self.source_rows is not None and (column, list) in self._locations[column].table._nested_columns():
                     raise Invalid(f"{quoted(name)} is in a second list. Name the fields of only one list of objects.")
         return self
 
-    def having(self, column: str) -> "NestedTable":
-        """Without the rows in which this column is empty, unless all are."""
+    def without_empty_rows(self, column: str) -> "NestedTable":
+        """The table without the rows in which this column is empty, unless all are."""
         rows = np.flatnonzero(self._keys(column).is_not_null().to_numpy())
         if len(rows) in (0, self.rows):
             return self
         self.note(f"left out {counted(self.rows - len(rows), 'row')} with no {quoted(column)}")
-        return self._taken(rows, {}, self.columns)
+        return self._with_rows(rows, {}, self.columns)
 
-    def _taken(self, rows: np.ndarray, added: dict[str, _Part], columns: Iterable[str]) -> "NestedTable":
-        parts = _parts_at(self._parts, rows) | added
+    def _with_rows(self, rows: np.ndarray, added: dict[str, _Location], columns: Iterable[str]) -> "NestedTable":
+        locations = _locations_at(self._locations, rows) | added
         source_rows = rows if self.source_rows is None else self.source_rows[rows]
-        return NestedTable(self.source, parts, columns, self._budget, source_rows)
+        return NestedTable(self.source, locations, columns, self._budget, source_rows)
 
     def _elements_of(self, column: str) -> tuple["NestedTable", np.ndarray]:
         """The table of all the objects in a column's lists, and the length of each row's list."""
         if column not in self._elements:
             objects: list[Any] | pl.Series
-            if isinstance(self._parts[column].table, RowsTable):
+            if isinstance(self._locations[column].table, JsonTable):
                 cells = [cell or () for cell in self.values(column)]
                 lengths, objects = np.fromiter(map(len, cells), np.int64, self.rows), list(chain.from_iterable(cells))
             else:
@@ -219,70 +224,55 @@ class NestedTable(Table):
         outside = {name: other for name in elements.columns if (other := self.outside_list(name))}
         counts = np.maximum(lengths, 1) if outside else lengths
         columns = [name for name in self.columns if name != column and name not in outside.values()]
-        columns += [name for name in elements.columns if name not in self._parts]
+        columns += [name for name in elements.columns if name not in self._locations]
         check_shape(self._budget.limits, int(counts.sum()), len(columns))
         self.note(f"read a row for each object in {quoted(column)}")
         if empty := int(np.count_nonzero(counts == 0)):
             self.note(f"left out {counted(empty, 'row')} with nothing in {quoted(column)}")
         rows = np.repeat(np.arange(self.rows), counts)
         in_list = lengths[rows] > 0
-        table = self._taken(rows, _parts_at(elements._parts, np.where(in_list, np.cumsum(in_list) - 1, -1)), columns)
+        table = self._with_rows(
+            rows, _locations_at(elements._locations, np.where(in_list, np.cumsum(in_list) - 1, -1)), columns
+        )
         for name, other in outside.items():
             both = [table._cells(name), table._cells(other)]
             inner, outer = both if both[0].dtype == both[1].dtype else map(as_text, both)
             merged = pl.DataFrame({name: inner.zip_with(pl.Series(in_list), outer)})
-            table._parts[name] = _Part(FrameTable(merged, True, self.notes, self._notation, typed=True))
+            table._locations[name] = _Location(FrameTable(merged, True, self.notes, self._notation, typed=True))
         table.object_lists = elements.object_lists
         return table
 
 
-def _parts_at(parts: dict[str, _Part], rows: np.ndarray) -> dict[str, _Part]:
+def _locations_at(locations: dict[str, _Location], rows: np.ndarray) -> dict[str, _Location]:
     """The columns of one table share one array of rows."""
-    moved = {table: part.at(rows) for table, part in {part.table: part for part in parts.values()}.items()}
-    return {name: moved[part.table] for name, part in parts.items()}
+    moved = {
+        table: location.at(rows)
+        for table, location in {location.table: location for location in locations.values()}.items()
+    }
+    return {name: moved[location.table] for name, location in locations.items()}
 
 
 def _flattened(table: Table, budget: _Budget, depth: int) -> NestedTable:
     check(budget.limits, "max_json_depth", depth, "levels of nesting")
-    parts, nesting = dict.fromkeys(table.columns, _Part(table)), dict(_nesting(table))
+    locations, nesting = dict.fromkeys(table.columns, _Location(table)), dict(table._nested_columns())
     columns: list[str] = []
     lists = [column for column, shape in nesting.items() if shape is list]
     for column in table.columns:
         fields = None
         if nesting.get(column) is dict:
-            objects = table.values(column) if isinstance(table, RowsTable) else table._cells(column)
+            objects = table.values(column) if isinstance(table, JsonTable) else table._cells(column)
             fields = _fields(table, column, objects, budget, table.where)
         inner = None if fields is None else _flattened(fields, budget, depth + 1)
         # An object also stays whole if the table already has a key such as `stock.berlin`.
-        if inner is None or not parts.keys().isdisjoint(inner._parts):
+        if inner is None or not locations.keys().isdisjoint(inner._locations):
             columns.append(column)
             continue
         columns += inner.columns
-        parts |= inner._parts
+        locations |= inner._locations
         lists += inner.object_lists
-    nested = NestedTable(table, parts, columns, budget, None)
+    nested = NestedTable(table, locations, columns, budget, None)
     nested.object_lists = lists
     return nested
-
-
-def _nesting(table: Table) -> Iterator[tuple[str, type]]:
-    """The columns that hold only objects, with `dict`, and those that hold only lists of objects, with `list`."""
-    if isinstance(table, RowsTable):
-        # A column that starts with a plain value is neither, so a flat table costs one look at its first row.
-        for column, key in zip(table.columns, table._row_keys, strict=True):
-            first = table._rows[0].get(key) if isinstance(key, str) else ""
-            if first is None or type(first) is dict or (type(first) is list and type(next(iter(first), {})) is dict):
-                cells = [cell for row in table._rows if (cell := row.get(key)) is not None and cell != []]
-                if (types := set(map(type, cells))) == {dict}:
-                    yield column, dict
-                elif types == {list} and all(type(element) is dict for element in chain.from_iterable(cells)):
-                    yield column, list
-    elif isinstance(table, FrameTable):
-        for column, dtype in table._frame.schema.items():
-            if dtype == pl.Struct:
-                yield column, dict
-            elif isinstance(dtype, pl.List) and dtype.inner == pl.Struct:
-                yield column, list
 
 
 def _fields(
@@ -299,17 +289,6 @@ def _fields(
     keys = tuple(dict.fromkeys(chain.from_iterable(rows)))
     if not keys or not budget.spend(len(rows), len(keys), sum(map(len, rows))):
         return None
-    return _Objects(rows, keys, column, parent, where)
-
-
-class _Objects(RowsTable):
-    """The JSON objects in one column of another table."""
-
-    def __init__(
-        self, rows: list[Any], keys: tuple[str, ...], column: str, parent: Table, where: Callable[[int], str]
-    ) -> None:
-        super().__init__(rows, keys, tuple(f"{column}.{key}" for key in keys), True, parent._notation)
-        self.notes, self._where = parent.notes, where
-
-    def where(self, row: int) -> str:
-        return self._where(row)
+    fields = JsonTable(rows, keys, tuple(f"{column}.{key}" for key in keys), True, parent._notation)
+    fields.notes, fields.name_row = parent.notes, where
+    return fields

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import Stemmer
 
+from recserve.data.numbering import Numbering
 from recserve.data.text.languages import LATIN, recognize
 from recserve.data.text.markup import without_common_tags
 from recserve.data.text.spelling import bare, fold, merge_letters, undotted, with_vowel_harmony
@@ -26,7 +27,10 @@ PARTICLE = re.compile("[\u3041-\u309f]+")
 
 @dataclass(frozen=True)
 class Analyzer:
-    """The stop words and the revision are stored, so that a model reads texts the same way in every release."""
+    """Turns texts into terms. A form is a word as it is written, and its term is its folded stem.
+
+    The stop words and the revision are stored, so that a model reads texts the same way in every release.
+    """
 
     tokenizer: str
     language: str
@@ -86,13 +90,13 @@ class Analyzer:
 
     def learn_terms(self, forms: list[str], progress: Progress = SILENT) -> tuple[Vocabulary, np.ndarray]:
         """The distinct terms of the forms, and each form's int32 term, which is -1 for a stop word."""
-        numbers = {"": -1}
-        term: list[int] = []
+        numbering, term = Numbering(), np.empty(len(forms), np.int32)
+        # The empty stem of stop words takes number 0, which becomes -1.
+        numbering.add([""])
         for start in range(0, len(forms), _BLOCK):
             progress.advance(start / len(forms))
-            term += [numbers.setdefault(stem, len(numbers) - 1) for stem in self.stems(forms[start : start + _BLOCK])]
-        del numbers[""]
-        return Vocabulary.of(pl.Series(list(numbers), dtype=pl.String)), np.array(term, np.int32)
+            term[start : start + _BLOCK] = numbering.add(self.stems(forms[start : start + _BLOCK])) - 1
+        return Vocabulary.of(pl.Series(numbering.ids[1:], dtype=pl.String)), term
 
     def _unpunctuated(self, word: str) -> str:
         word = bare(word)

@@ -1,4 +1,4 @@
-"""The tokenizer's loops over UTF-8 bytes."""
+"""The tokenizer's kernels. `text` is uint8[bytes] of UTF-8, and `classes` is uint8[code points]."""
 
 import numpy as np
 
@@ -85,7 +85,11 @@ def _next_word(text: np.ndarray, at: int, stop: int, classes: np.ndarray) -> tup
 def find_words(
     text: np.ndarray, ends: np.ndarray, classes: np.ndarray, spans: np.ndarray, gaps: np.ndarray, counts: np.ndarray
 ) -> int:
-    """Write the span and gap of each word, and the count of words in each text. Text i ends at byte `ends[i]`."""
+    """Split the texts into words, and return how many there are. Text i ends at byte `ends[i]`.
+
+    Writes each word's first byte and end to int64 spans[capacity, 2], what lies before it to uint8 gaps[capacity], and
+    each text's number of words to int64 counts[texts].
+    """
     words, at = 0, 0
     for row, stop in enumerate(ends):
         first = words
@@ -103,7 +107,11 @@ def find_words(
 
 @exact_kernel
 def number_words(text: np.ndarray, spans: np.ndarray, salt: int, numbers: np.ndarray, listing: np.ndarray) -> int:
-    """Number the distinct words by first appearance and list them, each ending in a newline. Returns bytes listed."""
+    """Number the words of spans[words, 2] by first appearance, through a hash table with linear probing.
+
+    Writes int32 numbers[words], and the distinct words to the uint8 `listing`, each ending in a newline. Returns the
+    length of the listing.
+    """
     bits = 4
     while 1 << bits < 3 * len(spans) // 2:
         bits += 1
@@ -111,10 +119,10 @@ def number_words(text: np.ndarray, spans: np.ndarray, salt: int, numbers: np.nda
     offsets[0] = distinct = 0
     for word in range(len(spans)):
         begin, size = np.uint64(spans[word, 0]), np.uint64(spans[word, 1] - spans[word, 0])
-        mixed = np.uint64(salt)
+        hashed = np.uint64(salt)
         for at in range(size):
-            mixed = (mixed ^ text[begin + at]) * np.uint64(0x9E3779B97F4A7C15)
-        slot = np.int64(mixed >> np.uint64(64 - bits))
+            hashed = (hashed ^ text[begin + at]) * np.uint64(0x9E3779B97F4A7C15)
+        slot = np.int64(hashed >> np.uint64(64 - bits))
         while slots[slot]:
             known = np.uint64(offsets[slots[slot] - 1])
             if offsets[slots[slot]] - np.int64(known) == np.int64(size) + 1:

@@ -48,7 +48,11 @@ _WORDS = _SPACES | {
 
 @dataclass(frozen=True)
 class Words:
-    """Word i is `forms[form[i]]` and follows `gaps[i]`. Text t holds the words from `starts[t]` to `starts[t + 1]`."""
+    """Tokenized texts. `forms` are the distinct words as written.
+
+    Word i is `forms[form[i]]`, and `gaps[i]` is what lies before it. Text t holds the words from `starts[t]` to
+    `starts[t + 1]`. `form` is int32[words], `gaps` is uint8[words] and `starts` is int64[texts + 1].
+    """
 
     forms: list[str]
     form: np.ndarray

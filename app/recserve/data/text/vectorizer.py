@@ -1,6 +1,6 @@
 """Texts as unit TF-IDF vectors, for the models that measure distances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,8 @@ from recserve.data.text.tokenizer import Texts, Words
 from recserve.data.text.weighting import Weighting
 from recserve.data.vocabulary import Vocabulary
 from recserve.kernels.progress import SILENT, Progress
+
+_WEIGHTING = Weighting("sublinear", documents=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class TextVectorizer:
         analyzer = Analyzer.choose(texts)
         words = analyzer.split(texts, progress)
         stems, term = analyzer.learn_terms(words.forms)
-        counts, weighting = _count(words, term, len(stems)), Weighting("sublinear", len(texts))
+        counts, weighting = _count(words, term, len(stems)), replace(_WEIGHTING, documents=len(texts))
         idf = weighting.idf(np.bincount(counts.indices, minlength=len(stems))).astype(np.float32)
         written = Vocabulary.of(words.forms[form] for form in commonest_forms(words.form, term).tolist())
         return cls(analyzer, stems, written, idf), weighting.unit_vectors(counts, idf)
@@ -39,7 +41,7 @@ class TextVectorizer:
     def transform(self, texts: Texts) -> csr_array:
         words = self.analyzer.split(texts)
         counts = _count(words, self.stems.find(self.analyzer.stems(words.forms)), len(self.stems))
-        return Weighting("sublinear", counts.shape[0]).unit_vectors(counts, self.idf)
+        return _WEIGHTING.unit_vectors(counts, self.idf)
 
 
 def _count(words: Words, term: np.ndarray, terms: int) -> csr_array:

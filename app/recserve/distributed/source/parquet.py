@@ -97,7 +97,9 @@ class ParquetTable(Table):
         frames = [span.read([self.stored[name] for name in columns]) for span in self.ranges]
         files = [span.file for span in self.ranges]
         joined = {name: join_cells([frame[self.stored[name]] for frame in frames], files) for name in columns}
-        return _Loaded(pl.DataFrame(joined), self)
+        loaded = FrameTable(pl.DataFrame(joined), self.named, self.notes, self._notation, typed=True)
+        loaded.name_row = self.where
+        return loaded
 
     def times(self, column: str) -> np.ndarray:
         # Parsing times asks for the cells twice, so read them once.
@@ -122,14 +124,3 @@ def join_cells(parts: list[pl.Series], files: list[File]) -> pl.Series:
 
 def _kind(dtype: pl.DataType) -> str:
     return "number" if dtype.is_numeric() else dtype.base_type().__name__
-
-
-class _Loaded(FrameTable):
-    """Columns in memory, whose errors still name a file and its row."""
-
-    def __init__(self, frame: pl.DataFrame, whole: ParquetTable) -> None:
-        super().__init__(frame, whole.named, whole.notes, whole._notation, typed=True)
-        self._whole = whole
-
-    def where(self, row: int) -> str:
-        return self._whole.where(row)

@@ -23,7 +23,7 @@ class History:
 
 
 def read_history(model: LfmModel, entries: Sequence[str | LfmHistoryEntry]) -> History:
-    numbers = model.items.look_up([each if isinstance(each, str) else each["item"] for each in entries]).tolist()
+    numbers = model.items.find([each if isinstance(each, str) else each["item"] for each in entries]).tolist()
     unweighed = Counter(numbers)
     del unweighed[-1]
     ratings: dict[int, float] = {}

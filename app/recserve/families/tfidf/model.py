@@ -87,7 +87,7 @@ class TfidfModel:
         def search_block(start: int, stop: int) -> list[Hits]:
             # Tokenizing is inside the block, so that one thread does it while the others are in the kernel.
             words = self.analyzer.split(queries[start:stop])
-            best, scores = self.index.search(words, self.stems.look_up(self.analyzer.stems(words.forms)), n, feedback)
+            best, scores = self.index.search(words, self.stems.find(self.analyzer.stems(words.forms)), n, feedback)
             found = best >= 0
             hits, ends = self._hits(best[found], scores[found]), found.sum(1).cumsum().tolist()
             return [hits[first:end] for first, end in zip([0, *ends], ends, strict=False)]
@@ -125,7 +125,7 @@ class TfidfModel:
         term_of, role_of = np.empty(count, np.int32), np.empty(count, np.uint8)
         edges, unseen = np.full((count, 2), 0.5, np.float32), np.arange(count)
         if usage:
-            fitted = self.forms.look_up(words.forms)
+            fitted = self.forms.find(words.forms)
             known = np.flatnonzero(fitted >= 0)
             edges[known] = usage.edges[fitted[known]]
             if usage.roles is not None:
@@ -143,7 +143,7 @@ class TfidfModel:
     def _terms_of(self, forms: list[str]) -> np.ndarray:
         """-1 for a stop word. Terms that the fit never saw get the numbers after its last."""
         stems, unseen = self.analyzer.stems(forms), dict[str, int]()
-        terms = self.stems.look_up(stems)
+        terms = self.stems.find(stems)
         for form in np.flatnonzero(terms < 0).tolist():
             if stems[form]:
                 terms[form] = unseen.setdefault(stems[form], len(self.stems) + len(unseen))

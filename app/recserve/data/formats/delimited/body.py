@@ -1,4 +1,4 @@
-"""The rows of a delimited file, with every line accounted for."""
+"""Reading the rows of a delimited file: by Polars if it is regular, and otherwise record by record."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -110,6 +110,7 @@ def _has_stray_quote(data: bytes, start: int, dialect: Dialect) -> bool:
 
 
 def read_irregular(data: bytes, start: int, body: Body, limits: Limits, notes: list[str]) -> pl.DataFrame:
+    """The rows as text, with short ones padded and unpaired quotes repaired. Each repair gets a note."""
     schema = dict.fromkeys(headers.numbered(body.width), pl.String)
     rows = _whole_rows(data, start, body, limits, notes)
     frames = [pl.DataFrame(schema=schema)]

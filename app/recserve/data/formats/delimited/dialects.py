@@ -7,7 +7,7 @@ from itertools import islice
 
 from recserve.data.cells.numerals import marks_that_fit
 from recserve.data.formats.delimited.records import UNIT_SEPARATOR, Dialect, Record, records
-from recserve.data.formats.layout import has_usual_name, is_value, modal
+from recserve.data.formats.layout import commonest, has_usual_name, is_value
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 
@@ -152,7 +152,7 @@ def _has_header(rows: Rows) -> bool:
 def _is_table(rows: Rows, delimiter: str, plain_text: bool) -> bool:
     """Whether the delimiter separates cells, rather than clauses or the parts of a number."""
     split = [row for row in rows if len(row) > 1]
-    width = modal(map(len, split))
+    width = commonest(map(len, split))
     regular = [row for row in split if len(row) == width]
     if len(rows[0]) == 1 and _is_one_column(rows, delimiter):
         return False
@@ -178,13 +178,13 @@ def _is_one_column(rows: Rows, delimiter: str) -> bool:
 
 def _has_column_of_values(rows: Rows) -> bool:
     rows = rows[1:] or rows
-    places = [*range(min(8, modal(map(len, rows)))), -1]
+    places = [*range(min(8, commonest(map(len, rows)))), -1]
     return any(sum(place < len(row) and is_value(row[place]) for row in rows) >= 0.7 * len(rows) for place in places)
 
 
 def _is_aligned(rows: Rows) -> bool:
     """Whether spaces separate cells, rather than words."""
-    if not rows or modal(map(len, rows)) == 1:
+    if not rows or commonest(map(len, rows)) == 1:
         return False
     if all(marks_that_fit(cell) for row in rows[1:] or rows for cell in row[:50]):
         return len(rows[0]) > 1

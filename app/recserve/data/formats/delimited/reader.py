@@ -20,7 +20,7 @@ from recserve.data.formats.delimited.body import Body, count_bytes, read_irregul
 from recserve.data.formats.delimited.dialects import find_dialect, sample
 from recserve.data.formats.delimited.records import Dialect, Record, records
 from recserve.data.formats.delimited.sequences import are_sequences, read_sequences
-from recserve.data.formats.layout import filled_width, find_layout, modal
+from recserve.data.formats.layout import commonest, filled_width, find_layout
 from recserve.data.formats.tidying import Tidied, tidy
 from recserve.data.limits import check, check_shape
 from recserve.data.roles.names import KEY_ROLES, names_a_key
@@ -32,7 +32,7 @@ _PLAIN_NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?)(?:[eE][-+]?[0-
 _SMALL_FILE = 1 << 20
 
 
-class _ParsedTable(FrameTable):
+class _TableWithNumbers(FrameTable):
     """A table in which some columns are numbers, whose text is still in the file."""
 
     def __init__(self, tidied: Tidied, notes: list[str], notation: Notation, body: Body) -> None:
@@ -82,7 +82,7 @@ def read_delimited(
     start = _offset(data, dialect, first_records, layout.start)
     rows = [record.cells for record in first_records[layout.start :] if filled_width(record.cells)]
     header = _fit_header(layout.header, rows, dialect)
-    width = len(header) if header else modal(map(len, rows))
+    width = len(header) if header else commonest(map(len, rows))
     if dialect.quote and dialect.quote.encode() not in data:
         dialect = replace(dialect, quote=None)
     lines = count_bytes(data, "\n", start) + (not data.endswith(b"\n"))
@@ -100,10 +100,10 @@ def read_delimited(
     if set(frame.dtypes) == {pl.String}:
         return FrameTable(tidied.frame, tidied.named, notes, notation)
     if path is None or data is not text or len(data) < _SMALL_FILE:
-        return _ParsedTable(tidied, notes, notation, body)
+        return _TableWithNumbers(tidied, notes, notation, body)
     # An open file costs no memory, and stays readable if the upload is deleted.
     file = path.open("rb")
-    table = _ParsedTable(tidied, notes, notation, replace(body, source=file))
+    table = _TableWithNumbers(tidied, notes, notation, replace(body, source=file))
     weakref.finalize(table, file.close)
     return table
 
@@ -122,8 +122,8 @@ def _fit_header(header: list[str] | None, rows: list[list[str]], dialect: Dialec
     if dialect.delimiter in " \t" and all(filled_width(row) == len(header) + 1 for row in rows):
         # R leaves out the name above its row names.
         return ["", *header]
-    usual = modal(map(len, rows))
-    if usual > len(header) and modal(map(filled_width, rows)) <= len(header):
+    usual = commonest(map(len, rows))
+    if usual > len(header) and commonest(map(filled_width, rows)) <= len(header):
         return header + [""] * (usual - len(header))
     return header
 

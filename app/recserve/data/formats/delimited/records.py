@@ -18,6 +18,8 @@ _MOST_REREADS = 4
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a file separates, quotes and escapes its cells."""
+
     delimiter: str
     quote: str | None = '"'
     padded: bool = False
@@ -26,6 +28,8 @@ class Dialect:
 
 
 class Record(NamedTuple):
+    """One row of the file, which may span several lines."""
+
     start: int
     """The offset of its first byte."""
     cells: list[str]

@@ -50,6 +50,8 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class _CandidateSpace:
+    """One way to scale the features."""
+
     scale: str
     space: Space
     fold_spaces: tuple[Space, ...] = ()
