@@ -1,6 +1,6 @@
 import pytest
 
-from recserve.client.batches import batches
+from recserve.client.tables.batches import batches
 
 
 @pytest.mark.parametrize(("column", "given"), [("InvoiceNo", None), ("order_id", None), ("bill", "bill")])

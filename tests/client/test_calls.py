@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from recserve import AsyncClient, Client, Conflict, Forbidden, Invalid, NotFound, Unauthorized
-from recserve.client import streams
+from recserve.client.transport import streams
 from tests.servers import Server, ok
 from tests.shop import FLOWERS, ITEMS, NOTES, RATINGS
 

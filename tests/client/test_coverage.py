@@ -15,6 +15,7 @@ import pytest
 import recserve
 import recserve.client
 from recserve import AsyncClient, Client, RecserveError
+from tests.client import generate_fields
 from tests.examples import operations
 
 SHARED = {"activate", "card", "delete", "delete_version", "name", "plot", "versions"}
@@ -126,6 +127,10 @@ def test_arguments_are_the_fields_of_the_document(routes, http):
         if wrong:
             faults[operation["operationId"]] = wrong
     assert faults == {}
+
+
+def test_the_generated_keyword_arguments_are_current():
+    assert generate_fields.TARGET.read_text() == generate_fields.source(), "run python -m tests.client.generate_fields"
 
 
 def test_a_type_checker_knows_arguments_and_answers(tmp_path):

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from recserve import AsyncClient, Client, DiskFull, RateLimited, RecserveError, Unavailable, Unreachable
-from recserve.client.modes import Sync
+from recserve.client.transport.modes import Sync
 from tests.servers import ok, refused
 from tests.shop import FLOWERS
 
@@ -196,5 +196,5 @@ def test_a_silent_server_is_given_up_on(monkeypatch):
     monkeypatch.setenv("RECSERVE_TIMEOUT", "1")
     gives_up()
     monkeypatch.delenv("RECSERVE_TIMEOUT")
-    monkeypatch.setattr("recserve.client.session._SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr("recserve.client.transport.session._SILENCE_SECONDS", 0.2)
     gives_up()

@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 from recserve import Client, Invalid
-from recserve.client import tables
+from recserve.client.tables import uploads
 from tests.servers import ok
 
 GIVEN = {"k": 1, "metric": "l2", "weights": "uniform"}
@@ -23,8 +23,8 @@ POINTS = np.random.default_rng(0).normal(size=(20, 2)).round(3) * [1, 100]
 
 @pytest.fixture(params=["small", "large"])
 def size(request, monkeypatch):
-    monkeypatch.setattr(tables, "LARGE_CELLS", 1 if request.param == "large" else 10**9)
-    monkeypatch.setattr(tables, "LARGE_ARRAY_CELLS", tables.LARGE_CELLS)
+    monkeypatch.setattr(uploads, "LARGE_CELLS", 1 if request.param == "large" else 10**9)
+    monkeypatch.setattr(uploads, "LARGE_ARRAY_CELLS", uploads.LARGE_CELLS)
 
 
 def outcome(card, answer):
@@ -53,7 +53,7 @@ def test_labels_keep_their_types(client, http, name, labels, monkeypatch):
     forms = [rows, frame, frame.astype({"kind": "category", "label": "category"}).set_index("id")]
     for data in forms + ([] if "two" in labels else [pl.DataFrame(rows).lazy()]):
         assert through_client(client, name, data) == expected
-    monkeypatch.setattr(tables, "LARGE_CELLS", 1)
+    monkeypatch.setattr(uploads, "LARGE_CELLS", 1)
     assert through_client(client, name, rows) == expected
 
 
@@ -82,7 +82,7 @@ def test_fields_too_long_for_a_url_travel_in_a_form(client, name):
 def test_large_tables_travel_as_binary_files(server):
     heads = []
     with Client(server.url, event_hooks={"request": [lambda sent: heads.append(sent.read()[:2000])]}) as client:
-        array = np.ones((tables.LARGE_CELLS, 1))
+        array = np.ones((uploads.LARGE_CELLS, 1))
         forms = [array, array.tolist(), [{"x": 1}] * len(array), pd.DataFrame(array), pl.DataFrame(array), array[:9]]
         assert [client.inspect(data).rows for data in forms] == list(map(len, forms))
     marks = [b"\x93NUMPY", *[b"ARROW1"] * 4, b'{"data":']

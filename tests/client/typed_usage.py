@@ -23,6 +23,10 @@ def blocking(client: Client) -> None:
     movies.recommend(7, count=3)  # type: ignore[call-arg]
     movies.recommend.to_csv("out.csv", 7, n="3")  # type: ignore[arg-type]
     movies.fit("ratings.csv", solver="adam")  # type: ignore[arg-type]
+    client.recommender("shop").recommend(
+        "ann", boost=[{"filter": {"brand": "x"}, "factor": 2}], history=[1, {"item": 2}]
+    )
+    client.recommender("shop").popular(boost=[{"factor": 2}])  # type: ignore[typeddict-item]
     movies.similar()  # type: ignore[call-arg]
 
 

@@ -19,6 +19,8 @@ _REWORDED = {"limit": "The most entries to write. By default, all.", "users": "A
 
 @dataclass(frozen=True)
 class Field:
+    """One field of a request as a command-line option. `schema` is the field's JSON Schema."""
+
     name: str
     schema: dict[str, Any]
     panel: str | None = None
@@ -83,7 +85,7 @@ class Field:
 
 
 def fields_of(requests: Iterable[str], taken: Container[str]) -> list[Field]:
-    """The fields of requests named like `lfm.LfmFit`, but for those that the command fills itself."""
+    """The fields of requests named like `lfm.LfmFit`, except those that the command fills itself."""
     found: dict[str, Field] = {}
     for request in requests:
         module, name = request.split(".")

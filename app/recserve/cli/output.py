@@ -56,7 +56,7 @@ def byte_stream() -> Any:
     return _Terminal() if sys.stdout.isatty() else sys.stdout.buffer
 
 
-def spell(value: Any, padded: bool = False) -> str:
+def format_value(value: Any, padded: bool = False) -> str:
     """A value as a person reads it. Numbers that are `padded` with zeros line up in a column."""
     if isinstance(value, float):
         if value != 0 and not 1e-3 <= abs(value) < 1e15:
@@ -70,14 +70,14 @@ def spell(value: Any, padded: bool = False) -> str:
 
 
 def _nested(value: Any) -> str:
-    return f"({spell(value)})" if isinstance(value, list | dict) else spell(value)
+    return f"({format_value(value)})" if isinstance(value, list | dict) else format_value(value)
 
 
 def _column(values: list[Any]) -> tuple[list[str], bool]:
     """The cells as text, and whether they are numbers."""
     padded = not all(value.is_integer() for value in values if isinstance(value, float))
     is_numeric = all(type(value) in (int, float) for value in values if value is not None)
-    return [safe(spell(value, padded)) for value in values], is_numeric
+    return [safe(format_value(value, padded)) for value in values], is_numeric
 
 
 def write_table(rows: Iterable[Row]) -> int:
@@ -97,14 +97,14 @@ def write_table(rows: Iterable[Row]) -> int:
             columns.append([gap + cell if is_numeric else cell + gap for cell, gap in zip(cells, gaps, strict=True)])
         lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
         if sys.stdout.isatty():
-            lines = _fitted(lines, before_last=sum(width + 2 for width in list(widths.values())[:-1]))
+            lines = _cut_to_terminal(lines, before_last=sum(width + 2 for width in list(widths.values())[:-1]))
             lines[:1] = [f"\x1b[1m{lines[0]}\x1b[0m"] if new else lines[:1]
         print("\n".join(lines))
         total += len(block)
     return total
 
 
-def _fitted(lines: list[str], before_last: int) -> list[str]:
+def _cut_to_terminal(lines: list[str], before_last: int) -> list[str]:
     """On a terminal the last column is cut, rather than wrapped."""
     from rich.cells import cell_len, set_cell_size
 

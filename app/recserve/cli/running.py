@@ -62,7 +62,7 @@ def _as_json(answer: Any) -> Any:
 
 
 class Run(typer.Context):
-    """One run of a command."""
+    """One run of a command. It owns the client, and calls it with the options that were given."""
 
     options: dict[str, Any]
     """The request's fields that were given as options."""
@@ -190,6 +190,6 @@ def command(
     name: str | None = None,
     panel: str | None = None,
 ) -> Callable[[Function], Function]:
-    """Declare a command with an option for each field of `requests`, but for its own parameters and those `taken`."""
+    """Declare a command with an option for each field of `requests`, except its own parameters and `taken`."""
     settings = {"requests": requests, "common": [*formats.split(), "url"], "taken": taken}
     return app.command(name, cls=type("Command", (_Command,), settings), rich_help_panel=panel)

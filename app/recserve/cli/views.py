@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from recserve.cli.output import Row, note, safe, say, spell, write_table
+from recserve.cli.output import Row, format_value, note, safe, say, write_table
 
 Answer = dict[str, Any]
 View = Callable[[Any], object]
@@ -31,7 +31,7 @@ def _wrapped(text: str, label: str = "") -> None:
 
 def record(answer: Answer) -> None:
     for name, value in answer.items():
-        if name != "version" and (text := spell(value)):
+        if name != "version" and (text := format_value(value)):
             _wrapped(text, name)
 
 
@@ -43,8 +43,8 @@ def notes(texts: list[str] | None) -> None:
 def _section(label: str, values: Answer) -> None:
     """The plain values together, and then each list or object on lines of its own."""
     nested = {name: value for name, value in values.items() if isinstance(value, list | dict)}
-    lines = [spell({name: value for name, value in values.items() if name not in nested})]
-    lines += [f"{name}: {spell(value)}" for name, value in nested.items() if value]
+    lines = [format_value({name: value for name, value in values.items() if name not in nested})]
+    lines += [f"{name}: {format_value(value)}" for name, value in nested.items() if value]
     for at, line in enumerate(filter(None, lines)):
         _wrapped(line, " " if at else label)
 
@@ -109,7 +109,7 @@ def aligned(**keys: str) -> View:
 
 def _reason(reason: Answer) -> str:
     item = next(iter((reason.get("attributes") or {}).values()), None) or reason.get("item")
-    return f"{spell(item)} ({reason['signal']})" if item else reason["signal"]
+    return f"{format_value(item)} ({reason['signal']})" if item else reason["signal"]
 
 
 def _ranked(entries: list[Answer], shared: Row) -> Iterator[Row]:
@@ -161,7 +161,7 @@ def why(answer: Answer) -> None:
     if answer.get("excluded"):
         say(f"Left out: {answer['excluded']}.")
     else:
-        say(f"Rank {answer['rank']}, with a score of {spell(answer['score'])}.")
+        say(f"Rank {answer['rank']}, with a score of {format_value(answer['score'])}.")
         names = ("contribution", "signal", "item", "attributes")
         write_table({name: reason.get(name) for name in names} for reason in answer["because"])
 

@@ -8,11 +8,12 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, overload
 
-from recserve.client import jobs, streams
-from recserve.client.modes import Async, Mode, Sync
-from recserve.client.requests import Request
-from recserve.client.session import Session
-from recserve.client.streams import Source, Target
+from recserve.client import jobs
+from recserve.client.transport import streams
+from recserve.client.transport.modes import Async, Mode, Sync
+from recserve.client.transport.requests import Request
+from recserve.client.transport.session import Session
+from recserve.client.transport.streams import Source, Target
 from recserve.schemas.models import Job
 
 P = ParamSpec("P")
@@ -20,7 +21,7 @@ T = TypeVar("T")
 Result = TypeVar("Result", covariant=True)
 Written = TypeVar("Written", covariant=True)
 Other = TypeVar("Other", covariant=True)
-Later: TypeAlias = Coroutine[Any, Any, T]
+Awaited: TypeAlias = Coroutine[Any, Any, T]
 Notes: TypeAlias = list[str]
 
 
@@ -41,6 +42,8 @@ class _Bound:
 
 
 class Query(_Bound, Generic[P, Result, Written]):
+    """A bound `query` method."""
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result:
         return self._session.mode.run(self._session.call(self._define(*args, **kwargs)))
 
@@ -50,12 +53,16 @@ class Query(_Bound, Generic[P, Result, Written]):
 
 
 class Listing(Query[P, Result, Written], Generic[P, Result, Written, Other]):
+    """A bound `listing` method."""
+
     def pages(self, *args: P.args, **kwargs: P.kwargs) -> Other:
         """Make the same call, and go on through its pages of `n` items for as long as they are read."""
-        return self._session.mode.iterate(streams.following(self._session, self._define(*args, **kwargs)))
+        return self._session.mode.iterate(streams.follow_pages(self._session, self._define(*args, **kwargs)))
 
 
 class Export(_Bound, Generic[P, Result, Written]):
+    """A bound `export` method."""
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result:
         return self._session.mode.iterate(self._define(*args, **kwargs).entries(self._session))
 
@@ -65,6 +72,8 @@ class Export(_Bound, Generic[P, Result, Written]):
 
 
 class Fit(_Bound, Generic[P, Result, Other]):
+    """A bound `fitting` method."""
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result:
         title = self._define.__self__.name
         return self._session.mode.run(jobs.fit(self._session, self._define(*args, **kwargs), title))
@@ -94,13 +103,13 @@ def _plain(definition: Callable[..., Any], caller: Caller[Any]) -> Callable[...,
 class call(_Method, Generic[P, T]):
     """One request, or a coroutine that makes several."""
 
-    def __init__(self, definition: Callable[Concatenate[Any, P], Request[T] | Later[T]]) -> None:
+    def __init__(self, definition: Callable[Concatenate[Any, P], Request[T] | Awaited[T]]) -> None:
         super().__init__(definition)
 
     @overload
     def __get__(self, caller: Caller[Sync], owner: type) -> Callable[P, T]: ...
     @overload
-    def __get__(self, caller: Caller[Async], owner: type) -> Callable[P, Later[T]]: ...
+    def __get__(self, caller: Caller[Async], owner: type) -> Callable[P, Awaited[T]]: ...
     def __get__(self, caller: Any, owner: type) -> Any:
         return self._bind(_plain, caller)
 
@@ -114,7 +123,7 @@ class query(_Method, Generic[P, T]):
     @overload
     def __get__(self, caller: Caller[Sync], owner: type) -> Query[P, T, Notes]: ...
     @overload
-    def __get__(self, caller: Caller[Async], owner: type) -> Query[P, Later[T], Later[Notes]]: ...
+    def __get__(self, caller: Caller[Async], owner: type) -> Query[P, Awaited[T], Awaited[Notes]]: ...
     def __get__(self, caller: Any, owner: type) -> Any:
         return self._bind(Query, caller)
 
@@ -128,7 +137,9 @@ class listing(_Method, Generic[P, T]):
     @overload
     def __get__(self, caller: Caller[Sync], owner: type) -> Listing[P, T, Notes, Iterator[T]]: ...
     @overload
-    def __get__(self, caller: Caller[Async], owner: type) -> Listing[P, Later[T], Later[Notes], AsyncIterator[T]]: ...
+    def __get__(
+        self, caller: Caller[Async], owner: type
+    ) -> Listing[P, Awaited[T], Awaited[Notes], AsyncIterator[T]]: ...
     def __get__(self, caller: Any, owner: type) -> Any:
         return self._bind(Listing, caller)
 
@@ -142,7 +153,7 @@ class export(_Method, Generic[P, T]):
     @overload
     def __get__(self, caller: Caller[Sync], owner: type) -> Export[P, Iterator[T], None]: ...
     @overload
-    def __get__(self, caller: Caller[Async], owner: type) -> Export[P, AsyncIterator[T], Later[None]]: ...
+    def __get__(self, caller: Caller[Async], owner: type) -> Export[P, AsyncIterator[T], Awaited[None]]: ...
     def __get__(self, caller: Any, owner: type) -> Any:
         return self._bind(Export, caller)
 
@@ -156,6 +167,6 @@ class fitting(_Method, Generic[P, T]):
     @overload
     def __get__(self, caller: Caller[Sync], owner: type) -> Fit[P, T, Job]: ...
     @overload
-    def __get__(self, caller: Caller[Async], owner: type) -> Fit[P, Later[T], Later[Job]]: ...
+    def __get__(self, caller: Caller[Async], owner: type) -> Fit[P, Awaited[T], Awaited[Job]]: ...
     def __get__(self, caller: Any, owner: type) -> Any:
         return self._bind(Fit, caller)

@@ -3,15 +3,16 @@
 from typing import Any, Self, Unpack
 
 from recserve.client import fields, jobs
+from recserve.client.arguments import Table
 from recserve.client.calls import Caller, call
-from recserve.client.failures import Unreachable
 from recserve.client.families import KMeans, Knn, Lfm, Tfidf
 from recserve.client.model import Model
-from recserve.client.modes import Async, Mode, Sync
 from recserve.client.progress import Report, reporting
 from recserve.client.recommender import Recommender
-from recserve.client.requests import Request, parse
-from recserve.client.session import Session, Timeout, chosen_timeout, connection_options
+from recserve.client.transport.failures import Unreachable
+from recserve.client.transport.modes import Async, Mode, Sync
+from recserve.client.transport.requests import Request, parse
+from recserve.client.transport.session import Session, Timeout, chosen_timeout, connection_options
 from recserve.errors import Unavailable
 from recserve.schemas.models import Card, Cards, Job, Jobs, Status
 from recserve.schemas.tables import TableReport
@@ -21,7 +22,7 @@ def _id(job: Job | str) -> str:
     return job.id if isinstance(job, Job) else job
 
 
-class _Service(Caller[Mode]):
+class _BaseClient(Caller[Mode]):
     _mode: type[Mode]
 
     def __init__(
@@ -87,24 +88,24 @@ class _Service(Caller[Mode]):
         return Request("GET", "/v1/models", lambda body: parse(Cards)(body).models)
 
     @call
-    def inspect(self, data: fields.Table, **options: Unpack[fields.Reading]) -> Request[TableReport]:
+    def inspect(self, data: Table, **options: Unpack[fields.TableRequest]) -> Request[TableReport]:
         """How a table would be read: its columns, their types and their roles. Nothing is stored."""
         return Request("POST", "/v1/tables/inspect", parse(TableReport), {**options, "data": data})
 
     @call
     def job(self, job: Job | str, *, wait: float | None = None) -> Request[Job]:
         """A job's state and progress: now, or once it has ended if that takes under `wait` seconds."""
-        return jobs.about(_id(job)).having(wait=wait)
+        return jobs.job_request(_id(job)).with_fields(wait=wait)
 
     @call
     def cancel(self, job: Job | str) -> Request[Job]:
         """Cancel a job. One that has already ended stays as it is."""
-        return jobs.about(_id(job), "DELETE")
+        return jobs.job_request(_id(job), "DELETE")
 
     @call
     async def wait(self, job: Job | str) -> Card:
         """Wait for a job, and return its card or raise its error. Interrupting this leaves the job running."""
-        current = await self._session.call(jobs.about(_id(job)))
+        current = await self._session.call(jobs.job_request(_id(job)))
         with reporting(self._session.progress, current.model) as report:
             return await jobs.follow(self._session, current, report)
 
@@ -136,7 +137,7 @@ class _Service(Caller[Mode]):
         return True
 
 
-class Client(_Service[Sync]):
+class Client(_BaseClient[Sync]):
     """A recserve server, as in `Client(url).lfm("movies").fit("ratings.csv")`. Threads may share one."""
 
     _mode = Sync
@@ -151,7 +152,7 @@ class Client(_Service[Sync]):
         self.close()
 
 
-class AsyncClient(_Service[Async]):
+class AsyncClient(_BaseClient[Async]):
     """`Client` for asyncio: each call is awaited, and each export is read with `async for`."""
 
     _mode = Async

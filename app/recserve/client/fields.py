@@ -1,28 +1,15 @@
-"""The keyword arguments of each call, for editors and type checkers. The server checks the values."""
+"""The keyword arguments of each call, for editors and type checkers. The server checks the values.
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import IO, Any, Literal, Protocol, SupportsIndex, TypedDict
-from uuid import UUID
+Do not edit: `python -m tests.client.generate_fields` writes this file from the request schemas.
+"""
 
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Required, TypedDict
 
-class _Lazy(Protocol):
-    def collect(self) -> Any: ...
-
-
-Table = str | os.PathLike[str] | bytes | IO[Any] | Iterable[Any] | _Lazy
-"""A path, a file or its content, rows, one row as a dict, a NumPy array, or a pandas or Polars frame."""
-Id = str | SupportsIndex | UUID
-Ids = Iterable[Id]
-Filter = Mapping[str, Any]
-Metric = Literal["l1", "l2", "cosine"]
-Scale = Literal["none", "standard", "range", "robust"]
-Seen = Literal["exclude", "include", "only"]
+from recserve.client.arguments import Id
 
 
-class Reading(TypedDict, total=False):
-    """How a table is read. None for a column says that there is none."""
-
+class TableRequest(TypedDict, total=False):
     delimiter: str | None
     header: bool | None
     names: Iterable[str] | None
@@ -43,49 +30,52 @@ class Reading(TypedDict, total=False):
     text_columns: Iterable[str] | None
 
 
-class Rows(Reading, total=False):
+class RowsRequest(TableRequest, total=False):
     keep: Iterable[str] | None
 
 
-class Fit(Reading, total=False):
-    seed: int
-
-
-class Page(TypedDict, total=False):
+class PageRequest(TypedDict, total=False):
     offset: int
     limit: int | None
 
 
-class KnnFit(Fit, total=False):
+class FitRequest(TableRequest, total=False):
+    seed: int
+
+
+class KnnFit(FitRequest, total=False):
     task: Literal["classification", "regression", "search"] | None
     k: int | None
-    metric: Metric | None
+    metric: Literal["l1", "l2", "cosine"] | None
     weights: Literal["uniform", "distance", "squared"] | None
-    scale: Scale | Literal["learned", "mahalanobis"] | None
+    scale: Literal["none", "standard", "range", "robust", "learned", "mahalanobis"] | None
     text_weight: float | None
     index: Literal["exact", "approximate"]
     target_recall: float | None
 
 
-class KnnQuery(Rows, total=False):
+class KnnQuery(RowsRequest, total=False):
     k: int | None
 
 
-class KnnEvaluate(Reading, total=False):
+class KnnEvaluate(TableRequest, total=False):
     k: int | Iterable[int] | None
-    metric: Metric | Iterable[Metric] | None
+    metric: Literal["l1", "l2", "cosine"] | Iterable[Literal["l1", "l2", "cosine"]] | None
 
 
-class KMeansFit(Fit, total=False):
+class SourceRequest(FitRequest, total=False):
     source: str | None
-    k: int | None
+
+
+class KMeansFit(SourceRequest, total=False):
     init: Literal["breathing", "k-means++", "random"] | Iterable[Iterable[float]]
+    k: int | None
     max_iter: int
     tolerance: float | None
-    scale: Scale | None
+    scale: Literal["none", "standard", "range", "robust"] | None
 
 
-class TfidfFit(Fit, total=False):
+class TfidfFit(FitRequest, total=False):
     language: str | None
     stop_words: Iterable[str] | Literal["built-in"] | None
     extra_stop_words: Iterable[str]
@@ -94,19 +84,22 @@ class TfidfFit(Fit, total=False):
     phrases: bool
 
 
-class TfidfKeywords(Rows, total=False):
-    ids: Ids | None
+class TfidfKeywordsRequest(RowsRequest, total=False):
+    ids: Iterable[Id] | None
     n: int
 
 
-class TfidfSearch(TypedDict, total=False):
+class _Search(TypedDict, total=False):
     n: int
     feedback: bool | None
 
 
-class LfmFit(Fit, total=False):
-    source: str | None
-    matrix: Iterable[Iterable[float | None]] | None
+class TfidfSearchRequest(_Search, total=False):
+    pass
+
+
+class LfmFit(SourceRequest, total=False):
+    matrix: Iterable[Any] | None
     task: Literal["rating", "ranking", "both"] | None
     solver: Literal["sgd", "als", "bayes"] | None
     factors: int | None
@@ -121,112 +114,130 @@ class LfmFit(Fit, total=False):
     frequency_scaling: float | None
 
 
-class LfmList(TypedDict, total=False):
+class LfmListOptions(TypedDict, total=False):
     n: int
-    exclude: Ids | None
-    only: Ids | None
-    seen: Seen
+    exclude: Iterable[Id] | None
+    only: Iterable[Id] | None
+    seen: Literal["exclude", "include", "only"]
 
 
-class LfmRecommend(LfmList, total=False):
+class LfmRecommend(LfmListOptions, total=False):
     history: Iterable[Id | Mapping[str, Any]] | None
 
 
-class LfmFactors(Page, total=False):
+class LfmFactorsPage(PageRequest, total=False):
     task: Literal["rating", "ranking"] | None
 
 
-class Settings(TypedDict, total=False):
-    event_weights: Mapping[str, float] | None
-    seen_events: Ids | None
-    refit: Literal["auto", "manual"]
-    holdout: float
-    schema: Mapping[str, Literal["title", "content", "vector", "group", "filter"] | None] | None
-    catalogue_only: bool
-
-
-class EventTable(Reading, total=False):
-    event_id_column: str | None
-    keep_earlier: bool
-
-
-class RecommenderFit(Settings, EventTable, Fit, total=False):
-    idempotency_key: str | None
-    force: bool
-
-
-class Items(Reading, total=False):
-    lists: Mapping[str, str | None] | None
-    attribute_columns: Sequence[str] | None
-
-
-class Selection(TypedDict, total=False):
-    user: Id
-    item: Id
-    import_id: str
-
-
-class Current(TypedDict, total=False):
+class RecommenderQuery(TypedDict, total=False):
     revision: int | None
 
 
-class Cursor(Current, total=False):
-    cursor: int | str
-    limit: int | None
+class RecommenderBoost(TypedDict, total=False):
+    filter: Required[Mapping[str, Any]]
+    factor: Required[float]
 
 
-class Events(Selection, Cursor, total=False):
-    pass
-
-
-class Person(Current, total=False):
-    history: Iterable[Id | Mapping[str, Any]] | None
-
-
-class Boost(TypedDict):
-    filter: Filter
-    factor: float
-
-
-class Rules(Current, total=False):
-    filter: Filter | None
-    exclude: Ids | None
-    only: Ids | None
-    boost: Iterable[Boost] | None
+class RecommenderRules(RecommenderQuery, total=False):
+    filter: Mapping[str, Any] | None
+    exclude: Iterable[Id] | None
+    only: Iterable[Id] | None
+    boost: Iterable[RecommenderBoost] | None
     attributes: Iterable[str] | None
 
 
-class Options(Rules, total=False):
+class RecommenderOptions(RecommenderRules, total=False):
     n: int
     explain: bool
     diversity: float
     placement: str | None
 
 
-class List(Options, total=False):
+class RecommenderPage(RecommenderOptions, total=False):
     cursor: str | None
 
 
-class Recommend(List, Person, total=False):
-    seen: Seen
+class RecommenderSeen(TypedDict, total=False):
+    seen: Literal["exclude", "include", "only"]
 
 
-class Batch(Options, total=False):
-    seen: Seen
+class RecommenderPerson(TypedDict, total=False):
+    history: Iterable[Id | Mapping[str, Any]] | None
 
 
-class Together(List, total=False):
+class RecommenderRecommend(RecommenderPage, RecommenderSeen, RecommenderPerson, total=False):
+    pass
+
+
+class RecommenderBatch(RecommenderOptions, RecommenderSeen, total=False):
+    pass
+
+
+class RecommenderViewer(TypedDict, total=False):
     user: Id | None
 
 
-class Similar(List, total=False):
+class RecommenderSimilar(RecommenderPage, RecommenderViewer, total=False):
+    pass
+
+
+class RecommenderTogether(RecommenderPage, total=False):
     user: Id | None
 
 
-class Popular(List, total=False):
-    user: Id | None
+class RecommenderPopular(RecommenderPage, RecommenderViewer, total=False):
     days: float | None
 
 
-class Why(Rules, Person, total=False):
-    seen: Seen
+class RecommenderPredict(RecommenderQuery, RecommenderPerson, total=False):
+    pass
+
+
+class RecommenderWhy(RecommenderRules, RecommenderSeen, RecommenderPerson, total=False):
+    pass
+
+
+class _CatalogueSettings(TypedDict, total=False):
+    schema: Mapping[str, Literal["title", "content", "vector", "group", "filter"] | None] | None
+    catalogue_only: bool
+
+
+class RecommenderSettings(_CatalogueSettings, total=False):
+    event_weights: Mapping[str, float] | None
+    seen_events: Iterable[Id] | None
+    refit: Literal["auto", "manual"]
+    holdout: float
+
+
+class RecommenderEventTable(TableRequest, total=False):
+    event_id_column: str | None
+    keep_earlier: bool
+
+
+class RecommenderPut(RecommenderSettings, RecommenderEventTable, FitRequest, total=False):
+    pass
+
+
+class RecommenderFit(TypedDict, total=False):
+    force: bool
+    seed: int
+
+
+class RecommenderSelection(TypedDict, total=False):
+    user: Id | None
+    item: Id | None
+    import_id: str | None
+
+
+class RecommenderPaging(RecommenderQuery, total=False):
+    cursor: int | str
+    limit: int | None
+
+
+class RecommenderEventQuery(RecommenderPaging, RecommenderSelection, total=False):
+    pass
+
+
+class RecommenderItems(TableRequest, total=False):
+    lists: Mapping[str, str | None] | None
+    attribute_columns: Iterable[str] | None

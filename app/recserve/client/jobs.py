@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from recserve.client.progress import Report, reporting
-from recserve.client.requests import Request, parse
-from recserve.client.session import Session
+from recserve.client.transport.requests import Request, parse
+from recserve.client.transport.session import Session
 from recserve.errors import Cancelled, NotFound, RecserveError
 from recserve.schemas.models import Card, Job
 from recserve.schemas.problems import from_problem
@@ -19,10 +19,10 @@ T = TypeVar("T")
 # The server answers sooner if the job ends, so this only sets how often progress is shown.
 _WAIT_SECONDS = 0.25
 # A job outlives a restart of the server, so whoever follows it tries for longer.
-_PATIENCE = 3
+_RETRY_FACTOR = 3
 
 
-def about(id: str, method: str = "GET") -> Request[Job]:
+def job_request(id: str, method: str = "GET") -> Request[Job]:
     if not re.fullmatch(r"[\w-]+", id, re.ASCII):
         raise NotFound(f"There is no job {id!r}.", "unknown_job")
     return Request(method, f"/v1/jobs/{id}", parse(Job))
@@ -45,7 +45,7 @@ async def fit(session: Session[Any], request: Request[T], title: str) -> T:
             card = await follow(session, job, report)
         except (KeyboardInterrupt, asyncio.CancelledError):
             with suppress(RecserveError):
-                await session.call(about(job.id, "DELETE"))
+                await session.call(job_request(job.id, "DELETE"))
             raise
     return request.read(card.model_dump_json(exclude_unset=True).encode())
 
@@ -54,7 +54,9 @@ async def follow(session: Session[Any], job: Job, report: Report) -> Card:
     while job.state in ("queued", "running"):
         report(job.progress, job.stage)
         try:
-            job = await session.call(about(job.id).having(wait=_WAIT_SECONDS), retries=session.retries * _PATIENCE)
+            job = await session.call(
+                job_request(job.id).with_fields(wait=_WAIT_SECONDS), retries=session.retries * _RETRY_FACTOR
+            )
         except RecserveError as error:
             raise type(error)(f"{error.detail} The fit may still finish, as the job {job.id}.", error.code) from error
     if job.result:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from recserve.client.calls import Caller, call
-from recserve.client.modes import Mode
-from recserve.client.requests import Answer, Request, nothing, parse
-from recserve.client.session import Session
+from recserve.client.transport.modes import Mode
+from recserve.client.transport.requests import Answer, Request, nothing, parse
+from recserve.client.transport.session import Session
 from recserve.schemas.models import Card, Versions, check_name
 
 
@@ -27,7 +27,7 @@ class Model(Caller[Mode]):
     def _get(self, path: str, answer: type[Answer], fields: Mapping[str, Any], **more: Any) -> Request[Answer]:
         return Request("GET", self._path + path, parse(answer), {**fields, **more})
 
-    def _ask(self, path: str, answer: type[Answer], fields: Mapping[str, Any], **more: Any) -> Request[Answer]:
+    def _post(self, path: str, answer: type[Answer], fields: Mapping[str, Any], **more: Any) -> Request[Answer]:
         """Queries are posted, which keeps users' ids out of URLs and sets no limit on their length."""
         return Request("POST", self._path + path, parse(answer), {**fields, **more})
 

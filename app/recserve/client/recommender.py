@@ -8,17 +8,23 @@ from typing import Any, Unpack
 from pydantic import BaseModel
 
 from recserve.client import fields
-from recserve.client.batches import batches
+from recserve.client.arguments import Id, Ids, Table
 from recserve.client.calls import call, export, fitting, listing, query
-from recserve.client.fields import Id, Ids, Table
 from recserve.client.model import Model
-from recserve.client.modes import Mode
-from recserve.client.requests import Request, nothing, parse
-from recserve.client.streams import Paged, Streamed
+from recserve.client.tables.batches import batches
+from recserve.client.transport.modes import Mode
+from recserve.client.transport.requests import Request, nothing, parse
+from recserve.client.transport.streams import Paged, Streamed
 from recserve.errors import Invalid, RecserveError
-from recserve.schemas import recommender as lists
-from recserve.schemas import recommender_data as kept
+from recserve.schemas import recommender as list_schemas
+from recserve.schemas import recommender_data as data_schemas
 from recserve.schemas.recommender import RecommenderList
+
+
+class _FitOptions(fields.RecommenderPut, fields.RecommenderFit, total=False):
+    """`fit` calls one of two routes, so it takes the fields of both."""
+
+    idempotency_key: str | None
 
 
 class Imported(BaseModel):
@@ -32,7 +38,7 @@ class Imported(BaseModel):
     columns: dict[str, str]
     notes: list[str]
 
-    def _add(self, batch: kept.RecommenderImport) -> None:
+    def _add(self, batch: data_schemas.RecommenderImport) -> None:
         self.accepted += batch.accepted
         self.duplicates += batch.duplicates
         self.import_ids = [*self.import_ids, batch.import_id]
@@ -40,7 +46,7 @@ class Imported(BaseModel):
         self.notes = list(dict.fromkeys(self.notes + batch.notes))
 
 
-def _keyed(sent: Mapping[str, Any]) -> Mapping[str, Any]:
+def _with_idempotency_key(sent: Mapping[str, Any]) -> Mapping[str, Any]:
     """With an idempotency key if there are events, which may have been stored even though the answer is a 503."""
     if sent.get("data") is None or sent.get("idempotency_key"):
         return sent
@@ -53,16 +59,16 @@ class Recommender(Model[Mode]):
     _collection = "recommenders"
 
     @call
-    def configure(self, **settings: Unpack[fields.Settings]) -> Request[kept.RecommenderCard]:
+    def configure(self, **settings: Unpack[fields.RecommenderSettings]) -> Request[data_schemas.RecommenderCard]:
         """Create the recommender, or change its settings. Those left out stay as they are."""
-        return replace(self._put(kept.RecommenderCard, _keyed(settings)), repeatable=True)
+        return replace(self._put(data_schemas.RecommenderCard, _with_idempotency_key(settings)), repeatable=True)
 
     @fitting
-    def fit(self, data: Table | None = None, **options: Unpack[fields.RecommenderFit]) -> Request[kept.RecommenderCard]:
+    def fit(self, data: Table | None = None, **options: Unpack[_FitOptions]) -> Request[data_schemas.RecommenderCard]:
         """Fit on the stored events. With `data`, first create the recommender if need be, and add those events."""
         if data is None:
-            return replace(self._ask("/fit", kept.RecommenderCard, options), repeatable=False)
-        return self._put(kept.RecommenderCard, _keyed({**options, "data": data}))
+            return replace(self._post("/fit", data_schemas.RecommenderCard, options), repeatable=False)
+        return self._put(data_schemas.RecommenderCard, _with_idempotency_key({**options, "data": data}))
 
     @call
     async def add_events(
@@ -71,7 +77,7 @@ class Recommender(Model[Mode]):
         *,
         batch_size: int = 10_000,
         idempotency_key: str | None = None,
-        **options: Unpack[fields.EventTable],
+        **options: Unpack[fields.RecommenderEventTable],
     ) -> Imported:
         """Store one event or a table of them. An iterator of rows is read and sent `batch_size` rows at a time.
 
@@ -82,9 +88,9 @@ class Recommender(Model[Mode]):
         key, sent = idempotency_key or secrets.token_urlsafe(12), 0
         imported = Imported(accepted=0, duplicates=0, import_ids=[], revision=None, columns={}, notes=[])
         for number, batch in enumerate(batches(data, batch_size, options.get("basket_column"))):
-            request = self._ask("/events", kept.RecommenderImport, options, data=batch)
+            request = self._post("/events", data_schemas.RecommenderImport, options, data=batch)
             try:
-                imported._add(await self._session.call(request.having(idempotency_key=f"{key}.{number}")))
+                imported._add(await self._session.call(request.with_fields(idempotency_key=f"{key}.{number}")))
             except RecserveError as error:
                 if not number:
                     raise
@@ -94,32 +100,40 @@ class Recommender(Model[Mode]):
         return imported
 
     @export
-    def events(self, **options: Unpack[fields.Events]) -> Paged[kept.RecommenderEvent]:
+    def events(self, **options: Unpack[fields.RecommenderEventQuery]) -> Paged[data_schemas.RecommenderEvent]:
         """The stored events, or those of one `user`, `item` or `import_id`."""
-        return Paged(self._get("/events", kept.RecommenderEventPage, options), lambda page: page.events, by_cursor=True)
+        return Paged(
+            self._get("/events", data_schemas.RecommenderEventPage, options), lambda page: page.events, by_cursor=True
+        )
 
     @call
-    def delete_events(self, **selection: Unpack[fields.Selection]) -> Request[kept.RecommenderDeleted]:
+    def delete_events(
+        self, **selection: Unpack[fields.RecommenderSelection]
+    ) -> Request[data_schemas.RecommenderDeleted]:
         """Delete the events that match all that is given of `user`, `item` and `import_id`."""
         if empty := [name for name, value in selection.items() if value is None]:
             raise Invalid(f"`{empty[0]}` is None, and leaving it out would delete more events. Give it a value.")
-        return Request("DELETE", f"{self._path}/events", parse(kept.RecommenderDeleted), selection, repeatable=False)
+        return Request(
+            "DELETE", f"{self._path}/events", parse(data_schemas.RecommenderDeleted), selection, repeatable=False
+        )
 
     @call
-    def add_items(self, data: Table, **options: Unpack[fields.Items]) -> Request[kept.RecommenderItemsWritten]:
+    def add_items(
+        self, data: Table, **options: Unpack[fields.RecommenderItems]
+    ) -> Request[data_schemas.RecommenderItemsWritten]:
         """Add items, or change their attributes. Attributes that are left out stay, and None clears one."""
-        return self._ask("/items", kept.RecommenderItemsWritten, options, data=data)
+        return self._post("/items", data_schemas.RecommenderItemsWritten, options, data=data)
 
     @call
-    def item(self, item: Id, **options: Unpack[fields.Current]) -> Request[kept.RecommenderItem]:
+    def item(self, item: Id, **options: Unpack[fields.RecommenderQuery]) -> Request[data_schemas.RecommenderItem]:
         """An item's attributes."""
-        return self._get("/items", kept.RecommenderItem, options, item=item)
+        return self._get("/items", data_schemas.RecommenderItem, options, item=item)
 
     @export
-    def items(self, **options: Unpack[fields.Cursor]) -> Paged[dict[str, Any]]:
+    def items(self, **options: Unpack[fields.RecommenderPaging]) -> Paged[dict[str, Any]]:
         """Every item, as a row that `add_items` takes."""
         return Paged(
-            self._get("/catalogue", kept.RecommenderItemPage, options), lambda page: page.items, by_cursor=True
+            self._get("/catalogue", data_schemas.RecommenderItemPage, options), lambda page: page.items, by_cursor=True
         )
 
     @call
@@ -128,9 +142,9 @@ class Recommender(Model[Mode]):
         return Request("DELETE", f"{self._path}/items", nothing, {"item": item}, repeatable=False)
 
     @call
-    def user(self, user: Id, **options: Unpack[fields.Current]) -> Request[kept.RecommenderUser]:
+    def user(self, user: Id, **options: Unpack[fields.RecommenderQuery]) -> Request[data_schemas.RecommenderUser]:
         """A user's number of events, and segment."""
-        return self._get("/users", kept.RecommenderUser, options, user=user)
+        return self._get("/users", data_schemas.RecommenderUser, options, user=user)
 
     @call
     def erase_user(self, user: Id) -> Request[None]:
@@ -138,58 +152,64 @@ class Recommender(Model[Mode]):
         return Request("DELETE", f"{self._path}/users", nothing, {"user": user})
 
     @call
-    def merge_users(self, visitor: Id, into: Id) -> Request[kept.RecommenderMerged]:
+    def merge_users(self, visitor: Id, into: Id) -> Request[data_schemas.RecommenderMerged]:
         """Give a visitor's events to an account."""
-        return self._ask("/users/merge", kept.RecommenderMerged, {"from": visitor, "into": into})
+        return self._post("/users/merge", data_schemas.RecommenderMerged, {"from": visitor, "into": into})
 
     @listing
-    def recommend(self, user: Id | None = None, **options: Unpack[fields.Recommend]) -> Request[RecommenderList]:
+    def recommend(
+        self, user: Id | None = None, **options: Unpack[fields.RecommenderRecommend]
+    ) -> Request[RecommenderList]:
         """The best items for a user, for a visit's `history`, or for both together."""
-        return self._ask("/recommend", RecommenderList, options, user=user)
+        return self._post("/recommend", RecommenderList, options, user=user)
 
     @query
-    def recommend_batch(self, users: Ids, **options: Unpack[fields.Batch]) -> Request[lists.RecommenderLists]:
+    def recommend_batch(
+        self, users: Ids, **options: Unpack[fields.RecommenderBatch]
+    ) -> Request[list_schemas.RecommenderLists]:
         """The best items for each of these users."""
-        return self._ask("/recommend/batch", lists.RecommenderLists, options, users=users)
+        return self._post("/recommend/batch", list_schemas.RecommenderLists, options, users=users)
 
     @export
-    def recommend_all(self, **options: Unpack[fields.Batch]) -> Streamed[lists.RecommenderUserList]:
+    def recommend_all(self, **options: Unpack[fields.RecommenderBatch]) -> Streamed[list_schemas.RecommenderUserList]:
         """The best items for every user."""
-        return Streamed(self._ask("/recommend/batch", lists.RecommenderUserList, options))
+        return Streamed(self._post("/recommend/batch", list_schemas.RecommenderUserList, options))
 
     @listing
-    def similar(self, item: Id, **options: Unpack[fields.Similar]) -> Request[RecommenderList]:
+    def similar(self, item: Id, **options: Unpack[fields.RecommenderSimilar]) -> Request[RecommenderList]:
         """Alternatives to an item."""
-        return self._ask("/similar", RecommenderList, options, item=item)
+        return self._post("/similar", RecommenderList, options, item=item)
 
     @listing
-    def together(self, items: Ids, **options: Unpack[fields.Together]) -> Request[RecommenderList]:
+    def together(self, items: Ids, **options: Unpack[fields.RecommenderTogether]) -> Request[RecommenderList]:
         """What completes a basket."""
-        return self._ask("/together", RecommenderList, options, items=items)
+        return self._post("/together", RecommenderList, options, items=items)
 
     @listing
-    def popular(self, **options: Unpack[fields.Popular]) -> Request[RecommenderList]:
+    def popular(self, **options: Unpack[fields.RecommenderPopular]) -> Request[RecommenderList]:
         """What is popular, over the last `days` if they are given."""
-        return self._ask("/popular", RecommenderList, options)
+        return self._post("/popular", RecommenderList, options)
 
     @query
     def predict(
-        self, user: Id | None = None, *, items: Ids, **options: Unpack[fields.Person]
-    ) -> Request[lists.RecommenderRatings]:
+        self, user: Id | None = None, *, items: Ids, **options: Unpack[fields.RecommenderPredict]
+    ) -> Request[list_schemas.RecommenderRatings]:
         """The rating that a user would give each of `items`, where events carry ratings."""
-        return self._ask("/predict", lists.RecommenderRatings, options, user=user, items=items)
+        return self._post("/predict", list_schemas.RecommenderRatings, options, user=user, items=items)
 
     @call
-    def why(self, user: Id | None, item: Id, **options: Unpack[fields.Why]) -> Request[lists.RecommenderAccount]:
+    def why(
+        self, user: Id | None, item: Id, **options: Unpack[fields.RecommenderWhy]
+    ) -> Request[list_schemas.RecommenderAccount]:
         """An item's rank in a user's list and the reasons for it, or why it is left out."""
-        return self._ask("/why", lists.RecommenderAccount, options, user=user, item=item)
+        return self._post("/why", list_schemas.RecommenderAccount, options, user=user, item=item)
 
     @query
-    def segments(self, **options: Unpack[fields.Current]) -> Request[lists.RecommenderSegments]:
+    def segments(self, **options: Unpack[fields.RecommenderQuery]) -> Request[list_schemas.RecommenderSegments]:
         """Groups of users with like tastes."""
-        return self._get("/segments", lists.RecommenderSegments, options)
+        return self._get("/segments", list_schemas.RecommenderSegments, options)
 
     @query
-    def report(self, *, days: int | None = None) -> Request[kept.RecommenderReport]:
+    def report(self, *, days: int | None = None) -> Request[data_schemas.RecommenderReport]:
         """Lists served and acted on in each placement, with the lift over the holdout."""
-        return self._get("/report", kept.RecommenderReport, {"days": days})
+        return self._get("/report", data_schemas.RecommenderReport, {"days": days})

@@ -29,21 +29,22 @@ Rows = Annotated[
 ]
 
 
-class Shape(BaseModel):
-    # A command uses a few of the shapes, and should not wait for the others to be built.
+class BaseSchema(BaseModel):
+    # A docstring on any of these classes is published in the OpenAPI document.
+    # A command uses a few of the schemas, and should not wait for the others to be built.
     model_config = ConfigDict(defer_build=True)
 
 
 # The field takes the name of a deprecated method of pydantic's, which nothing calls.
 with warnings.catch_warnings(action="ignore"):
 
-    class WithSchema(Shape):
+    class WithSchema(BaseSchema):
         schema: dict[str, Role] | None = Field(  # type: ignore[assignment]
             None, description="Recommenders: the role of each attribute of the items, declared or inferred."
         )
 
 
-class Request(Shape):
+class Request(BaseSchema):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
@@ -106,7 +107,7 @@ class PageRequest(Request):
     limit: Limit = 1000
 
 
-class Answer(Shape):
+class Answer(BaseSchema):
     version: int = Field(description="The version of the model that answered.")
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator, model_validator
 
-from recserve.schemas.base import Answer, RowsAnswer, Shape, SourceRequest
+from recserve.schemas.base import Answer, BaseSchema, RowsAnswer, SourceRequest
 
 _Centroid = Annotated[list[Annotated[float, Field(ge=-1e100, le=1e100)]], Field(min_length=1)]
 _Start = Annotated[
@@ -70,14 +70,14 @@ class KMeansClusters(RowsAnswer):
     distances: list[float] = Field(description="The Euclidean distance to it, on the scaled features.")
 
 
-class KMeansTrait(Shape):
+class KMeansTrait(BaseSchema):
     feature: str = Field(description="A column, or `column=value` for a category.")
     value: float = Field(description="Its mean in the cluster. For a category, the share of rows that have it.")
     overall: float = Field(description="The same over all rows.")
     deviations: float = Field(description="The difference, in standard deviations of all rows.")
 
 
-class KMeansDescription(Shape):
+class KMeansDescription(BaseSchema):
     label: str = Field(description="A short name, made of the strongest terms and features.")
     features: list[KMeansTrait] = Field(description="The features that set the cluster apart, strongest first.")
     terms: list[str] = Field(description="The words that set it apart, if the model has text columns.")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from recserve.schemas.base import Answer, FitRequest, Rows, RowsAnswer, RowsRequest, Shape, TableRequest
+from recserve.schemas.base import Answer, BaseSchema, FitRequest, Rows, RowsAnswer, RowsRequest, TableRequest
 
 Metric = Literal["l1", "l2", "cosine"]
 Label = str | bool | int | float
@@ -74,7 +74,7 @@ class KnnNeighbors(RowsAnswer):
     distances: list[list[float]] = Field(description="Their distances, after scaling.")
 
 
-class KnnResult(Shape):
+class KnnResult(BaseSchema):
     k: int
     metric: Metric
     accuracy: float | None = Field(None, description="For classification, the share of right answers.")

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from recserve.schemas.base import (
     Answer,
+    BaseSchema,
     Count,
     Id,
     PageRequest,
@@ -14,7 +15,6 @@ from recserve.schemas.base import (
     Rows,
     RowsAnswer,
     RowsRequest,
-    Shape,
     SourceRequest,
 )
 
@@ -143,7 +143,7 @@ class LfmRatings(RowsAnswer):
     high: list[float] | None = Field(None, description="The upper end of that interval.")
 
 
-class LfmItem(Shape):
+class LfmItem(BaseSchema):
     item: str = Field(description="The item's id.")
     score: float = Field(description="What the list is ordered by; higher is better.")
 
@@ -157,7 +157,7 @@ class LfmRecommendations(Answer):
     source: Source
 
 
-class LfmUserRecommendations(Shape):
+class LfmUserRecommendations(BaseSchema):
     user: str = Field(description="The user's id.")
     items: list[LfmRecommended] = Field(description="Best first.")
     source: Source

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from recserve.errors import Invalid
-from recserve.schemas.base import Request, Shape, WithSchema
+from recserve.schemas.base import BaseSchema, Request, WithSchema
 from recserve.schemas.problems import Problem
 
 NAME_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
@@ -21,7 +21,7 @@ def check_name(name: str) -> None:
         )
 
 
-class BackgroundFailure(Shape):
+class BackgroundFailure(BaseSchema):
     """The latest failure of work for which no request was waiting."""
 
     task: str = Field(description="`fit` for an automatic refit or a 202 fit; otherwise the name of a recurring task.")
@@ -53,11 +53,11 @@ class Card(WithSchema):
     )
 
 
-class Cards(Shape):
+class Cards(BaseSchema):
     models: list[Card]
 
 
-class Versions(Shape):
+class Versions(BaseSchema):
     versions: list[Card]
 
 
@@ -72,7 +72,7 @@ class DeleteModel(Request):
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
-class Job(Shape):
+class Job(BaseSchema):
     id: str
     model: str
     state: JobState
@@ -87,9 +87,9 @@ class JobQuery(Request):
     wait: float = Field(0, ge=0, le=60, description="Seconds to wait for the job to end before answering.")
 
 
-class Jobs(Shape):
+class Jobs(BaseSchema):
     jobs: list[Job]
 
 
-class Status(Shape):
+class Status(BaseSchema):
     status: str

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from pydantic import Field
 
 from recserve import errors
-from recserve.schemas.base import Shape
+from recserve.schemas.base import BaseSchema
 
 STATUSES: dict[type[errors.RecserveError], int] = {
     errors.Unauthorized: 401,
@@ -25,7 +25,7 @@ STATUSES: dict[type[errors.RecserveError], int] = {
 _LONGEST_DETAIL = 2000
 
 
-class Problem(Shape):
+class Problem(BaseSchema):
     status: int
     title: str
     detail: str = Field(description="What was wrong, where, and what to do.")

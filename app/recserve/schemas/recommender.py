@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from recserve.schemas.base import Answer, Count, Id, Request, Shape
+from recserve.schemas.base import Answer, BaseSchema, Count, Id, Request
 
 Amount = Annotated[float, Field(ge=-1e38, le=1e38)]
 Filter = Annotated[
@@ -105,14 +105,14 @@ class RecommenderWhy(RecommenderRules, RecommenderSeen, RecommenderPerson):
     item: Id = Field(description="The item to account for.")
 
 
-class RecommenderReason(Shape):
+class RecommenderReason(BaseSchema):
     signal: str
     item: str | None = Field(None, description="The item of the history or basket behind this term.")
     attributes: dict[str, Any] | None = Field(None, description="That item's, if `attributes` were asked for.")
     contribution: float
 
 
-class RecommenderEntry(Shape):
+class RecommenderEntry(BaseSchema):
     item: str
     score: float
     rating: float | None = Field(None, description="The predicted rating, where events carry ratings.")
@@ -120,7 +120,7 @@ class RecommenderEntry(Shape):
     because: list[RecommenderReason] | None = Field(None, description="Terms that sum to the score, largest first.")
 
 
-class RecommenderListing(Shape):
+class RecommenderListing(BaseSchema):
     items: list[RecommenderEntry]
     source: Source = Field(description="What the list rests on; `popular` when nothing was known.")
     recommendation_id: str = Field(description="Quote it in the events that this list leads to.")
@@ -155,7 +155,7 @@ class RecommenderAccount(Answer):
     variant: str | None = Field(None, description="With `group`: the variant that is listed in its place.")
 
 
-class RecommenderSegment(Shape):
+class RecommenderSegment(BaseSchema):
     id: int
     size: int = Field(description="Its users at the last fit.")
     keywords: list[str] = Field(description="The categories, words and titles that set it apart.")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from recserve.errors import Invalid
-from recserve.schemas.base import Answer, FitRequest, Id, Request, Role, Rows, Shape, TableRequest, WithSchema
+from recserve.schemas.base import Answer, BaseSchema, FitRequest, Id, Request, Role, Rows, TableRequest, WithSchema
 from recserve.schemas.models import Card
 from recserve.schemas.recommender import RecommenderQuery
 from recserve.schemas.tables import MAX_ID_LENGTH
@@ -102,7 +102,7 @@ class RecommenderEvents(RecommenderEventTable):
     )
 
 
-class RecommenderImport(Shape):
+class RecommenderImport(BaseSchema):
     accepted: int
     duplicates: int = Field(description="Rows that were already stored, and were left out.")
     import_id: str = Field(description="Deleting the events with this `import_id` undoes the request.")
@@ -126,7 +126,7 @@ class RecommenderEventQuery(RecommenderPaging, RecommenderSelection):
     pass
 
 
-class RecommenderEvent(Shape):
+class RecommenderEvent(BaseSchema):
     user: str | None = Field(description="Null for a guest.")
     item: str
     event: str | None
@@ -145,7 +145,7 @@ class RecommenderEventPage(Answer):
     next: Next
 
 
-class RecommenderDeleted(Shape):
+class RecommenderDeleted(BaseSchema):
     deleted: int
     revision: Revision
 
@@ -199,7 +199,7 @@ class RecommenderMerge(Request):
     into: Id = Field(min_length=1, max_length=MAX_ID_LENGTH, description="The account, which need not be known yet.")
 
 
-class RecommenderMerged(Shape):
+class RecommenderMerged(BaseSchema):
     moved: int = Field(description="How many events changed hands.")
     revision: Revision
 
@@ -208,14 +208,14 @@ class RecommenderReportQuery(Request):
     days: int = Field(30, ge=1, le=366, description="How many days to cover, today included, in UTC.")
 
 
-class RecommenderArm(Shape):
+class RecommenderArm(BaseSchema):
     users: int
     lists: int
     acted: int
     rate: float | None
 
 
-class RecommenderPlacement(Shape):
+class RecommenderPlacement(BaseSchema):
     placement: str
     lists: int = Field(description="Lists served.")
     acted: int = Field(description="Lists whose `recommendation_id` a positive event quoted.")
@@ -228,6 +228,6 @@ class RecommenderPlacement(Shape):
     high: float | None
 
 
-class RecommenderReport(Shape):
+class RecommenderReport(BaseSchema):
     days: int
     placements: list[RecommenderPlacement]

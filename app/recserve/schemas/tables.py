@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from recserve.schemas.base import Rows, Shape, TableRequest
+from recserve.schemas.base import BaseSchema, Rows, TableRequest
 
 Kind = Literal["number", "boolean", "time", "text", "vector", "empty"]
 
@@ -16,13 +16,13 @@ class InspectTable(TableRequest):
     data: Rows
 
 
-class ColumnReport(Shape):
+class ColumnReport(BaseSchema):
     name: str
     type: Kind = Field(description="What the cells hold. A vector is a list of numbers, such as an embedding.")
     role: str | None = Field(None, description="The role that the column gets, such as user or rating.")
 
 
-class TableReport(Shape):
+class TableReport(BaseSchema):
     rows: int
     columns: list[ColumnReport]
     sample: list[dict[str, Any]] = Field(description="The first rows, as they were read.")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from recserve.schemas.base import Answer, Count, FitRequest, Id, Request, Rows, RowsAnswer, RowsRequest, Shape
+from recserve.schemas.base import Answer, BaseSchema, Count, FitRequest, Id, Request, Rows, RowsAnswer, RowsRequest
 
 LANGUAGES = {
     "ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german", "el": "greek", "en": "english",
@@ -85,7 +85,7 @@ class TfidfSimilarRequest(Request):
     n: Count = 10
 
 
-class TfidfKeyword(Shape):
+class TfidfKeyword(BaseSchema):
     term: str = Field(description="A word or phrase, as the text first writes it.")
     score: float = Field(description="Above 0; higher is better.")
 
@@ -94,7 +94,7 @@ class TfidfKeywords(RowsAnswer):
     keywords: list[list[TfidfKeyword]] = Field(description="The keywords of each text, best first.")
 
 
-class TfidfHit(Shape):
+class TfidfHit(BaseSchema):
     id: str = Field(description="The document.")
     score: float = Field(description="Above 0; higher is better.")
 
@@ -107,7 +107,7 @@ class TfidfBatchHits(Answer):
     results: list[list[TfidfHit]] = Field(description="The hits of each query.")
 
 
-class TfidfTerm(Shape):
+class TfidfTerm(BaseSchema):
     term: str = Field(description="The word as it is most often written.")
     documents: int = Field(description="How many documents hold it, in any form.")
     idf: float = Field(description="Its inverse document frequency under the model's weighting.")

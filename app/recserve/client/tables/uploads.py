@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
 
-from recserve.client.values import as_python, package_of, plain, to_json
+from recserve.client.tables.values import as_python, package_of, plain, to_json
 from recserve.errors import Invalid
 
 # Below this many cells JSON is as quick as a file, and Polars need not be imported.
@@ -89,7 +89,7 @@ def _from_numeric(data: Any, package: str, has_header: bool) -> Any:
         is_numbers = data.dtype.kind in "biuf" and data.ndim <= 2 and not hasattr(data, "mask")
         if has_header or not is_numbers or data.size < LARGE_ARRAY_CELLS:
             return as_python(data)
-        from recserve.client.arrays import NpyFile
+        from recserve.client.tables.npy import NpyFile
 
         return Upload(cast(IO[bytes], NpyFile(data)), "data.npy")
     if hasattr(data, "dtype"):
@@ -97,17 +97,17 @@ def _from_numeric(data: Any, package: str, has_header: bool) -> Any:
         if not any(getattr(getattr(data, "index", None), "names", ())):
             return as_python(data)
         data = data.to_frame()
-    from recserve.client import binary
+    from recserve.client.tables import arrow
 
-    frame = binary.from_pandas(data) if package == "pandas" else binary.from_polars(data)
-    return frame if isinstance(frame, list) else Upload(binary.arrow(frame), "data.arrow")
+    frame = arrow.from_pandas(data) if package == "pandas" else arrow.from_polars(data)
+    return frame if isinstance(frame, list) else Upload(arrow.arrow(frame), "data.arrow")
 
 
 def _from_rows(rows: list[Any], has_header: bool) -> list[Any] | Upload:
     if is_small(rows):
         return plain(rows)
-    from recserve.client import binary
+    from recserve.client.tables import arrow
 
-    if not has_header and (frame := binary.from_rows(rows)) is not None:
-        return Upload(binary.arrow(frame), "data.arrow", frame.columns if isinstance(rows[0], dict) else None)
+    if not has_header and (frame := arrow.from_rows(rows)) is not None:
+        return Upload(arrow.arrow(frame), "data.arrow", frame.columns if isinstance(rows[0], dict) else None)
     return Upload(io.BytesIO(to_json(plain(rows))), "data.json")

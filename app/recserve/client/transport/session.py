@@ -9,11 +9,11 @@ from typing import Any, Generic, Literal, TypeVar
 
 import httpx
 
-from recserve.client import failures
-from recserve.client.modes import Mode
 from recserve.client.progress import Report
-from recserve.client.requests import Request
-from recserve.client.tables import is_small
+from recserve.client.tables.uploads import is_small
+from recserve.client.transport import failures
+from recserve.client.transport.modes import Mode
+from recserve.client.transport.requests import Request
 from recserve.errors import Invalid, RecserveError
 
 T = TypeVar("T")
@@ -76,6 +76,8 @@ def _base_url(url: str) -> httpx.URL:
 
 
 class Session(Generic[Mode]):
+    """Sends requests through one httpx client, with retries. It never changes, so threads may share it."""
+
     def __init__(self, mode: Mode, timeout: Timeout, retries: int, progress: bool | Report) -> None:
         self.mode, self._timeout, self.retries, self.progress = mode, timeout, retries, progress
         self.url = str(mode.http.base_url.copy_with(userinfo=b"")).removesuffix("/")
@@ -87,7 +89,7 @@ class Session(Generic[Mode]):
         try:
             return request.read(response.content)
         except ValueError as error:
-            raise failures.foreign(response) from error
+            raise failures.unexpected_answer(response) from error
 
     async def stream(
         self, request: Request[Any], accept: str, headers: httpx.Headers | None = None
@@ -96,14 +98,14 @@ class Session(Generic[Mode]):
         response = await self.send(request, {"accept": accept}, stream=True)
         try:
             if not response.headers.get("content-type", "").startswith(accept):
-                raise failures.foreign(response)
+                raise failures.unexpected_answer(response)
             if headers is not None:
                 headers.update(response.headers)
             async with aclosing(self.mode.chunks(response)) as chunks:
                 async for chunk in chunks:
                     yield chunk
         except httpx.RequestError as failure:
-            raise failures.lost(failure, self.url) from failure
+            raise failures.transport_error(failure, self.url) from failure
         finally:
             await self.mode.close(response)
 
@@ -130,7 +132,7 @@ class Session(Generic[Mode]):
                 if error is None:
                     break
                 may_retry = attempt < (self.retries if retries is None else retries)
-                seconds = failures.pause(attempt, response)
+                seconds = failures.retry_delay(attempt, response)
                 if seconds is None or not (may_retry and failures.may_resend(error, response, request.repeatable)):
                     raise error
                 await self.mode.sleep(seconds)
@@ -142,8 +144,10 @@ class Session(Generic[Mode]):
             response = await self.mode.send(built, stream)
             if response.is_success:
                 return response, None
-            return response, failures.refusal(response, b"".join([each async for each in self.mode.chunks(response)]))
+            return response, failures.error_from_answer(
+                response, b"".join([each async for each in self.mode.chunks(response)])
+            )
         except httpx.RequestError as failure:
-            error = failures.lost(failure, self.url)
+            error = failures.transport_error(failure, self.url)
             error.__cause__ = failure
             return None, error

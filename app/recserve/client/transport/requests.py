@@ -10,9 +10,9 @@ from urllib.parse import quote, urlencode
 import httpx
 from pydantic import BaseModel
 
-from recserve.client import tables
 from recserve.client.progress import Report
-from recserve.client.values import plain, to_json
+from recserve.client.tables import uploads
+from recserve.client.tables.values import plain, to_json
 from recserve.schemas.tables import MAX_ID_LENGTH
 
 T = TypeVar("T")
@@ -37,6 +37,8 @@ def nothing(body: bytes) -> None:
 
 @dataclass(frozen=True)
 class Request(Generic[T]):
+    """A call that has not been sent yet. `read` turns the body of its answer into the result."""
+
     method: str
     path: str
     read: Callable[[bytes], T]
@@ -44,7 +46,7 @@ class Request(Generic[T]):
     repeatable: bool = True
     """Whether sending it twice does no more than sending it once."""
 
-    def having(self, **fields: Any) -> Self:
+    def with_fields(self, **fields: Any) -> Self:
         return replace(self, fields={**self.fields, **fields})
 
     def build(self, http: httpx.Client | httpx.AsyncClient, report: Report | None = None) -> Built:
@@ -61,8 +63,8 @@ class Request(Generic[T]):
             if self.method == "GET" or all(len(text) <= MAX_ID_LENGTH for text in params.values()):
                 return build(params=params), None
         if (data := self.fields.get("data")) is not None:
-            table = tables.prepare(data, bool(fields.get("header")))
-            if isinstance(table, tables.Upload):
+            table = uploads.prepare(data, bool(fields.get("header")))
+            if isinstance(table, uploads.Upload):
                 return _upload(build, table, fields, report), table.file
             fields["data"] = table
         return build(content=to_json(fields), headers={"content-type": "application/json"}), None
@@ -80,12 +82,12 @@ def _text(value: Any) -> str:
 
 
 def _upload(
-    build: Callable[..., httpx.Request], upload: tables.Upload, fields: dict[str, Any], report: Report | None
+    build: Callable[..., httpx.Request], upload: uploads.Upload, fields: dict[str, Any], report: Report | None
 ) -> httpx.Request:
     """The file as the body, which is the quickest; or in a form, if the other fields are too long for a URL."""
     if upload.names:
         fields.setdefault("names", upload.names)
-    file, texts = _Sent(upload.file, report), {name: _text(value) for name, value in fields.items()}
+    file, texts = _UploadStream(upload.file, report), {name: _text(value) for name, value in fields.items()}
     if not file.size or len(urlencode(texts)) > _LONGEST_QUERY:
         return build(data=texts, files={"data": (upload.filename, file, "application/octet-stream")})
     headers = {
@@ -97,7 +99,7 @@ def _upload(
     return httpx.Request(empty.method, empty.url, headers=empty.headers, stream=file, extensions=empty.extensions)
 
 
-class _Sent(httpx.SyncByteStream, httpx.AsyncByteStream):
+class _UploadStream(httpx.SyncByteStream, httpx.AsyncByteStream):
     """A file that reports how much of it has been read. Each attempt to send it starts from the top."""
 
     def __init__(self, file: IO[bytes], report: Report | None) -> None:

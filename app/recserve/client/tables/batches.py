@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from recserve.client.values import package_of
+from recserve.client.tables.values import package_of
 
 _NAMES_AN_ORDER = re.compile(r"(?i)(order|invoice|basket|receipt|cart|transaction)[\W_]?(id|no|nr|number)?").fullmatch
 _MOST_FURTHER_LINES = 10_000

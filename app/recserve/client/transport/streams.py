@@ -12,10 +12,10 @@ from typing import IO, Any, Generic, NamedTuple, Protocol, TypeVar
 
 import httpx
 
-from recserve.client.failures import Unreachable
-from recserve.client.requests import Request
-from recserve.client.session import Session
-from recserve.client.values import plain
+from recserve.client.tables.values import plain
+from recserve.client.transport.failures import Unreachable
+from recserve.client.transport.requests import Request
+from recserve.client.transport.session import Session
 from recserve.errors import Conflict
 
 T = TypeVar("T")
@@ -29,6 +29,8 @@ _LINE = re.compile(rb'(?:[^"\n]++|"[^"]*+")*+\n')
 
 
 class Source(Protocol[Entry]):
+    """An export, which can be read as entries or as CSV."""
+
     def entries(self, session: Session[Any]) -> AsyncGenerator[Entry, None]: ...
 
     def csv(self, session: Session[Any]) -> AsyncGenerator[bytes, None]: ...
@@ -62,7 +64,7 @@ class Paged(Generic[T]):
     async def csv(self, session: Session[Any]) -> AsyncGenerator[bytes, None]:
         async def live_version() -> int | None:
             # A CSV does not say which version wrote it.
-            return None if self.by_cursor else (await session.call(self.request.having(limit=1))).version
+            return None if self.by_cursor else (await session.call(self.request.with_fields(limit=1))).version
 
         async def fetch(request: Request[Any]) -> _Page:
             response = await session.send(request, {"accept": CSV})
@@ -89,12 +91,12 @@ class Paged(Generic[T]):
         request, left = self.request, self.request.fields.get("limit")
         while True:
             limit = PAGE_SIZE if left is None else min(left, PAGE_SIZE)
-            page = await fetch(request.having(limit=limit))
+            page = await fetch(request.with_fields(limit=limit))
             if self.by_cursor:
-                request, has_more = request.having(cursor=page.next), page.next is not None
+                request, has_more = request.with_fields(cursor=page.next), page.next is not None
             elif version in (None, page.version):
                 offset, version = (request.fields.get("offset") or 0) + page.size, page.version
-                request, has_more = request.having(offset=offset), page.size == limit
+                request, has_more = request.with_fields(offset=offset), page.size == limit
             else:
                 raise Conflict("Another version went live between two pages. Start again.", "changed")
             yield page.content
@@ -132,16 +134,16 @@ class Streamed(Generic[T]):
         return session.stream(self.request, CSV)
 
 
-async def following(session: Session[Any], request: Request[Any]) -> AsyncGenerator[Any, None]:
+async def follow_pages(session: Session[Any], request: Request[Any]) -> AsyncGenerator[Any, None]:
     """Each page of a recommender's list."""
     # A field that is an iterator would be empty for the second page.
-    request = request.having(**plain(request.fields))
+    request = request.with_fields(**plain(request.fields))
     while True:
         page = await session.call(request)
         yield page
         if page.next is None:
             return
-        request = request.having(cursor=page.next)
+        request = request.with_fields(cursor=page.next)
 
 
 async def save(session: Session[Any], request: Request[Any], target: Target) -> list[str]:

@@ -21,7 +21,7 @@ class Unreachable(RecserveError):
     code = "unreachable"
 
 
-def lost(failure: httpx.RequestError, url: str) -> Unreachable:
+def transport_error(failure: httpx.RequestError, url: str) -> Unreachable:
     reason = str(failure).removesuffix(".") or type(failure).__name__
     if isinstance(failure, _NEVER_SENT):
         return Unreachable(f"No server answers at {url} ({reason}).")
@@ -30,17 +30,17 @@ def lost(failure: httpx.RequestError, url: str) -> Unreachable:
     return Unreachable(f"The connection to {url} broke before the answer was complete ({reason}).", "disconnected")
 
 
-def foreign(response: httpx.Response) -> Unreachable:
+def unexpected_answer(response: httpx.Response) -> Unreachable:
     url = response.request.url.copy_with(query=None, userinfo=b"")
     answer = f"{response.status_code} {response.reason_phrase}".strip()
     return Unreachable(f"{url} answered {answer}, but not as recserve does. Check the URL and any proxy.", "bad_answer")
 
 
-def refusal(response: httpx.Response, body: bytes) -> RecserveError:
+def error_from_answer(response: httpx.Response, body: bytes) -> RecserveError:
     try:
         return from_problem(Problem.model_validate_json(body))
     except ValueError:
-        return foreign(response)
+        return unexpected_answer(response)
 
 
 def may_resend(error: RecserveError, response: httpx.Response | None, repeatable: bool) -> bool:
@@ -52,7 +52,7 @@ def may_resend(error: RecserveError, response: httpx.Response | None, repeatable
     return response.status_code in (429, 503)
 
 
-def pause(attempt: int, response: httpx.Response | None) -> float | None:
+def retry_delay(attempt: int, response: httpx.Response | None) -> float | None:
     """The seconds to wait before the next attempt, or None if the server asks for too long a wait."""
     # The jitter keeps clients that failed together from coming back together.
     backoff = min(0.1 * 2 ** min(attempt, 10), _LONGEST_BACKOFF) * random.uniform(1, 1.25)
