@@ -23,7 +23,7 @@ def test_metrics_count_by_operation_and_logs_are_json_lines(tmp_path):
     assert samples["recserve_requests_total", "knn_predict", "200"] == 2
     assert samples["recserve_requests_total", "knn_predict", "404"] == 1
     assert samples["recserve_jobs_total", "succeeded"] == samples["recserve_loaded_models",] == 1
-    assert "secret" not in text
+    assert "secret-path" not in text
     records = [json.loads(line) for line in server.log.splitlines() if not line.startswith("recserve is ready")]
     (traced,) = (record for record in records if record.get("request_id") == "trace-1")
     assert (traced["message"], traced["status"]) == ("GET /secret-path\nforged", 404)

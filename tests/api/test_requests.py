@@ -104,6 +104,8 @@ def test_a_number_too_long_to_be_exact_is_not_taken_for_an_id(http, shop):
 def test_unknown_routes_and_methods_are_problems(http):
     refused(http.get("/v2/models"), 404)
     assert "GET" in refused(http.post("/v1/models"), 405)
+    assert http.put("/v1/recommenders/a/events").headers["allow"] == "POST, GET, HEAD, DELETE"
+    assert http.head("/v1/models").status_code == 200
 
 
 def test_what_is_not_http_gets_a_problem_too(http):

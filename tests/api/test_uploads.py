@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from recserve.api.request.bodies import Room
+from recserve.api.request.bodies import BodyBudget
 from tests import datasets
 from tests.servers import ok
 
@@ -57,11 +57,11 @@ def test_the_declared_charset_of_a_body_is_obeyed(http):
     assert ok(http.post("/v1/tables/inspect", **sent))["sample"][0]["city"] == "Łódź"
 
 
-def test_long_bodies_share_a_bounded_room():
-    room, size = Room(), 30 << 20
-    assert [room.claim(each) for each in (2 * size, size, size, size)] == [0, size, size, 0]
-    room.release(size)
-    assert room.claim(size) == size
+def test_long_bodies_share_a_budget():
+    budget, size = BodyBudget(threads=1), 30 << 20
+    assert [budget.reserve(each) for each in (2 * size, size, size, size)] == [0, size, size, 0]
+    budget.release(size)
+    assert budget.reserve(size) == size
 
 
 def test_a_long_fit_fills_the_empty_cells_of_its_mapped_array(http, name):

@@ -1,40 +1,48 @@
-"""The ASGI application."""
+"""The FastAPI application."""
 
 from functools import cache
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.responses import Response
 
-from recserve.api import console
-from recserve.api.auth import Gate
-from recserve.api.dispatch import Dispatcher
+from recserve.api import console, openapi
+from recserve.api.auth import Access, Authenticator
 from recserve.api.metrics import Metrics
-from recserve.api.middleware import Envelope
-from recserve.api.openapi import document
-from recserve.api.response.encoding import no_such_route
+from recserve.api.middleware import RequestMiddleware
+from recserve.api.request.bodies import BodyBudget
+from recserve.api.response.encoding import problem_response
+from recserve.api.route import Route
 from recserve.api.routers import jobs, kmeans, knn, lfm, models, recommenders, service, tfidf
+from recserve.errors import Invalid, RecserveError
+from recserve.kernels.pool import thread_count
 from recserve.service.core import Service
 
-GROUPS = [module.routes for module in (lfm, knn, kmeans, tfidf, recommenders, models, jobs, service)]
+ROUTERS = (lfm, knn, kmeans, tfidf, recommenders, models, jobs, service)
+"""In the order of the docs page. Each module has a `router`, and the `TAG` that describes it there."""
 
 
-def create_app(core: Service, gate: Gate) -> FastAPI:
+def create_app(core: Service, authenticator: Authenticator) -> FastAPI:
     app = FastAPIOffline(
         title="recserve",
         redoc_url=None,
         redirect_slashes=False,
+        # Otherwise each request looks for an OpenTelemetry provider.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
-        exception_handlers={HTTPException: _no_such_route},
+        exception_handlers={HTTPException: _no_such_route, RequestValidationError: _invalid_parameter},
     )
-    app.openapi = cache(lambda: document(GROUPS))  # type: ignore[method-assign]
-    app.router.routes += console.ROUTES
-    operations = [operation for group in GROUPS for operation in group.operations]
-    app.state.metrics = Metrics(core, [operation.id for operation in operations])
-    app.add_middleware(Dispatcher, service=core, gate=gate, operations=operations)
-    app.add_middleware(Envelope, gate=gate, metrics=app.state.metrics)
+    app.state.service, app.state.authenticator = core, authenticator
+    app.state.metrics, app.state.body_budget = Metrics(core), BodyBudget(thread_count())
+    routes = _routes()
+    app.openapi = cache(lambda: openapi.document(routes, [module.TAG for module in ROUTERS]))  # type: ignore[method-assign]
+    # Routes are tried in turn, so those of the frequent, quick requests go first. `include_router` would double
+    # the time that routing takes.
+    quick_first = sorted(routes, key=lambda route: route.access not in (Access.READ, Access.EVENTS))
+    app.router.routes = [*quick_first, *console.ROUTES, *app.router.routes]
+    app.add_middleware(RequestMiddleware, authenticator=authenticator, metrics=app.state.metrics)
     if core.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -46,5 +54,30 @@ def create_app(core: Service, gate: Gate) -> FastAPI:
     return app
 
 
+def _routes() -> list[Route]:
+    routes = []
+    for module in ROUTERS:
+        for route in module.router.routes:
+            if not isinstance(route, Route):
+                raise TypeError(
+                    f"A route of {module.__name__} would check no key. Give its router `route_class=Route`."
+                )
+            routes.append(route)
+    return routes
+
+
 async def _no_such_route(request: Request, refusal: HTTPException) -> Response:
-    return no_such_route(request.scope, refusal.status_code, (refusal.headers or {}).get("Allow"))
+    path = request.scope["path"]
+    # FastAPI names the methods of one route, and a path may have several.
+    routes = [route for route in request.app.routes if isinstance(route, Route) and route.path_regex.match(path)]
+    methods = ", ".join(method for route in routes for method in sorted(route.methods)).replace("GET", "GET, HEAD")
+    allowed = methods or (refusal.headers or {}).get("Allow")
+    advice = f"This path takes {allowed}." if allowed else "/docs lists the routes."
+    error = RecserveError(f"There is no route {request.method} {path}. {advice}", "unknown_route")
+    return problem_response(error, refusal.status_code, {"allow": allowed} if allowed else None)
+
+
+async def _invalid_parameter(request: Request, refusal: RequestValidationError) -> Response:
+    """For the parameters that FastAPI validates itself, such as a `Query()` or a `Header()`."""
+    faults = (f"`{error['loc'][-1]}`: {error['msg']}." for error in refusal.errors())
+    return problem_response(Invalid(" ".join(faults), "invalid_field"))

@@ -1,4 +1,4 @@
-"""Who may call what. Everything here looks at headers alone, so a refusal never reads a body."""
+"""Keys, rate limits, and the rules for a server without keys. They look at headers alone, and never read a body."""
 
 import hashlib
 import hmac
@@ -14,7 +14,7 @@ from typing import Any
 from recserve.errors import Forbidden, RateLimited, Unauthorized
 from recserve.settings import Settings
 
-_ELSEWHERE = (b"cross-site", b"same-site")
+_FROM_OTHER_SITES = (b"cross-site", b"same-site")
 _PROXY_HEADERS = frozenset((b"via", b"x-real-ip", b"x-client-ip", b"true-client-ip", b"cf-connecting-ip", b"cdn-loop"))
 _PROXIED = (
     "This server has no key, so it refuses a request that shows a proxy, by a forwarding header or by HTTP/1.0. "
@@ -46,37 +46,43 @@ def _host_name(header: str) -> str:
 
 @dataclass
 class Caller:
-    """A key, or everyone on a server without keys. Its allowance holds one second of requests."""
+    """A key, or everyone on a server without keys.
+
+    Its rate limit is the generic cell rate algorithm: a token bucket for one second of requests, stored as a time.
+    """
 
     levels: set[Access]
     rate: float
-    paid_until: MutableSequence[float] = field(default_factory=lambda: [0.0], repr=False)
-    """When the allowance would be full again. Workers share it without a lock, so two at once may count as one."""
+    full_at: MutableSequence[float] = field(default_factory=lambda: [0.0], repr=False)
+    """When the bucket will be full again. Workers share it without a lock, so two requests may count as one."""
 
     def require(self, access: Access) -> None:
         if access not in self.levels and Access.ADMIN not in self.levels:
             raise Forbidden(f"This key may not do that. It needs {access.value}.")
 
-    def spend(self) -> None:
+    def take_token(self) -> None:
         now = time.monotonic()
-        paid = max(self.paid_until[0], now)
-        if paid - now > max(1 - 1 / self.rate, 0):
+        full_at = max(self.full_at[0], now)
+        if full_at - now > max(1 - 1 / self.rate, 0):
             limit = Settings.variable("max_requests_per_second")
             raise RateLimited(f"This key is past {self.rate:g} requests a second ({limit}). Send the request again.")
-        self.paid_until[0] = paid + 1 / self.rate
+        self.full_at[0] = full_at + 1 / self.rate
 
 
-class Gate:
-    def __init__(self, settings: Settings, allowances: memoryview) -> None:
+class Authenticator:
+    """Owns the server's keys and their rate limits. Only the event loop calls it."""
+
+    def __init__(self, settings: Settings, rate_limits: memoryview) -> None:
+        """`rate_limits` is memory that the workers share, with a slot for each key's `Caller.full_at`."""
         self._origins = settings.cors_origins
         rate = settings.max_requests_per_second
-        places: Iterator[Any] = (allowances[at % len(allowances) :] for at in count())
-        self._anyone = Caller({Access.ADMIN}, rate, next(places))
+        slots: Iterator[Any] = (rate_limits[at % len(rate_limits) :] for at in count())
+        self._anyone = Caller({Access.ADMIN}, rate, next(slots))
         self._callers: dict[bytes, Caller] = {}
         scopes = {Access.ADMIN: settings.api_keys, Access.READ: settings.read_keys, Access.EVENTS: settings.event_keys}
         for level, keys in scopes.items():
             for key in keys:
-                self._callers.setdefault(_digest(key.encode()), Caller(set(), rate, next(places))).levels.add(level)
+                self._callers.setdefault(_digest(key.encode()), Caller(set(), rate, next(slots))).levels.add(level)
 
     def check_source(self, headers: Mapping[bytes, bytes], http_version: str) -> None:
         """Without keys, keep others from reaching this server through a proxy, or through its user's browser."""
@@ -91,13 +97,13 @@ class Gate:
         if origin is not None and not self._allows(origin.decode("latin-1"), host):
             raise Forbidden(_OTHER_SITE)
 
-    def admit(self, headers: Mapping[bytes, bytes], access: Access) -> Caller:
-        if not self._callers and b"origin" not in headers and headers.get(b"sec-fetch-site") in _ELSEWHERE:
+    def authenticate(self, headers: Mapping[bytes, bytes], access: Access) -> Caller:
+        if not self._callers and b"origin" not in headers and headers.get(b"sec-fetch-site") in _FROM_OTHER_SITES:
             # An image, script or link on another site names no origin. It may lead only to pages that hold no data.
             raise Forbidden(_OTHER_SITE)
         caller = self._identify(headers.get(b"authorization", b"")) if self._callers else self._anyone
         caller.require(access)
-        caller.spend()
+        caller.take_token()
         return caller
 
     def _allows(self, origin: str, host: str) -> bool:

@@ -1,32 +1,28 @@
 """Prometheus metrics of all of a server's processes. Of what callers choose, only models' names are labels."""
 
 import time
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from functools import cache
 
-import numpy as np
 import psutil
-from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client import Histogram, disable_created_metrics, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
-from prometheus_client.utils import floatToGoString
 
 from recserve.service.core import Service
 from recserve.store.outage import Outage
 from recserve.store.shared_state import WorkerField
 
 _BUCKETS = (0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600, float("inf"))
-# A series is a row of the process's tallies: its operation counted from 1, its status, its seconds, and the buckets.
-_SECONDS, _FIRST_BUCKET = 2, 3
-_WIDTH = _FIRST_BUCKET + len(_BUCKETS)
+_LABELS = "operation", "status"
 
 
-class _Unnamed(Collector):
+class _WithoutModelNames(Collector):
     """For a key that may not list the models: one series for them all, with the sum of counters and the top gauge."""
 
     def __init__(self, named: Collector) -> None:
@@ -43,20 +39,24 @@ class _Unnamed(Collector):
 
 
 class Metrics(Collector):
-    def __init__(self, service: Service, operations: Sequence[str]) -> None:
+    """Owns the histogram of requests, and reads all other metrics from the service when they are scraped.
+
+    The event loop calls `observe`, and any thread may call `render`. With workers, prometheus-client's multiprocess
+    mode adds up their histograms; `server/workers.py` turns it on.
+    """
+
+    def __init__(self, service: Service) -> None:
         self._service, self._shared_state = service, service.store.shared_state
-        self._operations = ["", "other", *operations]
-        # A worker that replaces another goes on from its counts.
-        self._rows: dict[tuple[str, int], Any] = {
-            key: row.data for key, row in self._series(self._shared_state.worker_id)
-        }
+        # Multiprocess mode has no `_created` series, and one process should give the same metrics.
+        disable_created_metrics()
+        latency = Histogram(
+            "recserve_request_seconds", "Time from request to answer.", _LABELS, buckets=_BUCKETS, registry=None
+        )
+        self._series = cache(latency.labels)
+        self._latency = MultiProcessCollector(None) if self._shared_state.workers else latency
 
     def observe(self, operation: str, status: int, seconds: float) -> None:
-        if (row := self._rows.get((operation, status))) is None:
-            row = self._rows[operation, status] = self._table(self._shared_state.worker_id)[len(self._rows)].data
-            row[1], row[0] = float(status), float(self._operations.index(operation))
-        row[_SECONDS] += seconds
-        row[_FIRST_BUCKET + bisect_left(_BUCKETS, seconds)] += 1
+        self._series(operation, status).observe(seconds)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._requests()
@@ -80,22 +80,16 @@ class Metrics(Collector):
         yield from self._usage()
 
     def render(self, names_models: bool) -> bytes:
-        return generate_latest(self if names_models else _Unnamed(self))
+        return generate_latest(self if names_models else _WithoutModelNames(self))
 
     def _requests(self) -> Iterator[Metric]:
-        sums: dict[tuple[str, int], np.ndarray] = defaultdict(lambda: np.zeros(_WIDTH))
-        for worker_id in range(self._shared_state.workers + 1):
-            for key, row in self._series(worker_id):
-                sums[key] += row
-        labels = "operation", "status"
-        latency = HistogramMetricFamily("recserve_request_seconds", "Time from request to answer.", labels=labels)
-        requests = CounterMetricFamily("recserve_requests", "Requests answered.", labels=labels)
-        for (operation, status), row in sums.items():
-            counts = row[_FIRST_BUCKET:].cumsum()
-            buckets = list(zip(map(floatToGoString, _BUCKETS), counts, strict=True))
-            latency.add_metric((operation, str(status)), buckets, row[_SECONDS])
-            requests.add_metric((operation, str(status)), counts[-1])
-        yield from (latency, requests)
+        requests = CounterMetricFamily("recserve_requests", "Requests answered.", labels=_LABELS)
+        for latency in self._latency.collect():
+            yield latency
+            for sample in latency.samples:
+                if sample.name.endswith("_count"):
+                    requests.add_metric([sample.labels[label] for label in _LABELS], sample.value)
+        yield requests
 
     def _models(self) -> Iterator[Metric]:
         ages = GaugeMetricFamily("recserve_model_age_seconds", "Since the live version was made.", labels=("model",))
@@ -122,12 +116,3 @@ class Metrics(Collector):
                 memory, seconds = memory + process.memory_info().rss, seconds + sum(process.cpu_times()[:2])
         yield GaugeMetricFamily("process_resident_memory_bytes", "Memory, without that of fits.", memory)
         yield CounterMetricFamily("process_cpu_seconds", "Processor time, without that of fits.", seconds)
-
-    def _table(self, worker_id: int) -> np.ndarray:
-        return self._shared_state.request_counts[worker_id].reshape(-1, _WIDTH)
-
-    def _series(self, worker_id: int) -> Iterator[tuple[tuple[str, int], np.ndarray]]:
-        for row in self._table(worker_id):
-            if not row[0]:
-                return
-            yield (self._operations[int(row[0])], int(row[1])), row

@@ -11,7 +11,7 @@ from functools import partial
 import uvicorn
 
 from recserve.api.app import create_app
-from recserve.api.auth import Gate
+from recserve.api.auth import Authenticator
 from recserve.server.protocol import Protocol
 from recserve.service.core import Service
 from recserve.settings import Settings
@@ -24,11 +24,13 @@ _REQUEST_GRACE_SECONDS = 3
 
 
 class Server(uvicorn.Server):
-    def __init__(self, service: Service, keys: Settings, when_warm: Callable[[], None]) -> None:
-        """`when_warm` runs beside the first requests, and says that this process is ready."""
+    """Runs the application for one `Service`, which it starts on a thread and closes at shutdown."""
+
+    def __init__(self, service: Service, keys: Settings, on_ready: Callable[[], None]) -> None:
+        """`keys` are the settings with any generated key. `on_ready` is called on a thread, after the warm-up."""
         super().__init__(
             uvicorn.Config(
-                create_app(service, Gate(keys, service.store.shared_state.rate_limits)),
+                create_app(service, Authenticator(keys, service.store.shared_state.rate_limits)),
                 log_config=None,
                 access_log=False,
                 server_header=False,
@@ -40,7 +42,7 @@ class Server(uvicorn.Server):
                 timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
             )
         )
-        self._service, self._when_warm = service, when_warm
+        self._service, self._on_ready = service, on_ready
         self.failed = False
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -52,7 +54,7 @@ class Server(uvicorn.Server):
             self._service.start()
             # What is loaded by now stays, and a collection that skips it is too short to hold up a query.
             gc.freeze()
-            self._when_warm()
+            self._on_ready()
         except Exception:
             if not self.should_exit:
                 log.exception("could not start")

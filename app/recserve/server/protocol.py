@@ -10,7 +10,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from recserve.api import descriptors
-from recserve.api.request.bodies import ARRIVED
+from recserve.api.request.bodies import BODY_COMPLETE
 from recserve.api.response.encoding import problem_response
 from recserve.errors import Invalid, RecserveError
 
@@ -21,32 +21,32 @@ _MALFORMED = Invalid(
 )
 
 
-class _Corked:
+class _CoalescingTransport:
     """A transport that sends, in one piece, all that was written in a turn of the event loop.
 
-    uvicorn writes an answer's head and body apart, and each system call costs as much as a small query.
+    uvicorn writes an answer's head and body apart, and the second system call would add about a sixth to a small query.
     """
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport, self._loop, self.is_closing = transport, loop, transport.is_closing
-        self._held: list[bytes] = []
+        self._pending: list[bytes] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        if not self._held:
+        if not self._pending:
             self._loop.call_soon(self._flush)
-        self._held.append(data)
+        self._pending.append(data)
 
     def close(self) -> None:
         self._flush()
         self._transport.close()
 
     def _flush(self) -> None:
-        held, self._held = self._held, []
-        if held and not self.is_closing():
-            self._transport.writelines(held)
+        pending, self._pending = self._pending, []
+        if pending and not self.is_closing():
+            self._transport.writelines(pending)
 
 
 class Protocol(HttpToolsProtocol):
@@ -65,7 +65,7 @@ class Protocol(HttpToolsProtocol):
         if len(self.connections) >= descriptors.max_connections():
             self._close_longest_idle()
         super().connection_made(transport)
-        self.transport = _Corked(transport, self.loop)
+        self.transport = _CoalescingTransport(transport, self.loop)
         self._schedule_check()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -107,7 +107,7 @@ class Protocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
-            self.scope[ARRIVED] = True  # type: ignore[literal-required]
+            self.scope[BODY_COMPLETE] = True  # type: ignore[literal-required]
             HttpToolsProtocol.on_message_complete(self)
 
     def on_response_complete(self) -> None:

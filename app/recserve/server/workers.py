@@ -3,7 +3,9 @@
 import logging
 import multiprocessing
 import os
+import shutil
 import socket
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -23,9 +25,12 @@ log = logging.getLogger("recserve")
 
 _WATCH_SECONDS = 0.05
 _RESTART_SECONDS, _STOP_SECONDS = 1, 9
+_METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 
 class Workers:
+    """Owns the worker processes, and divides the threads, memory and requests among them. The main thread calls it."""
+
     def __init__(self, settings: Settings, shared_state: SharedState, listeners: list[socket.socket]) -> None:
         shares = {
             "threads": thread_count(),
@@ -36,8 +41,12 @@ class Workers:
         self._settings = settings.model_copy(update=divided | {"max_running_jobs": 0})
         self._shared_state, self._listeners = shared_state, dict(enumerate(listeners, 1))
         self._processes: dict[int, BaseProcess] = {}
+        # Workers inherit the variable, and prometheus-client maps a file in this folder for each. On a disk that is
+        # full, writing to a mapped file would kill the process.
+        memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+        os.environ[_METRICS_VARIABLE] = tempfile.mkdtemp(prefix="recserve-metrics-", dir=memory)
 
-    def supervise(self, stopped: threading.Event, when_warm: Callable[[], None]) -> bool:
+    def supervise(self, stopped: threading.Event, on_ready: Callable[[], None]) -> bool:
         """Keep them running until `stopped`, and then ask them to stop. False if the service could not get ready."""
         announcing: Future[None] | None = None
         try:
@@ -45,7 +54,7 @@ class Workers:
                 self._start(worker_id)
             while not stopped.wait(_WATCH_SECONDS):
                 if announcing is None and self._shared_state.worker_fields[1:, WorkerField.READY].all():
-                    announcing = ThreadPoolExecutor(1).submit(when_warm)
+                    announcing = ThreadPoolExecutor(1).submit(on_ready)
                 if announcing and announcing.done():
                     announcing.result()
                 for worker_id in [
@@ -55,7 +64,7 @@ class Workers:
                     if announcing is None:
                         return False
                     self._shared_state.worker_fields[worker_id] = 0
-                    # It may have committed a change and not rung it.
+                    # It may have committed a change and died before it notified the others.
                     self._shared_state.notify_all()
                     if not stopped.wait(_RESTART_SECONDS):
                         self._start(worker_id)
@@ -69,6 +78,7 @@ class Workers:
         for process in self._processes.values():
             process.join(max(deadline - time.monotonic(), 0))
             process.kill()
+        _remove_metrics()
 
     def _start(self, worker_id: int) -> None:
         arguments = self._settings, worker_id, self._shared_state.memory, self._listeners[worker_id]
@@ -94,4 +104,9 @@ def _serve(settings: Settings, worker_id: int, memory: Any, listener: socket.soc
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
+        _remove_metrics()
         os._exit(1)
+
+
+def _remove_metrics() -> None:
+    shutil.rmtree(os.environ[_METRICS_VARIABLE], ignore_errors=True)

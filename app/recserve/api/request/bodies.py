@@ -1,40 +1,48 @@
-"""Reading a request's body within the limits. What is too long to hold goes to a file as it arrives."""
+"""Reading a request's body within the limits. What is too long to hold in memory goes to a file as it arrives."""
 
 import asyncio
-import re
-from collections.abc import Callable, Container
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.types import Message, Receive, Scope
 
-from recserve.api.media import file_in
+from recserve.api import media
+from recserve.api.request import fields
+from recserve.api.request.forms import FormParser, check_not_a_path
 from recserve.data.limits import check
-from recserve.errors import Invalid, TooLarge, Unreadable
+from recserve.errors import Invalid, Unreadable
+from recserve.schemas.base import Request, RowsRequest, TableRequest
+from recserve.service.intake import Submission
 from recserve.settings import Limits
 
-ARRIVED = "recserve.arrived"
-"""In the scope once the server has the whole body, so that receiving it needs no timer."""
+BODY_COMPLETE = "recserve.body_complete"
+"""In the scope once the server has the whole body, so that receiving it needs no timeout."""
 
-_IN_MEMORY_BYTES = 1 << 20
+_FIRST_BYTES = 1 << 20
 _BATCH_BYTES = 2 << 20
-_MOST_HELD, _MOST_HELD_IN_ALL = 32 << 20, 64 << 20
-_SILENCE_SECONDS = 60
-_MOST_PARTS = 20_000
-_LONGEST_PATH = 4096
-_PATH = re.compile(rb"[^\n\r]*\.(csv|tsv|dat|data|txt|jsonl?|ndjson|parquet|xlsx?|ods|arrow|npy|gz|zip)", re.IGNORECASE)
+_MAX_BODY_IN_MEMORY, _MAX_TOTAL_IN_MEMORY = 32 << 20, 64 << 20
+_TIMEOUT_SECONDS = 60
 
 
-class Room:
-    """The memory that all requests share for long bodies, which a file would take twice as long to receive."""
+class BodyBudget:
+    """Bounds the memory that the long bodies of all requests take. Only the event loop uses it.
 
-    def __init__(self) -> None:
-        self._free = _MOST_HELD_IN_ALL
+    The rows of a query are received into memory while the budget lasts, which takes half as long as spooling them.
+    """
 
-    def claim(self, size: int) -> int:
+    def __init__(self, threads: int) -> None:
+        self._free = _MAX_TOTAL_IN_MEMORY
+        self.parsed_json = asyncio.Semaphore(threads)
+        """Held from parsing a long JSON body, which multiplies its size, until its route returns."""
+
+    def reserve(self, size: int) -> int:
         """Returns `size` if that much was set aside, and otherwise 0."""
-        granted = size if size <= min(self._free, _MOST_HELD) else 0
+        granted = size if size <= min(self._free, _MAX_BODY_IN_MEMORY) else 0
         self._free -= granted
         return granted
 
@@ -42,140 +50,114 @@ class Room:
         self._free += size
 
 
-class Incoming:
-    """A body as it arrives. `chunks` are the latest part of it."""
+class BodyReader:
+    """Reads one request's body: JSON, a multipart form or a file. It owns the body's memory or file until `close`."""
 
-    def __init__(self, scope: Scope, receive: Receive, limit: str, limits: Limits) -> None:
-        self._scope, self._receive, self._limit, self._limits = scope, receive, limit, limits
-        self.chunks: list[bytes] = []
-        self.size, self.more = 0, True
+    def __init__(self, scope: Scope, receive: Receive, limits: Limits, budget: BodyBudget) -> None:
+        self._scope, self._receive, self._limits, self._budget = scope, receive, limits, budget
+        self._headers: dict[bytes, bytes] = scope["recserve.headers"]
+        self._length = int(self._headers.get(b"content-length", 0))
+        self._limit = "max_upload_bytes"
+        self._chunks: list[bytes] = []
+        self._size, self._more, self._reserved = 0, True, 0
+        self._spooled: Path | None = None
 
-    def check_size(self, size: int) -> None:
-        advice = "Upload a large table as a file" if self._limit == "max_json_bytes" else "Send less"
-        check(self._limits, self._limit, size, "bytes", "The body", advice)
+    def close(self) -> None:
+        self._budget.release(self._reserved)
+        if self._spooled:
+            self._spooled.unlink(missing_ok=True)
 
-    async def take(self, count: int = _IN_MEMORY_BYTES) -> None:
-        """Replace `chunks` by about `count` further bytes, or by the rest."""
-        self.chunks, end = [], self.size + count
-        while self.more and self.size < end:
-            message = await (self._receive() if ARRIVED in self._scope else _before_long(self._receive))
-            if message["type"] != "http.request":
-                raise Invalid("The connection closed before the body ended.", "incomplete")
-            self.chunks.append(message.get("body", b""))
-            self.size, self.more = self.size + len(self.chunks[-1]), message.get("more_body", False)
-        self.check_size(self.size)
+    async def read(self, schema: type[Request], folder: Path | None) -> Submission:
+        """The query string and the body. A long body is spooled to `folder`, or else the system's temporary one."""
+        headers, limits, query = self._headers, self._limits, self._scope["query_string"]
+        if headers.get(b"content-encoding", b"").lower() not in (b"", b"identity"):
+            raise Unreadable("Send the body without Content-Encoding. A table can be uploaded as a .gz file.")
+        sent = media.bare(declared := headers.get(b"content-type", b"").decode("latin-1"))
+        takes_table = issubclass(schema, TableRequest)
+        is_form, is_file = takes_table and sent == media.FORM, takes_table and sent in media.FILES
+        # With a file as the body, the query string carries the fields that a form would.
+        submission = Submission(fields.from_query(query, schema, limits, form=is_file))
+        if not (is_form or is_file) and limits.max_json_bytes <= limits.max_upload_bytes:
+            self._limit = "max_json_bytes"
+        self._check_size(self._length)
+        await self._receive_chunks(_FIRST_BYTES)
+        start = b"".join(self._chunks)
+        if is_file and start:
+            check_not_a_path(start, "--data-binary @FILE")
+            submission.filename = media.filename(sent, headers.get(b"content-disposition", b""), start)
+            if charset := media.legacy_charset(declared):
+                submission.fields.setdefault("encoding", charset)
+        elif not is_form:
+            media.check_json(sent, start, takes_table)
+        if is_form:
+            await self._read_form(submission, schema, folder)
+        elif self._more:
+            # Fits and imports are read by other processes, so only the rows of a query may stay in memory.
+            self._reserved = self._budget.reserve(self._length) if issubclass(schema, RowsRequest) else 0
+            with self._destination(submission, folder) as file:
+                await (self._copy_to(file) if self._reserved else self._stream_to(file.writelines))
+        else:
+            submission.body = start
+        submission.size = len(query) + self._size
+        return submission
 
-    async def copy(self, file: BinaryIO) -> None:
-        """Write `chunks` and all that follows to a file in memory, each chunk while it is still in the cache."""
-        while self.chunks:
-            file.writelines(self.chunks)
-            await self.take(1)
+    async def _read_form(self, submission: Submission, schema: type[Request], folder: Path | None) -> None:
+        with self._destination(submission, folder) as file:
+            form = FormParser(self._headers[b"content-type"], file, schema.model_fields, self._limits)
+            await self._stream_to(form.writelines)
+            form.finish()
+        if form.pairs:
+            submission.fields |= await asyncio.to_thread(fields.decode, form.pairs, schema, self._limits, form=True)
+        submission.filename = form.filename
+        if form.filename is None:
+            submission.file = None
 
-    async def pour(self, write: Callable[[list[bytes]], object]) -> None:
-        """Write `chunks` and all that follows. A thread writes each batch while the next arrives."""
-        while chunks := self.chunks:
+    @contextmanager
+    def _destination(self, submission: Submission, folder: Path | None) -> Iterator[BinaryIO]:
+        """What is written becomes the submission's `body` or its `file`."""
+        if self._more and not self._reserved:
+            descriptor, path = tempfile.mkstemp(prefix="recserve-", dir=folder)
+            submission.file = self._spooled = Path(path)
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+        else:
+            memory = io.BytesIO(bytes(self._reserved))
+            yield memory
+            submission.body = memory.getvalue()
+
+    async def _copy_to(self, memory: BinaryIO) -> None:
+        """Write the body to memory, each chunk while it is still in the processor's cache."""
+        while self._chunks:
+            memory.writelines(self._chunks)
+            await self._receive_chunks(1)
+
+    async def _stream_to(self, write: Callable[[list[bytes]], object]) -> None:
+        """Pass the body to `write` in batches. A thread writes each batch while the next arrives."""
+        while chunks := self._chunks:
             writing = asyncio.get_running_loop().run_in_executor(None, write, chunks)
             try:
-                await self.take(_BATCH_BYTES)
+                await self._receive_chunks(_BATCH_BYTES)
             finally:
                 await writing
 
+    async def _receive_chunks(self, count: int) -> None:
+        """Replace `_chunks` by about `count` further bytes, or by the rest of the body."""
+        self._chunks, end = [], self._size + count
+        while self._more and self._size < end:
+            message = await (self._receive() if BODY_COMPLETE in self._scope else self._receive_with_timeout())
+            if message["type"] != "http.request":
+                raise Invalid("The connection closed before the body ended.", "incomplete")
+            self._chunks.append(message.get("body", b""))
+            self._size, self._more = self._size + len(self._chunks[-1]), message.get("more_body", False)
+        self._check_size(self._size)
 
-async def _before_long(receive: Receive) -> Message:
-    try:
-        async with asyncio.timeout(_SILENCE_SECONDS):
-            return await receive()
-    except TimeoutError:
-        raise Invalid(f"Nothing of the body arrived for {_SILENCE_SECONDS} seconds.", "incomplete") from None
-
-
-def check_not_a_path(start: bytes, advice: str) -> None:
-    """Read as a table, a file's name would be a document, and a model of it would go live."""
-    if len(start) <= _LONGEST_PATH and _PATH.fullmatch(start):
-        raise Invalid(f"`data` holds a file's name, not the file. With curl, write {advice}.", "invalid_field")
-
-
-def text(raw: bytes, what: str) -> str:
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        raise Invalid(f"{what} is not UTF-8.") from None
-
-
-class Form:
-    """A multipart body. The part named `data` goes to `file`; the others are kept as text."""
-
-    def __init__(self, content_type: bytes, file: BinaryIO, known: Container[str], limits: Limits) -> None:
-        self.pairs: list[tuple[str, str]] = []
-        self.filename: str | None = None
-        self._file, self._known, self._limits = file, known, limits
-        self._header, self._disposition, self._name, self._value = bytearray(), b"", "", bytearray()
-        self._kept_bytes, self._ended, self._data_start = 0, False, b""
-        boundary = parse_options_header(content_type)[1].get(b"boundary")
-        if not boundary:
-            raise Unreadable("The multipart body has no boundary. Let your HTTP client set Content-Type itself.")
+    async def _receive_with_timeout(self) -> Message:
         try:
-            self._parser = MultipartParser(
-                boundary,
-                {
-                    "on_header_field": self._on_header,
-                    "on_header_value": self._on_header,
-                    "on_header_end": self._on_header_end,
-                    "on_headers_finished": self._on_part,
-                    "on_part_data": self._on_data,
-                    "on_part_end": self._on_part_end,
-                    "on_end": self._on_end,
-                },
-            )
-        except FormParserError as error:
-            raise Unreadable(f"The multipart body cannot be read: {error}.") from None
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                return await self._receive()
+        except TimeoutError:
+            raise Invalid(f"Nothing of the body arrived for {_TIMEOUT_SECONDS} seconds.", "incomplete") from None
 
-    def writelines(self, chunks: list[bytes]) -> None:
-        try:
-            self._parser.write(b"".join(chunks))
-        except FormParserError as error:
-            raise Unreadable(f"The multipart body cannot be read: {error}.") from None
-
-    def finish(self) -> None:
-        if not self._ended:
-            raise Invalid("The multipart body ends before its closing boundary. Send it again.", "incomplete")
-        if self.filename == "":
-            check_not_a_path(self._data_start, "-F data=@FILE")
-
-    def _on_header(self, data: bytes, start: int, end: int) -> None:
-        self._header += data[start:end]
-
-    def _on_header_end(self) -> None:
-        name = b"content-disposition"
-        if self._header.lower().startswith(name):
-            self._disposition = bytes(self._header[len(name) :])
-        self._header.clear()
-
-    def _on_part(self) -> None:
-        options, self._disposition = parse_options_header(self._disposition)[1], b""
-        self._name = options.get(b"name", b"").decode(errors="replace")
-        if len(self.pairs) >= _MOST_PARTS:
-            raise TooLarge(f"The form has more than {_MOST_PARTS:,} fields. Send a list as JSON text in one field.")
-        if self._name == "data":
-            if self.filename is not None:
-                raise Invalid("`data` was sent twice. Send one table.", "invalid_field")
-            self.filename = file_in(options)
-        elif b"filename" in options and self._name not in self._known:
-            raise Invalid(f"The file was sent as `{self._name}`. Send it as `data`.", "invalid_field")
-
-    def _on_data(self, data: bytes, start: int, end: int) -> None:
-        if self._name == "data":
-            self._file.write(memoryview(data)[start:end])
-            self._data_start += data[start : min(end, start + _LONGEST_PATH - len(self._data_start))]
-            return
-        self._value += data[start:end]
-        self._kept_bytes += end - start
-        check(self._limits, "max_json_bytes", self._kept_bytes, "bytes", "The text of the form's fields")
-
-    def _on_part_end(self) -> None:
-        if self._name != "data":
-            self.pairs.append((self._name, text(bytes(self._value), f"The field `{self._name}`")))
-        self._value.clear()
-
-    def _on_end(self) -> None:
-        self._ended = True
+    def _check_size(self, size: int) -> None:
+        advice = "Upload a large table as a file" if self._limit == "max_json_bytes" else "Send less"
+        check(self._limits, self._limit, size, "bytes", "The body", advice)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
+from urllib.parse import parse_qsl
 
 from recserve.data.formats.reading import parse_json
 from recserve.errors import Invalid
@@ -15,7 +16,9 @@ _OBJECT = re.compile(r'\s*\{\s*["}]')
 
 
 @dataclass(frozen=True)
-class _Shape:
+class _FieldType:
+    """The JSON types that a field accepts, and those of its elements if it is a list."""
+
     types: frozenset[str]
     element_types: frozenset[str]
     verbatim: bool
@@ -31,19 +34,29 @@ def _members(schema: dict[str, Any], definitions: dict[str, Any]) -> list[dict[s
 
 
 @cache
-def _shapes(request: type[Request]) -> dict[str, _Shape]:
-    document, shapes = request.model_json_schema(), {}
+def _field_types(request: type[Request]) -> dict[str, _FieldType]:
+    document, field_types = request.model_json_schema(), {}
     definitions = document.get("$defs", {})
     for name, schema in document.get("properties", {}).items():
         members = _members(schema, definitions)
         elements = [each for member in members if "items" in member for each in _members(member["items"], definitions)]
         free_text = any(member.get("type") == "string" and not member.keys() & {"enum", "const"} for member in members)
-        shapes[name] = _Shape(
+        field_types[name] = _FieldType(
             frozenset(member.get("type", "object") for member in members) - {"null"},
             frozenset(element.get("type", "object") for element in elements),
             free_text and not name.endswith("_column"),
         )
-    return shapes
+    return field_types
+
+
+def from_query(query: bytes, request: type[Request], limits: Limits, *, form: bool = False) -> dict[str, Any]:
+    if not query:
+        return {}
+    try:
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise Invalid("The query string is not UTF-8.") from None
+    return decode(pairs, request, limits, form=form)
 
 
 def decode(pairs: Iterable[tuple[str, str]], request: type[Request], limits: Limits, *, form: bool) -> dict[str, Any]:
@@ -51,18 +64,18 @@ def decode(pairs: Iterable[tuple[str, str]], request: type[Request], limits: Lim
     texts: dict[str, list[str]] = {}
     for name, text in pairs:
         texts.setdefault(name, []).append(text)
-    shapes, fields = _shapes(request), dict[str, Any]()
+    field_types, fields = _field_types(request), dict[str, Any]()
     for name, sent in texts.items():
-        shape = shapes.get(name)
-        if shape is None:
+        field_type = field_types.get(name)
+        if field_type is None:
             fields[name] = None
         # A browser sends the boxes of a form that were left empty.
-        elif sent != [""] or (shape.verbatim and not form):
-            fields[name] = _value(name, sent, shape, limits, form)
+        elif sent != [""] or (field_type.verbatim and not form):
+            fields[name] = _value(name, sent, field_type, limits, form)
     return fields
 
 
-def _value(name: str, sent: list[str], shape: _Shape, limits: Limits, form: bool) -> Any:
+def _value(name: str, sent: list[str], field_type: _FieldType, limits: Limits, form: bool) -> Any:
     def parsed(text: str) -> Any:
         try:
             return parse_json(text.encode(), limits)
@@ -72,16 +85,16 @@ def _value(name: str, sent: list[str], shape: _Shape, limits: Limits, form: bool
     def single(text: str, types: frozenset[str]) -> Any:
         return parsed(text) if "object" in types and (_OBJECT.match(text) or types == {"object"}) else text
 
-    first, only_list = sent[0], shape.types == {"array"}
+    first, only_list = sent[0], field_type.types == {"array"}
     # In a query string, `exclude=null` and `exclude=[a]` name items.
-    list_of_text = only_list and not form and "string" in shape.element_types
+    list_of_text = only_list and not form and "string" in field_type.element_types
     if len(sent) == 1 and not list_of_text:
-        if first == "null" and not shape.verbatim:
+        if first == "null" and not field_type.verbatim:
             return None
-        if "array" in shape.types and first.lstrip().startswith("["):
+        if "array" in field_type.types and first.lstrip().startswith("["):
             return parsed(first)
-    if only_list or (len(sent) > 1 and "array" in shape.types):
-        return [single(text, shape.element_types) for text in sent]
+    if only_list or (len(sent) > 1 and "array" in field_type.types):
+        return [single(text, field_type.element_types) for text in sent]
     if len(sent) > 1:
         raise Invalid(f"`{name}` was sent {len(sent)} times. Send it once.", "invalid_field")
-    return single(first, shape.types)
+    return single(first, field_type.types)

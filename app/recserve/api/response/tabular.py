@@ -1,9 +1,9 @@
-"""Answers as CSV or Arrow. A route says how its answer lies in columns; this writes them so that they stay data."""
+"""Answers as CSV or Arrow. A route gives a `Layout`, which turns its answer into columns."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,19 +13,13 @@ from recserve.data.table.json_rows import to_series
 
 Columns = dict[str, Sequence[Any]]
 Layout = Callable[[dict[str, Any]], Columns]
-"""An answer's columns. One named `ROW` holds the input row that each line is about; without it, line i is row i."""
+"""Gives an answer's columns. One named `ROW` holds the input row of each line; without it, line i is row i."""
 
 ROW = "row"
 
 # A spreadsheet would run such text as a formula, unless it is a number.
 _FORMULA = r"^(?:[\t\r]|[\s\x1c-\x1f]*[=+\-@＝＋－＠])"
 _NUMBER = r"^[+-]?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?$"
-
-
-class RequestLayout(NamedTuple):
-    """For columns that the request chooses. `make(model, request)` gives one layout for all batches of a stream."""
-
-    make: Callable[[Any, Any], Layout]
 
 
 def aligned(**keys: str) -> Layout:

@@ -1,50 +1,57 @@
 """Routes that follow and cancel fits."""
 
 from asyncio import to_thread, wait, wrap_future
-from typing import Any
 
-from recserve.api.operations import Routes
-from recserve.api.request.context import Call
+from fastapi import APIRouter, Response
+
+from recserve.api.dependencies import ServiceDep
+from recserve.api.openapi import example, prefixed
+from recserve.api.response.encoding import json_response
+from recserve.api.route import Route
 from recserve.schemas.models import Job, JobQuery, Jobs
+from recserve.service.core import Service
 
-routes = Routes("Jobs", "Every fit is a job. Send a fit with `Prefer: respond-async` to get its id at once.")
+TAG = {
+    "name": "Jobs",
+    "description": "Every fit is a job. Send a fit with `Prefer: respond-async` to get its id at once.",
+}
+router = APIRouter(prefix="/v1/jobs", tags=[TAG["name"]], route_class=Route, generate_unique_id_function=prefixed(""))
 
-LAST_ENDED = {"id": "last-ended"}
+_LAST_ENDED = "last-ended"
 
 
-async def _job_id(call: Call) -> str:
-    id = call.scope["path_params"]["id"]
-    if id != LAST_ENDED["id"]:
+async def _resolve(service: Service, id: str) -> str:
+    if id != _LAST_ENDED:
         return id
-    ended = (job.id for job in await to_thread(call.service.jobs.recent) if job.state not in ("queued", "running"))
+    ended = (job.id for job in await to_thread(service.jobs.recent) if job.state not in ("queued", "running"))
     return next(ended, id)
 
 
-@routes.add("GET", "/v1/jobs", {200: Jobs})
-async def list_jobs(call: Call) -> Any:
+@router.get("", response_model=Jobs)
+async def list_jobs(service: ServiceDep) -> Response:
     """List the recent jobs, newest first."""
-    return {"jobs": await to_thread(call.service.jobs.recent)}
+    return json_response({"jobs": await to_thread(service.jobs.recent)})
 
 
-@routes.add("GET", "/v1/jobs/{id}", {200: Job}, request=JobQuery, example=LAST_ENDED)
-async def get_job(call: Call) -> Any:
+@router.get("/{id}", response_model=Job, openapi_extra=example(id=_LAST_ENDED))
+async def get_job(service: ServiceDep, id: str, request: JobQuery) -> Response:
     """Get a job's state, progress and result.
 
     The id `last-ended` stands for the newest job that has ended.
     """
-    request, id = await call.request(JobQuery), await _job_id(call)
-    if request.wait and (ending := await to_thread(call.service.jobs.ending, id)):
+    id = await _resolve(service, id)
+    if request.wait and (ending := await to_thread(service.jobs.ending, id)):
         waiting = wrap_future(ending)
         # How it ended is read from its row.
         waiting.add_done_callback(lambda done: done.cancelled() or done.exception())
         await wait([waiting], timeout=request.wait)
-    return await to_thread(call.service.jobs.get, id)
+    return json_response(await to_thread(service.jobs.get, id))
 
 
-@routes.add("DELETE", "/v1/jobs/{id}", {200: Job}, example=LAST_ENDED)
-async def cancel_job(call: Call) -> Any:
+@router.delete("/{id}", response_model=Job, openapi_extra=example(id=_LAST_ENDED))
+async def cancel_job(service: ServiceDep, id: str) -> Response:
     """Cancel a job.
 
     One that has already ended stays as it is.
     """
-    return await to_thread(call.service.jobs.cancel, await _job_id(call))
+    return json_response(await to_thread(service.jobs.cancel, await _resolve(service, id)))

@@ -1,17 +1,28 @@
 """The routes of k-means."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from recserve.api.auth import Access
-from recserve.api.family import FamilyRoutes
+from fastapi import APIRouter, Depends, Response
+
+from recserve.api.dependencies import READ_KEY
+from recserve.api.fits import FIT_RESPONSES, FitBody, FitterDep
+from recserve.api.openapi import ALSO_CSV, ALSO_CSV_OR_ARROW, example, prefixed
+from recserve.api.queries import Query, QueryOf
 from recserve.api.response.tabular import Columns, aligned, beside
+from recserve.api.route import Route
 from recserve.data.table.base import Table
 from recserve.families.kmeans.family import FAMILY
 from recserve.families.kmeans.model import KMeansModel
 from recserve.schemas.base import PageRequest, Request, RowsRequest
-from recserve.schemas.kmeans import KMeansAssignments, KMeansCentroids, KMeansClusters
+from recserve.schemas.kmeans import KMeansAssignments, KMeansCentroids, KMeansClusters, KMeansFit
+from recserve.service.intake import Submission
 
-routes = FamilyRoutes("k-means", "Group rows or texts into clusters, and say what sets each apart.", FAMILY, "shoppers")
+TAG = {"name": "k-means", "description": "Group rows or texts into clusters, and say what sets each apart."}
+router = APIRouter(
+    prefix="/v1/kmeans/{name}", tags=[TAG["name"]], route_class=Route, generate_unique_id_function=prefixed("kmeans_")
+)
+
+KMeans = Annotated[Query[KMeansModel], Depends(QueryOf(FAMILY.name))]
 
 _SHOPPERS = [
     ("ann", 2, 15),
@@ -24,54 +35,52 @@ _SHOPPERS = [
     ("hal", 5, 155),
     ("ida", 3, 150),
 ]
+_ROWS = [{"id": name, "visits": visits, "spend": spend} for name, visits, spend in _SHOPPERS]
 
-routes.fit(
-    "Cluster the rows of a table. Without `k`, the number of clusters is chosen too.",
-    {"data": [{"id": name, "visits": visits, "spend": spend} for name, visits, spend in _SHOPPERS]},
-)
+_CLUSTERS = aligned(cluster="clusters", distance="distances")
 
 
-@routes.query(
-    "POST",
-    "/cluster",
-    RowsRequest,
-    KMeansClusters,
-    example={"data": [{"visits": 25, "spend": 19}, {"visits": 2, "spend": 160}]},
-    access=Access.READ,
-    layout=aligned(cluster="clusters", distance="distances"),
-)
-def cluster(model: KMeansModel, request: RowsRequest, table: Table) -> dict[str, Any]:
-    """The nearest cluster of each row."""
-    clusters, distances = model.cluster(table)
-    return {"clusters": clusters, "distances": distances}
-
-
-def _a_line_each(answer: dict[str, Any]) -> Columns:
+def _centroid_lines(answer: dict[str, Any]) -> Columns:
     labels = [description["label"] for description in answer["descriptions"]]
     own: Columns = {"cluster": range(len(labels)), "size": answer["sizes"], "label": labels}
     return own | beside(dict(zip(answer["features"], answer["centroids"].T, strict=True)), own)
 
 
-@routes.query(
-    "GET",
-    "/centroids",
-    Request,
-    KMeansCentroids,
-    layout=_a_line_each,
+@router.put("", responses=FIT_RESPONSES, openapi_extra=example(name="shoppers", data=_ROWS))
+async def fit(fitter: FitterDep, body: Annotated[Submission, Depends(FitBody(KMeansFit))]) -> Response:
+    """Cluster the rows of a table. Without `k`, the number of clusters is chosen too."""
+    return await fitter.run(FAMILY.name, body)
+
+
+@router.post(
+    "/cluster",
+    dependencies=[READ_KEY],
+    response_model=KMeansClusters,
+    responses=ALSO_CSV_OR_ARROW,
+    openapi_extra=example(data=[{"visits": 25, "spend": 19}, {"visits": 2, "spend": 160}]),
 )
-def centroids(model: KMeansModel, request: Request) -> dict[str, Any]:
+async def cluster(kmeans: KMeans, request: RowsRequest) -> Response:
+    """The nearest cluster of each row."""
+
+    def nearest(table: Table) -> dict[str, Any]:
+        clusters, distances = kmeans.model.cluster(table)
+        return {"clusters": clusters, "distances": distances}
+
+    return await kmeans.answer(request, nearest, layout=_CLUSTERS)
+
+
+@router.get("/centroids", response_model=KMeansCentroids, responses=ALSO_CSV)
+async def centroids(kmeans: KMeans, request: Request) -> Response:
     """The centre, size and description of each cluster."""
-    return vars(model.profile)
+    return await kmeans.answer(request, lambda: vars(kmeans.model.profile), layout=_centroid_lines)
 
 
-@routes.query(
-    "GET",
-    "/assignments",
-    PageRequest,
-    KMeansAssignments,
-    layout=aligned(id="ids", cluster="clusters"),
-    size=lambda model, request: min(request.limit, len(model.ids)),
-)
-def assignments(model: KMeansModel, request: PageRequest) -> dict[str, Any]:
+@router.get("/assignments", response_model=KMeansAssignments, responses=ALSO_CSV)
+async def assignments(kmeans: KMeans, request: PageRequest) -> Response:
     """The cluster of each training row."""
-    return model.assignments(request.offset, request.limit)
+    return await kmeans.answer(
+        request,
+        lambda: kmeans.model.assignments(request.offset, request.limit),
+        layout=aligned(id="ids", cluster="clusters"),
+        size=min(request.limit, len(kmeans.model.ids)),
+    )

@@ -1,19 +1,28 @@
-"""k-nearest neighbours: predict, find neighbours, evaluate."""
+"""The routes of k-nearest neighbours."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
+from fastapi import APIRouter, Depends, Response
 
-from recserve.api.auth import Access
-from recserve.api.family import FamilyRoutes
+from recserve.api.dependencies import READ_KEY
+from recserve.api.fits import FIT_RESPONSES, FitBody, FitterDep
+from recserve.api.openapi import ALSO_CSV, ALSO_CSV_OR_ARROW, example, prefixed
+from recserve.api.queries import Query, QueryOf
 from recserve.api.response.tabular import ROW, Columns, aligned, listed
-from recserve.data.table.base import Table
+from recserve.api.route import Route
 from recserve.families.knn.family import FAMILY
 from recserve.families.knn.model import KnnModel
-from recserve.schemas.knn import KnnEvaluate, KnnEvaluation, KnnNeighbors, KnnPredictions, KnnQuery
+from recserve.schemas.knn import KnnEvaluate, KnnEvaluation, KnnFit, KnnNeighbors, KnnPredictions, KnnQuery
+from recserve.service.intake import Submission
 
-routes = FamilyRoutes("kNN", "Classify, regress or search by the nearest rows of a table.", FAMILY, "flowers")
+TAG = {"name": "kNN", "description": "Classify, regress or search by the nearest rows of a table."}
+router = APIRouter(
+    prefix="/v1/knn/{name}", tags=[TAG["name"]], route_class=Route, generate_unique_id_function=prefixed("knn_")
+)
+
+Knn = Annotated[Query[KnnModel], Depends(QueryOf(FAMILY.name))]
 
 _FLOWERS = [
     {"id": "a", "petal_cm": 1.2, "stem_cm": 9, "colour": "white", "label": "daisy"},
@@ -25,7 +34,7 @@ _FLOWERS = [
 ]
 _NEW = [{"petal_cm": 1.1, "stem_cm": 10, "colour": "white"}, {"petal_cm": 5.8, "stem_cm": 40, "colour": "red"}]
 
-routes.fit("Fit on a table. With labels, whatever is left out is chosen by validation.", {"data": _FLOWERS})
+_PREDICTIONS = aligned(prediction="predictions", confidence="confidences")
 
 
 def _neighbor_lines(answer: dict[str, Any]) -> Columns:
@@ -38,44 +47,43 @@ def _result_lines(answer: dict[str, Any]) -> Columns:
     return listed("results", *answer["results"][0])(answer)
 
 
-@routes.query(
-    "POST",
+@router.put("", responses=FIT_RESPONSES, openapi_extra=example(name="flowers", data=_FLOWERS))
+async def fit(fitter: FitterDep, body: Annotated[Submission, Depends(FitBody(KnnFit))]) -> Response:
+    """Fit on a table. With labels, whatever is left out is chosen by validation."""
+    return await fitter.run(FAMILY.name, body)
+
+
+@router.post(
     "/predict",
-    KnnQuery,
-    KnnPredictions,
-    example={"data": _NEW},
-    access=Access.READ,
-    layout=aligned(prediction="predictions", confidence="confidences"),
-    size=lambda model, request: 1,
+    dependencies=[READ_KEY],
+    response_model=KnnPredictions,
+    responses=ALSO_CSV_OR_ARROW,
+    openapi_extra=example(data=_NEW),
 )
-def predict(model: KnnModel, request: KnnQuery, table: Table) -> dict[str, Any]:
+async def predict(knn: Knn, request: KnnQuery) -> Response:
     """The label or number of each row, by its neighbours' vote. A tie goes to the label with the nearest neighbour."""
-    return model.predict(table, request.k)
+    return await knn.answer(request, lambda table: knn.model.predict(table, request.k), layout=_PREDICTIONS, size=1)
 
 
-@routes.query(
-    "POST",
+@router.post(
     "/neighbors",
-    KnnQuery,
-    KnnNeighbors,
-    example={"data": _NEW, "k": 2},
-    access=Access.READ,
-    layout=_neighbor_lines,
-    size=lambda model, request: model.reach(request.k),
+    dependencies=[READ_KEY],
+    response_model=KnnNeighbors,
+    responses=ALSO_CSV_OR_ARROW,
+    openapi_extra=example(data=_NEW, k=2),
 )
-def neighbors(model: KnnModel, request: KnnQuery, table: Table) -> dict[str, Any]:
+async def neighbors(knn: Knn, request: KnnQuery) -> Response:
     """The nearest training rows of each row, exact unless the fit asked otherwise. Ties come in training order."""
-    return model.neighbors(table, request.k)
+    k = knn.model.reach(request.k)
+    return await knn.answer(request, lambda table: knn.model.neighbors(table, k), layout=_neighbor_lines, size=k)
 
 
-@routes.query(
-    "POST",
+@router.post(
     "/evaluate",
-    KnnEvaluate,
-    KnnEvaluation,
-    example={"data": _NEW, "labels": ["daisy", "tulip"], "k": [1, 3, 5], "metric": ["l1", "l2"]},
-    layout=_result_lines,
+    response_model=KnnEvaluation,
+    responses=ALSO_CSV,
+    openapi_extra=example(data=_NEW, labels=["daisy", "tulip"], k=[1, 3, 5], metric=["l1", "l2"]),
 )
-def evaluate(model: KnnModel, request: KnnEvaluate, table: Table) -> dict[str, Any]:
+async def evaluate(knn: Knn, request: KnnEvaluate) -> Response:
     """Score labelled rows for each `k` and `metric`, with the model's own scaling and voting."""
-    return model.evaluate(table, request)
+    return await knn.answer(request, lambda table: knn.model.evaluate(table, request), layout=_result_lines)

@@ -1,20 +1,29 @@
 """The routes of latent-factor models."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from recserve.api.auth import Access
-from recserve.api.family import FamilyRoutes
-from recserve.api.response.tabular import ROW, Columns, aligned, ranked
-from recserve.data.table.base import Table
+from fastapi import APIRouter, Depends, Response
+
+from recserve.api.dependencies import READ_KEY
+from recserve.api.fits import FIT_RESPONSES, FitBody, FitterDep
+from recserve.api.openapi import ALSO_CSV, ALSO_CSV_OR_ARROW, example, prefixed
+from recserve.api.queries import Query, QueryOf
+from recserve.api.response.tabular import ROW, Columns, Layout, aligned, ranked
+from recserve.api.route import Route
 from recserve.families.lfm import queries
 from recserve.families.lfm import recommend as lists
 from recserve.families.lfm.family import FAMILY
 from recserve.families.lfm.model import LfmModel
 from recserve.schemas import lfm as schemas
+from recserve.service.intake import Submission
 
+TAG = {"name": "LFM", "description": "Recommend items and predict ratings from latent factors."}
+router = APIRouter(
+    prefix="/v1/lfm/{name}", tags=[TAG["name"]], route_class=Route, generate_unique_id_function=prefixed("lfm_")
+)
+
+Lfm = Annotated[Query[LfmModel], Depends(QueryOf(FAMILY.name))]
 Answer = dict[str, Any]
-
-routes = FamilyRoutes("LFM", "Recommend items and predict ratings from latent factors.", FAMILY, "films")
 
 _RATINGS = {
     "ann": {"Alien": 5, "Blade Runner": 5, "Amelie": 2},
@@ -24,20 +33,14 @@ _RATINGS = {
     "eli": {"Amelie": 4, "Notting Hill": 5, "Roman Holiday": 5},
     "flo": {"Amelie": 5, "Roman Holiday": 4, "Dune": 2},
 }
-
-routes.fit(
-    "Fit a model to ratings, purchases or clicks. Parameters left out are chosen on held-out pairs.",
-    {
-        "data": [
-            {"user": user, "item": item, "rating": rating}
-            for user, ratings in _RATINGS.items()
-            for item, rating in ratings.items()
-        ]
-    },
-)
+_ROWS = [
+    {"user": user, "item": item, "rating": rating}
+    for user, ratings in _RATINGS.items()
+    for item, rating in ratings.items()
+]
 
 
-def _one_list(*fields: str) -> Any:
+def _one_list(*fields: str) -> Layout:
     return lambda answer: {name: cells for name, cells in ranked([answer["items"]], *fields).items() if name != ROW}
 
 
@@ -60,85 +63,78 @@ def _grid(answer: Answer) -> Columns:
     return {"user": by_user, "item": items * len(users), "rating": answer["ratings"].ravel()}
 
 
-@routes.query(
-    "POST",
+_PREDICTIONS = aligned(rating="ratings", known="known", low="low", high="high")
+_RECOMMENDATIONS, _SIMILAR = _one_list("item", "score", "rating"), _one_list("item", "score")
+
+
+@router.put("", responses=FIT_RESPONSES, openapi_extra=example(name="films", data=_ROWS))
+async def fit(fitter: FitterDep, body: Annotated[Submission, Depends(FitBody(schemas.LfmFit))]) -> Response:
+    """Fit a model to ratings, purchases or clicks. Parameters left out are chosen on held-out pairs."""
+    return await fitter.run(FAMILY.name, body)
+
+
+@router.post(
     "/predict",
-    schemas.LfmPredict,
-    schemas.LfmRatings,
-    example={"data": [{"user": "ann", "item": "Dune"}, {"user": "zed", "item": "Dune"}]},
-    access=Access.READ,
-    layout=aligned(rating="ratings", known="known", low="low", high="high"),
+    dependencies=[READ_KEY],
+    response_model=schemas.LfmRatings,
+    responses=ALSO_CSV_OR_ARROW,
+    openapi_extra=example(data=[{"user": "ann", "item": "Dune"}, {"user": "zed", "item": "Dune"}]),
 )
-def predict(model: LfmModel, request: schemas.LfmPredict, table: Table) -> Answer:
+async def predict(lfm: Lfm, request: schemas.LfmPredict) -> Response:
     """Predict the rating of each pair of user and item."""
-    return queries.predict(model, request, table)
+    return await lfm.answer(request, lambda table: queries.predict(lfm.model, request, table), layout=_PREDICTIONS)
 
 
-@routes.query(
-    "GET POST",
+@router.api_route(
     "/recommend",
-    schemas.LfmRecommend,
-    schemas.LfmRecommendations,
-    example={"user": "ann", "n": 3},
-    access=Access.READ,
-    layout=_one_list("item", "score", "rating"),
+    methods=["GET", "POST"],
+    dependencies=[READ_KEY],
+    response_model=schemas.LfmRecommendations,
+    responses=ALSO_CSV,
+    openapi_extra=example(user="ann", n=3),
 )
-def recommend(model: LfmModel, request: schemas.LfmRecommend) -> Answer:
+async def recommend(lfm: Lfm, request: schemas.LfmRecommend) -> Response:
     """The best items for a fitted user, for a new user's history, or for both together."""
-    return lists.recommend(model, request)
+    return await lfm.answer(request, lambda: lists.recommend(lfm.model, request), layout=_RECOMMENDATIONS)
 
 
-@routes.query(
-    "POST",
+@router.post(
     "/recommend/batch",
-    schemas.LfmRecommendBatch,
-    schemas.LfmBatch,
-    example={"users": ["ann", "dee"], "n": 2},
-    access=Access.READ,
-    layout=_many_lists,
-    size=lambda model, request: len(request.users or ()) * min(request.n, len(model.items)),
+    dependencies=[READ_KEY],
+    response_model=schemas.LfmBatch,
+    responses=ALSO_CSV,
+    openapi_extra=example(users=["ann", "dee"], n=2),
 )
-def recommend_batch(model: LfmModel, request: schemas.LfmRecommendBatch) -> Answer:
+async def recommend_batch(lfm: Lfm, request: schemas.LfmRecommendBatch) -> Response:
     """The best items for each of many users. Without `users`, everyone's are streamed, which takes an API key."""
-    return lists.recommend_batch(model, request)
+    size = len(request.users or ()) * min(request.n, len(lfm.model.items))
+    return await lfm.answer(request, lambda: lists.recommend_batch(lfm.model, request), layout=_many_lists, size=size)
 
 
-@routes.query(
-    "GET POST",
+@router.api_route(
     "/similar",
-    schemas.LfmSimilar,
-    schemas.LfmSimilarItems,
-    example={"item": "Alien", "n": 3},
-    access=Access.READ,
-    layout=_one_list("item", "score"),
+    methods=["GET", "POST"],
+    dependencies=[READ_KEY],
+    response_model=schemas.LfmSimilarItems,
+    responses=ALSO_CSV,
+    openapi_extra=example(item="Alien", n=3),
 )
-def similar(model: LfmModel, request: schemas.LfmSimilar) -> Answer:
+async def similar(lfm: Lfm, request: schemas.LfmSimilar) -> Response:
     """The items most like this one, by who has them."""
-    return queries.similar(model, request)
+    return await lfm.answer(request, lambda: queries.similar(lfm.model, request), layout=_SIMILAR)
 
 
-@routes.query(
-    "GET",
-    "/factors",
-    schemas.LfmFactorsPage,
-    schemas.LfmFactors,
-    example={"side": "items", "limit": 3},
-    layout=_vectors,
-    size=queries.factors_size,
+@router.get(
+    "/factors", response_model=schemas.LfmFactors, responses=ALSO_CSV, openapi_extra=example(side="items", limit=3)
 )
-def factors(model: LfmModel, request: schemas.LfmFactorsPage) -> Answer:
+async def factors(lfm: Lfm, request: schemas.LfmFactorsPage) -> Response:
     """A page of the users' or the items' vectors."""
-    return queries.factors(model, request)
+    size = await lfm.context.compute(queries.factors_size, lfm.model, request)
+    return await lfm.answer(request, lambda: queries.factors(lfm.model, request), layout=_vectors, size=size)
 
 
-@routes.query(
-    "GET",
-    "/matrix",
-    schemas.LfmMatrixRequest,
-    schemas.LfmMatrix,
-    layout=_grid,
-    size=lambda model, request: len(model.users) * len(model.items),
-)
-def matrix(model: LfmModel, request: schemas.LfmMatrixRequest) -> Answer:
+@router.get("/matrix", response_model=schemas.LfmMatrix, responses=ALSO_CSV)
+async def matrix(lfm: Lfm, request: schemas.LfmMatrixRequest) -> Response:
     """Every prediction of a small model."""
-    return queries.matrix(model)
+    size = len(lfm.model.users) * len(lfm.model.items)
+    return await lfm.answer(request, lambda: queries.matrix(lfm.model), layout=_grid, size=size)

@@ -1,57 +1,58 @@
 """Routes that every model has, whatever its family."""
 
 from asyncio import to_thread
-from typing import Any
 
-from starlette.responses import Response
+from fastapi import APIRouter, Response
 
-from recserve.api.operations import Routes
+from recserve.api.dependencies import ServiceDep
+from recserve.api.openapi import answers, example, prefixed
 from recserve.api.queries import live_model
-from recserve.api.request.context import Call
+from recserve.api.request.context import RequestContext
+from recserve.api.response.encoding import json_response
+from recserve.api.route import Route
 from recserve.errors import Conflict, NotFound
 from recserve.families.base import Model
 from recserve.schemas.models import Activate, Card, Cards, DeleteModel, Versions
 
-SVG = "image/svg+xml"
-MODEL = "/v1/models/{name}"
-SHOP = {"name": "shop"}
+TAG = {
+    "name": "Models",
+    "description": "Cards, versions, rollback and deletion. The examples use the recommender made above.",
+}
+router = APIRouter(prefix="/v1/models", tags=[TAG["name"]], route_class=Route, generate_unique_id_function=prefixed(""))
 
-routes = Routes("Models", "Cards, versions, rollback and deletion. The examples use the recommender made above.")
+_SVG = "image/svg+xml"
+_SVG_HEADERS = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
 
 
-@routes.add("GET", "/v1/models", {200: Cards})
-async def list_models(call: Call) -> Any:
+@router.get("", response_model=Cards)
+async def list_models(service: ServiceDep) -> Response:
     """List the card of each model's live version."""
-    return {"models": await to_thread(call.service.models.cards)}
+    return json_response({"models": await to_thread(service.models.cards)})
 
 
-@routes.add("GET", MODEL + "/versions", {200: Versions}, example=SHOP)
-async def list_versions(call: Call) -> Any:
+@router.get("/{name}/versions", response_model=Versions, openapi_extra=example(name="shop"))
+async def list_versions(service: ServiceDep, name: str) -> Response:
     """List a model's versions, newest first."""
-    return {"versions": await to_thread(call.service.models.versions, call.name)}
+    return json_response({"versions": await to_thread(service.models.versions, name)})
 
 
-@routes.add("POST", MODEL + "/activate", {200: Card}, request=Activate, example=SHOP | {"version": 1})
-async def activate_version(call: Call) -> Any:
+@router.post("/{name}/activate", response_model=Card, openapi_extra=example(version=1))
+async def activate_version(context: RequestContext, service: ServiceDep, name: str, request: Activate) -> Response:
     """Make a stored version the live one.
 
     Fits that were sent before this are still stored, but do not go live. A recommender's automatic refits
     wait until it is next fitted by request.
     """
-    request = await call.request(Activate)
-    return await call.change(call.service.models.activate, call.name, request.version)
+    return json_response(await context.change(service.models.activate, name, request.version))
 
 
-@routes.add("GET", MODEL + "/plot", {200: None}, media=(SVG,), example=SHOP)
-async def plot_model(call: Call) -> Response:
+@router.get("/{name}/plot", response_class=Response, responses=answers(_SVG))
+async def plot_model(context: RequestContext, name: str) -> Response:
     """Draw the live version's fit."""
-    model = (await live_model(call)).model
+    model = (await live_model(context)).model
     if model is None:
-        raise Conflict(f"{call.name!r} has not been fitted, so there is nothing to draw. Fit it first.", "not_fitted")
-    svg = await call.compute(_draw, model)
-    return Response(
-        svg, media_type=SVG, headers={"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    )
+        raise Conflict(f"{name!r} has not been fitted, so there is nothing to draw. Fit it first.", "not_fitted")
+    return Response(await context.compute(_draw, model), media_type=_SVG, headers=_SVG_HEADERS)
 
 
 def _draw(model: Model) -> bytes:
@@ -61,23 +62,23 @@ def _draw(model: Model) -> bytes:
     return draw(model.plot())
 
 
-@routes.add("DELETE", MODEL + "/versions/{version}", {204: None}, example=SHOP | {"version": 2})
-async def delete_version(call: Call) -> None:
+@router.delete("/{name}/versions/{version}", status_code=204, openapi_extra=example(version=2))
+async def delete_version(service: ServiceDep, name: str, version: str) -> Response:
     """Delete a version that is not live."""
-    number = call.scope["path_params"]["version"]
-    if not (number.isascii() and number.isdigit() and len(number) < 19):
-        raise NotFound(f"{number!r} is not a version number.", "unknown_version")
-    await to_thread(call.service.models.delete_version, call.name, int(number))
+    if not (version.isascii() and version.isdigit() and len(version) < 19):
+        raise NotFound(f"{version!r} is not a version number.", "unknown_version")
+    await to_thread(service.models.delete_version, name, int(version))
+    return Response(status_code=204)
 
 
-@routes.add("GET", MODEL, {200: Card}, example=SHOP)
-async def get_model(call: Call) -> Any:
+@router.get("/{name}", response_model=Card)
+async def get_model(service: ServiceDep, name: str) -> Response:
     """Get the live version's card."""
-    return await to_thread(call.service.models.card, call.name)
+    return json_response(await to_thread(service.models.card, name))
 
 
-@routes.add("DELETE", MODEL, {204: None}, request=DeleteModel, example=SHOP | {"purge": True})
-async def delete_model(call: Call) -> None:
+@router.delete("/{name}", status_code=204, openapi_extra=example(purge=True))
+async def delete_model(context: RequestContext, service: ServiceDep, name: str, request: DeleteModel) -> Response:
     """Delete a model with all its versions, and cancel its fits."""
-    request = await call.request(DeleteModel)
-    await call.change(call.service.delete, call.name, request.purge)
+    await context.change(service.delete, name, request.purge)
+    return Response(status_code=204)

@@ -1,322 +1,325 @@
 """The live recommender's routes. They stand in the order in which their examples run."""
 
 from asyncio import to_thread
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from starlette.responses import Response
+from fastapi import APIRouter, Depends, Response
 
-from recserve.api.auth import Access
-from recserve.api.family import FamilyRoutes
-from recserve.api.fits import PREFER, run_fit
+from recserve.api.dependencies import EVENT_KEY, READ_KEY, RawBody, ServiceDep
+from recserve.api.fits import FitterDep
 from recserve.api.media import CSV
-from recserve.api.operations import Handler
+from recserve.api.openapi import ALSO_CSV, example, prefixed
 from recserve.api.queries import Query
-from recserve.api.request.context import Call
+from recserve.api.request.context import RequestContext
 from recserve.api.response.encoding import json_response
 from recserve.api.response.tabular import aligned, listed
+from recserve.api.route import Route
 from recserve.api.routers import recommenders_examples as examples
 from recserve.api.routers import recommenders_layouts as layouts
 from recserve.errors import Invalid
 from recserve.schemas import recommender as asks
 from recserve.schemas import recommender_data as kept
-from recserve.schemas.base import Request
 from recserve.schemas.models import Job, check_name
+from recserve.service.intake import Submission
 from recserve.service.jobs.reading import read
 from recserve.service.live import lists, lookups
 from recserve.service.live.analytics.report import report
-from recserve.service.live.events.tables import read_events, read_put
+from recserve.service.live.events.tables import read_events
 from recserve.service.live.family import FAMILY, check_events
 from recserve.service.live.items import matching
 from recserve.service.live.items.tables import read_items
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.writer import Recommender
+from recserve.service.recommender_put import put_recommender
 
-Answer = dict[str, Any]
+TAG = {
+    "name": "Recommender",
+    "description": "Keeps events and items, and answers with lists that follow the last click.",
+}
+router = APIRouter(
+    prefix="/v1/recommenders/{name}",
+    tags=[TAG["name"]],
+    route_class=Route,
+    generate_unique_id_function=prefixed("recommender_"),
+)
 
-# Reading a body this short takes less time than handing it to a thread.
+# Reading a table of events this short takes less time than handing it to a thread.
 _INLINE_BYTES = 256 << 10
 
 
-async def _recommender(call: Call, *, to_write: bool = False) -> Recommender:
-    recommenders = call.service.recommenders
-    return recommenders.peek(call.name, to_write=to_write) or await call.look_up(recommenders.get, call.name)
+async def _recommender(context: RequestContext) -> Recommender:
+    name, recommenders = context.name, context.service.recommenders
+    return recommenders.peek(name) or await context.look_up(recommenders.get, name)
 
 
-class RecommenderRoutes(FamilyRoutes):
-    @property
-    def prefix(self) -> str:
-        return "/v1/recommenders/{name}"
-
-    async def respond(self, call: Call, query: Query) -> Response:
-        submission, recommender = await call.submission(query.schema), await _recommender(call)
-        if recommender.damage and query.method not in (events, get_item, catalogue):
-            raise recommender.damage.with_traceback(None)
-        try:
-            response: Any = await query.answer(call, recommender.live, submission)
-        except Invalid as refusal:
-            if refusal.code != "unknown_revision":
-                raise
-            # The news of another replica's write is still on its way.
-            await call.look_up(partial(recommender.follow, insist=True))
-            recommender = await _recommender(call)
-            response = await query.answer(call, recommender.live, submission)
-        # A stream keeps it from being opened a second time, where an erasure would not reach the stream.
-        response.recommender = recommender
-        return response
-
-    def action(
-        self, method: str, path: str, request: type[Request], answers: Any, example: Answer, **details: Any
-    ) -> Callable[[Handler], Handler]:
-        """Declare a route that is more than a query of the current view."""
-
-        def declare(handler: Handler) -> Handler:
-            named = {"id": f"{FAMILY.name}_{handler.__name__}", "example": {"name": self.example_name} | example}
-            return self.add(method, self.prefix + path, answers, request=request, **named, **details)(handler)
-
-        return declare
+async def _event_writer(context: RequestContext) -> Recommender:
+    return context.service.recommenders.peek(context.name, to_write=True) or await _recommender(context)
 
 
-routes = RecommenderRoutes(
-    "Recommender", "Keeps events and items, and answers with lists that follow the last click.", FAMILY, "shop"
-)
-_CARDS = {200: kept.RecommenderCard, 202: Job}
+async def _query(context: RequestContext, *, needs_model: bool) -> Query[Snapshot]:
+    """A query of the current snapshot, which has the write that the request's `revision` names."""
+    # A body may be slow to arrive, so the snapshot is taken after it.
+    await context.submission()
+    recommender = await _recommender(context)
+    if needs_model and recommender.damage:
+        raise recommender.damage.with_traceback(None)
+    request = await context.validated()
+    if request.revision is not None and request.revision > recommender.snapshot.revision:
+        # Another replica's notification of the write may still be on its way.
+        await context.look_up(partial(recommender.follow, insist=True))
+        recommender = await _recommender(context)
+    query: Query[Snapshot] = Query(context, recommender.live)
+    query.model.at(request)
+    context.recommender = recommender  # type: ignore[attr-defined]
+    return query
+
+
+async def _model_query(context: RequestContext) -> Query[Snapshot]:
+    return await _query(context, needs_model=True)
+
+
+async def _data_query(context: RequestContext) -> Query[Snapshot]:
+    """Events and items can be read even if the live version's file is damaged."""
+    return await _query(context, needs_model=False)
+
+
+ModelQuery = Annotated[Query[Snapshot], Depends(_model_query)]
+DataQuery = Annotated[Query[Snapshot], Depends(_data_query)]
 
 
 def _size(snapshot: Snapshot, request: asks.RecommenderOptions) -> int:
+    """The number of values in one list."""
     names = request.attributes or ()
     each = (1 + (len(snapshot.catalogue.names) if "*" in names else len(set(names)))) * (10 if request.explain else 1)
-    users = len(request.users or ()) if isinstance(request, asks.RecommenderBatch) else 1
-    return users * min(request.n, len(snapshot.catalogue)) * each
+    return min(request.n, len(snapshot.catalogue)) * each
 
 
-_LIST: Answer = {"access": Access.READ, "layout": layouts.one_list, "size": _size}
+async def _one_list(
+    query: Query[Snapshot], request: asks.RecommenderOptions, make: Callable[[Snapshot, Any], Mapping[str, Any]]
+) -> Response:
+    size = _size(query.model, request)
+    return await query.answer(request, lambda: make(query.model, request), layout=layouts.one_list, size=size)
 
 
-@routes.action("PUT", "", kept.RecommenderPut, _CARDS | {201: kept.RecommenderCard}, examples.SHOP, headers=PREFER)
-async def put(call: Call) -> Response:
+_LIST: dict[str, Any] = {"methods": ["GET", "POST"], "response_model": asks.RecommenderList, "responses": ALSO_CSV}
+
+
+@router.put(
+    "",
+    dependencies=[Depends(check_name)],
+    response_model=kept.RecommenderCard,
+    responses={201: {"model": kept.RecommenderCard}, 202: {"model": Job}},
+    openapi_extra=example(name="shop", **examples.SHOP),
+)
+async def put(
+    service: ServiceDep,
+    fitter: FitterDep,
+    name: str,
+    body: Annotated[Submission, Depends(RawBody(kept.RecommenderPut))],
+) -> Response:
     """Make a recommender, or change its settings.
 
     It keeps its events, and the settings that are left out. With `data`, those events are added and a version is
     fitted and made live. Without, nothing is fitted; a new recommender answers as version 0, from popularity.
     """
-    check_name(call.name)
-    submission, recommenders = await call.submission(kept.RecommenderPut), call.service.recommenders
-    earlier = await call.change(recommenders.settings, call.name)
-    convert = partial(read_put, conventions=await call.change(recommenders.conventions, call.name))
-    request, upload = await call.parse(read, submission, kept.RecommenderPut, call.service.settings, convert, earlier)
-    if upload:
-        call.service.jobs.check_room()
-    change = await call.change(recommenders.put, call.name, request, upload)
-    created = change.before is None
-    if upload is None:
-        return json_response(await to_thread(call.service.models.card, call.name), 201 if created else 200)
-    fields = {"force": True, "seed": request.seed, "columns": upload.columns, "notes": upload.notes}
-    try:
-        fit = await to_thread(call.service.refits.explicit_fit, call.name, **fields)
-        return await run_fit(call, FAMILY.name, fit, created=created, new_data=change.import_id is not None)
-    except Exception:
-        # The caller will send it again, and events without a time would then count twice.
-        await call.change(recommenders.undo, change)
-        raise
+    async with put_recommender(service, name, body) as result:
+        if result.fit is None:
+            return json_response(await to_thread(service.models.card, name), 201 if result.created else 200)
+        return await fitter.run(FAMILY.name, result.fit, created=result.created, new_data=result.stored_events)
 
 
-@routes.action("POST", "/items", kept.RecommenderItems, {200: kept.RecommenderItemsWritten}, examples.ITEMS)
-async def add_items(call: Call) -> Answer:
+@router.post("/items", response_model=kept.RecommenderItemsWritten, openapi_extra=example(**examples.ITEMS))
+async def add_items(
+    context: RequestContext,
+    recommender: Annotated[Recommender, Depends(_recommender)],
+    body: Annotated[Submission, Depends(RawBody(kept.RecommenderItems))],
+) -> Response:
     """Add items, or change their attributes.
 
     Fields that are left out stay as they are, and null clears one. An item with `hidden` is in no list.
     Rows that repeat an id are merged, so an order export serves as a catalogue.
     """
-    recommender, submission = await _recommender(call), await call.submission(kept.RecommenderItems)
-    limits = call.service.settings
-    changes = await call.parse(read, submission, kept.RecommenderItems, limits, read_items, recommender.separators)
-    return await call.change(recommender.write_items, changes)
+    limits = context.service.settings
+    changes = await context.parse(read, body, kept.RecommenderItems, limits, read_items, recommender.separators)
+    return json_response(await context.change(recommender.write_items, changes))
 
 
-@routes.action(
-    "POST", "/events", kept.RecommenderEvents, {200: kept.RecommenderImport}, examples.EVENTS, access=Access.EVENTS
+@router.post(
+    "/events", dependencies=[EVENT_KEY], response_model=kept.RecommenderImport, openapi_extra=example(**examples.EVENTS)
 )
-async def add_events(call: Call) -> Answer:
+async def add_events(
+    context: RequestContext,
+    recommender: Annotated[Recommender, Depends(_event_writer)],
+    body: Annotated[Submission, Depends(RawBody(kept.RecommenderEvents))],
+) -> Response:
     """Add one event, or a file of millions.
 
     All are on disk when it answers, or none is. An event is a duplicate, and is left out, if its `event_id` is known;
     or, having none, if its user, item, event and given timestamp are, and not in another basket. Equal lines of one
     order all count, and match stored lines one for one. Stored events that are read with other roles are a 409.
     """
-    recommender, submission = await _recommender(call, to_write=True), await call.submission(kept.RecommenderEvents)
     convert = partial(read_events, conventions=recommender.conventions)
-    work = partial(
-        read, submission, kept.RecommenderEvents, call.service.settings, convert, recommender.snapshot.settings
-    )
-    upload = work() if submission.is_json_within(_INLINE_BYTES) else await call.parse(work)
+    work = partial(read, body, kept.RecommenderEvents, context.service.settings, convert, recommender.snapshot.settings)
+    upload = work() if body.is_json_within(_INLINE_BYTES) else await context.parse(work)
     receipt = await recommender.submit(upload)
     receipt["notes"] += matching.of_events(recommender.snapshot.catalogue, upload.block.texts["item"], upload.columns)
-    return receipt
+    return json_response(receipt)
 
 
-@routes.action("POST", "/fit", kept.RecommenderFit, _CARDS, {"force": True}, headers=PREFER)
-async def fit(call: Call) -> Response:
+@router.post(
+    "/fit", response_model=kept.RecommenderCard, responses={202: {"model": Job}}, openapi_extra=example(force=True)
+)
+async def fit(context: RequestContext, fitter: FitterDep, name: str, request: kept.RecommenderFit) -> Response:
     """Fit a version on all events and items.
 
     It goes live unless it scores worse than the live one on events that neither has seen; `promoted` says which.
     """
-    request, recommender = await call.request(kept.RecommenderFit), await _recommender(call)
-    check_events(recommender.name, len(recommender.snapshot.log))
-    submission = await to_thread(call.service.refits.explicit_fit, call.name, **request.model_dump())
-    return await run_fit(call, FAMILY.name, submission, created=False)
+    check_events(name, len((await _recommender(context)).snapshot.log))
+    submission = await to_thread(context.service.refits.explicit_fit, name, **request.model_dump())
+    return await fitter.run(FAMILY.name, submission, created=False)
 
 
-@routes.query("GET POST", "/recommend", asks.RecommenderRecommend, asks.RecommenderList, example=examples.HOME, **_LIST)
-def recommend(snapshot: Snapshot, request: asks.RecommenderRecommend) -> Answer:
+@router.api_route("/recommend", dependencies=[READ_KEY], openapi_extra=example(**examples.HOME), **_LIST)
+async def recommend(query: ModelQuery, request: asks.RecommenderRecommend) -> Response:
     """The best items for a user, for a visit, or for both together."""
-    return lists.recommend(snapshot.at(request), request)
+    return await _one_list(query, request, lists.recommend)
 
 
-@routes.query(
-    "POST",
+@router.post(
     "/recommend/batch",
-    asks.RecommenderBatch,
-    asks.RecommenderLists,
-    example={"users": ["ann", "bob"], "n": 2},
-    access=Access.READ,
-    layout=layouts.many_lists,
-    size=_size,
+    dependencies=[READ_KEY],
+    response_model=asks.RecommenderLists,
+    responses=ALSO_CSV,
+    openapi_extra=example(users=["ann", "bob"], n=2),
 )
-def recommend_batch(snapshot: Snapshot, request: asks.RecommenderBatch) -> Answer:
+async def recommend_batch(query: ModelQuery, request: asks.RecommenderBatch) -> Response:
     """The best items for each of many users.
 
     Without `users`, everyone's are streamed, which takes an API key.
     """
-    return lists.recommend_batch(snapshot.at(request), request)
+    return await query.answer(
+        request,
+        lambda: lists.recommend_batch(query.model, request),
+        layout=layouts.many_lists(query.model, request),
+        size=len(request.users or ()) * _size(query.model, request),
+    )
 
 
-@routes.query("GET POST", "/similar", asks.RecommenderSimilar, asks.RecommenderList, example={"item": "penne"}, **_LIST)
-def similar(snapshot: Snapshot, request: asks.RecommenderSimilar) -> Answer:
+@router.api_route("/similar", dependencies=[READ_KEY], openapi_extra=example(item="penne"), **_LIST)
+async def similar(query: ModelQuery, request: asks.RecommenderSimilar) -> Response:
     """Alternatives to an item."""
-    return lists.similar(snapshot.at(request), request)
+    return await _one_list(query, request, lists.similar)
 
 
-@routes.query("GET POST", "/together", asks.RecommenderTogether, asks.RecommenderList, example=examples.CART, **_LIST)
-def together(snapshot: Snapshot, request: asks.RecommenderTogether) -> Answer:
+@router.api_route("/together", dependencies=[READ_KEY], openapi_extra=example(**examples.CART), **_LIST)
+async def together(query: ModelQuery, request: asks.RecommenderTogether) -> Response:
     """What completes a basket."""
-    return lists.together(snapshot.at(request), request)
+    return await _one_list(query, request, lists.together)
 
 
-@routes.query("GET POST", "/popular", asks.RecommenderPopular, asks.RecommenderList, example={"days": 7}, **_LIST)
-def popular(snapshot: Snapshot, request: asks.RecommenderPopular) -> Answer:
+@router.api_route("/popular", dependencies=[READ_KEY], openapi_extra=example(days=7), **_LIST)
+async def popular(query: ModelQuery, request: asks.RecommenderPopular) -> Response:
     """What is popular, overall or in the last days."""
-    return lists.popular(snapshot.at(request), request)
+    return await _one_list(query, request, lists.popular)
 
 
-@routes.query(
-    "POST",
+@router.post(
     "/predict",
-    asks.RecommenderPredict,
-    asks.RecommenderRatings,
-    example={"user": "ann", "items": ["pesto", "coffee"]},
-    access=Access.READ,
-    layout=aligned(item="items", rating="ratings", known="known"),
+    dependencies=[READ_KEY],
+    response_model=asks.RecommenderRatings,
+    responses=ALSO_CSV,
+    openapi_extra=example(user="ann", items=["pesto", "coffee"]),
 )
-def predict(snapshot: Snapshot, request: asks.RecommenderPredict) -> Answer:
+async def predict(query: ModelQuery, request: asks.RecommenderPredict) -> Response:
     """Predict the ratings that a user would give, where events carry ratings."""
-    return lists.predict(snapshot.at(request), request)
+    layout = aligned(item="items", rating="ratings", known="known")
+    return await query.answer(request, lambda: lists.predict(query.model, request), layout=layout)
 
 
-@routes.query("POST", "/why", asks.RecommenderWhy, asks.RecommenderAccount, example=examples.WHY, access=Access.READ)
-def why(snapshot: Snapshot, request: asks.RecommenderWhy) -> Answer:
+@router.post(
+    "/why", dependencies=[READ_KEY], response_model=asks.RecommenderAccount, openapi_extra=example(**examples.WHY)
+)
+async def why(query: ModelQuery, request: asks.RecommenderWhy) -> Response:
     """Where an item stands in a user's list and why, or which rule keeps it out."""
-    return lists.why(snapshot.at(request), request)
+    return await query.answer(request, lambda: lists.why(query.model, request))
 
 
-@routes.query(
-    "GET",
-    "/segments",
-    asks.RecommenderQuery,
-    asks.RecommenderSegments,
-    layout=listed("segments", *asks.RecommenderSegment.model_fields),
-)
-def segments(snapshot: Snapshot, request: asks.RecommenderQuery) -> Answer:
+@router.get("/segments", response_model=asks.RecommenderSegments, responses=ALSO_CSV)
+async def segments(query: ModelQuery, request: asks.RecommenderQuery) -> Response:
     """Groups of users with like tastes, named by the words of their items."""
-    return lists.segments(snapshot.at(request))
+    layout = listed("segments", *asks.RecommenderSegment.model_fields)
+    return await query.answer(request, lambda: lists.segments(query.model), layout=layout)
 
 
-@routes.action("GET", "/report", kept.RecommenderReportQuery, {200: kept.RecommenderReport}, {}, media=(CSV,))
-async def get_report(call: Call) -> Any:
+@router.get("/report", response_model=kept.RecommenderReport, responses=ALSO_CSV)
+async def get_report(context: RequestContext, service: ServiceDep, request: kept.RecommenderReportQuery) -> Response:
     """For each placement, how often its lists are acted on, and their lift over the holdout's popular items."""
-    request, recommender = await call.request(kept.RecommenderReportQuery), await _recommender(call)
-    await call.change(call.service.recommenders.counts.flush_everywhere)
-    placements = await call.change(report, recommender.snapshot, call.service.store.database, request.days)
-    return layouts.report(placements) if call.wants_csv else {"days": request.days, "placements": placements}
+    recommender = await _recommender(context)
+    await context.change(service.recommenders.counts.flush_everywhere)
+    placements = await context.change(report, recommender.snapshot, service.store.database, request.days)
+    if context.prefers(CSV):
+        return layouts.report(placements)
+    return json_response({"days": request.days, "placements": placements})
 
 
-@routes.query(
-    "GET",
-    "/events",
-    kept.RecommenderEventQuery,
-    kept.RecommenderEventPage,
-    example={"user": "ann"},
-    layout=listed("events", *kept.RecommenderEvent.model_fields),
-    size=lambda snapshot, request: min(request.limit, len(snapshot.log)) * len(kept.RecommenderEvent.model_fields),
-)
-def events(snapshot: Snapshot, request: kept.RecommenderEventQuery) -> Answer:
+@router.get("/events", response_model=kept.RecommenderEventPage, responses=ALSO_CSV, openapi_extra=example(user="ann"))
+async def events(query: DataQuery, request: kept.RecommenderEventQuery) -> Response:
     """A page of the event log, oldest first, as rows that can be posted again."""
-    return lookups.events(snapshot.at(request), request)
+    fields = kept.RecommenderEvent.model_fields
+    return await query.answer(
+        request,
+        lambda: lookups.events(query.model, request),
+        layout=listed("events", *fields),
+        size=min(request.limit, len(query.model.log)) * len(fields),
+    )
 
 
-@routes.query(
-    "GET",
-    "/catalogue",
-    kept.RecommenderPaging,
-    kept.RecommenderItemPage,
-    layout=layouts.items,
-    size=lambda snapshot, request: min(request.limit, len(snapshot.catalogue)) * (2 + len(snapshot.catalogue.names)),
-)
-def catalogue(snapshot: Snapshot, request: kept.RecommenderPaging) -> Answer:
+@router.get("/catalogue", response_model=kept.RecommenderItemPage, responses=ALSO_CSV)
+async def catalogue(query: DataQuery, request: kept.RecommenderPaging) -> Response:
     """A page of the items, as rows that can be posted again."""
-    return lookups.items(snapshot.at(request), request)
+    items = query.model.catalogue
+    size = min(request.limit, len(items)) * (2 + len(items.names))
+    return await query.answer(request, lambda: lookups.items(query.model, request), layout=layouts.items, size=size)
 
 
-@routes.query(
-    "GET", "/items", kept.RecommenderItemQuery, kept.RecommenderItem, example={"item": "penne"}, access=Access.READ
-)
-def get_item(snapshot: Snapshot, request: kept.RecommenderItemQuery) -> Answer:
+@router.get("/items", dependencies=[READ_KEY], response_model=kept.RecommenderItem, openapi_extra=example(item="penne"))
+async def get_item(query: DataQuery, request: kept.RecommenderItemQuery) -> Response:
     """An item's attributes."""
-    return lookups.item(snapshot.at(request), request)
+    return await query.answer(request, lambda: lookups.item(query.model, request))
 
 
-@routes.query("GET", "/users", kept.RecommenderUserQuery, kept.RecommenderUser, example={"user": "ann"})
-def get_user(snapshot: Snapshot, request: kept.RecommenderUserQuery) -> Answer:
+@router.get("/users", response_model=kept.RecommenderUser, openapi_extra=example(user="ann"))
+async def get_user(query: ModelQuery, request: kept.RecommenderUserQuery) -> Response:
     """How many events a user has, and their segment."""
-    return lookups.user(snapshot.at(request), request)
+    return await query.answer(request, lambda: lookups.user(query.model, request))
 
 
-@routes.action("POST", "/users/merge", kept.RecommenderMerge, {200: kept.RecommenderMerged}, examples.MERGE)
-async def merge_users(call: Call) -> Answer:
+@router.post("/users/merge", response_model=kept.RecommenderMerged, openapi_extra=example(**examples.MERGE))
+async def merge_users(context: RequestContext, request: kept.RecommenderMerge) -> Response:
     """Give a visitor's events to the account that they logged in to."""
-    request = await call.request(kept.RecommenderMerge)
-    return await call.change((await _recommender(call)).merge, request.from_, request.into)
+    return json_response(await context.change((await _recommender(context)).merge, request.from_, request.into))
 
 
-@routes.action("DELETE", "/events", kept.RecommenderSelection, {200: kept.RecommenderDeleted}, {"item": "honey"})
-async def delete_events(call: Call) -> Answer:
+@router.delete("/events", response_model=kept.RecommenderDeleted, openapi_extra=example(item="honey"))
+async def delete_events(context: RequestContext, request: kept.RecommenderSelection) -> Response:
     """Delete the events of a user, of an item or of an import. Given several, it deletes those that match all."""
-    request = await call.request(kept.RecommenderSelection)
     if not request.model_dump(exclude_none=True):
         raise Invalid("Say which events to delete, with `user`, `item` or `import_id`.", "invalid_field")
-    return await call.change((await _recommender(call)).delete_events, request)
+    return json_response(await context.change((await _recommender(context)).delete_events, request))
 
 
-@routes.action("DELETE", "/items", kept.RecommenderItemQuery, {204: None}, {"item": "honey"})
-async def delete_item(call: Call) -> None:
+@router.delete("/items", status_code=204, openapi_extra=example(item="honey"))
+async def delete_item(context: RequestContext, request: kept.RecommenderItemQuery) -> Response:
     """Take an item out of every list and delete its attributes. Its events stay."""
-    request = await call.request(kept.RecommenderItemQuery)
-    await call.change((await _recommender(call)).delete_item, request.item)
+    await context.change((await _recommender(context)).delete_item, request.item)
+    return Response(status_code=204)
 
 
-@routes.action("DELETE", "/users", kept.RecommenderUserQuery, {204: None}, {"user": "eve"})
-async def erase_user(call: Call) -> None:
+@router.delete("/users", status_code=204, openapi_extra=example(user="eve"))
+async def erase_user(context: RequestContext, request: kept.RecommenderUserQuery) -> Response:
     """Erase a user from every answer and every stored file."""
-    selection = kept.RecommenderSelection(user=(await call.request(kept.RecommenderUserQuery)).user)
-    await call.change((await _recommender(call)).delete_events, selection, erase=True)
+    selection = kept.RecommenderSelection(user=request.user)
+    await context.change((await _recommender(context)).delete_events, selection, erase=True)
+    return Response(status_code=204)

@@ -5,7 +5,7 @@ from typing import Any
 from starlette.responses import Response
 
 from recserve.api.media import CSV
-from recserve.api.response.tabular import ROW, Columns, Layout, RequestLayout, csv_file, ranked
+from recserve.api.response.tabular import ROW, Columns, Layout, csv_file, ranked
 from recserve.schemas.recommender import RecommenderBatch
 from recserve.schemas.recommender_data import RecommenderArm, RecommenderPlacement
 from recserve.service.live.snapshot import Snapshot
@@ -38,7 +38,6 @@ def one_list(answer: Answer) -> Columns:
     return columns
 
 
-@RequestLayout
 def many_lists(snapshot: Snapshot, request: RecommenderBatch) -> Layout:
     """The header of a stream is written first, so `*` gives a column for every attribute of the catalogue."""
     names = request.attributes or []

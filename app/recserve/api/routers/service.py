@@ -1,61 +1,64 @@
 """Routes about the service itself, and the one that looks at a table without fitting it."""
 
-from typing import Any
+from typing import Annotated
 
+from fastapi import APIRouter, Depends, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from starlette.responses import Response
 
 from recserve.api.auth import Access
-from recserve.api.operations import Routes
-from recserve.api.request.context import Call
+from recserve.api.dependencies import NO_KEY, READ_KEY, RawBody, ServiceDep
+from recserve.api.openapi import answers, example, prefixed
+from recserve.api.request.context import RequestContext
 from recserve.api.response.encoding import json_response
+from recserve.api.route import Route
 from recserve.data.inspection import inspect
 from recserve.errors import Unavailable
 from recserve.schemas.models import Status
 from recserve.schemas.tables import InspectTable, TableReport
+from recserve.service.intake import Submission
 
-routes = Routes("Service", "Probes, metrics, and a look at how a table is read.")
+TAG = {"name": "Service", "description": "Probes, metrics, and a look at how a table is read."}
+router = APIRouter(tags=[TAG["name"]], route_class=Route, generate_unique_id_function=prefixed(""))
 
 
-@routes.add("GET", "/health", {200: Status}, access=Access.PUBLIC)
-async def health(call: Call) -> Any:
+@router.get("/health", dependencies=[NO_KEY], response_model=Status)
+async def health() -> Response:
     """Answer 200 while the process is alive."""
-    return {"status": "ok"}
+    return json_response({"status": "ok"})
 
 
-@routes.add("GET", "/ready", {200: Status}, access=Access.PUBLIC)
-async def ready(call: Call) -> Any:
+@router.get("/ready", dependencies=[NO_KEY], response_model=Status)
+async def ready(service: ServiceDep) -> Response:
     """Answer 200 once the database is open and the kernels are warm, and 503 until then."""
-    if not call.service.ready:
+    if not service.ready:
         raise Unavailable("The server is still loading its kernels, or is stopping.", "not_ready")
-    return {"status": "ready"}
+    return json_response({"status": "ready"})
 
 
-@routes.add("GET", "/metrics", {200: None}, access=Access.READ, media=("text/plain",))
-async def metrics(call: Call) -> Response:
+@router.get("/metrics", dependencies=[READ_KEY], response_class=Response, responses=answers("text/plain"))
+async def metrics(context: RequestContext) -> Response:
     """Get Prometheus metrics."""
-    text = await call.look_up(call.scope["app"].state.metrics.render, Access.ADMIN in call.caller.levels)
+    text = await context.look_up(context.app.state.metrics.render, Access.ADMIN in context.caller.levels)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-@routes.add(
-    "POST",
+@router.post(
     "/v1/tables/inspect",
-    {200: TableReport},
-    request=InspectTable,
-    example={"data": [{"Customer ID": "007", "sku": "tea", "stars": 4, "date": "2026-03-31"}]},
+    response_model=TableReport,
+    openapi_extra=example(data=[{"Customer ID": "007", "sku": "tea", "stars": 4, "date": "2026-03-31"}]),
 )
-async def inspect_table(call: Call) -> Response:
+async def inspect_table(
+    context: RequestContext, service: ServiceDep, body: Annotated[Submission, Depends(RawBody(InspectTable))]
+) -> Response:
     """Show how a table is read: its columns, their types and their roles.
 
     Nothing is stored.
     """
-    submission = await call.submission(InspectTable)
 
     def report() -> Response:
-        request = submission.request(InspectTable, call.service.settings)
-        table = submission.table(request, call.service.settings)
+        request = body.request(InspectTable, service.settings)
+        table = body.table(request, service.settings)
         assert table is not None
         return json_response(inspect(table, request))
 
-    return await call.compute(report)
+    return await context.compute(report)

@@ -1,10 +1,15 @@
 """The routes of TF-IDF."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from recserve.api.auth import Access
-from recserve.api.family import FamilyRoutes
+from fastapi import APIRouter, Depends, Response
+
+from recserve.api.dependencies import READ_KEY
+from recserve.api.fits import FIT_RESPONSES, FitBody, FitterDep
+from recserve.api.openapi import ALSO_CSV, ALSO_CSV_OR_ARROW, example, prefixed
+from recserve.api.queries import Query, QueryOf
 from recserve.api.response.tabular import Columns, beside, listed, ranked
+from recserve.api.route import Route
 from recserve.data.table.base import Table
 from recserve.errors import Invalid
 from recserve.families.tfidf.documents import new_documents
@@ -14,6 +19,7 @@ from recserve.schemas.base import PageRequest
 from recserve.schemas.tfidf import (
     TfidfBatchHits,
     TfidfBatchRequest,
+    TfidfFit,
     TfidfHits,
     TfidfKeywords,
     TfidfKeywordsRequest,
@@ -21,19 +27,20 @@ from recserve.schemas.tfidf import (
     TfidfSimilarRequest,
     TfidfTerms,
 )
+from recserve.service.intake import Submission
 
-routes = FamilyRoutes("TF-IDF", "Keywords, search and similar documents.", FAMILY, "notes")
-
-routes.fit(
-    "Index documents: a list of strings, or a table with text columns and perhaps an id column.",
-    {
-        "data": [
-            {"id": "tea", "text": "Green tea turns bitter in boiling water. Brew green tea for two minutes."},
-            {"id": "coffee", "text": "Grind the coffee beans, then pour boiling water over the coffee beans."},
-            {"id": "bread", "text": "Feed the sourdough starter at night. A sourdough starter needs rye flour."},
-        ]
-    },
+TAG = {"name": "TF-IDF", "description": "Keywords, search and similar documents."}
+router = APIRouter(
+    prefix="/v1/tfidf/{name}", tags=[TAG["name"]], route_class=Route, generate_unique_id_function=prefixed("tfidf_")
 )
+
+Tfidf = Annotated[Query[TfidfModel], Depends(QueryOf(FAMILY.name))]
+
+_NOTES = [
+    {"id": "tea", "text": "Green tea turns bitter in boiling water. Brew green tea for two minutes."},
+    {"id": "coffee", "text": "Grind the coffee beans, then pour boiling water over the coffee beans."},
+    {"id": "bread", "text": "Feed the sourdough starter at night. A sourdough starter needs rye flour."},
+]
 
 _HITS = listed("results", "id", "score")
 
@@ -48,70 +55,85 @@ def _keyword_lines(answer: dict[str, Any]) -> Columns:
     return beside({"id": ids}, lines) if isinstance(ids, _AskedIds) else lines
 
 
-@routes.query(
-    "POST",
+@router.put("", responses=FIT_RESPONSES, openapi_extra=example(name="notes", data=_NOTES))
+async def fit(fitter: FitterDep, body: Annotated[Submission, Depends(FitBody(TfidfFit))]) -> Response:
+    """Index documents: a list of strings, or a table with text columns and perhaps an id column."""
+    return await fitter.run(FAMILY.name, body)
+
+
+@router.post(
     "/keywords",
-    TfidfKeywordsRequest,
-    TfidfKeywords,
-    example={"ids": ["tea", "bread"], "n": 3},
-    access=Access.READ,
-    layout=_keyword_lines,
-    size=lambda model, request: request.n * len(request.ids or [None]),
+    dependencies=[READ_KEY],
+    response_model=TfidfKeywords,
+    responses=ALSO_CSV_OR_ARROW,
+    openapi_extra=example(ids=["tea", "bread"], n=3),
 )
-def keywords(model: TfidfModel, request: TfidfKeywordsRequest, table: Table | None) -> dict[str, Any]:
+async def keywords(tfidf: Tfidf, request: TfidfKeywordsRequest) -> Response:
     """The keywords of new texts (`data`) or of fitted documents (`ids`)."""
-    if table is not None and request.ids is None:
-        return {"keywords": model.keywords(new_documents(table, request, model.text_columns), request.n)}
-    if table is None and request.ids is not None:
-        return {"ids": _AskedIds(request.ids), "keywords": model.fitted_keywords(request.ids, request.n)}
-    raise Invalid("Send either `data` with new texts, or `ids` of fitted documents.")
+    model = tfidf.model
+
+    def extract(table: Table | None) -> dict[str, Any]:
+        if table is not None and request.ids is None:
+            return {"keywords": model.keywords(new_documents(table, request, model.text_columns), request.n)}
+        if table is None and request.ids is not None:
+            return {"ids": _AskedIds(request.ids), "keywords": model.fitted_keywords(request.ids, request.n)}
+        raise Invalid("Send either `data` with new texts, or `ids` of fitted documents.")
+
+    return await tfidf.answer(request, extract, layout=_keyword_lines, size=request.n * len(request.ids or [None]))
 
 
-@routes.query(
-    "GET POST",
+@router.api_route(
     "/search",
-    TfidfSearchRequest,
-    TfidfHits,
-    example={"query": "brewing tea"},
-    access=Access.READ,
-    layout=_HITS,
+    methods=["GET", "POST"],
+    dependencies=[READ_KEY],
+    response_model=TfidfHits,
+    responses=ALSO_CSV,
+    openapi_extra=example(query="brewing tea"),
 )
-def search(model: TfidfModel, request: TfidfSearchRequest) -> dict[str, Any]:
+async def search(tfidf: Tfidf, request: TfidfSearchRequest) -> Response:
     """The documents that best answer a query."""
-    return {"results": model.search([request.query], request.n, request.feedback)[0]}
+    return await tfidf.answer(
+        request, lambda: {"results": tfidf.model.search([request.query], request.n, request.feedback)[0]}, layout=_HITS
+    )
 
 
-@routes.query(
-    "POST",
+@router.post(
     "/search/batch",
-    TfidfBatchRequest,
-    TfidfBatchHits,
-    example={"queries": ["brewing tea", "flour"]},
-    access=Access.READ,
-    layout=lambda answer: ranked(answer["results"], "id", "score"),
-    size=lambda model, request: min(request.n, len(model.ids)) * len(request.queries),
+    dependencies=[READ_KEY],
+    response_model=TfidfBatchHits,
+    responses=ALSO_CSV,
+    openapi_extra=example(queries=["brewing tea", "flour"]),
 )
-def search_batch(model: TfidfModel, request: TfidfBatchRequest) -> dict[str, Any]:
+async def search_batch(tfidf: Tfidf, request: TfidfBatchRequest) -> Response:
     """Many searches in one call."""
-    return {"results": model.search(request.queries, request.n, request.feedback)}
+    return await tfidf.answer(
+        request,
+        lambda: {"results": tfidf.model.search(request.queries, request.n, request.feedback)},
+        layout=lambda answer: ranked(answer["results"], "id", "score"),
+        size=min(request.n, len(tfidf.model.ids)) * len(request.queries),
+    )
 
 
-@routes.query(
-    "GET POST", "/similar", TfidfSimilarRequest, TfidfHits, example={"id": "tea"}, access=Access.READ, layout=_HITS
+@router.api_route(
+    "/similar",
+    methods=["GET", "POST"],
+    dependencies=[READ_KEY],
+    response_model=TfidfHits,
+    responses=ALSO_CSV,
+    openapi_extra=example(id="tea"),
 )
-def similar(model: TfidfModel, request: TfidfSimilarRequest) -> dict[str, Any]:
+async def similar(tfidf: Tfidf, request: TfidfSimilarRequest) -> Response:
     """The documents most like a fitted one, by the cosine of their weights."""
-    return {"results": model.similar(request.id, request.n)}
+    return await tfidf.answer(request, lambda: {"results": tfidf.model.similar(request.id, request.n)}, layout=_HITS)
 
 
-@routes.query(
-    "GET",
-    "/terms",
-    PageRequest,
-    TfidfTerms,
-    layout=listed("terms", "term", "documents", "idf"),
-    size=lambda model, request: min(request.limit, len(model.stems)),
-)
-def terms(model: TfidfModel, request: PageRequest) -> dict[str, Any]:
+@router.get("/terms", response_model=TfidfTerms, responses=ALSO_CSV)
+async def terms(tfidf: Tfidf, request: PageRequest) -> Response:
     """The model's terms, with how many documents hold each."""
-    return {"terms": model.terms(request.offset, request.limit), "total": len(model.stems)}
+    total = len(tfidf.model.stems)
+    return await tfidf.answer(
+        request,
+        lambda: {"terms": tfidf.model.terms(request.offset, request.limit), "total": total},
+        layout=listed("terms", "term", "documents", "idf"),
+        size=min(request.limit, total),
+    )
