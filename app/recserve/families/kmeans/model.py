@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from recserve.data.features.encoder import Encoder
 from recserve.data.table.base import Table
 from recserve.data.vocabulary import Vocabulary
+from recserve.families.kmeans.report.descriptions import Description
 from recserve.families.kmeans.report.picture import Picture
 from recserve.families.kmeans.solver.choose_k import Curve
 from recserve.families.kmeans.solver.points import Centroids, as_rows
@@ -16,6 +17,14 @@ from recserve.families.kmeans.solver.text import Topics
 from recserve.families.panels import Bars, Lines, Panel
 
 _MOST_BARS = 24
+
+
+class Assignments(TypedDict):
+    """A page of the fitted rows with their clusters. `total` counts the rows of all pages."""
+
+    ids: list[str]
+    clusters: np.ndarray
+    total: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +35,7 @@ class Profile:
     centroids: np.ndarray
     initial_centroids: np.ndarray
     sizes: np.ndarray
-    descriptions: list[dict[str, Any]]
+    descriptions: list[Description]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +60,7 @@ class KMeansModel:
         values, text = self.encoder.transform(table), self.encoder.read_text(table)
         return self.topics.nearest(values, text, self.scaled_centroids)
 
-    def assignments(self, offset: int, limit: int) -> dict[str, Any]:
+    def assignments(self, offset: int, limit: int) -> Assignments:
         rows = range(len(self.ids))[offset : offset + limit]
         return {"ids": self.ids.take(rows), "clusters": self.clusters[rows.start : rows.stop], "total": len(self.ids)}
 

@@ -1,4 +1,4 @@
-"""Exact top-n search by dot product."""
+"""Exact maximum inner product search: the n items whose vectors have the largest dot product with a query."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,10 @@ class ItemLists(NamedTuple):
 
 
 class Codes:
-    """float32[items, factors] in 8 bits. A scan is bound by memory, so a quarter of the bytes is much quicker."""
+    """float32[items, factors], quantized to int8. A scan is limited by memory speed, so this makes it much quicker.
+
+    `tiles` is int8[tiles, pairs of factors, TILE, 2]. `steps` has each vector's unit, and `slack` its error bound.
+    """
 
     def __init__(self, vectors: np.ndarray, order: np.ndarray | None = None) -> None:
         self._count, self._factors = vectors.shape
@@ -65,7 +68,7 @@ class Codes:
 
 
 class ItemIndex:
-    """Built from float32[items, factors] in about the time of copying them a few times.
+    """Searches float32[items, factors]. It is quick to build, and never changes, so any thread may search it.
 
     Both searches take float32[rows, factors], and return items (int32[rows, n], best first, ties to the lower
     item, padded with -1) and their scores.
@@ -79,32 +82,32 @@ class ItemIndex:
         self._arrays = vectors, order, codes.tiles, codes.steps, codes.slack, lengths[order[::TILE]]
 
     def best(
-        self, queries: np.ndarray, n: int, seen: ItemLists, banned: np.ndarray = NO_ITEMS
+        self, queries: np.ndarray, n: int, seen: ItemLists, excluded: np.ndarray = NO_ITEMS
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The best of all items but those `banned` and those that each row has `seen`."""
-        items, scores = self._room(len(queries), n)
+        """The best of all items but those `excluded` and those that each row has `seen`."""
+        items, scores = self._outputs(len(queries), n)
 
         def work(start: int, stop: int) -> None:
             rows = slice(start, stop)
             own = seen.starts[rows], seen.stops[rows], seen.items
-            scan(*self._arrays, queries[rows], *own, banned, items[rows], scores[rows])
+            scan(*self._arrays, queries[rows], *own, excluded, items[rows], scores[rows])
 
         if len(queries) > _BLOCK:
             map_blocks(work, len(queries), _BLOCK)
         else:
-            # For one request, sharing the work out and cutting it up would take longer than a small scan.
-            scan(*self._arrays, queries, *seen, banned, items, scores)
+            # For one request, splitting the work into blocks would add a tenth to its time.
+            scan(*self._arrays, queries, *seen, excluded, items, scores)
         return items, scores
 
     def best_among(
         self, queries: np.ndarray, n: int, candidates: ItemLists, seen: ItemLists | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The best of each row's distinct `candidates` that it has not `seen`."""
-        items, scores = self._room(len(queries), n)
+        items, scores = self._outputs(len(queries), n)
         seen = seen or ItemLists.repeated(NO_ITEMS, len(queries))
         rank_among(self.vectors, queries, *candidates, *seen, items, scores)
         return items, scores
 
-    def _room(self, rows: int, n: int) -> tuple[np.ndarray, np.ndarray]:
+    def _outputs(self, rows: int, n: int) -> tuple[np.ndarray, np.ndarray]:
         shape = rows, min(n, len(self.vectors))
         return np.empty(shape, np.int32), np.empty(shape, np.float32)

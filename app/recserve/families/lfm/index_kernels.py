@@ -11,9 +11,9 @@ from recserve.kernels.topk import clear, offer, sort_heap
 _CODE_LEVELS = 127
 # Covers the rounding of single-precision sums, relative to the product of two lengths.
 _ROUNDING = 1e-5
-# A group of queries takes turns on a span of tiles while it is in cache. Each has a bit to block an item with.
+# A group of queries scans a span of tiles while it is in cache. Each has a bit in `blocked` to mark its seen items.
 _GROUP, _SPAN = 15, 32
-_BANNED = 1 << _GROUP
+_EXCLUDED = 1 << _GROUP
 
 
 @inline_kernel
@@ -94,24 +94,28 @@ def scan(
     codes: np.ndarray,
     steps: np.ndarray,
     slack: np.ndarray,
-    reach: np.ndarray,
+    longest: np.ndarray,
     queries: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     seen: np.ndarray,
-    banned: np.ndarray,
+    excluded: np.ndarray,
     items: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Fill each row of `items` and `scores` from all items but `banned` and `seen[starts[row]:stops[row]]`.
+    """Fill each row of `items` and `scores` from all items but `excluded` and `seen[starts[row]:stops[row]]`.
 
-    Items come longest first, and `reach` is the greatest length in each tile, so the scan can stop early.
+    Items come longest first, and `longest` is the greatest length in each tile, so the scan can stop early.
+
+    vectors: float32[items, factors]. order: int32[items], the item at each place of the codes.
+    codes, steps, slack: see `Codes`. longest: [tiles]. queries: float32[rows, factors].
+    starts, stops: int32[rows]. items: int32[rows, n]. scores: float32[rows, n].
     """
     coded, dots = np.zeros((_GROUP, 2 * codes.shape[1]), np.int16), np.empty(TILE, np.int32)
     units, lengths = np.empty(_GROUP, np.float32), np.empty(_GROUP, np.float32)
     bounds, blocked = np.empty(TILE, np.float32), np.zeros(len(vectors), np.uint16)
-    for item in banned:
-        blocked[item] = _BANNED
+    for item in excluded:
+        blocked[item] = _EXCLUDED
     for group in range(0, len(queries), _GROUP):
         members = min(_GROUP, len(queries) - group)
         for member in range(members):
@@ -122,22 +126,22 @@ def scan(
         for span in range(0, len(codes), _SPAN):
             for member in range(members):
                 row, unit, length = group + member, units[member], lengths[member]
-                if reach[span] * length < scores[row, 0]:
+                if longest[span] * length < scores[row, 0]:
                     continue
                 best, best_items, query = scores[row], items[row], coded[member]
                 for tile in range(span, min(span + _SPAN, len(codes))):
-                    worst, hopefuls, first = best[0], np.int32(0), np.uint64(tile * TILE)
-                    if reach[tile] * length < worst:
+                    worst, passed, first = best[0], np.int32(0), np.uint64(tile * TILE)
+                    if longest[tile] * length < worst:
                         break
                     tile_dots(codes, tile, query, dots)
                     for j in range(TILE):
                         at = first + np.uint64(j)
                         bounds[j] = np.float32(dots[j]) * unit * steps[at] + slack[at] * length
-                        hopefuls += np.int32(bounds[j] >= worst)
-                    for j in range(min(TILE, len(order) - tile * TILE) if hopefuls else 0):
+                        passed += np.int32(bounds[j] >= worst)
+                    for j in range(min(TILE, len(order) - tile * TILE) if passed else 0):
                         if bounds[j] >= best[0]:
                             item = order[tile * TILE + j]
-                            if not blocked[item] & (_BANNED | 1 << member):
+                            if not blocked[item] & (_EXCLUDED | 1 << member):
                                 offer(best, best_items, _score(vectors, item, queries, row), item)
         for member in range(members):
             row = group + member

@@ -1,4 +1,4 @@
-"""What a latent-factor model shows of itself."""
+"""The plots of a latent-factor model: its learning curve and a map of its items."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ _ITEMS_SHOWN = 1000
 _LABELS = 15
 _LABEL_CANDIDATES = 200
 # How far apart labels must be across and down, as shares of the map.
-_LABEL_ROOM = np.array([0.3, 0.07])
+_LABEL_SPACING = np.array([0.3, 0.07])
 
 
 def learning_curve(losses: list[float]) -> Lines:
@@ -26,16 +26,16 @@ def item_map(directions: np.ndarray, ids: list[str]) -> Scatter:
     axes = np.linalg.svd(centred, full_matrices=False).Vh[:2]
     points = np.zeros((len(centred), 2))
     points[:, : len(axes)] = centred @ axes.T
-    labelled = _apart(points)
+    labelled = _labelled_points(points)
     order = labelled + [at for at in range(len(points)) if at not in labelled]
     title = f"The {len(ids):,} most popular items" if len(ids) == _ITEMS_SHOWN else "Items"
     return Scatter(title, "first component", "second component", points[order], labels=[ids[at] for at in labelled])
 
 
-def _apart(points: np.ndarray) -> list[int]:
+def _labelled_points(points: np.ndarray) -> list[int]:
     """The first points whose labels would not cover each other."""
-    room, chosen = np.ptp(points, axis=0) * _LABEL_ROOM, list[int]()
+    spacing, chosen = np.ptp(points, axis=0) * _LABEL_SPACING, list[int]()
     for at, point in enumerate(points[:_LABEL_CANDIDATES]):
-        if len(chosen) < _LABELS and (abs(points[chosen] - point) > room).any(axis=1).all():
+        if len(chosen) < _LABELS and (abs(points[chosen] - point) > spacing).any(axis=1).all():
             chosen.append(at)
     return chosen

@@ -1,6 +1,6 @@
 """The queries other than recommendations."""
 
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -12,14 +12,46 @@ from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid, NotFound
 from recserve.families.lfm.index import NO_ITEMS, ItemLists
 from recserve.families.lfm.model import LfmModel
-from recserve.families.lfm.recommend import entries
+from recserve.families.lfm.recommend import Entries, entries
 from recserve.schemas.lfm import LfmFactorsPage, LfmPredict, LfmSimilar
 
 _SIDES = ("user", "item")
 _NONE_SEEN = ItemLists.repeated(NO_ITEMS, 1)
 
 
-def predict(model: LfmModel, request: LfmPredict, table: Table) -> dict[str, Any]:
+class Predictions(TypedDict):
+    """A value for each row. `low` and `high` are the ends of a 90% interval, if the solver gives one."""
+
+    ratings: np.ndarray
+    known: np.ndarray
+    low: NotRequired[np.ndarray]
+    high: NotRequired[np.ndarray]
+
+
+class SimilarItems(TypedDict):
+    """Most alike first."""
+
+    items: Entries
+
+
+class FactorsPage(TypedDict):
+    """`factors` is (ids, factors), and `total` counts the ids of all pages."""
+
+    ids: list[str]
+    factors: np.ndarray
+    total: int
+    biases: NotRequired[np.ndarray]
+
+
+class Matrix(TypedDict):
+    """`ratings` is (users, items)."""
+
+    users: list[str]
+    items: list[str]
+    ratings: np.ndarray
+
+
+def predict(model: LfmModel, request: LfmPredict, table: Table) -> Predictions:
     if model.rating is None:
         raise Invalid(
             "This model ranks items and predicts no ratings. Ask `recommend` with `only` to score chosen items, "
@@ -27,7 +59,7 @@ def predict(model: LfmModel, request: LfmPredict, table: Table) -> dict[str, Any
         )
     columns = _pair_columns(model, request, table)
     user, item = _numbers(model.users, table, columns["user"]), _numbers(model.items, table, columns["item"])
-    answer = {"ratings": model.rating.predict(user, item), "known": (user >= 0) & (item >= 0)}
+    answer: Predictions = {"ratings": model.rating.predict(user, item), "known": (user >= 0) & (item >= 0)}
     if interval := model.rating.interval(user, item):
         answer["low"], answer["high"] = interval
     return answer
@@ -50,7 +82,7 @@ def _numbers(known: Vocabulary, table: Table, column: str) -> np.ndarray:
     return np.append(known.find(ids.take(range(len(ids)))), np.int32(-1))[codes]
 
 
-def similar(model: LfmModel, request: LfmSimilar) -> dict[str, Any]:
+def similar(model: LfmModel, request: LfmSimilar) -> SimilarItems:
     item = model.items.get(request.item)
     if item < 0:
         raise NotFound(f"The model has no item {quoted(request.item)}. Ids are text, exactly as they were fitted.")
@@ -59,12 +91,14 @@ def similar(model: LfmModel, request: LfmSimilar) -> dict[str, Any]:
     return {"items": entries(model, items, scores)[0]}
 
 
-def factors(model: LfmModel, request: LfmFactorsPage) -> dict[str, Any]:
+def factors(model: LfmModel, request: LfmFactorsPage) -> FactorsPage:
     ids = model.users if request.side == "users" else model.items
     page = slice(request.offset, request.offset + request.limit)
     vectors, biases = side_factors(model, request)
-    answer = {"ids": ids.take(range(len(ids))[page]), "factors": vectors[page], "total": len(ids)}
-    return answer if biases is None else answer | {"biases": biases[page]}
+    answer: FactorsPage = {"ids": ids.take(range(len(ids))[page]), "factors": vectors[page], "total": len(ids)}
+    if biases is not None:
+        answer["biases"] = biases[page]
+    return answer
 
 
 def side_factors(model: LfmModel, request: LfmFactorsPage) -> tuple[np.ndarray, np.ndarray | None]:
@@ -80,7 +114,7 @@ def factors_size(model: LfmModel, request: LfmFactorsPage) -> int:
     return min(request.limit, max(rows - request.offset, 0)) * width
 
 
-def matrix(model: LfmModel) -> dict[str, Any]:
+def matrix(model: LfmModel) -> Matrix:
     if model.rating:
         values = model.rating.matrix()
     else:

@@ -30,3 +30,8 @@ def error(predicted, ratings):
 
 def model_error(model, ratings):
     return error(model.predict(ratings.user, ratings.item), ratings)
+
+
+def unclipped(items, user_vector):
+    """A user's predicted rating of every item, before it is clipped to the scale."""
+    return items.scale.restore(user_vector[0] + items.vectors[:-1, 0] + items.vectors[:-1, 1:] @ user_vector[1:])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from recserve.errors import Invalid, TooLarge
 from recserve.families.lfm.rating import Options, Ratings, fit
 from recserve.kernels.progress import Progress
-from tests.families.lfm.rating.samples import TEXTBOOK, generate, model_error, ratings_of
+from tests.families.lfm.rating.samples import TEXTBOOK, generate, model_error, ratings_of, unclipped
 
 pytestmark = pytest.mark.filterwarnings("error")
 each_solver = pytest.mark.parametrize("solver", ["bayes", "als", "sgd"])
@@ -115,6 +115,6 @@ def test_any_input_gives_finite_answers_or_a_refusal(values, count, items, **opt
         return
     model, history = result.model, (np.array([0, -1]), np.array([1e300, 2.0]))
     answers = [model.matrix(), model.factors("users"), *(model.interval(user, item) or ())]
-    answers += [model.items.scores(model.fold_in(*history, user=known)) for known in (-1, 0)]
+    answers += [unclipped(model.items, model.fold_in(*history, user=known)) for known in (-1, 0)]
     assert all(np.isfinite(answer).all() for answer in answers)
     json.dumps([result.params, result.metrics], allow_nan=False)

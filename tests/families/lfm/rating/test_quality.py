@@ -11,7 +11,7 @@ from recserve.evaluation.holdout import hold_out
 from recserve.families.lfm.rating import ItemSide, Options, RatingModel, fit
 from recserve.kernels.pool import thread_count, use_threads
 from recserve.store.files.serialization import from_state, to_state
-from tests.families.lfm.rating.samples import NOISE, error, generate, model_error, ratings_of
+from tests.families.lfm.rating.samples import NOISE, error, generate, model_error, ratings_of, unclipped
 
 SOLVERS = ("bayes", "als", "sgd")
 TRAIN, TEST = generate()
@@ -41,7 +41,7 @@ def test_without_biases_a_rating_is_the_product_of_factors(solver):
     assert model.biases("users") is None
     assert model_error(model, TEST) < 1.4 * NOISE
     product = model.factors("users") @ model.factors("items").T
-    np.testing.assert_allclose(model.items.scores(model.taste(3)), product[3], rtol=1e-4)
+    np.testing.assert_allclose(unclipped(model.items, model.vectors[3]), product[3], rtol=1e-4)
     assert model.predict(np.array([-1]), np.array([-1])) == pytest.approx(10, abs=0.3)
 
 
@@ -51,7 +51,7 @@ def test_factors_and_biases_are_in_the_ratings_units(solver):
     total = model.factors("users") @ model.factors("items").T
     total += model.items.mean + model.biases("users")[:, None] + model.biases("items")
     np.testing.assert_allclose(model.matrix(), total.clip(TRAIN.rating.min(), TRAIN.rating.max()), atol=1e-4)
-    np.testing.assert_allclose(model.items.scores(model.taste(3)), total[3], atol=1e-4)
+    np.testing.assert_allclose(unclipped(model.items, model.vectors[3]), total[3], atol=1e-4)
 
 
 def test_says_when_averages_do_as_well():
@@ -95,7 +95,7 @@ def test_bayes_learns_from_who_rated_what():
     rated = rng.random((600, 40)) < np.where(generous == first_half, 0.3, 0.02)
     items = fit(ratings_of(rated * rng.normal(8 + 2 * generous, 1, rated.shape)), Options(max_iter=90)).model.items
     unrated = np.full(6, np.nan)
-    high, low = (items.scores(items.fold_in(np.arange(at, at + 6), unrated)).mean() for at in (0, 20))
+    high, low = (unclipped(items, items.fold_in(np.arange(at, at + 6), unrated)).mean() for at in (0, 20))
     assert high - low > 1
 
 
@@ -113,7 +113,7 @@ def test_the_stored_item_side_folds_new_users_in_about_as_well_as_a_refit(solver
 @each_solver
 def test_a_history_adds_to_what_is_known_of_a_user(solver):
     model, item = fitted(solver).model, np.array([5])
-    np.testing.assert_array_equal(model.fold_in(np.array([-1]), np.array([3.0]), user=0), model.taste(0))
+    np.testing.assert_array_equal(model.fold_in(np.array([-1]), np.array([3.0]), user=0), model.vectors[0])
     before = model.predict(np.array([0]), item)
     moved = model.items.predict(model.fold_in(item, before + 2, user=0), item) - before
     assert 0.02 < moved < 1

@@ -89,7 +89,7 @@ def test_als_ends_where_each_side_solves_its_ridge_regression():
             exact = np.linalg.solve(design.T @ design + penalty, design.T @ (target[key == row] - rated[:, 0]))
             np.testing.assert_allclose(vector, exact, atol=1e-3)
     mine = ratings.user == 7
-    np.testing.assert_allclose(model.fold_in(ratings.item[mine], ratings.rating[mine]), model.taste(7), atol=1e-3)
+    np.testing.assert_allclose(model.fold_in(ratings.item[mine], ratings.rating[mine]), model.vectors[7], atol=1e-3)
     p, q = sides[0][0][ratings.user], sides[1][0][ratings.item]
     squares = np.sum((p[:, 0] + q[:, 0] + (p * q)[:, 1:].sum(axis=1) - target) ** 2)
     sizes = sum(np.sum(own**2 @ penalty) for own, _ in sides)

@@ -1,6 +1,6 @@
 """What sets each cluster apart, and its most typical rows."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,24 @@ from recserve.kernels.topk import top_k
 _FEATURES, _TERMS, _TYPICAL_ROWS = 5, 10, 3
 _LEAST_DEVIATIONS = 0.25
 _SAMPLE_TEXTS = 2000
+
+
+class Feature(TypedDict):
+    """A feature's mean in a cluster and in all rows, and their difference in standard deviations."""
+
+    feature: str
+    value: float
+    overall: float
+    deviations: float
+
+
+class Description(TypedDict):
+    """What sets a cluster apart. `typical` has the ids of the rows nearest its centroid."""
+
+    label: str
+    features: list[Feature]
+    terms: list[str]
+    typical: list[str]
 
 
 def readable_terms(vectorizer: TextVectorizer, terms: np.ndarray, texts: pl.Series) -> np.ndarray:
@@ -42,7 +60,7 @@ def distinctive_terms(topics: Topics, sizes: np.ndarray, readable: np.ndarray) -
 
 def describe(
     encoder: Encoder, ids: Vocabulary, solution: Solution, centroids: np.ndarray, terms: list[list[str]]
-) -> list[dict[str, Any]]:
+) -> list[Description]:
     """A description of each cluster. `centroids` are in the data's own units."""
     overall, deviation = encoder.statistics.mean, encoder.statistics.deviation
     deviations = (centroids - overall) / np.where(deviation > 0, deviation, np.inf)

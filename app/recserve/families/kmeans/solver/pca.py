@@ -1,4 +1,4 @@
-"""The directions along which rows differ most."""
+"""Principal axes by randomized subspace iteration (Halko, Martinsson and Tropp 2011)."""
 
 import numpy as np
 from scipy.linalg import lu
@@ -13,7 +13,7 @@ _PASSES = 3
 def principal_axes(
     matrix: np.ndarray | csr_array, count: int, random: np.random.Generator, progress: Progress = SILENT
 ) -> np.ndarray:
-    """At most `count` right singular vectors, largest first, as (columns, count). Subspace iteration finds them."""
+    """At most `count` right singular vectors, largest first, as (columns, count)."""
     basis = random.standard_normal((matrix.shape[1], min(count + _SPARE_AXES, *matrix.shape)), matrix.dtype)
     for done in range(_PASSES):
         progress.advance(done / (_PASSES + 1))

@@ -1,4 +1,4 @@
-"""From rows of interactions to one entry for each pair of user and item, and how strongly each speaks for its item."""
+"""Merging rows into one entry for each pair of user and item, and scaling each pair's weight and rating."""
 
 from dataclasses import dataclass
 
@@ -60,17 +60,17 @@ def merge_pairs(
     """
     grouped = _rows_by_pair(user, item, shape)
     rows, items = grouped.data, grouped.indices
-    opens = np.ones(len(rows) + 1, bool)
-    np.not_equal(items[1:], items[:-1], out=opens[1:-1])
-    opens[grouped.indptr] = True
+    is_first = np.ones(len(rows) + 1, bool)
+    np.not_equal(items[1:], items[:-1], out=is_first[1:-1])
+    is_first[grouped.indptr] = True
     rating, weight, time = (None if column is None else column[rows] for column in (rating, weight, time))
     cancels = None if weight is None else weight == _CANCELS
     if weight is not None:
         weight = np.nan_to_num(weight, copy=False, nan=1.0, neginf=0.0).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
-    if opens.all():
+    if is_first.all():
         return Pairs(shape, grouped.indptr, items, rating, weight, time, 0)
 
-    bounds = np.flatnonzero(opens)
+    bounds = np.flatnonzero(is_first)
     starts, sizes = bounds[:-1], np.diff(bounds)
     if weight is not None and cancels is not None and cancels.any():
         weight[_cancelled(cancels, time, starts, sizes)] = 0
@@ -90,7 +90,7 @@ def _rows_by_pair(user: np.ndarray, item: np.ndarray, shape: tuple[int, int]) ->
 
 
 def _cancelled(cancels: np.ndarray, time: np.ndarray | None, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Which rows come before the latest of their run that `cancels`: by time, and then by place."""
+    """Which rows come before their pair's latest row that `cancels`: by time, and then by position."""
     place = np.arange(len(cancels))
     latest = np.repeat(_latest(np.where(cancels, place, np.nan), time, starts, sizes), sizes)
     if time is None:
@@ -101,7 +101,7 @@ def _cancelled(cancels: np.ndarray, time: np.ndarray | None, starts: np.ndarray,
 
 
 def _latest(rating: np.ndarray, time: np.ndarray | None, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The rating of each run with the latest time, and among those the last."""
+    """Each pair's rating with the latest time, and among those the last. Its rows begin at `starts`."""
     counts = ~np.isnan(rating)
     if time is not None:
         when = np.where(counts & ~np.isnan(time), time, -np.inf)
@@ -112,7 +112,7 @@ def _latest(rating: np.ndarray, time: np.ndarray | None, starts: np.ndarray, siz
 
 @dataclass(frozen=True)
 class Damping:
-    """Turns weights and ratings into strengths: 1 for a typical pair, 0 for one that must attract nothing.
+    """Turns weights and ratings into strengths: 1 for a typical pair, 0 for one that shows no interest.
 
     A weight counts log2(1 + weight / typical_weight). A rating counts by how far it lies above `disliked_rating`.
     """

@@ -42,7 +42,7 @@ def padded(matrix: np.ndarray) -> np.ndarray:
 
 
 class RowSolver(Protocol):
-    """What the alternation needs of a subproblem."""
+    """What the ALS loop needs of the users or the items. `Subproblem` is the one that works in this process."""
 
     def improve(
         self, fixed: np.ndarray, gram: np.ndarray, solved: np.ndarray, steps: int, stride: float, progress: Progress

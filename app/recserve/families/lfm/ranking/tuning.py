@@ -29,8 +29,8 @@ _CANDIDATES: dict[str, tuple[Any, ...]] = {
     "frequency_scaling": (0.0, 0.25, 0.5, 0.75),
     "factors": (4, 8, 16, 32, 64, 128, 256),
 }
-_START_PASSES, _TRIAL_PASSES, _MOST_CONFIRMING_PASSES = 3, 3, 50
-_CONFIRMED_SHARE, _MOST_CONFIRMATIONS = 0.95, 6
+_START_PASSES, _TRIAL_PASSES, _MOST_CHECK_PASSES = 3, 3, 50
+_LEAST_SHARE_KEPT, _MOST_CHECKS = 0.95, 6
 _FEWEST_USERS, _MOST_USERS = 30, 6000
 _MOST_PAIRS = 4_000_000
 _MOST_SPLITS = 3
@@ -59,7 +59,7 @@ class Validation:
 
 @dataclass(frozen=True)
 class Choice:
-    """AlsSettings that suit data of this kind, whatever its size."""
+    """AlsThe result of the search. It is relative to the noise level, so it carries over from a sample to all rows."""
 
     base: AlsSettings
     shrinkage: float | None
@@ -144,7 +144,7 @@ class Tuner:
         if not splits:
             return start
         best, trials = _search(splits, start, self.given, budget, progress.part(0.05, 0.85))
-        chosen, lists = _confirmed(splits[0], start.changed(best.params), best.state, progress.part(0.85, 1))
+        chosen, lists = _check_full_fit(splits[0], start.changed(best.params), best.state, progress.part(0.85, 1))
         validation = _validation(splits[0], lists, len(trials), sample.shape[0] < self.shape[0])
         # With the held-out pairs back in, the noise level rises but the best regularization does not.
         kept = splits[0].train.nnz / sample.nnz
@@ -159,7 +159,7 @@ def take_users(matrix: csr_array, times: np.ndarray | None, taken: np.ndarray) -
 
 
 def _work(shape: tuple[int, int], pairs: int, factors: int, passes: int) -> float:
-    """Roughly, the quarters of a nanosecond that a fit takes on one core."""
+    """An estimate of a fit's time on one core, in units of about 0.25 ns."""
     return passes * (1.2 * pairs * (max(factors, 64) + 32) + sum(shape) * factors * (6 + factors / 5))
 
 
@@ -228,20 +228,20 @@ def _search(
     return search(candidates, {name: defaults[name] for name in candidates}, attempt, progress, budget, cost)
 
 
-def _confirmed(split: _Split, choice: Choice, lists: np.ndarray, progress: Progress) -> tuple[Choice, np.ndarray]:
+def _check_full_fit(split: _Split, choice: Choice, lists: np.ndarray, progress: Progress) -> tuple[Choice, np.ndarray]:
     """The choice and its lists after all passes.
 
     Factors that too strong a penalty is wiping out still rank well after a trial's few passes. If the score does
     not last, the penalty is lowered until it does.
     """
     if choice.shrinkage is None:
-        return choice, split.lists(choice, _MOST_CONFIRMING_PASSES, progress)
-    enough = _CONFIRMED_SHARE * ranking.ndcg(lists, split.relevant).mean()
+        return choice, split.lists(choice, _MOST_CHECK_PASSES, progress)
+    enough = _LEAST_SHARE_KEPT * ranking.ndcg(lists, split.relevant).mean()
     weaker = [value for value in reversed(_CANDIDATES["shrinkage"]) if value <= choice.shrinkage]
     tried = []
-    for shrinkage in weaker[:_MOST_CONFIRMATIONS]:
+    for shrinkage in weaker[:_MOST_CHECKS]:
         choice = replace(choice, shrinkage=shrinkage)
-        lists = split.lists(choice, _MOST_CONFIRMING_PASSES, progress)
+        lists = split.lists(choice, _MOST_CHECK_PASSES, progress)
         tried.append((ranking.ndcg(lists, split.relevant).mean(), choice, lists))
         if tried[-1][0] >= enough:
             break

@@ -1,4 +1,7 @@
-"""Predict ratings from latent factors: by Gibbs sampling, alternating least squares or stochastic gradient descent."""
+"""Predict ratings from latent factors: by Gibbs sampling, alternating least squares or stochastic gradient descent.
+
+`fitting.fit` picks the solver: `bayes` drives the sampler in `gibbs`, and `tuning` drives the two in `descent`.
+"""
 
 from recserve.families.lfm.rating.fitting import RatingFit, clip_outliers, fit, warm
 from recserve.families.lfm.rating.inputs import Options, Ratings

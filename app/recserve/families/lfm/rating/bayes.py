@@ -8,20 +8,20 @@ from recserve.evaluation.rows import rmse
 from recserve.families.lfm.rating.gibbs import Chain, SampledSide
 from recserve.families.lfm.rating.inputs import Options, Ratings, Scale
 from recserve.families.lfm.rating.kernels import predict_pairs
-from recserve.families.lfm.rating.model import Hints, ItemSide, Prior, RatingModel, Spread, information
+from recserve.families.lfm.rating.model import Hints, ItemSide, Prior, RatingModel, Uncertainty, information
 from recserve.families.lfm.rating.sides import group_both_ways
-from recserve.families.lfm.rating.validation import Solved, learning_curve, plain_guesses, split, validate
+from recserve.families.lfm.rating.validation import SolverResult, baseline_predictions, learning_curve, split, validate
 from recserve.kernels.progress import Progress
 
 COVERAGE = 0.9
-NORMAL_REACH = 1.645
+NORMAL_QUANTILE = 1.645
 NORMAL_WEIGHT = 100
-"""The normal distribution's reach counts as this many held-out ratings, which steadies it on small data."""
+"""The normal quantile counts as this many held-out ratings, which steadies intervals on small data."""
 CURVE_POINTS, CURVE_RATINGS = 24, 2000
 
 
-class Average:
-    """The mean of a chain's samples. Factors are free to rotate, so each sample is first turned to match the mean."""
+class PosteriorMean:
+    """The mean of a chain's samples. Factors are free to rotate, so each sample is first rotated to match the mean."""
 
     def __init__(self, chain: Chain, scale: Scale) -> None:
         self.chain, self.scale = chain, scale
@@ -30,14 +30,14 @@ class Average:
 
     def add(self) -> None:
         users, items = self.chain.users, self.chain.items
-        turn = self._rotation()
+        rotation = self._rotation()
         sample = {
-            "users": users.vectors @ turn,
-            "items": items.vectors @ turn,
-            "hints": users.hints @ turn,
-            "user_centre": users.centre @ turn,
-            "user_covariance": (turn.T * _variances(users)) @ turn,
-            "item_covariance": (turn.T * _variances(items)) @ turn,
+            "users": users.vectors @ rotation,
+            "items": items.vectors @ rotation,
+            "hints": users.hints @ rotation,
+            "user_centre": users.centre @ rotation,
+            "user_covariance": (rotation.T * _variances(users)) @ rotation,
+            "item_covariance": (rotation.T * _variances(items)) @ rotation,
             "user_noise": 1 / users.weights,
             "item_noise": 1 / items.weights,
         }
@@ -46,15 +46,16 @@ class Average:
         self.count += 1
 
     def _rotation(self) -> np.ndarray:
-        turn = np.eye(len(self.chain.users.centre), dtype=np.float32)
+        """The orthogonal Procrustes rotation from the current sample to the mean so far."""
+        rotation = np.eye(len(self.chain.users.centre), dtype=np.float32)
         if self.count:
             overlap = sum(
                 (side.vectors * side.groups.counts.astype(np.float32)[:, None]).T @ self.sums[name]
                 for name, side in (("users", self.chain.users), ("items", self.chain.items))
             )
             left, _, right = np.linalg.svd(np.asarray(overlap)[1:, 1:])
-            turn[1:, 1:] = left @ right
-        return turn
+            rotation[1:, 1:] = left @ right
+        return rotation
 
     def error(self, ratings: Ratings) -> float:
         """The RMSE of the mean so far."""
@@ -66,14 +67,17 @@ class Average:
         mean = {name: total / self.count for name, total in self.sums.items()}
         user_counts, item_counts = self.chain.users.groups.counts, self.chain.items.groups.counts
         users, items, user_noise, item_noise = (mean[name] for name in ("users", "items", "user_noise", "item_noise"))
-        users[user_counts == 0], items[item_counts == 0] = _stranger(users, user_counts), _stranger(items, item_counts)
+        users[user_counts == 0], items[item_counts == 0] = (
+            _unrated_vector(users, user_counts),
+            _unrated_vector(items, item_counts),
+        )
         usual_noise = np.float32(np.average(user_noise, weights=user_counts))
         user_noise[user_counts == 0], item_noise[item_counts == 0] = usual_noise, 1
 
         per_item = information(items, 1 / item_noise, item_counts)
         per_user = information(users, 1 / user_noise, user_counts)
-        user_doubt = _doubt(mean["user_covariance"], per_item, user_counts / user_noise)
-        item_doubt = _doubt(mean["item_covariance"], per_user, item_counts / item_noise) * usual_noise
+        user_doubt = _added_variance(mean["user_covariance"], per_item, user_counts / user_noise)
+        item_doubt = _added_variance(mean["item_covariance"], per_user, item_counts / item_noise) * usual_noise
         activity = (item_counts / item_counts.sum()).astype(np.float32) @ mean["hints"]
         lengths = np.quantile(user_counts[user_counts > 0], [0.05, 0.999]).tolist()
         hints = Hints(mean["user_centre"], activity, mean["hints"] - activity, *lengths)
@@ -85,11 +89,11 @@ class Average:
             information=per_item / usual_noise,
             biased=self.chain.users.first == 0,
             curve=learning_curve({}),
-            spread=Spread(user_noise, item_noise, user_doubt, item_doubt, NORMAL_REACH),
+            spread=Uncertainty(user_noise, item_noise, user_doubt, item_doubt, NORMAL_QUANTILE),
         )
 
 
-def _stranger(vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _unrated_vector(vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The vector of a row without ratings, which is most like the rows that have few."""
     weights = (counts > 0) / np.maximum(counts, 1)
     return (weights / weights.sum()).astype(np.float32) @ vectors
@@ -101,7 +105,7 @@ def _variances(side: SampledSide) -> np.ndarray:
     return variances
 
 
-def _doubt(covariance: np.ndarray, per_rating: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+def _added_variance(covariance: np.ndarray, per_rating: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     """What an uncertain vector adds to a prediction's variance:  trace((C⁻¹ + evidence G)⁻¹ G)."""
     spectrum = np.maximum(np.linalg.eigvals(covariance @ per_rating).real, 0)
     return np.asarray(sum(value / (1 + evidence * value) for value in spectrum), np.float32)
@@ -110,10 +114,10 @@ def _doubt(covariance: np.ndarray, per_rating: np.ndarray, evidence: np.ndarray)
 class Calibration:
     """A model's errors on held-out ratings, beside the standard deviations that it expected of them."""
 
-    def __init__(self, model: RatingModel, held: list[Ratings]) -> None:
-        self.user = np.concatenate([part.user for part in held])
-        self.item = np.concatenate([part.item for part in held])
-        errors = np.abs(model.predict(self.user, self.item) - np.concatenate([part.rating for part in held]))
+    def __init__(self, model: RatingModel, held_out: list[Ratings]) -> None:
+        self.user = np.concatenate([part.user for part in held_out])
+        self.item = np.concatenate([part.item for part in held_out])
+        errors = np.abs(model.predict(self.user, self.item) - np.concatenate([part.rating for part in held_out]))
         deviations = self._deviations(model)
         reach = np.quantile(errors / model.items.scale.unit / deviations, COVERAGE)
         self.half_width = float(reach * deviations.mean())
@@ -122,7 +126,7 @@ class Calibration:
         """Make a later model's intervals as wide, on average, as they had to be to cover those ratings."""
         assert model.spread is not None
         measured = self.half_width / self._deviations(model).mean()
-        reach = float(np.average([measured, NORMAL_REACH], weights=[len(self.user), NORMAL_WEIGHT]))
+        reach = float(np.average([measured, NORMAL_QUANTILE], weights=[len(self.user), NORMAL_WEIGHT]))
         return replace(model, spread=replace(model.spread, reach=reach))
 
     def _deviations(self, model: RatingModel) -> np.ndarray:
@@ -131,13 +135,13 @@ class Calibration:
 
 
 def _hold_out(ratings: Ratings, seed: int) -> tuple[Ratings, list[Ratings]]:
-    """The ratings to settle on, and those held out, of which the first part validates.
+    """The ratings for the burn-in, and those held out, of which the first part validates.
 
     A user's next ratings are harder to predict than gaps in their past, and the intervals must hold for both.
     """
     if ratings.time is None:
-        train, held = split(ratings, seed)
-        return train, [held] if held else []
+        train, held_out = split(ratings, seed)
+        return train, [held_out] if held_out else []
     train, latest = split(ratings, seed, 0.05)
     train, earlier = split(replace(train, time=None), seed, 0.05 if latest else 0.1)
     return train, [part for part in (latest, earlier) if part]
@@ -153,22 +157,22 @@ def default_sweeps(ratings: int) -> int:
     return int(np.clip(240 * (100_000 / ratings) ** 0.3, 60, 240))
 
 
-def solve(ratings: Ratings, options: Options, progress: Progress) -> Solved:
-    """The first third of the sweeps, which the chain needs to settle anyway, runs without the validation ratings."""
+def solve(ratings: Ratings, options: Options, progress: Progress) -> SolverResult:
+    """The first third of the sweeps, which is the burn-in, runs without the validation ratings."""
     factors = options.factors or default_factors(len(ratings))
     sweeps = options.max_iter or default_sweeps(len(ratings))
     biases = options.biases is not False
     progress.need(32 * len(ratings) + 40 * (ratings.users + ratings.items) * (1 + factors), "sampling the factors")
     rng, scale = np.random.default_rng(options.seed), Scale.of(ratings.rating, centred=biases)
-    settling = sweeps // 3
-    train, held = _hold_out(ratings, options.seed) if settling else (ratings, [])
+    burn_in = sweeps // 3
+    train, held_out = _hold_out(ratings, options.seed) if burn_in else (ratings, [])
     progress.advance(0)
-    baselines = plain_guesses(train, held[0]) if held else []
-    watched = {
+    baselines = baseline_predictions(train, held_out[0]) if held_out else []
+    plotted = {
         name: rows[np.arange(0, len(rows), 1 + len(rows) // CURVE_RATINGS)]
-        for name, rows in zip(("training", "validation"), (train, *held), strict=False)
+        for name, rows in zip(("training", "validation"), (train, *held_out), strict=False)
     }
-    curves: dict[str, dict[int, float]] = {name: {} for name in watched}
+    curves: dict[str, dict[int, float]] = {name: {} for name in plotted}
     # `train` is a copy of nearly all ratings, so each of its arrays goes as soon as it has been used.
     train = scale.standardized(train)
     groups = group_both_ways(train)
@@ -176,27 +180,27 @@ def solve(ratings: Ratings, options: Options, progress: Progress) -> Solved:
     chain = Chain(groups, factors, biases, rng)
     del groups
 
-    def run(start: int, first_kept: int, stop: int, stage: str) -> Average:
-        average = Average(chain, scale)
+    def run(start: int, first_kept: int, stop: int, stage: str) -> PosteriorMean:
+        average = PosteriorMean(chain, scale)
         for sweep in range(start, stop):
             chain.sweep(progress.part(sweep / sweeps, (sweep + 1) / sweeps, stage))
             if sweep >= first_kept:
                 average.add()
             if sweep >= first_kept and (stop - 1 - sweep) % (1 + sweeps // CURVE_POINTS) == 0:
-                for name, rows in watched.items():
+                for name, rows in plotted.items():
                     curves[name][sweep + 1] = average.error(rows)
         return average
 
-    average, metrics = run(0, settling // 3, settling, "validating"), {}
-    if held:
+    average, metrics = run(0, burn_in // 3, burn_in, "validating"), {}
+    if held_out:
         model = average.model()
-        calibration = Calibration(model, held)
-        metrics = validate(model.predict(held[0].user, held[0].item), baselines, held[0], tuned=False)
-        del watched["validation"], model, average
-        progress.advance(settling / sweeps)
+        calibration = Calibration(model, held_out)
+        metrics = validate(model.predict(held_out[0].user, held_out[0].item), baselines, held_out[0], tuned=False)
+        del plotted["validation"], model, average
+        progress.advance(burn_in / sweeps)
         chain.load(lambda: group_both_ways(scale.standardized(ratings)))
-    model = run(settling, settling, sweeps, "sampling").model()
-    if held:
+    model = run(burn_in, burn_in, sweeps, "sampling").model()
+    if held_out:
         model = calibration.apply(model)
     params = {"solver": "bayes", "factors": factors, "max_iter": sweeps, "biases": biases}
-    return Solved(replace(model, curve=learning_curve(curves)), params, metrics)
+    return SolverResult(replace(model, curve=learning_curve(curves)), params, metrics)

@@ -50,13 +50,13 @@ class Descent:
         """The prior of a new user's vector, if a rating's error has variance 1."""
         raise NotImplementedError
 
-    def settle_unrated(self) -> None:
+    def fill_unrated(self) -> None:
         """Give the rows without ratings, which nothing trains, the vector of an average row."""
         for vectors, counts in (self.users, self.user_counts), (self.items, self.item_counts):
             vectors[counts == 0] = (counts > 0).astype(np.float32) @ vectors / np.count_nonzero(counts)
 
     def model(self) -> RatingModel:
-        self.settle_unrated()
+        self.fill_unrated()
         weights = np.ones(len(self.items), np.float32)
         return RatingModel(
             items=ItemSide(self.scale, self.items, weights, self.prior()),
@@ -71,8 +71,9 @@ class Descent:
 class Sgd(Descent):
     """Minimizes the sum over ratings of  e² + regularization (|p|² + |q|²).
 
-    With biases, users and items are cut into stripes. The cells on a diagonal of that grid share no user and no item,
-    so they run at once with the result that one thread would give. Without, it is the textbook algorithm.
+    With biases, it is stratified SGD (Gemulla et al. 2011): users and items are cut into stripes. The cells on a
+    diagonal of that grid share no user and no item, so they run in parallel with the result that one thread would
+    give. Without biases, it is the textbook algorithm.
     """
 
     patience = 8
@@ -91,7 +92,7 @@ class Sgd(Descent):
 
     def _shuffle_into_cells(self, rng: np.random.Generator) -> None:
         total = len(self.target)
-        # A power of two shares out evenly among the usual numbers of cores.
+        # A power of two divides evenly among the usual numbers of cores.
         self.stripes = stripes = min(2 ** int(np.log2(max(total / CELL_RATINGS, 1)) / 2), MOST_STRIPES)
         user_stripe, item_stripe = (
             ((np.cumsum(counts) - counts) * stripes // total).astype(np.int32)
@@ -165,12 +166,12 @@ class Als(Descent):
         self.last_cost = np.inf
 
     def step(self, progress: Progress) -> None:
-        def silence(block: int, rows: int) -> np.ndarray:
+        def no_noise(block: int, rows: int) -> np.ndarray:
             return np.zeros((rows, len(self.penalties)), np.float32)
 
         users, items = self.sides
-        users.update(items, progress.part(0, 0.5), silence)
-        self.squares = float(items.update(users, progress.part(0.5, 1), silence).sum(dtype=np.float64))
+        users.update(items, progress.part(0, 0.5), no_noise)
+        self.squares = float(items.update(users, progress.part(0.5, 1), no_noise).sum(dtype=np.float64))
 
     def cost(self) -> float:
         rated = self.users[self.user_counts > 0], self.items[self.item_counts > 0]

@@ -14,14 +14,16 @@ from recserve.kernels.progress import SILENT, Progress
 from recserve.schemas.lfm import LARGEST_RATING
 
 # In order of preference: a request that names no solver gets the first that takes all its parameters.
-NOT_TAKEN = {"bayes": ("learning_rate", "regularization", "tolerance"), "als": ("learning_rate",), "sgd": ()}
+UNSUPPORTED = {"bayes": ("learning_rate", "regularization", "tolerance"), "als": ("learning_rate",), "sgd": ()}
 METHODS = {"bayes": "Gibbs sampling", "als": "alternating least squares", "sgd": "stochastic gradient descent"}
-STRAY_SAMPLE = 100_000
-FEWEST_TO_JUDGE = 100
+OUTLIER_SAMPLE = 100_000
+FEWEST_FOR_OUTLIERS = 100
 
 
 @dataclass(frozen=True)
 class RatingFit:
+    """A rating model, and its part of the card."""
+
     model: RatingModel
     params: dict[str, Any]
     metrics: dict[str, Any]
@@ -47,34 +49,34 @@ def fit(ratings: Ratings, options: Options, progress: Progress = SILENT) -> Rati
 
 def _solver(options: Options) -> str:
     def refused(solver: str) -> list[str]:
-        return [name for name in NOT_TAKEN[solver] if getattr(options, name) is not None]
+        return [name for name in UNSUPPORTED[solver] if getattr(options, name) is not None]
 
-    solver = options.solver or next(name for name in NOT_TAKEN if not refused(name))
+    solver = options.solver or next(name for name in UNSUPPORTED if not refused(name))
     if names := refused(solver):
-        takers = " or ".join(f"`{other}`" for other, refuses in NOT_TAKEN.items() if names[0] not in refuses)
-        raise Invalid(f"`{names[0]}` does not apply to the solver `{solver}`. Leave it out, or use {takers}.")
+        supporting = " or ".join(f"`{other}`" for other, refuses in UNSUPPORTED.items() if names[0] not in refuses)
+        raise Invalid(f"`{names[0]}` does not apply to the solver `{solver}`. Leave it out, or use {supporting}.")
     return solver
 
 
 def clip_outliers(rating: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Move the odd rating far outside the scale, such as 55 among stars, to its end: it would bend the whole model.
+    """Clip the rare rating far outside the scale, such as 55 among stars, which would distort the whole model.
 
-    A NaN stays as it is.
+    Returns the ratings, in which NaN stays NaN, and a note if any was clipped.
     """
     missing = np.isnan(rating)
     known = rating[~missing] if missing.any() else rating
-    sample = known[:: 1 + len(known) // STRAY_SAMPLE]
-    if len(sample) < FEWEST_TO_JUDGE:
+    sample = known[:: 1 + len(known) // OUTLIER_SAMPLE]
+    if len(sample) < FEWEST_FOR_OUTLIERS:
         return rating, []
     few = 1 + len(sample) // 1000
     low, high = np.sort(sample)[[few, -1 - few]]
-    stray = (known < low - 2 * (high - low)) | (known > high + 2 * (high - low))
-    if low == high or not stray.any():
+    outlier = (known < low - 2 * (high - low)) | (known > high + 2 * (high - low))
+    if low == high or not outlier.any():
         return rating, []
-    low, high = known[~stray].min(), known[~stray].max()
+    low, high = known[~outlier].min(), known[~outlier].max()
     note = (
-        f"{counted(int(stray.sum()), 'rating')} far outside the others' scale of {low:g} to {high:g}, such as "
-        f"{known[stray][0]:g}: counted as its nearer end"
+        f"{counted(int(outlier.sum()), 'rating')} far outside the others' scale of {low:g} to {high:g}, such as "
+        f"{known[outlier][0]:g}: counted as its nearer end"
     )
     return rating.clip(low, high), [note]
 

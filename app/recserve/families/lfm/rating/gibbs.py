@@ -1,10 +1,10 @@
-"""The Gibbs sampler of the `bayes` solver.
+"""The Gibbs sampler of the `bayes` solver: Bayesian matrix factorization (Salakhutdinov and Mnih 2008).
 
     rating  ~ N(b_u + b_i + p_u·q_i,  1 / (w_u w_i))
     (b, p)_u ~ N(centre + Σ hints[j] / √n  over the n items j that u rated,  1 / precision)
 
-and the same for items, with a hint for each user who rated them. Weights, hints, centres and precisions are all
-sampled too.
+A hint is a vector of implicit feedback: what rating item j at all says about a user. Items have the same prior, with
+a hint for each user who rated them. Weights, hints, centres and precisions are all sampled too.
 """
 
 from collections.abc import Callable
@@ -19,11 +19,11 @@ from recserve.families.lfm.rating.sides import Groups, Side, on_both_sides, rand
 from recserve.kernels.progress import Progress
 
 RELAXATION = 1.6
-"""Stepping past each conditional mean, with less noise, keeps the distribution and crosses it in fewer sweeps."""
+"""Over-relaxation: stepping past each conditional mean, with less noise, keeps the distribution and mixes faster."""
 VARIANCE = 0.05
 """Where the variances of biases, hints and 16 factors start. It also counts as two observations in their priors."""
 USER_FREEDOM, ITEM_FREEDOM = 10.0, 30.0
-"""How many ratings it takes before a row's own errors count as much as everyone's in its weight."""
+"""Degrees of freedom: with this many ratings, a row's own errors decide half of its weight."""
 
 
 @cache
@@ -58,7 +58,7 @@ class SampledSide(Side):
         self.load(groups)
 
     def load(self, groups: Groups) -> None:
-        """Carry on from the present state with other ratings."""
+        """Continue from the current sample with other ratings."""
         self.groups = groups
         self.share = (np.maximum(groups.counts, 1) ** -0.5).astype(np.float32)
         self.streams = self.rng.spawn(len(groups.edges) - 1)
@@ -67,7 +67,7 @@ class SampledSide(Side):
             self.expected = self.centre + self.share[:, None] * sums
 
     def _sum_hints(self, start: int, stop: int) -> np.ndarray:
-        """For each of these rows, the sum of the hints of those that it has a rating with."""
+        """For each of these rows, the sum of the hints of the other side's rows with which it shares a rating."""
         starts = self.groups.starts[start : stop + 1]
         others = self.groups.other[starts[0] : starts[-1]]
         entries = np.ones(len(others), np.float32), others, starts - starts[0]
@@ -86,7 +86,7 @@ class SampledSide(Side):
 
     def draw_prior(self, other: Groups, progress: Progress) -> None:
         deviation = self.vectors - self.expected
-        # The blocks share `deviation`, so they run in turn; they only give cancellation its chance.
+        # The blocks share `deviation`, so they run one after another. They exist so that the fit can be cancelled.
         for start, stop in pairwise(other.edges):
             progress.advance(0)
             kernels.update_hints(
@@ -125,6 +125,8 @@ class SampledSide(Side):
 
 
 class Chain:
+    """The current sample of both sides. A `sweep` draws every variable once."""
+
     def __init__(self, groups: list[Groups], factors: int, biases: bool, rng: np.random.Generator) -> None:
         by_user, by_item = groups
         user_rng, item_rng = rng.spawn(2)
@@ -132,7 +134,7 @@ class Chain:
         self.items = SampledSide(by_item, len(by_user.counts), factors, biases, ITEM_FREEDOM, item_rng)
 
     def load(self, regroup: Callable[[], list[Groups]]) -> None:
-        """Carry on with other ratings, which are grouped only once the present ones are freed."""
+        """Continue with other ratings, which are grouped only after the current ones are freed."""
         del self.users.groups, self.items.groups
         for side, groups in zip((self.users, self.items), regroup(), strict=True):
             side.load(groups)

@@ -31,6 +31,7 @@ def grouped(values: np.ndarray, key: np.ndarray, starts: np.ndarray) -> np.ndarr
 
 @kernel
 def predict_pairs(users: np.ndarray, items: np.ndarray, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    """float64[pairs], from vectors (users, width) and (items, width) and the int32[pairs] rows of each."""
     predictions = np.empty(len(user))
     for at in range(len(user)):
         p, q = users[user[at]], items[item[at]]
@@ -79,6 +80,9 @@ def update_vectors(
     Row r has the cost  weight[r] Σ_j other_weight[j] e_rj² + Σ_k precision[k] (x_rk - expected_rk)².
     Each coordinate moves `relaxation` times the way to its minimum, plus its `noise` in units of its conditional
     standard deviation: no noise is least squares, normal noise is Gibbs sampling.
+
+    starts: (rows + 1,). other, target: (ratings,). others: (other rows, width). other_weight: (other rows,).
+    weight: (rows,). expected, noise: (rows, width). precision: (width,).
     Writes each row's Σ_j other_weight[j] e² to `squares`.
     """
     rows, width = vectors.shape
@@ -112,8 +116,8 @@ def update_vectors(
                 curvature += line[at] * line[at]
                 slope += line[at] * errors[at]
             variance = ONE / (weight[row] * curvature + precision[k])
-            pull = weight[row] * slope + precision[k] * (expected[row, k] - x[k])
-            step = np.float32(relaxation) * pull * variance + noise[row, k] * np.sqrt(variance)
+            descent = weight[row] * slope + precision[k] * (expected[row, k] - x[k])
+            step = np.float32(relaxation) * descent * variance + noise[row, k] * np.sqrt(variance)
             x[k] += step
             for at in range(count):
                 errors[at] -= step * line[at]
@@ -137,7 +141,8 @@ def update_hints(
 ) -> None:
     """One Gibbs pass over the regression  x_r = centre + share[r] Σ_j hints[j] + deviation[r].
 
-    Hint j counts for the rows member[starts[j]:starts[j + 1]]. `deviation` is kept in step with `hints`.
+    Hint j counts for the rows member[starts[j]:starts[j + 1]]. `deviation` is updated along with `hints`.
+    share: (rows,). deviation: (rows, width). hints, noise: (other rows, width). Both precisions: (width,).
     """
     width = hints.shape[1]
     step = np.empty(width, np.float32)
@@ -153,8 +158,8 @@ def update_hints(
                 step[k] += part * left[k]
         for k in range(width):
             variance = ONE / (precision[k] * curvature + hint_precision[k])
-            pull = precision[k] * step[k] - hint_precision[k] * hint[k]
-            step[k] = np.float32(relaxation) * pull * variance + draws[k] * np.sqrt(variance)
+            descent = precision[k] * step[k] - hint_precision[k] * hint[k]
+            step[k] = np.float32(relaxation) * descent * variance + draws[k] * np.sqrt(variance)
             hint[k] += step[k]
         for row in rows:
             part, left = share[row], deviation[row]
@@ -173,7 +178,10 @@ def descend(
     penalty: float,
     biases: bool,
 ) -> float:
-    """Step down  e² + penalty (|p|² + |q|²)  for each rating: first p, then q with the new p. Returns Σ e²."""
+    """An SGD step on  e² + penalty (|p|² + |q|²)  for each rating: first p, then q with the new p. Returns Σ e².
+
+    user, item, target: (ratings,). users: (users, width). items: (items, width).
+    """
     decay, twice = np.float32(2 * rate * penalty), np.float32(2 * rate)
     squares = 0.0
     for at in range(len(user)):

@@ -1,6 +1,7 @@
 """A fitted rating model. Every array has a last row for the unknown user or item, which the index -1 picks.
 
-A vector is a bias followed by factors, in standard units: rating = mean + unit × (b_u + b_i + p_u·q_i).
+A vector is a bias followed by factors, so its width is 1 + factors. It is in standard units:
+rating = mean + unit × (b_u + b_i + p_u·q_i).
 """
 
 from dataclasses import dataclass
@@ -14,14 +15,19 @@ from recserve.families.panels import Lines
 
 @dataclass(frozen=True)
 class Hints:
-    """What the choice of n items says of a user's vector, whatever the ratings:  base + √n activity + Σ items / √n."""
+    """Implicit feedback, as in SVD++ (Koren 2008): which n items a user rated predicts their vector, as
+
+    base + √n activity + Σ items[j] / √n  over those items j.
+
+    `base` and `activity` are (width,), and `items` is (items + 1, width). A row of `items` is that item's hint.
+    """
 
     base: np.ndarray
     activity: np.ndarray
     items: np.ndarray
     fewest: float
     most: float
-    """The lengths of history that the fit saw. The effect of activity is not carried beyond them."""
+    """The range of n that the fit saw. The effect of activity is not extrapolated beyond it."""
 
     def expect(self, rated: np.ndarray) -> np.ndarray:
         usual = self.base + self.activity * np.sqrt(min(max(len(rated), self.fewest), self.most))
@@ -30,7 +36,7 @@ class Hints:
 
 @dataclass(frozen=True)
 class Prior:
-    """What a user's vector is likely to be before their ratings are read."""
+    """The normal prior of a user's vector: `centre` (width,), which `hints` replace, and `covariance`."""
 
     centre: np.ndarray
     covariance: np.ndarray
@@ -71,24 +77,21 @@ class ItemSide:
         step = np.linalg.solve(system, covariance @ (weighted @ (target - design @ centre)))
         return (centre + step).astype(np.float32)
 
-    def predict(self, taste: np.ndarray, item: np.ndarray) -> np.ndarray:
+    def predict(self, user_vector: np.ndarray, item: np.ndarray) -> np.ndarray:
         """The ratings that the user with this vector would give to these items."""
-        return self.predict_pairs(taste[None], np.zeros(len(item), np.int32), item)
+        return self.predict_pairs(user_vector[None], np.zeros(len(item), np.int32), item)
 
-    def predict_pairs(self, tastes: np.ndarray, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    def predict_pairs(self, user_vectors: np.ndarray, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         user, item = np.array(user, np.int32), np.array(item, np.int32)
-        return self.scale.clip(self.scale.restore(predict_pairs(tastes, self.vectors, user, item)))
-
-    def scores(self, taste: np.ndarray) -> np.ndarray:
-        """The predicted rating of every item, unclipped so that the best items do not tie."""
-        design = taste.copy()
-        design[0] = 1
-        return self.scale.restore(self.vectors[:-1] @ design + taste[0])
+        return self.scale.clip(self.scale.restore(predict_pairs(user_vectors, self.vectors, user, item)))
 
 
 @dataclass(frozen=True)
-class Spread:
-    """A rating's variance about its prediction is  user_noise × item_noise + user_doubt + item_doubt."""
+class Uncertainty:
+    """A rating's variance about its prediction is  user_noise × item_noise + user_doubt + item_doubt.
+
+    Each array is (users + 1,) or (items + 1,). The last two are the variance that comes from an uncertain vector.
+    """
 
     user_noise: np.ndarray
     item_noise: np.ndarray
@@ -104,16 +107,18 @@ class Spread:
 
 @dataclass(frozen=True)
 class RatingModel:
+    """The items' side, and what is known of each fitted user."""
+
     items: ItemSide
     vectors: np.ndarray
     """(users + 1, 1 + factors)"""
     evidence: np.ndarray
-    """(users + 1,): how many ratings of ordinary reliability each vector rests on."""
+    """(users + 1,): each user's effective number of ratings. The ratings of a noisy user count for less."""
     information: np.ndarray
     """(width, width): the precision that one such rating adds to a user's vector."""
     biased: bool
     curve: Lines
-    spread: Spread | None = None
+    spread: Uncertainty | None = None
 
     def predict(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return self.items.predict_pairs(self.vectors, user, item)
@@ -126,16 +131,13 @@ class RatingModel:
         half = self.spread.reach * scale.unit * self.spread.deviation(user, item)
         return scale.clip(predicted - half), scale.clip(predicted + half)
 
-    def taste(self, user: int) -> np.ndarray:
-        return self.vectors[user]
-
     def fold_in(self, item: np.ndarray, rating: np.ndarray, user: int = -1) -> np.ndarray:
         """The vector of a user with this history. For a known user it adds to the ratings that were fitted."""
         if user < 0 or not self.evidence[user]:
             return self.items.fold_in(item, rating)
         prior = self.items.prior.covariance
-        left = np.linalg.solve(np.eye(len(prior)) + self.evidence[user] * prior @ self.information, prior)
-        return self.items.revise(self.vectors[user], left, item, rating)
+        posterior = np.linalg.solve(np.eye(len(prior)) + self.evidence[user] * prior @ self.information, prior)
+        return self.items.revise(self.vectors[user], posterior, item, rating)
 
     def matrix(self) -> np.ndarray:
         """(users, items): every prediction."""

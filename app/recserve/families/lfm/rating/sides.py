@@ -17,7 +17,10 @@ ROW_WORK = 20
 
 @dataclass(frozen=True)
 class Groups:
-    """Ratings by user or by item: row r holds the entries from `starts[r]` to `starts[r + 1]`."""
+    """Ratings by user or by item: row r holds the entries from `starts[r]` to `starts[r + 1]`.
+
+    For each entry, `other` is the row on the other side, and `target` the standardized rating.
+    """
 
     starts: np.ndarray
     other: np.ndarray
@@ -33,7 +36,7 @@ class Groups:
         if (key[1:] < key[:-1]).any():
             other, target = kernels.grouped(other, key, starts), kernels.grouped(target, key, starts)
         work = starts + ROW_WORK * np.arange(rows + 1)
-        # A power of two shares out evenly among the usual numbers of cores.
+        # A power of two divides evenly among the usual numbers of cores.
         blocks = 1 << int(work[-1] // BLOCK_WORK).bit_length()
         edges = np.unique(np.searchsorted(work, np.linspace(0, work[-1], blocks + 1)))
         return cls(starts, other, target, np.diff(starts), edges)
@@ -46,12 +49,14 @@ def group_both_ways(ratings: Ratings) -> list[Groups]:
 
 
 def on_both_sides(work: Callable[[int], Result], ratings: int) -> list[Result]:
-    """`work(0)` and `work(1)`, at once if there are enough ratings to repay waking a thread."""
+    """`work(0)` and `work(1)`, in parallel if there are enough ratings to be worth a thread."""
     return map_blocks(lambda side, _: work(side), 2, 1) if ratings > BLOCK_WORK // 2 else [work(0), work(1)]
 
 
 @dataclass
 class Side:
+    """The vectors of all users or all items, with their ratings, prior and weights."""
+
     groups: Groups
     vectors: np.ndarray
     """(rows, 1 + factors)"""

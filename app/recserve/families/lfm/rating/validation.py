@@ -19,7 +19,9 @@ BASELINE_DAMPING = 3.0
 
 
 @dataclass(frozen=True)
-class Solved:
+class SolverResult:
+    """A model, the parameters that were used, and its validation metrics."""
+
     model: RatingModel
     params: dict[str, Any]
     metrics: dict[str, Any]
@@ -30,11 +32,11 @@ def split(ratings: Ratings, seed: int, share: float = 0.1) -> tuple[Ratings, Rat
     if len(ratings) * share < FEWEST_HELD_OUT:
         return ratings, None
     users = int(np.ceil(ratings.users * MOST_HELD_OUT / (share * len(ratings))))
-    held = hold_out(ratings.user, ratings.time, seed, share, users)
-    return (ratings[~held], ratings[held]) if np.count_nonzero(held) >= FEWEST_HELD_OUT else (ratings, None)
+    held_out = hold_out(ratings.user, ratings.time, seed, share, users)
+    return (ratings[~held_out], ratings[held_out]) if np.count_nonzero(held_out) >= FEWEST_HELD_OUT else (ratings, None)
 
 
-def damped_means(train: Ratings, held: Ratings) -> np.ndarray:
+def damped_means(train: Ratings, held_out: Ratings) -> np.ndarray:
     """The plain baseline: the mean, plus each item's and then each user's damped mean difference from it."""
     mean, of_item, of_user = train.rating.mean(), np.zeros(train.items), np.zeros(train.users)
     for key, offsets in (train.item, of_item), (train.user, of_user):
@@ -44,23 +46,23 @@ def damped_means(train: Ratings, held: Ratings) -> np.ndarray:
             np.add.at(sums, key[rows], train.rating[rows] - mean - of_item.take(train.item[rows]))
             np.add.at(counts, key[rows], 1.0)
         offsets[:] = sums / (counts + BASELINE_DAMPING)
-    return np.clip(mean + of_item[held.item] + of_user[held.user], train.rating.min(), train.rating.max())
+    return np.clip(mean + of_item[held_out.item] + of_user[held_out.user], train.rating.min(), train.rating.max())
 
 
-def plain_guesses(train: Ratings, held: Ratings) -> list[np.ndarray]:
-    """What the baselines predict for `held`: the damped means, and the mean."""
-    return [damped_means(train, held), np.full(len(held), train.rating.mean())]
+def baseline_predictions(train: Ratings, held_out: Ratings) -> list[np.ndarray]:
+    """What the baselines predict for `held_out`: the damped means, and the mean."""
+    return [damped_means(train, held_out), np.full(len(held_out), train.rating.mean())]
 
 
-def validate(predicted: np.ndarray, baselines: list[np.ndarray], held: Ratings, tuned: bool) -> dict[str, Any]:
-    """The card's metrics for a model that made these predictions of `held`, beside the `plain_guesses`."""
-    loss, *baseline_losses = ((guess - held.rating) ** 2 for guess in (predicted, *baselines))
+def validate(predicted: np.ndarray, baselines: list[np.ndarray], held_out: Ratings, tuned: bool) -> dict[str, Any]:
+    """The card's metrics for a model that made these predictions of `held_out`, beside the `baseline_predictions`."""
+    loss, *baseline_losses = ((each - held_out.rating) ** 2 for each in (predicted, *baselines))
     return {
-        "rmse": rmse(predicted, held.rating),
-        "baseline_rmse": rmse(baselines[0], held.rating),
-        "mean_rmse": rmse(baselines[1], held.rating),
-        "validation_ratings": len(held),
-        "rmse_beats_baseline": has_clearly_lower_loss(loss, min(baseline_losses, key=np.sum), held.user),
+        "rmse": rmse(predicted, held_out.rating),
+        "baseline_rmse": rmse(baselines[0], held_out.rating),
+        "mean_rmse": rmse(baselines[1], held_out.rating),
+        "validation_ratings": len(held_out),
+        "rmse_beats_baseline": has_clearly_lower_loss(loss, min(baseline_losses, key=np.sum), held_out.user),
         "rmse_chosen_on_validation": tuned,
     }
 
