@@ -44,6 +44,26 @@ def test_version(run):
     assert run("--version").stdout == f"recserve {version('recserve')}\n"
 
 
+def test_a_card_shows_each_background_failure_on_a_safe_line(capsys):
+    card = {"name": "m", "family": "recommender", "version": 0, "live": True, "summary": "", "data": {}}
+    failures = [{"task": task, "at": "noon", "detail": "No\x1b[2J room."} for task in ("fit", "counts")]
+    views.card(card | {"failures": failures})
+    assert capsys.readouterr().out.splitlines()[-2:] == [
+        r"failed      fit, at noon: No\u001b[2J room.",
+        r"failed      counts, at noon: No\u001b[2J room.",
+    ]
+
+
+def test_a_failed_job_is_listed_with_its_cause(run):
+    Path("two.csv").write_text("x\n1\n2\n")
+    job = run("fit kmeans NAME two.csv -k 5 --detach").stdout.strip()
+    cause = run(f"wait {job}", 2).stderr
+    detail = parsed(run(f"jobs {job} --json"))["error"]["detail"]
+    assert cause.startswith("recserve: ")
+    assert cause.endswith(detail[-15:].replace("`k`", "--k") + "\n")
+    assert f"failed: {detail}" in run(f"jobs {job}").stdout
+
+
 def test_a_card_gives_each_list_a_line_of_its_own(capsys):
     card = {"name": "m", "family": "knn", "version": 0, "live": True, "summary": "", "data": {}}
     views.card(card | {"metrics": {"accuracy": 0.5, "classes": ["a", "b"], "rows": 9}})

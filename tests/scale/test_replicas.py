@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -126,7 +127,11 @@ def test_in_an_outage_loaded_models_answer_and_writes_wait(replicas, postgres, s
     wait_for(lambda: answering(second, name) == (2, 3))
     succeeds(lambda: shops[1].send("events", data=[{"user": "ann", "item": "i1"}]))
     wait_for(lambda: len(shops[0].log(user="ann")) == 1)
-    assert not any("Traceback" in each.log for each in replicas)
+    for each in replicas:
+        traced = re.findall(r"(?m)^\d.*(?=\n    Traceback)", each.log)
+        assert all(re.search(r"has to wait: (database|bucket)_down$", line) for line in traced), traced
+        if lost == "database":
+            assert any(line.endswith("database_down") for line in traced)
 
 
 def test_a_bad_fit_is_told_its_own_fault(replicas, name):

@@ -11,7 +11,7 @@ import orjson
 
 from recserve.errors import Unavailable
 from recserve.store.files.disk import explain
-from recserve.store.outage import Refused
+from recserve.store.outage import Outage, Refused
 from recserve.store.shared_state import SharedState
 from recserve.store.sql import queue
 
@@ -25,6 +25,8 @@ _LOG_SECONDS = 60
 # Every task recurs within this time, unless its model has left memory.
 _CURRENT_SECONDS = 900
 _DETAIL_LENGTH = 300
+# Some task meets an outage at least this often for as long as it lasts. After a longer gap it is a new one.
+_OUTAGE_GAP_SECONDS = 45
 
 
 @dataclass
@@ -56,6 +58,8 @@ class Failures:
         # A worker that replaces another goes on from its counts.
         self._own = {(each.task, each.model): each for each in self._read(shared_state.worker_id)}
         self._logged: dict[tuple[str, str, type], float] = {}
+        self._outage_until: dict[str, float] = {}
+        """For each code of outage, until when a failure belongs to the one whose traceback was logged."""
 
     @contextmanager
     def recording(self, task: str, model: str = SERVER) -> Iterator[None]:
@@ -90,12 +94,19 @@ class Failures:
             count, until = earlier.count + 1 if earlier else 1, now + _CURRENT_SECONDS
             self._own[task, model] = Failure(task, model, queue.now(), code, detail[:_DETAIL_LENGTH], count, until)
             self._share()
-            if earlier and earlier.current and now < self._logged.get((task, model, type(failure)), 0):
+            new_outage = isinstance(failure, Outage) and now > self._outage_until.get(code, 0)
+            self._outage_until[code] = now + _OUTAGE_GAP_SECONDS
+            if (
+                not new_outage
+                and earlier
+                and earlier.current
+                and now < self._logged.get((task, model, type(failure)), 0)
+            ):
                 return
             self._logged[task, model, type(failure)] = now + _LOG_SECONDS
         if isinstance(failure, Unavailable) and not isinstance(failure, Refused):
-            # The cause is outside this program, and the store has logged it.
-            log.warning("%s has to wait: %s", _named(task, model), code)
+            # Many tasks meet the same outage, and one traceback of it is enough.
+            log.warning("%s has to wait: %s", _named(task, model), code, exc_info=failure if new_outage else None)
         else:
             log.error("%s failed", _named(task, model), exc_info=failure)
 

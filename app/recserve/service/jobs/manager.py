@@ -42,6 +42,7 @@ class Attempt:
 
     job: queue.JobRow
     key: str
+    started_at: float = field(default_factory=time.monotonic)
     cancelled: threading.Event = field(default_factory=threading.Event)
     progress: float = 0.0
     stage: str = "starting"

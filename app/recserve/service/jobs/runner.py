@@ -15,7 +15,7 @@ from recserve.service.families import FAMILIES
 from recserve.service.jobs.child import Child
 from recserve.service.jobs.fitting import FitTask, run_fit
 from recserve.service.jobs.manager import OUTAGE_SECONDS, Attempt, Jobs
-from recserve.service.memory import FitMemory, Preempted, fit_memory
+from recserve.service.memory import FitMemory, Preempted, fit_memory, total_memory
 from recserve.service.models import Models
 from recserve.settings import Settings
 from recserve.store.files.artefacts import file_name
@@ -31,6 +31,10 @@ Result = TypeVar("Result")
 _RETRY_SECONDS = 1.0
 # New credentials and rights take a moment to reach all of S3.
 _REFUSAL_SECONDS = 10
+# Once every running fit is this old, one more may start, so that long fits do not hold up a quick one.
+_SLOW_SECONDS = 5
+# Each of those needs a child process, so there is a limit, and a lower one on a machine with little memory.
+_MOST_AT_ONCE, _BYTES_PER_FIT = 8, 1 << 30
 
 
 class Runner:
@@ -43,7 +47,10 @@ class Runner:
         self._memory = FitMemory(fit_memory(settings))
         # Each fit uses every core; a second slot only keeps small fits from waiting behind a long one.
         self.slots = min(2, thread_count()) if settings.max_running_jobs is None else settings.max_running_jobs
-        self._threads = [threading.Thread(target=self._work, name="runner", daemon=True) for _ in range(self.slots)]
+        most = self.slots
+        if settings.max_running_jobs is None:
+            most = max(self.slots, min(_MOST_AT_ONCE, total_memory() // _BYTES_PER_FIT))
+        self._threads = [threading.Thread(target=self._work, name="runner", daemon=True) for _ in range(most)]
 
     def start(self) -> None:
         if self.slots:
@@ -75,6 +82,9 @@ class Runner:
     def _next(self) -> Attempt | None:
         with self._jobs.changed:
             while not self._jobs.closed:
+                if (seconds := self._seconds_until_room()) > 0:
+                    self._jobs.changed.wait(seconds)
+                    continue
                 pause: float | None = _RETRY_SECONDS
                 with self._failures.recording("queue"):
                     if attempt := self._jobs.claim():
@@ -82,6 +92,11 @@ class Runner:
                     pause = None
                 self._jobs.changed.wait(pause)
         return None
+
+    def _seconds_until_room(self) -> float:
+        """Call it while holding `Jobs.changed`."""
+        started = [attempt.started_at for attempt in self._jobs.attempts.values()]
+        return 0 if len(started) < self.slots else max(started) + _SLOW_SECONDS - time.monotonic()
 
     def _execute(self, attempt: Attempt) -> None:
         """The commit protocol: fit, make the file durable, publish it, and only then add the row that names it."""
@@ -141,10 +156,12 @@ class Runner:
 
     def _return_child(self, child: Child) -> None:
         with self._jobs.changed:
-            if child.alive():
+            if child.alive() and len(self._idle) < self.slots:
                 self._idle.append(child)
-            elif not self._idle and not self._jobs.closed:
+                return
+            if not self._idle and not self._jobs.closed:
                 self._idle.append(Child(self._settings))
+        child.kill()
 
     def _fail(self, attempt: Attempt, failure: Exception) -> None:
         if isinstance(failure, Cancelled) or attempt.cancelled.is_set():

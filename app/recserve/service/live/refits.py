@@ -26,8 +26,8 @@ _REST_PER_FIT = 4
 _LOOKS_PER_THOROUGH_ONE = 60
 # After these, a fit that keeps failing waits for the next day, or for enough new events.
 _RETRY_SECONDS = 60, 600, 3600
-# Refits run one at a time, and leave a slot to explicit fits. Only beside a slow one may a second start.
-_SLOW_SECONDS, _MOST_AT_ONCE = 10, 2
+# Refits run one at a time, which leaves a slot to explicit fits. Another may start only beside slow ones.
+_SLOW_SECONDS = 10
 
 
 @dataclass
@@ -99,8 +99,9 @@ class Refits:
         least = (1, 0.0) if self._thorough else (_FEWEST_CHANGES, _SHARE_OF_EVENTS)
         with self._database.read() as connection:
             jobs = queue.unfinished(connection)
-            room = _MOST_AT_ONCE if time.monotonic() > self._started_at + _SLOW_SECONDS else 1
-            if self._jobs.closed or sum(map(is_automatic, jobs)) >= room:
+            refits = [job.state for job in jobs if is_automatic(job)]
+            all_slow = "queued" not in refits and time.monotonic() > self._started_at + _SLOW_SECONDS
+            if self._jobs.closed or (refits and not all_slow):
                 return []
             changed = recommenders.awaiting_fit(connection, *least)
         busy = self._starting | {job.name for job in jobs}

@@ -77,6 +77,8 @@ class Postgres(Database):
         self._writer, self._closing = threading.Lock(), threading.Event()
         self._connections: WeakSet[psycopg.Connection] = WeakSet()
         self._down, self._missed_pings = False, 0
+        self._lost_by: Exception | None = None
+        """The listener's latest error, which is the cause of an outage while `_down`."""
         self._sender_id = secrets.token_hex(8)
         """Marks this process's own notifications, which it ignores."""
         self._is_candidate = self._is_leader = False
@@ -174,7 +176,7 @@ class Postgres(Database):
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
         if self._down:
-            raise _outage()
+            raise _outage() from self._lost_by
         with self._translating_errors(), self._engine.connect() as connection:
             yield connection
 
@@ -208,7 +210,7 @@ class Postgres(Database):
         self._pooled, listener.autocommit = pooled, True
         listener.execute(f"SET idle_session_timeout = '{_LEASE_SECONDS}s'; LISTEN {_CHANNEL}; LISTEN {_ERASURES}")
         listener.execute(f"SELECT pg_advisory_lock_shared({_INSTANCE}, {self.instance_id})")
-        self._down, self._missed_pings, self._absent_since = False, 0, {}
+        self._down, self._lost_by, self._missed_pings, self._absent_since = False, None, 0, {}
         # Anything may have changed while nobody listened.
         self.shared_state.notify_all()
         return listener
@@ -228,7 +230,7 @@ class Postgres(Database):
                 if listener is not None or str(failure) != logged:
                     expected, logged = isinstance(failure, DBAPIError | psycopg.Error), str(failure)
                     log.warning("lost the database: %s", failure, exc_info=not expected)
-                listener, self._is_leader, self._down = None, False, True
+                listener, self._is_leader, self._lost_by, self._down = None, False, failure, True
                 self._closing.wait(_RETRY_SECONDS)
 
     def _receive(self, listener: psycopg.Connection) -> None:
