@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tests.live.shops import Shop
 from tests.servers import Server, ok, refused, wait_for
 
 pytestmark = pytest.mark.system
@@ -27,6 +28,14 @@ if "--multiprocessing-fork" in sys.orig_argv:
     fitting.run_fit = run_fit
 """
 TABLE = {"data": [[1], [2], [8]], "k": 2}
+
+
+def test_reading_long_json_stops_at_the_limit(tmp_path):
+    rows = [{"user": f"user-{at}", "item": f"item-{at % 100}"} for at in range(500_000)]
+    with Server(tmp_path, max_fit_memory="20MiB", warm=False) as server:
+        shop = Shop(server.http).put(refit="manual")
+        assert "Send it in parts" in refused(shop.send("events", data=rows), 413)
+        assert shop.add(*rows[:10])["accepted"] == 10
 
 
 def test_the_later_fit_waits_while_two_do_not_fit_together(tmp_path):
