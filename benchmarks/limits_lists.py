@@ -14,8 +14,7 @@ from benchmarks.limits_vectors import Measure, print_measures
 from recserve.families.lfm import index_kernels as item_kernels
 from recserve.families.lfm.index import NO_ITEMS, Codes, ItemIndex, ItemLists
 from recserve.families.tfidf.search.kernels import LEAST_SCORE, max_score
-from recserve.recommender.ranking.kernels import add_curve, sum_rows
-from recserve.recommender.training.links import parts
+from recserve.recommender.ranking.kernels import add_curve, csr_arrays, sum_rows
 
 FACTORS, N, TERMS = 64, 10, 8
 PACKED = re.compile(r"^\s+(vpdp\w+|vpmadd\w+|vpmovsx\w+|vfmadd\w+ps|v(?:mul|div)ps)\s.*%([xyz]mm)\d+$", re.MULTILINE)
@@ -44,7 +43,7 @@ def posting_scans(documents: int) -> Iterator[Measure]:
     """Each term is in a tenth of the documents, and none may be pruned."""
     random = np.random.default_rng(0)
     matrix = csr_array(np.maximum(random.random((TERMS, documents), np.float32) - 0.9, 0))
-    starts, holders, weights = parts(matrix)
+    starts, holders, weights = csr_arrays(matrix)
     terms, factors, size = np.arange(TERMS, dtype=np.int32), np.ones(TERMS, np.float32), f"{matrix.nnz:,}"
     postings, query = (starts.astype(np.int64), holders, weights), (terms, factors, factors * np.inf)
     scans = {

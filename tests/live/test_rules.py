@@ -23,6 +23,7 @@ from recserve.service.live.events.tables import read_events
 from recserve.service.live.items.tables import read_items
 from recserve.settings import Settings
 from recserve.store.shared_state import SharedState
+from tests.recommender.logs import all_scores
 
 WEIGHTS = {"view": 1, "buy": 4, "dislike": -1}
 BOUNDS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
@@ -197,7 +198,7 @@ class Machine(RuleBasedStateMachine):
 
     def check(self, asked, n, diversity):
         snapshot, known = self.shop.snapshot, self.listed.keys() | {event["item"] for event in self.events}
-        plain = snapshot.engine.recommend(snapshot.events_of(asked["user"]), asked["seen"]).scores
+        plain = all_scores(snapshot.engine.recommend(snapshot.events_of(asked["user"]), asked["seen"]))
         expected = {
             id: plain[snapshot.catalogue.get(id)]
             + sum(math.log(b["factor"]) for b in asked.get("boost", []) if passes(self.listed.get(id, {}), b["filter"]))

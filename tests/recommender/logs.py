@@ -18,8 +18,12 @@ AISLES = ("pasta", "sauce", "buns", "sausages", "cereal", "milk")
 BRANDS = 8
 
 
-def best(scored, n=10, without=()):
-    scores = scored.scores.copy()
+def all_scores(scorer):
+    return scorer.score(np.arange(scorer.size, dtype=np.int32))
+
+
+def best(scorer, n=10, without=()):
+    scores = all_scores(scorer)
     scores[list(without)] = -np.inf
     return top_k(scores, n)[0].tolist()
 

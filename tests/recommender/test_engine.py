@@ -21,6 +21,7 @@ from tests.recommender.logs import (
     EACH,
     GENRES,
     START,
+    all_scores,
     best,
     film_catalogue,
     film_engine,
@@ -51,7 +52,9 @@ def test_the_next_film_follows_the_last_one():
 
 def test_events_without_times_have_no_order():
     engine = film_engine()
-    assert (engine.recommend(Events.of([3, 40, 21])).scores == engine.recommend(Events.of([21, 3, 40])).scores).all()
+    assert (
+        all_scores(engine.recommend(Events.of([3, 40, 21]))) == all_scores(engine.recommend(Events.of([21, 3, 40])))
+    ).all()
 
 
 @pytest.mark.parametrize("model", [None, "fitted"])
@@ -61,9 +64,9 @@ def test_a_first_event_changes_the_answer(model, described):
     engine = Engine(model and fitted_films().model, film_events(), catalogue)
     assert not engine.recommend(Events.of()).personal
     for genre in range(len(GENRES)):
-        scored = engine.recommend(Events.of([genre * EACH]))
-        assert scored.personal
-        assert {film // EACH for film in best(scored, 8)} == {genre}
+        scorer = engine.recommend(Events.of([genre * EACH]))
+        assert scorer.personal
+        assert {film // EACH for film in best(scorer, 8)} == {genre}
 
 
 @FITTED_OR_NOT
@@ -75,7 +78,7 @@ def test_a_dislike_repels_similar_items(fitted, against):
         Events.of([5], time=START + 9 * DAY, **against),
     )
     for before in liked, Events.of():
-        change = engine.recommend(Events.joined([before, disliked])).scores - engine.recommend(before).scores
+        change = all_scores(engine.recommend(Events.joined([before, disliked]))) - all_scores(engine.recommend(before))
         others = np.delete(change[:EACH], 5)
         assert others.max() <= 1e-6
         assert change[6] < 0
@@ -85,7 +88,7 @@ def test_a_dislike_repels_similar_items(fitted, against):
 def test_a_new_item_is_reachable_at_once(fitted):
     engine, new = films(fitted), EACH * len(GENRES)
     catalogue = film_catalogue()
-    engine.update_items(with_item(catalogue, new, catalogue.attributes[70]), np.int32([new]))
+    engine = engine.with_items(with_item(catalogue, new, catalogue.attributes[70]), np.int32([new]))
     assert new in best(engine.similar(70), 10, [70])
     assert best(engine.similar(new), 1, [new])[0] // EACH == 70 // EACH
     assert new in best(engine.recommend(watched([69, 70])), EACH + 1)
@@ -97,7 +100,7 @@ def test_items_are_alike_by_words_that_the_fit_never_saw():
     engine, catalogue, new = film_engine(), film_catalogue(), EACH * len(GENRES)
     for number, plot in (new, "Penguins cross the ice"), (new + 1, "A lonely penguin"):
         catalogue = with_item(catalogue, number, {"plot": plot})
-        engine.update_items(catalogue, np.int32([number]))
+        engine = engine.with_items(catalogue, np.int32([number]))
     assert best(engine.similar(new), 1, [new]) == [new + 1]
 
 
@@ -109,7 +112,7 @@ def test_recency_counts_from_the_newest_event_that_is_not_in_the_future():
     engine = Engine(None, Events.joined([old, recent]), Catalogue.of("abc"))
     before = best(engine.popular(7)), best(engine.popular())
     assert before == ([1, 0, 2], [0, 1, 2])
-    engine.add_events(Events.of([2], time=9e9))
+    engine = engine.with_events(Events.of([2], time=9e9))
     assert (best(engine.popular(7)), best(engine.popular())) == before
 
 
@@ -143,7 +146,7 @@ def test_buy_again_prefers_what_is_frequent_and_what_is_due():
     often = Events.of([1, 1, 1, 2], time=now - DAY * np.array([63, 42, 21, 21]))
     due = Events.of([1, 1, 1, 2, 2, 2], time=now - DAY * np.array([63, 42, 21, 43, 22, 1]))
     for history in often, due:
-        scores = engine.recommend(history, "only").scores
+        scores = all_scores(engine.recommend(history, "only"))
         assert scores[1] > scores[2]
 
 
@@ -170,17 +173,17 @@ def answers(engine):
 
 @pytest.mark.parametrize("make", [film_engine, shop_engine, lambda: films(False)])
 def test_explanations_sum_to_the_score_and_name_items_of_the_query(make):
-    for scored in answers(make()):
-        for item, score in enumerate(scored.scores.tolist()):
-            reasons = scored.because(item)
+    for scorer in answers(make()):
+        for item, score in enumerate(all_scores(scorer).tolist()):
+            reasons = scorer.because(item)
             assert sum(reason[2] for reason in reasons) == pytest.approx(score, abs=1e-4)
             assert {reason[1] for reason in reasons} <= {None, 3, 4, 5, 9, 45}
 
 
 def test_an_explanation_credits_the_item_that_led_there():
-    scored = film_engine().recommend(Events.of([5, 70]))
+    scorer = film_engine().recommend(Events.of([5, 70]))
     for item, cause in (6, 5), (71, 70):
-        named = [reason for reason in scored.because(item) if reason[1] is not None]
+        named = [reason for reason in scorer.because(item) if reason[1] is not None]
         assert sum(value for _, source, value in named if source == cause) > 0.9 * sum(abs(r[2]) for r in named)
 
 
@@ -197,12 +200,12 @@ def test_writes_give_the_answers_of_a_rebuild(fitted):
     ]
     for number, attributes in [*edits, (5, {"plot": "duels at dawn"}), (6, {})]:
         catalogue = with_item(catalogue, number, attributes)
-        engine.update_items(catalogue, np.int32([number]))
+        engine = engine.with_items(catalogue, np.int32([number]))
         answers(engine)
     for rows in np.split(np.arange(500, len(events)), [1, 2, 300]):
-        engine.add_events(events[rows])
+        engine = engine.with_events(events[rows])
     for ours, rebuilt in zip(answers(engine), answers(Engine(model, events, catalogue)), strict=True):
-        assert ours.scores == pytest.approx(rebuilt.scores, abs=1e-4)
+        assert all_scores(ours) == pytest.approx(all_scores(rebuilt), abs=1e-4)
 
 
 def test_ratings_are_predicted_for_known_and_unknown_items():
@@ -236,14 +239,14 @@ def test_a_very_long_history_is_answered_from_its_latest_items():
     catalogue = Catalogue.of({str(item): {"shelf": f"s{item // 500}"} for item in range(6000)})
     items = np.append(random.integers(5000, size=19_000), 5000 + random.permutation(1000))
     history = Engine(None, Events.of(), catalogue).history(Events.of(items, time=START + np.arange(20_000)))
-    assert history.items[history.taste > 0].tolist() == list(range(5000, 6000))
+    assert history.items[history.weights > 0].tolist() == list(range(5000, 6000))
 
 
 def test_an_event_some_hours_ahead_does_not_move_the_window():
     now = time.time()
     events = Events.of([0] * 9 + [1] * 3, user=range(12), time=[now - 50 * DAY] * 9 + [now - DAY / 2] * 3)
     engine = Engine(None, events, Catalogue.of("abc"))
-    engine.add_events(Events.of([2], time=now + 0.9 * DAY))
+    engine = engine.with_events(Events.of([2], time=now + 0.9 * DAY))
     assert best(engine.popular(1), 1) == [1]
 
 

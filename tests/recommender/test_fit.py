@@ -23,6 +23,7 @@ from recserve.recommender.training.log import TrainingLog
 from recserve.store.files.serialization import from_state, to_state
 from tests.recommender.logs import (
     EACH,
+    all_scores,
     best,
     film_catalogue,
     film_engine,
@@ -74,7 +75,7 @@ def test_withheld_items_are_ranked_for_their_audience():
     warm = events[~np.isin(events.item, cold)]
     engine = Engine(fit(warm, film_catalogue()).model, warm, film_catalogue())
     for user in range(8):
-        scores = engine.recommend(warm[warm.user == user]).scores[cold]
+        scores = all_scores(engine.recommend(warm[warm.user == user]))[cold]
         assert set(cold[np.argsort(-scores)[:3]] // EACH) == {user % 4}
 
 
@@ -126,7 +127,7 @@ def test_a_stored_model_answers_the_same(tmp_path):
     joblib.dump(to_state(fitted_films().model), tmp_path / "model")
     model = from_state(RecommenderModel, joblib.load(tmp_path / "model", mmap_mode="r"))
     history, stored = film_events()[:5], Engine(model, film_events(), film_catalogue())
-    assert (stored.recommend(history).scores == film_engine().recommend(history).scores).all()
+    assert (all_scores(stored.recommend(history)) == all_scores(film_engine().recommend(history))).all()
     assert best(stored.similar(3)) == best(film_engine().similar(3))
 
 
@@ -156,10 +157,10 @@ def test_any_tiny_log_fits_and_answers(rows, attributes):
     for model in None, from_state(RecommenderModel, to_state(fitted.model)):
         engine = Engine(model, events, catalogue)
         lists = [engine.recommend(events), engine.popular(1), engine.together(items[:1], events)]
-        for scored in [*lists, *map(engine.similar, range(size))]:
-            assert scored.scores.shape == (size,)
-            explained = [sum(reason[2] for reason in scored.because(item)) for item in range(size)]
-            assert explained == pytest.approx(scored.scores.tolist(), abs=1e-4)
+        for scorer in [*lists, *map(engine.similar, range(size))]:
+            assert all_scores(scorer).shape == (size,)
+            explained = [sum(reason[2] for reason in scorer.because(item)) for item in range(size)]
+            assert explained == pytest.approx(all_scores(scorer).tolist(), abs=1e-4)
         assert np.isfinite(engine.likeness(items)).all()
         assert engine.segment(events) in (None, *range(len(engine.segments())))
         ratings = engine.ratings(events, items)
@@ -168,24 +169,24 @@ def test_any_tiny_log_fits_and_answers(rows, attributes):
 
 def test_nothing_compiles_after_warming():
     script = """
-from recserve.recommender.ranking import kernels as score_kernels
-from recserve.recommender.state.kernels import event_scale as unit_kernels, history as history_kernels
-from recserve.recommender.state.kernels import timeline as timeline_kernels
-from recserve.recommender.training import link_kernels
+import sys
 from recserve.recommender.warm import warm
-from tests.recommender import logs, test_engine
+from tests.recommender import logs, test_engine, test_retrieval
 
 def signatures():
-    kernels = vars(history_kernels) | vars(link_kernels) | vars(score_kernels) | vars(unit_kernels)
-    kernels |= vars(timeline_kernels)
-    return {name: kernel.signatures for name, kernel in kernels.items() if hasattr(kernel, "signatures")}
+    modules = [vars(module) for name, module in sys.modules.items() if name.startswith("recserve.recommender")]
+    return {name: each.signatures for module in modules for name, each in module.items() if hasattr(each, "py_func")}
+
+def new(before):
+    return {name: now for name, now in signatures().items() if now != before[name]}
 
 warm()
 before = signatures()
 for engine in logs.film_engine(), logs.shop_engine(), test_engine.films(False):
-    for scored in test_engine.answers(engine):
-        scored.because(6)
-assert signatures() == before, {name: now for name, now in signatures().items() if now != before[name]}
+    for scorer in test_engine.answers(engine.with_events(logs.film_events()[:1])):
+        scorer.because(6)
+test_retrieval.page(test_retrieval.engine().recommend(test_retrieval.history(0)))
+assert not new(before), new(before)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

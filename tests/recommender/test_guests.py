@@ -9,7 +9,7 @@ from recserve.recommender.engine import Engine
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.fit import fit
-from tests.recommender.logs import AISLES, BRANDS, DAY, START, best, shop_events
+from tests.recommender.logs import AISLES, BRANDS, DAY, START, all_scores, best, shop_events
 
 CAKE, CANDLES, SIZE = range(BRANDS * len(AISLES), BRANDS * len(AISLES) + 3)
 CATALOGUE = Catalogue.of(map(str, range(SIZE)))
@@ -26,9 +26,9 @@ def guests(baskets=30):
 def test_guests_baskets_say_what_goes_together(fitted, users):
     events = Events.joined([guests(), shop_events(users)])
     engine = Engine(fit(events, CATALOGUE).model if fitted else None, events, CATALOGUE)
-    scored = engine.together(np.int32([CAKE]))
-    assert best(scored, 1, [CAKE]) == [CANDLES]
-    assert not [reason for reason in scored.because(BRANDS) if reason[0] == "together" and reason[1] is not None]
+    scorer = engine.together(np.int32([CAKE]))
+    assert best(scorer, 1, [CAKE]) == [CANDLES]
+    assert not [reason for reason in scorer.because(BRANDS) if reason[0] == "together" and reason[1] is not None]
 
 
 def test_guests_are_in_no_count_of_users_segment_or_factor():
@@ -36,9 +36,10 @@ def test_guests_are_in_no_count_of_users_segment_or_factor():
     alone, mixed = fit(own, CATALOGUE), fit(Events.joined([guests(), own]), CATALOGUE)
     assert (mixed.data["users"], mixed.data["rows"]) == (12, len(own) + 120)
     assert sum(mixed.model.segments.sizes) == 12
-    assert np.array_equal(mixed.model.factors.vectors, alone.model.factors.vectors)
-    for kind in "neighbours", "next":
-        assert not (mixed.model.links[kind] != alone.model.links[kind]).nnz
+    ours, theirs = mixed.model.signals, alone.model.signals
+    assert np.array_equal(ours["factors"]["vectors"], theirs["factors"]["vectors"])
+    for name in "neighbours", "next":
+        assert not (ours[name]["links"] != theirs[name]["links"]).nnz
 
 
 @pytest.mark.parametrize("fitted", [True, False])
@@ -47,4 +48,4 @@ def test_guests_without_baskets_have_nothing_in_common(fitted):
     engine = Engine(fit(events, CATALOGUE).model if fitted else None, events, CATALOGUE)
     assert not engine.together(np.int32([CAKE])).personal
     assert not engine.similar(CAKE).personal
-    assert np.expm1(engine.popular().scores[CAKE]) == pytest.approx(30)
+    assert np.expm1(all_scores(engine.popular())[CAKE]) == pytest.approx(30)

@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 
 from recserve.families.lfm.index import Codes
 from recserve.recommender.ranking.kernels import strongest
-from recserve.recommender.state.baskets import group, levelled
+from recserve.recommender.state.baskets import basket_numbers, length_normalized
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.event_scale import EventScale
@@ -71,13 +71,13 @@ def test_only_the_latest_liked_items_of_a_long_history_attract():
     history = History.of(
         Events.of(items, time=np.arange(len(items)), strength=np.where(items == 1, -1, 1)), EventScale()
     )
-    assert np.flatnonzero(history.taste > 0).tolist() == [3, *range(51, MOST_ITEMS + 50)]
-    assert history.taste[[1, 3, 60]] == pytest.approx([-0.5, np.log2(3), 1])
+    assert np.flatnonzero(history.weights > 0).tolist() == [3, *range(51, MOST_ITEMS + 50)]
+    assert history.weights[[1, 3, 60]] == pytest.approx([-0.5, np.log2(3), 1])
 
 
 def test_a_very_long_row_is_thinned_and_others_are_not():
     matrix = csr_array(np.array([np.ones(20_000), np.arange(20_000) < 7], np.float32))
-    assert np.diff(levelled(matrix).indptr).tolist() == [2500, 7]
+    assert np.diff(length_normalized(matrix).indptr).tolist() == [2500, 7]
 
 
 def test_a_window_stays_within_its_user_and_holds_an_item_once():
@@ -125,21 +125,22 @@ def test_content_is_the_cosine_of_tf_idf_vectors():
     content = Content.of(Catalogue.of({str(at): {"tags": own} if own else {} for at, own in enumerate(tags)}))
     vectors = np.array([[1, 1, 0], [1, 0, 1], [0, 1, 1], [1, 0, 0]]) * np.log(5 / np.array([3.5, 2.5, 2.5]))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    found = content.signal("content", np.int32([0, 3]), np.float32([1, 2])).values
+    found = content.feature("content", np.int32([0, 3]), np.float32([1, 2])).values
     assert found == pytest.approx([*(vectors @ (vectors[0] + 2 * vectors[3])), 0], abs=1e-6)
 
 
 def test_the_timeline_counts_a_window_whatever_the_order_of_arrival():
     random = np.random.default_rng(0)
     time, item = START + DAY * 30 * random.random(500), random.integers(9, size=500).astype(np.int32)
-    timeline = Timeline()
-    timeline.grow(9)
+    timeline = Timeline(9)
     for rows in np.split(np.arange(500), [1, 2, 90, 91, 400]):
-        timeline.add(time[rows], rows.astype(np.int32), item[rows], np.ones(len(rows), np.float32))
-    assert np.expm1(timeline.popular(None)) == pytest.approx(np.bincount(item), rel=1e-5)
-    assert np.expm1(timeline.popular(7)) == pytest.approx(np.bincount(item[time >= time.max() - 7 * DAY]), abs=0.01)
+        timeline = timeline.with_votes(time[rows], rows.astype(np.int32), item[rows], np.ones(len(rows), np.float32))
+    assert timeline.counts == pytest.approx(np.bincount(item), rel=1e-5)
+    assert timeline.counts_within(7) == pytest.approx(np.bincount(item[time >= time.max() - 7 * DAY]), abs=0.01)
     weights = (83 - np.arange(83)) ** 2
-    assert timeline.trend() == pytest.approx(100 * np.bincount(item[np.argsort(-time)[:83]], weights) / weights.sum())
+    assert timeline.around(np.inf) == pytest.approx(
+        100 * np.bincount(item[np.argsort(-time)[:83]], weights) / weights.sum()
+    )
 
 
 def test_events_of_one_time_share_their_recency():
@@ -189,7 +190,7 @@ def test_groups_are_baskets_of_one_user_or_else_visits():
     events = Events.of(
         range(7), user=[0, 0, 1, 1, 1, 1, 0], basket=[3, 3, 3, -1, -1, -1, -1], time=[0, 9e4, 0, 0, 600, 9e4, 0]
     )
-    groups = group(events, 600.0)
+    groups = basket_numbers(events, 600.0)
     assert sorted(np.flatnonzero(groups == own).tolist() for own in set(groups)) == [[0, 1], [2], [3, 4], [5], [6]]
 
 

@@ -12,7 +12,7 @@ from recserve.recommender.state.events import Events
 from recserve.recommender.state.timeline import Timeline
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.log import TrainingLog
-from tests.recommender.logs import AISLES, BRANDS, DAY, START, best, shop_events
+from tests.recommender.logs import AISLES, BRANDS, DAY, START, all_scores, best, shop_events
 
 SPAM, BOT, NOW = BRANDS * len(AISLES), 5000, START + 78 * DAY
 CATALOGUE = Catalogue.of(map(str, range(SPAM + 2000)))
@@ -39,14 +39,14 @@ def test_a_flood_reaches_nobodys_list(flood, when):
     events = Events.joined([shop_events(60), FLOODS[flood]])
     model = None if when == "no fit" else honest_model() if when == "after a fit" else fit(events, CATALOGUE).model
     engine, visit = Engine(model, events, CATALOGUE), Events.of([0], time=NOW)
-    for scored in engine.popular(), engine.popular(30), engine.recommend(Events.of()):
-        assert max(best(scored, 20)) < SPAM
-    for scored in engine.recommend(visit), engine.together(np.int32([0])), engine.similar(0):
-        assert max(best(scored, 3, [0])) < SPAM
-    assert engine.known.timeline.trend()[SPAM:].sum() < 20
+    for scorer in engine.popular(), engine.popular(30), engine.recommend(Events.of()):
+        assert max(best(scorer, 20)) < SPAM
+    for scorer in engine.recommend(visit), engine.together(np.int32([0])), engine.similar(0):
+        assert max(best(scorer, 3, [0])) < SPAM
+    assert engine.state.timeline.around(np.inf)[SPAM:].sum() < 20
     if model:
-        assert (model.has_baskets, model.units) == (True, honest_model().units)
-        assert "next" in model.links
+        assert (model.has_baskets, model.scale) == (True, honest_model().scale)
+        assert "next" in model.signals
 
 
 def test_a_flood_counts_as_one_liking_in_a_small_shop():
@@ -62,12 +62,12 @@ def test_single_events_cannot_push_the_others_out_before_a_fit(monkeypatch):
     honest, flood = shop_events(60), FLOODS["baskets of a pair"][:900]
     engine = Engine(None, honest, CATALOGUE)
     for at in range(len(flood)):
-        engine.add_events(flood[at : at + 1])
-    scored, afresh = (
+        engine = engine.with_events(flood[at : at + 1])
+    scorer, afresh = (
         each.together(np.int32([0])) for each in (engine, Engine(None, Events.joined([honest, flood]), CATALOGUE))
     )
-    assert {AISLES[item // BRANDS] for item in best(scored, 3, [0])} == {"sauce"}
-    assert scored.scores == pytest.approx(afresh.scores)
+    assert {AISLES[item // BRANDS] for item in best(scorer, 3, [0])} == {"sauce"}
+    assert all_scores(scorer) == pytest.approx(all_scores(afresh))
 
 
 def test_repeats_count_as_far_as_other_users_bear_them_out():
@@ -79,10 +79,9 @@ def test_repeats_count_as_far_as_other_users_bear_them_out():
 
 
 def timeline_of(columns, parts):
-    timeline = Timeline()
-    timeline.grow(12)
+    timeline = Timeline(12)
     for rows in parts:
-        timeline.add(*(column[rows] for column in columns))
+        timeline = timeline.with_votes(*(column[rows] for column in columns))
     return timeline
 
 
@@ -93,14 +92,16 @@ def test_a_voter_counts_with_their_strongest_vote_in_any_window_also_after_merge
     user, item = random.integers(30, size=size, dtype=np.int32), random.integers(12, size=size, dtype=np.int32)
     columns = time, 2 * user, item, strength
     timeline = timeline_of(columns, np.split(np.arange(1000), np.sort(random.integers(1000, size=300))))
-    timeline.merge_users(np.int32([1, 2, 3]), np.int32([0, 1, 40]))
+    timeline = timeline.with_merged_users(np.int32([1, 2, 3]), np.int32([0, 1, 40]))
     user[:1000] = np.int32([0, 0, 1, 40, *range(4, 30)])[user[:1000]]
     columns = time, 2 * user, item, strength
-    timeline.add(*(column[1000:] for column in columns))
+    timeline = timeline.with_votes(*(column[1000:] for column in columns))
     for days in None, 20, 3:
         inside, strongest = time >= time.max() - DAY * (days or 99), np.zeros((41, 12))
         np.maximum.at(strongest, (user[inside], item[inside]), strength[inside])
-        assert np.expm1(timeline.popular(days)) == pytest.approx(strongest.sum(axis=0), abs=0.01)
+        assert (timeline.counts_within(days) if days else timeline.counts) == pytest.approx(
+            strongest.sum(axis=0), abs=0.01
+        )
     afresh = timeline_of(columns, [np.arange(size)])
     for moment in START + 30 * DAY, np.inf:
         assert np.array_equal(timeline.around(moment), afresh.around(moment))

@@ -1,195 +1,204 @@
-"""A model joined with the live items and events: the scores behind every list."""
+"""The engine joins a model with the live items and events, and gives the scorer behind every list."""
 
 from copy import copy
 from dataclasses import replace
-from functools import partial
-from itertools import chain
-from typing import Any
+from typing import TypedDict, get_args
 
 import numpy as np
 
 from recserve.families.kmeans.solver.points import Centroids
-from recserve.families.lfm.index import NO_ITEMS
-from recserve.recommender import priors
-from recserve.recommender.alternatives import alternative_signals, likeness
-from recserve.recommender.complements import complement_signals, correction_signals
-from recserve.recommender.discovery import discovery_parts, taste_signals
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.ranking.blend import Blend, Explainer, ranked
-from recserve.recommender.ranking.features import Signal
-from recserve.recommender.ranking.scorer import Reason, Scored
-from recserve.recommender.ratings import predict_stars
-from recserve.recommender.repeats import repeat_signals
+from recserve.recommender.ranking.blend import Blend, BlendName, signal_name
+from recserve.recommender.ranking.features import Feature, LazyFeature
+from recserve.recommender.ranking.kernels import values_at
+from recserve.recommender.ranking.scorer import BlendScorer, RepeatScorer, Scorer, Term
+from recserve.recommender.ratings import predict_ratings
+from recserve.recommender.signals import SIGNALS, priors
+from recserve.recommender.signals.base import Curves, Query
+from recserve.recommender.signals.factors import Factors
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.dislikes import disliked
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
-from recserve.recommender.state.history import History
+from recserve.recommender.state.history import NO_HISTORY, History
 from recserve.recommender.state.kernels.event_scale import any_negative
 from recserve.recommender.state.recent_cooccurrence import RecentCooccurrence
-from recserve.recommender.state.scoring_state import Described, Knowledge, Learned
+from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.state.timeline import Timeline, voters
 
-_ALTERNATIVES = Blend.assumed(priors.ALTERNATIVES)
-_PARTICULAR = Blend.assumed(priors.PARTICULAR)
+_NO_ITEMS = np.empty(0, np.int32)
+
+
+class Segment(TypedDict):
+    id: int
+    size: int
+    keywords: list[str]
+    items: list[int]
 
 
 class Engine:
-    """One writer at a time, and many readers. Its answers after any writes are those of an engine built afresh."""
+    """An immutable snapshot that owns a `ScoringState` and one instance of each signal.
+
+    Any thread may query it, with no lock. The `with_` methods are for one writer at a time. Each returns a new engine
+    that answers like one built afresh, and leaves the answers of this one as they were.
+    """
 
     def __init__(
         self, model: RecommenderModel | None, events: Events, catalogue: Catalogue, content: Content | None = None
     ) -> None:
         """`content` spares reading the catalogue's attributes again."""
-        learned = Learned(model or RecommenderModel())
-        described = Described(learned, content or Content.of(catalogue))
-        has_links = any(links.nnz for links in learned.model.links.values())
-        self.known = Knowledge(
-            len(catalogue), learned, described, Timeline(), None if has_links else RecentCooccurrence()
-        )
-        self.known.timeline.grow(len(catalogue))
-        self.add_events(events)
-        if len(liked := np.flatnonzero(learned.model.fans)):
-            # Lookup tables are built on first use, which should not be a request's.
-            scored = self.recommend(Events.of(liked[:1]), defer=True)
-            if scored.complete:
-                # The shortest list and the longest take different ways.
-                for count in 1, len(catalogue):
-                    scored.complete(scored.scores, count)
+        model, content, size = model or RecommenderModel(), content or Content.of(catalogue), len(catalogue)
+        recent = None if model.has_links else RecentCooccurrence(Events.of())
+        empty = ScoringState(model, size, Timeline(size), content, content.in_terms(model.terms), recent)
+        self.state = _with_events(empty, events)
+        self._signals = {kind: kind(model.signals.get(kind.name, {}), self.state) for kind in SIGNALS}
+        self._curves = _curves(model)
+
+    @property
+    def content(self) -> Content:
+        return self.state.content
 
     @property
     def keeps_users(self) -> bool:
-        """Until a fit has linked some items, it keeps the latest events whole, and must be rebuilt if users merge."""
-        return self.known.latest is not None
+        """True until a fit has linked some items. Such an engine must be built afresh when users are merged."""
+        return self.state.recent is not None
 
-    def using(self, model: RecommenderModel) -> "Engine":
-        """A read-only view with another model of the same `units`."""
-        view, learned = copy(self), Learned(model)
-        view.known = replace(self.known, learned=learned, described=Described(learned, self.known.content))
-        return view
+    def with_events(self, events: Events) -> "Engine":
+        """The engine must already know their items."""
+        return self._after_events(_with_events(self.state, events), events)
 
-    def add_events(self, events: Events) -> None:
-        known = self.known
-        known.timeline.add(events.time, voters(events), events.item, known.model.units.votes(events))
-        if known.latest is not None:
-            self.known = replace(known, latest=known.latest.extended(events))
-
-    def merge_users(self, users: np.ndarray, into: np.ndarray) -> None:
-        """Give the events of each of `users` to the user beside them. An engine that `keeps_users` must be rebuilt."""
+    def with_merged_users(self, users: np.ndarray, into: np.ndarray) -> "Engine":
+        """With the events of each of `users` given to the user beside them in `into`. See `keeps_users`."""
         users, first = np.unique(users, return_index=True)
-        self.known.timeline.merge_users(users, into[first])
+        timeline = self.state.timeline.with_merged_users(users, into[first])
+        return self._after_events(replace(self.state, timeline=timeline), Events.of())
 
-    def update_items(self, catalogue: Catalogue, changed: np.ndarray) -> None:
-        known = self.known
-        content = known.content.updated(catalogue, changed)
-        described = known.described if content is known.content else Described(known.learned, content)
-        known.timeline.grow(len(catalogue))
-        self.known = replace(known, size=len(catalogue), described=described)
+    def with_items(self, catalogue: Catalogue, changed: np.ndarray) -> "Engine":
+        """`changed` has the numbers of the items that are new or different. The attributes' roles may differ too."""
+        engine, old = copy(self), self.state
+        content, size = old.content.updated(catalogue, changed), len(catalogue)
+        vectors = old.term_vectors if content.terms is old.content.terms else content.in_terms(old.model.terms)
+        timeline = old.timeline.with_items(size)
+        engine.state = replace(old, size=size, timeline=timeline, content=content, term_vectors=vectors)
+        engine._signals = {kind: signal.with_items(engine.state, changed) for kind, signal in self._signals.items()}
+        return engine
+
+    def with_blends(self, model: RecommenderModel) -> "Engine":
+        """For a model that differs from this engine's only in its blends and its odds of a repeat."""
+        engine = copy(self)
+        engine.state, engine._curves = replace(self.state, model=model), _curves(model)
+        return engine
+
+    def query(self, history: Events | None = None, items: np.ndarray = _NO_ITEMS, now: float | None = None) -> Query:
+        """What the signals are asked. `now` is by default the time of the newest event."""
+        own = self.history(history) if history else NO_HISTORY
+        return Query(
+            self.state, self._signals, self._curves, own, items, self.state.timeline.newest if now is None else now
+        )
 
     def history(self, events: Events) -> History:
-        return History.of(events, self._units(), self.known.timeline.horizon)
+        return History.of(events, self._scale(), self.state.timeline.horizon)
 
     def disliked(self, history: Events) -> np.ndarray:
         """The items that this user must not be shown."""
         if not any_negative(history.strength, history.weight, history.rating):
-            return NO_ITEMS
-        return disliked(history, self._units(), self.known.timeline.horizon)
+            return _NO_ITEMS
+        return disliked(history, self._scale(), self.state.timeline.horizon)
 
-    def recommend(self, history: Events, seen: str = "exclude", *, defer: bool = False) -> Scored:
-        """Items of the history are scored as repeats. The scores of items that `seen` rules out mean nothing.
-
-        A caller that needs only the best few may `defer` the factors' terms to `Scored.complete`.
-        """
-        known, own = self.known, self.history(history)
+    def recommend(self, history: Events, seen: str = "exclude") -> Scorer:
+        """Items of the history are scored as repeats. The scores of items that `seen` rules out mean nothing."""
+        query, state = self.query(history), self.state
+        own = query.history
         if not len(own.place):
-            return self._popular_but(known, own)
-        model, length = known.model, own.length
-        fresh, affinity = ([], None) if seen == "only" else discovery_parts(known, own)
-        if affinity and not defer:
-            fresh, affinity = [*fresh, *affinity.signals()], None
-        # Items that the fit never saw give the signals of a long history nothing to go on.
-        fresh_length = length if known.learned.knows_any(own.items) else 0.0
-        scores = model.discovery.score(fresh, fresh_length, known.size)
-        explain_fresh = Explainer(model.discovery, chain(fresh, affinity.signals() if affinity else ()), fresh_length)
-        no_repeats = seen == "exclude" and np.count_nonzero(history.seen) == len(history)
-        complete = partial(affinity.complete, fresh_length, NO_ITEMS if no_repeats else own.items) if affinity else None
-        if no_repeats:
-            return Scored(scores, True, explain_fresh, complete)
-        again = repeat_signals(known, own, known.timeline.newest)
-        odds = (1 - length) * model.repeat_odds[0] + length * model.repeat_odds[1]
-        scores[own.items] = model.repeats.score(again, length, len(own.items)) + odds
-        explain_again = Explainer(model.repeats, again, length)
+            return self._popular_except_disliked(query)
+        # Items that the fit never saw give the features of a long history nothing to go on.
+        length = own.length if np.count_nonzero(values_at(state.model.user_counts, own.items)) else 0.0
+        new = BlendScorer([] if seen == "only" else query.terms("recommend"), length, state.size, True)
+        if seen == "exclude" and np.count_nonzero(history.seen) == len(history):
+            return new
+        short, long = state.model.repeat_odds
+        return RepeatScorer(new, query.scorer("repeats"), own.items, (1 - own.length) * short + own.length * long)
 
-        def because(item: int) -> list[Reason]:
-            place = int(own.items.searchsorted(item))
-            if place == len(own.items) or own.items[place] != item:
-                return explain_fresh(item)
-            terms = {name: value for name, _, value in explain_again(place)}
-            habit = terms.pop("repeat", 0.0) + odds
-            return ranked([("repeat", item, habit), *((name, None, value) for name, value in terms.items())])
+    def similar(self, item: int) -> Scorer:
+        query = self.query(items=np.array([item], np.int32))
+        features = query.features("similar")
+        return BlendScorer(query.terms("similar", features), 0.0, self.state.size, _is_personal(features))
 
-        return Scored(scores, True, because, complete)
+    def together(self, items: np.ndarray, history: Events | None = None) -> Scorer:
+        query = self.query(history, np.unique(items).astype(np.int32))
+        features = query.features("together")
+        terms = query.terms("together", features)
+        if not self.keeps_users and any(signal_name(each.key) == "together" and each.values.any() for each in features):
+            # The likeliest companion of a small cart is a staple, or another flavour of what it holds. People want
+            # what is particular to it instead. No held-out basket can teach that, so these terms have fixed weights.
+            features += query.features("small_cart")
+            share = np.array([[1], [1 / len(query.items)], [1 / len(query.items)]], np.float32)
+            terms += [(feature, curve * share) for feature, curve in query.terms("small_cart", features)]
+        return BlendScorer(terms, query.history.length, self.state.size, _is_personal(features))
 
-    def similar(self, item: int) -> Scored:
-        known = self.known
-        signals = alternative_signals(known, item)
-        return _blended(known, _ALTERNATIVES, signals, 0.0)
-
-    def together(self, items: np.ndarray, history: Events | None = None) -> Scored:
-        known, own = self.known, self.history(history) if history else None
-        cart, blend = np.unique(items).astype(np.int32), known.model.together
-        signals = complement_signals(known, cart, own, known.timeline.newest)
-        if known.latest is None and any(
-            signal.key.startswith("together") and signal.values.any() for signal in signals
-        ):
-            signals += correction_signals(known, cart, signals)
-            blend = blend.plus(_PARTICULAR, 1 / len(cart))
-        return _blended(known, blend, signals, own.length if own else 0.0)
-
-    def popular(self, days: float | None = None) -> Scored:
-        known = self.known
-        scores = known.timeline.popular(days)[: known.size]
-        return Scored(scores.copy(), False, lambda item: [("popular", None, float(scores[item]))])
+    def popular(self, days: float | None = None) -> Scorer:
+        """An item scores log(1 + its votes), of all time or within `days` of the newest event."""
+        return BlendScorer([self._popularity(days)], 0.0, self.state.size, False)
 
     def ratings(self, history: Events, items: np.ndarray) -> np.ndarray | None:
         """Predicted ratings, if the fit saw any. Item -1 is an unknown one."""
-        side = self.known.model.ratings
-        return None if side is None else predict_stars(side, history, items)
+        side = self.state.model.ratings
+        return None if side is None else predict_ratings(side, history, items)
 
     def segment(self, history: Events) -> int | None:
-        segments = self.known.model.segments
-        if segments is None or (folded := self.known.learned.fold_in(self.history(history))) is None:
+        segments, query = self.state.model.segments, self.query(history)
+        if segments is None or (user := query.signal(Factors).fold_in(query)) is None:
             return None
-        direction = folded[0] / (np.linalg.norm(folded[0]) or 1)
-        return int(Centroids(segments.centroids).nearest(direction[None])[0][0])
+        return int(Centroids(segments.centroids).nearest(user.vector[None] * user.inverse_length)[0][0])
 
-    def segments(self) -> list[dict[str, Any]]:
-        if (segments := self.known.model.segments) is None:
+    def segments(self) -> list[Segment]:
+        if (segments := self.state.model.segments) is None:
             return []
-        rows = zip(segments.sizes, segments.keywords, segments.items, strict=True)
-        return [dict(zip(("id", "size", "keywords", "items"), (at, *row), strict=True)) for at, row in enumerate(rows)]
+        rows = enumerate(zip(segments.sizes, segments.keywords, segments.items, strict=True))
+        return [Segment(id=at, size=size, keywords=keywords, items=items) for at, (size, keywords, items) in rows]
 
     def likeness(self, items: np.ndarray) -> np.ndarray:
-        return likeness(self.known, items)
+        """float32[n, n] from 0 to 1: the greater of the cosines of two items' factors and of their attributes."""
+        alike = np.maximum(np.eye(len(items), dtype=np.float32), self.query().signal(Factors).likeness(items))
+        if self.content.describes:
+            alike = np.maximum(alike, self.content.likeness(items))
+        return np.minimum(alike, 1)
 
-    def _units(self) -> EventScale:
-        known, units = self.known, self.known.model.units
-        if units.rating_scale is None and known.latest is not None:
+    def _after_events(self, state: ScoringState, events: Events) -> "Engine":
+        engine = copy(self)
+        engine.state = state
+        engine._signals = {kind: signal.with_events(state, events) for kind, signal in self._signals.items()}
+        return engine
+
+    def _scale(self) -> EventScale:
+        scale, recent = self.state.model.scale, self.state.recent
+        if scale.rating_scale is None and recent is not None:
             # One user's few ratings say little of the scale.
-            return replace(units, rating_scale=known.latest.units.rating_scale)
-        return units
+            return replace(scale, rating_scale=recent.scale.rating_scale)
+        return scale
 
-    def _popular_but(self, known: Knowledge, history: History) -> Scored:
-        """For a user who likes nothing yet: popular items, less those like what they dislike."""
-        popular = self.popular()
-        if not history.liking.any():
-            return popular
-        against = _blended(known, known.model.discovery, list(taste_signals(known, history)), 0.0)
-        scores = against.scores + popular.scores[: known.size]
-        return Scored(scores, True, lambda item: ranked(popular.because(item) + against.because(item)))
+    def _popularity(self, days: float | None) -> Term:
+        counts = self.state.timeline.counts if days is None else self.state.timeline.counts_within(days)
+        return LazyFeature("popular", lambda items: np.log1p(counts.take(items)), counts), None
+
+    def _popular_except_disliked(self, query: Query) -> Scorer:
+        """For a user who likes nothing yet: popular items, less those that resemble what the user dislikes."""
+        if not query.history.liking.any():
+            return self.popular()
+        against = [(feature, curve) for feature, curve in query.terms("recommend") if feature.attribution]
+        return BlendScorer([self._popularity(None), *against], 0.0, self.state.size, True)
 
 
-def _blended(known: Knowledge, blend: Blend, signals: list[Signal], length: float) -> Scored:
-    personal = any(signal.shares is not None and signal.values.any() for signal in signals)
-    return Scored(blend.score(signals, length, known.size), personal, Explainer(blend, signals, length))
+def _with_events(state: ScoringState, events: Events) -> ScoringState:
+    timeline = state.timeline.with_votes(events.time, voters(events), events.item, state.model.scale.votes(events))
+    return replace(state, timeline=timeline, recent=state.recent and state.recent.with_events(events))
+
+
+def _curves(model: RecommenderModel) -> Curves:
+    names = get_args(BlendName)
+    return {name: (model.blends.get(name) or Blend.assumed(priors(name, model.ordered))).curves() for name in names}
+
+
+def _is_personal(features: list[Feature]) -> bool:
+    return any(feature.attribution is not None and feature.values.any() for feature in features)

@@ -1,31 +1,26 @@
-"""What a fit of the recommender learns. It holds nothing per user."""
+"""What a fit of the recommender learns, and a version stores. It holds nothing about any user."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.families.lfm.rating import ItemSide
 from recserve.families.panels import Bars, Panel
-from recserve.recommender import priors
-from recserve.recommender.ranking.blend import Blend
+from recserve.recommender.ranking.blend import Blend, BlendName
 from recserve.recommender.state.event_scale import EventScale
 
-
-@dataclass(frozen=True, eq=False)
-class TermModel:
-    """What the commoner terms of the catalogue say of an item that has no events."""
-
-    terms: list[str]
-    factors: np.ndarray
-    """float32[terms + 1, factors]: a regression from an item's TF-IDF vector to its factors, then its intercept."""
-    complements: csr_array
-    """(terms, items): what shares baskets with the items that have a term, and lacks the term itself."""
+_PLOTTED: dict[str, tuple[BlendName, float]] = {
+    "Blend for a short history": ("recommend", 0),
+    "Blend for a long history": ("recommend", 1),
+    "Blend for a cart": ("together", 0.5),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Segments:
+    """Clusters of users. Each list has an entry for each segment."""
+
     centroids: np.ndarray
     """float64[segments, factors], among users' vectors of length 1."""
     sizes: list[int]
@@ -35,38 +30,36 @@ class Segments:
 
 @dataclass(frozen=True, eq=False)
 class RecommenderModel:
-    """It covers the items that the catalogue had when it was fitted. The defaults are what holds before any fit."""
+    """It covers the items that the catalogue had at the fit. The defaults are what holds before any fit.
 
-    units: EventScale = field(default_factory=EventScale)
-    fans: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
-    """How many users like each item."""
-    guests: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
-    """How many guests' baskets hold each item. Items past the end are in none."""
-    repeat_rates: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
-    """The share of each item's purchases that are not a user's first."""
-    factors: ItemFactors | None = None
-    links: dict[str, csr_array] = field(default_factory=dict)
-    """(source items, target items), by kind: "neighbours", and where the log allows "next", "nearby", "basket"
-    and "company"."""
+    The names of the fields are the stored format. To change one, add a step to the store's `model_formats`.
+    """
+
+    scale: EventScale = field(default_factory=EventScale)
+    ordered: bool = False
+    """Whether the log had a time order to learn from."""
     has_baskets: bool = False
     """Whether baskets were given, not inferred from times."""
-    terms: TermModel | None = None
+    user_counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """float32[items]: how many users like each item."""
+    terms: list[str] = field(default_factory=list)
+    """The commonest terms of the items' attributes. Signals learn what each of them predicts."""
+    signals: dict[str, dict[str, np.ndarray | csr_array | float]] = field(default_factory=dict)
+    """What each signal's `fit` returned, by the signal's name."""
+    blends: dict[BlendName, Blend] = field(default_factory=dict)
+    """A blend that is not here follows from the signals' priors."""
+    repeat_odds: tuple[float, float] = (0.0, 0.0)
+    """What is added to the score of an item that the user has had, for short and for long histories."""
     ratings: ItemSide | None = None
     segments: Segments | None = None
-    discovery: Blend = field(default_factory=lambda: Blend.assumed(priors.discovery(ordered=False)))
-    """Scores the items that a user has not had."""
-    repeats: Blend = field(default_factory=lambda: Blend.assumed(priors.REPEATS))
-    """Scores those that they have had."""
-    repeat_odds: tuple[float, float] = (0.0, 0.0)
-    """What is added to those scores, for short and for long histories."""
-    together: Blend = field(default_factory=lambda: Blend.assumed(priors.together(ordered=False)))
+
+    @property
+    def has_links(self) -> bool:
+        """Whether any signal has linked two items."""
+        return any(isinstance(links := own.get("links"), csr_array) and links.nnz for own in self.signals.values())
 
     def plot(self) -> list[Panel]:
-        views = {
-            "Blend for a short history": self.discovery.heights(0),
-            "Blend for a long history": self.discovery.heights(1),
-            "Blend for a cart": self.together.heights(0.5),
-        }
+        heights = {title: self.blends[name].heights(length) for title, (name, length) in _PLOTTED.items()}
         return [
-            Bars(title, "log odds at a high value", list(bars), list(bars.values())) for title, bars in views.items()
+            Bars(title, "log odds at a high value", list(bars), list(bars.values())) for title, bars in heights.items()
         ]

@@ -12,7 +12,7 @@ from recserve.recommender.state.kernels.history import latest_ratings
 _LARGEST_RATING = 1e14
 
 
-def fit_stars(events: Events, shape: tuple[int, int], seed: int, progress: Progress) -> rating.RatingFit | None:
+def fit_ratings(events: Events, shape: tuple[int, int], seed: int, progress: Progress) -> rating.RatingFit | None:
     """From the latest rating of each pair; None if there is none."""
     if not len(rated := events[np.isfinite(events.rating)]):
         return None
@@ -22,12 +22,11 @@ def fit_stars(events: Events, shape: tuple[int, int], seed: int, progress: Progr
     return rating.fit(rating.Ratings(user, pairs.item, pairs.rating, *shape), rating.Options(seed=seed), progress)
 
 
-def predict_stars(side: rating.ItemSide, history: Events, items: np.ndarray) -> np.ndarray:
+def predict_ratings(side: rating.ItemSide, history: Events, items: np.ndarray) -> np.ndarray:
     covered = len(side.vectors) - 1
     latest = latest_ratings(history.item.argsort(), history.item, history.time, history.rating, covered)
-    rated, prior = history.item[latest], side.prior
-    taste = side.revise(prior.expect(rated), prior.covariance, rated, _values(history.rating[latest]))
-    return side.predict(taste, np.where(np.asarray(items) < covered, items, -1))
+    vector = side.fold_in(history.item[latest], _values(history.rating[latest]))
+    return side.predict(vector, np.where(np.asarray(items) < covered, items, -1))
 
 
 def _values(ratings: np.ndarray) -> np.ndarray:

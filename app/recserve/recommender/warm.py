@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from recserve.kernels.topk import top_k
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.ranking.pipeline import score_candidates
+from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.history import keep_latest, latest_ratings
@@ -12,15 +13,17 @@ from recserve.recommender.training.fit import fit
 
 
 def warm() -> None:
-    """Fit and query a tiny log that has times and attributes."""
+    """Fit, change and query a tiny log that has times and attributes, and one misdated event."""
     catalogue = Catalogue.of({"a": {"name": "green tea"}, "b": {"name": "black tea"}, "c": {"name": "green bean"}})
-    events = Events.of([0, 1, 0, 1], user=[0, 0, 1, 1], time=np.arange(4))
+    events, allowed = Events.of([0, 1, 0, 1, 1], user=[0, 0, 1, 1, 2], time=[0, 1, 2, 3, 1e12]), np.ones(3, bool)
     model = fit(events, catalogue).model
     assert isinstance(model, RecommenderModel)
-    engine = Engine(model, events, catalogue)
+    engine = Engine(model, events, catalogue).with_merged_users(events.user[:1], events.user[-1:])
     engine.disliked(Events.of([0, 0], weight=[2, -1]))
-    scored = engine.recommend(events[:1], "include")
-    scored.because(1)
+    engine.popular(1)
+    scorer = engine.recommend(events[:1], "include")
+    scorer.propose(Retrieval(allowed, 1))
+    scorer.because(1)
+    score_candidates(scorer, allowed, 1).best(1)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
     keep_latest(events.item.argsort(), events.strength, 1)
-    top_k(scored.scores, 1)

@@ -1,1 +1,1 @@
-"""From scores to a list: which items may appear, boosts, diversity and paging."""
+"""A request's business rules: filters, boosts, diversity and paging."""

@@ -1,8 +1,15 @@
-"""Diversity by maximal marginal relevance."""
+"""Diversity by maximal marginal relevance (Carbonell and Goldstein 1998)."""
 
 import numpy as np
 
+from recserve.errors import Invalid
+
 MOST_RESULTS = 200
+
+
+def check_diversity(n: int, diversity: float) -> None:
+    if diversity and n > MOST_RESULTS:
+        raise Invalid(f"With `diversity`, `n` is at most {MOST_RESULTS}. Page with `cursor`.", "too_large")
 
 
 def pool_size(n: int) -> int:

@@ -13,7 +13,7 @@ _LONGEST_ROW = 2500
 _CORROBORATING = 2
 
 
-def group(events: Events, gap: float) -> np.ndarray:
+def basket_numbers(events: Events, gap: float) -> np.ndarray:
     """A number from 0 for each event's group. A user's events with neither basket nor given time are one group.
 
     A visit ends after a pause of half an hour or, where that leaves nearly all events alone, of the typical `gap`.
@@ -32,7 +32,7 @@ def group(events: Events, gap: float) -> np.ndarray:
     return groups
 
 
-def holdings(holder: np.ndarray, item: np.ndarray, items: int) -> csr_array:
+def incidence(holder: np.ndarray, item: np.ndarray, items: int) -> csr_array:
     """float32 (holders, items), with 1 where the user or group has the item."""
     shape = int(holder.max(initial=0)) + 1, items
     matrix = csr_array((np.ones(len(item), np.float32), (holder.astype(np.int32), item)), shape=shape)
@@ -60,7 +60,7 @@ def basket_shares(events: Events, groups: np.ndarray, items: int) -> csr_array:
     """
     numbers, first, groups = np.unique(groups, return_index=True, return_inverse=True)
     owners = np.where(events.user[first] < 0, -1 - np.arange(len(numbers)), events.user[first].astype(np.int64))
-    shares = holdings(groups, events.item, items)
+    shares = incidence(groups, events.item, items)
     keys = owners[entry_rows(shares)] * items + shares.indices
     keys, pair, times = np.unique(keys, return_inverse=True, return_counts=True)
     shares.data = repeat_shares(keys % items, times)[pair]
@@ -74,7 +74,7 @@ def thinned(matrix: csr_array) -> csr_array:
     return matrix
 
 
-def levelled(matrix: csr_array) -> csr_array:
+def length_normalized(matrix: csr_array) -> csr_array:
     """The square roots, with rows scaled by their length^(-1/4), so that a long row's many pairs count for less."""
     matrix = thinned(matrix)
     lengths = np.diff(matrix.indptr)

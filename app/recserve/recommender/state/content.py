@@ -1,34 +1,59 @@
-"""What the items are, by their words and embeddings. It needs no fit, so an item is comparable once it is written."""
+"""The items as TF-IDF vectors and embeddings. They need no fit, so an item is comparable once it is posted."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from recserve.data.numbering import Numbering
 from recserve.data.text.analyzer import Analyzer
 from recserve.data.text.weighting import Weighting
-from recserve.recommender.ranking.features import Signal, follow_on
-from recserve.recommender.ranking.kernels import Sparse, sum_rows
+from recserve.recommender.ranking.features import Feature, two_hops
+from recserve.recommender.ranking.kernels import csr_arrays, sum_rows
 from recserve.recommender.state.attributes.embeddings import Embeddings
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.terms import choose_analyzer, read_terms
-from recserve.recommender.training.links import parts
 
 _LANGUAGE_ITEMS = 200
 # Where two items have both, an embedding that the user took the trouble to make counts for more than words.
 _EMBEDDING_SHARE = np.float32(2 / 3)
 
 
+class TermVectors:
+    """The TF-IDF vectors of all items, from float32 counts[items, terms]. Items past the last row have no terms.
+
+    Rows have length 1. A term that only one item has cannot make it like another, and is left out. Read-only.
+    """
+
+    def __init__(self, counts: csr_array) -> None:
+        self.counts = self.vectors = counts
+        if counts.nnz:
+            item_counts = np.bincount(counts.indices, minlength=counts.shape[1])
+            weighting = Weighting("bm25", int(np.count_nonzero(np.diff(counts.indptr))))
+            idf = (weighting.idf(item_counts) * (item_counts > 1)).astype(np.float32)
+            self.vectors = weighting.unit_vectors(counts.copy(), idf)
+        self._by_item, self._by_term = csr_arrays(self.vectors), csr_arrays(self.vectors.T.tocsr())
+
+    def has(self, items: np.ndarray) -> np.ndarray:
+        starts = self.vectors.indptr
+        return starts.take(items + 1, mode="clip") > starts.take(items, mode="clip")
+
+    def feature(self, key: str, items: np.ndarray, weights: np.ndarray) -> Feature:
+        """The weighted sum of each item's cosines with these items, over their strongest terms."""
+        size, terms = self.counts.shape
+        profile = sum_rows(self._by_item, items, weights, terms)
+        return two_hops(key, self._by_item, profile, self._by_term, items, weights, size)
+
+
 @dataclass(frozen=True, eq=False)
 class Content:
-    """A snapshot. Later ones share `numbers` and add to it. Items past its last row have no terms."""
+    """What the attributes of one catalogue snapshot say of its items. Immutable, but for `numbering`."""
 
-    counts: csr_array = field(default_factory=lambda: csr_array((0, 0), dtype=np.float32))
-    """(items, terms)."""
-    numbers: dict[str, int] = field(default_factory=dict)
+    terms: TermVectors = field(default_factory=lambda: TermVectors(csr_array((0, 0), dtype=np.float32)))
+    numbering: Numbering = field(default_factory=Numbering)
+    """Of the terms. Later snapshots share it and add to it."""
     analyzer: Analyzer | None = None
     kinds: dict[str, Any] = field(default_factory=dict)
     """The type that each attribute was read as."""
@@ -44,10 +69,10 @@ class Content:
         if not (frame := catalogue.terms()).width:
             return cls()
         empty = cls(analyzer=choose_analyzer(frame.head(_LANGUAGE_ITEMS)), kinds=dict(frame.schema))
-        return replace(empty, counts=empty._count(frame))
+        return replace(empty, terms=TermVectors(empty._count(frame)))
 
     def updated(self, catalogue: Catalogue, changed: np.ndarray) -> "Content":
-        """This one if nothing changed that describes an item, as when only a stock level did."""
+        """The content after these items changed. It is this very object if no term or embedding did."""
         changed = np.unique(changed)
         content = self._with_terms(catalogue, changed)
         embeddings = self.embeddings.updated(catalogue.attributes, len(catalogue), changed, catalogue.schema.vectors)
@@ -59,8 +84,8 @@ class Content:
             return self._of_terms(catalogue)
         if not frame.width or not len(changed):
             return self
-        new, known = self._count(frame), changed[changed < self.counts.shape[0]]
-        old = self.counts[known]
+        counts, new = self.terms.counts, self._count(frame)
+        old = counts[changed[changed < counts.shape[0]]]
         old.resize(new.shape)
         if not (old != new).nnz:
             return self
@@ -68,84 +93,56 @@ class Content:
             return self._of_terms(catalogue)
         shape = len(catalogue), new.shape[1]
         change = (new - old).tocoo()
-        starts = np.pad(self.counts.indptr, (0, shape[0] - self.counts.shape[0]), "edge")
-        grown = csr_array((self.counts.data, self.counts.indices, starts), shape=shape)
-        return replace(self, counts=grown + csr_array((change.data, (changed[change.row], change.col)), shape=shape))
+        starts = np.pad(counts.indptr, (0, shape[0] - counts.shape[0]), "edge")
+        counts = csr_array((counts.data, counts.indices, starts), shape=shape)
+        counts += csr_array((change.data, (changed[change.row], change.col)), shape=shape)
+        # A term's weight depends on how many items have it, so every vector is weighed again.
+        return replace(self, terms=TermVectors(counts))
 
-    @cached_property
-    def has_terms(self) -> bool:
-        return self.counts.nnz > 0
-
-    @cached_property
+    @property
     def describes(self) -> bool:
         """Whether any item has terms or an embedding."""
-        return self.has_terms or self.embeddings.count > 0
+        return self.terms.counts.nnz > 0 or self.embeddings.count > 0
 
-    @cached_property
-    def vectors(self) -> csr_array:
-        """Unit rows of the TF-IDF family's BM25 weights. The norm evens out lengths, so all count as the mean.
-
-        A term that only one item has makes it like no other, and is left out.
-        """
-        holders = np.bincount(self.counts.indices, minlength=self.counts.shape[1])
-        weighting = Weighting("bm25", int(np.count_nonzero(np.diff(self.counts.indptr))))
-        return weighting.unit_vectors(self.counts.copy(), (weighting.idf(holders) * (holders > 1)).astype(np.float32))
-
-    def signal(self, key: str, items: np.ndarray, weights: np.ndarray) -> Signal:
+    def feature(self, key: str, items: np.ndarray, weights: np.ndarray) -> Feature:
         """The weighted sum of each item's likeness to these items, by terms and by embeddings."""
         embeddings = self.embeddings
         if not embeddings.count or not (embedded := embeddings.has(items)).any():
-            return self._term_signal(key, items, weights)
+            return self.terms.feature(key, items, weights)
         # Terms count in full for an item of the query that has no embedding, and the other way round.
-        share = np.where(self._has_own_terms(items), _EMBEDDING_SHARE, np.float32(1)) * embedded
-        by_terms = self._term_signal(key, items, weights * (1 - share))
+        share = np.where(self.terms.has(items), _EMBEDDING_SHARE, np.float32(1)) * embedded
+        by_terms = self.terms.feature(key, items, weights * (1 - share))
         close = embeddings.closeness(items, weights * share)
         values = np.zeros(max(len(close), len(by_terms.values)), np.float32)
         values[: len(close)] = close
         values[: len(by_terms.values)] += by_terms.values
 
-        def shares(item: int) -> tuple[np.ndarray, np.ndarray]:
-            assert by_terms.shares is not None
+        def attribution(item: int) -> tuple[np.ndarray, np.ndarray]:
+            assert by_terms.attribution is not None
             parts = weights * share * embeddings.likeness(items, np.array([item]))[:, 0]
             if item < len(close) and (total := np.abs(parts).sum()):
                 parts += (close[item] - parts.sum()) * np.abs(parts) / total
-            return items, parts + by_terms.shares(item)[1]
+            return items, parts + by_terms.attribution(item)[1]
 
-        return Signal(key, values, shares)
+        return Feature(key, values, attribution)
 
     def likeness(self, items: np.ndarray) -> np.ndarray:
         """float32[n, n] from 0 to 1: the greater of two items' likenesses by terms and by embeddings."""
         alike = self.embeddings.likeness(items, items)
-        if self.has_terms:
-            at = np.flatnonzero(items < self.counts.shape[0])
-            rows = self.vectors[items[at]]
+        if self.terms.counts.nnz:
+            at = np.flatnonzero(items < self.terms.counts.shape[0])
+            rows = self.terms.vectors[items[at]]
             alike[np.ix_(at, at)] = np.maximum(alike[np.ix_(at, at)], (rows @ rows.T).toarray())
         return alike
 
-    def _has_own_terms(self, items: np.ndarray) -> np.ndarray:
-        starts = self.vectors.indptr if self.has_terms else np.zeros(1)
-        return starts.take(items + 1, mode="clip") > starts.take(items, mode="clip")
-
-    def _term_signal(self, key: str, items: np.ndarray, weights: np.ndarray) -> Signal:
-        """The weighted sum of each item's cosines with these items, over their strongest terms."""
-        if not self.has_terms:
-            return Signal(key, np.zeros(0, np.float32), lambda _: (items, np.zeros_like(weights)))
-        by_item, by_term = self._both_ways
-        profile = sum_rows(by_item, items, weights, self.counts.shape[1])
-        return follow_on(key, by_item, profile, by_term, items, weights, self.counts.shape[0])
-
     def in_terms(self, terms: list[str]) -> csr_array:
-        """`vectors`, with a column for each of these terms and a last, empty one. Its indices are not sorted."""
-        vectors, places = self.vectors, np.full(self.counts.shape[1] + 1, len(terms), np.int32)
-        numbers = np.array([self.numbers.get(term, -1) for term in terms], np.intp)
-        places[np.minimum(numbers, self.counts.shape[1])] = np.arange(len(terms))
+        """The TF-IDF vectors with a column for each of these terms, and a last one of zeros. Indices are unsorted."""
+        vectors = self.terms.vectors
+        places = np.full(vectors.shape[1] + 1, len(terms), np.int32)
+        places[np.minimum(self.numbering.find(terms), vectors.shape[1])] = np.arange(len(terms))
         columns = places.take(vectors.indices)
         values = vectors.data * (columns < len(terms))
         return csr_array((values, columns, vectors.indptr), shape=(vectors.shape[0], len(terms) + 1))
-
-    @cached_property
-    def _both_ways(self) -> tuple[Sparse, Sparse]:
-        return parts(self.vectors), parts(self.vectors.T.tocsr())
 
     def _changes_language(self, catalogue: Catalogue, changed: np.ndarray) -> bool:
         first = np.arange(min(len(catalogue), _LANGUAGE_ITEMS))
@@ -155,9 +152,6 @@ class Content:
         assert self.analyzer is not None
         found = list(read_terms(frame, self.analyzer))
         rows = np.concatenate([mentions.rows for mentions in found], dtype=np.int32)
-        columns = np.concatenate([self._number(mentions.terms)[mentions.term] for mentions in found])
+        columns = np.concatenate([self.numbering.add(mentions.terms)[mentions.term] for mentions in found])
         weights = np.repeat(np.array([each.weight for each in found], np.float32), [len(each.rows) for each in found])
-        return csr_array((weights, (rows, columns)), shape=(len(frame), len(self.numbers)))
-
-    def _number(self, terms: list[str]) -> np.ndarray:
-        return np.array([self.numbers.setdefault(term, len(self.numbers)) for term in terms], np.int32)
+        return csr_array((weights, (rows, columns)), shape=(len(frame), len(self.numbering)))

@@ -1,7 +1,6 @@
-"""What is typical of a log, so that events in any units speak for their items on one scale."""
+"""Putting events on one scale, whatever the units of their weights, quantities and ratings."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +22,8 @@ _ROUNDING = 1e-5
 
 @dataclass(frozen=True)
 class EventScale:
+    """A log's median event strength, quantity and gap, and the ends of its rating scale. A version stores it."""
+
     strength: float = 1.0
     weight: float = 1.0
     gap: float = 3600.0
@@ -64,7 +65,7 @@ class EventScale:
             strength = np.where(partial_returns(events, user), np.float32(0), strength)
         return weigh_votes(strength, events.weight, events.rating, user, self.strength, self.weight, self._scale)
 
-    @cached_property
+    @property
     def _scale(self) -> tuple[float, float]:
         lowest, highest = self.rating_scale or (np.nan, np.nan)
         return float(lowest), float(highest)

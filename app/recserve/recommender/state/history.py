@@ -1,4 +1,4 @@
-"""One user's events, read as how much they like each item and how lately they had it."""
+"""One user's events, read as how much they like each item and how recently they had it."""
 
 import math
 from typing import NamedTuple
@@ -8,13 +8,15 @@ import numpy as np
 from recserve.families.lfm.inputs.damping import damped
 from recserve.recommender.state.event_scale import MOST_LIKING, EventScale
 from recserve.recommender.state.events import Events
-from recserve.recommender.state.kernels.history import keep_latest, read_events, weigh_recency
+from recserve.recommender.state.kernels.history import keep_latest, summarize_events, weigh_recency
 
 MOST_ITEMS = 1000
 """Only the latest so many items of a history attract others."""
 
 
 class History(NamedTuple):
+    """The user's side of a query. `liking`, `weights` and `recency` have an entry for each of `items`."""
+
     items: np.ndarray
     """Distinct, ascending."""
     liking: np.ndarray
@@ -25,7 +27,7 @@ class History(NamedTuple):
     """The times of those events."""
     timed: bool
     """Whether the last of those times was given."""
-    taste: np.ndarray
+    weights: np.ndarray
     """`liking`, but 0 for all but the latest `MOST_ITEMS` of the liked items."""
     recency: np.ndarray
     """float32[3, items]: the weights of the last event, of recent ones, and of those of the last visit."""
@@ -33,13 +35,19 @@ class History(NamedTuple):
     """From 0 for a history of one liked item to 1 for one of 100 or more, on a log scale."""
 
     @classmethod
-    def of(cls, events: Events, units: EventScale, horizon: float = np.inf) -> "History":
+    def of(cls, events: Events, scale: EventScale, horizon: float = np.inf) -> "History":
         """An event dated after `horizon` has no known place, and counts as the oldest."""
-        amounts = units.rated(events).amounts(events, np.zeros(len(events.item), np.int32))
-        items, sums, place, time, liked, last = read_events(
+        amounts = scale.rated(events).amounts(events, np.zeros(len(events.item), np.int32))
+        items, sums, place, time, liked, last = summarize_events(
             events.item.argsort(), events.item, events.time, events.timed, horizon, amounts, events.rating
         )
         liking = damped(sums, MOST_LIKING)
-        taste = liking if liked <= MOST_ITEMS else keep_latest(place, liking, MOST_ITEMS)
+        weights = liking if liked <= MOST_ITEMS else keep_latest(place, liking, MOST_ITEMS)
         timed, length = last >= 0 and events.timed.item(last), min(math.log10(liked or 1) / 2, 1.0)
-        return cls(items, liking, place, time, timed, taste, weigh_recency(place, time, units.gap, taste), length)
+        return cls(items, liking, place, time, timed, weights, weigh_recency(place, time, scale.gap, weights), length)
+
+
+_NO_VALUES = np.empty(0, np.float32)
+NO_HISTORY = History(
+    np.empty(0, np.int32), _NO_VALUES, np.empty(0, np.intp), np.empty(0), False, _NO_VALUES, np.empty((3, 0), "f4"), 0.0
+)

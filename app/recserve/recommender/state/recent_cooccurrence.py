@@ -1,75 +1,76 @@
-"""What the latest events have in common. It stands in for the links between items until a fit has found some."""
+"""Co-occurrence in the latest events. It stands in for the links between items until a fit has found some."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.recommender.ranking.features import Signal, follow_on
-from recserve.recommender.ranking.kernels import Sparse, sum_rows
-from recserve.recommender.state.baskets import basket_shares, group, holdings
+from recserve.recommender.ranking.features import Feature, two_hops
+from recserve.recommender.ranking.kernels import Sparse, csr_arrays, sum_rows
+from recserve.recommender.state.baskets import basket_numbers, basket_shares, incidence
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
-from recserve.recommender.training.links import parts
+from recserve.recommender.state.lazy import lazy
 
 _KEPT, _KEPT_OF_A_USER = 10_000, 500
 
 
-@dataclass(frozen=True, eq=False)
-class RecentCooccurrence:
-    events: Events = field(default_factory=Events.of)
+class Cooccurrence(NamedTuple):
+    """A bipartite graph of items and holders, which are users or baskets."""
 
-    def extended(self, events: Events) -> "RecentCooccurrence":
-        """It keeps only so many of each user's, so that one user cannot push out the others."""
+    holders: Sparse
+    """(items, holders), each row divided by about its number of holders."""
+    held: Sparse
+    """(holders, items)."""
+
+    @classmethod
+    def of(cls, held: csr_array) -> "Cooccurrence":
+        holders = held.T.tocsr()
+        holders.data /= np.repeat(holders.power(2).sum(axis=1) + 1, np.diff(holders.indptr))
+        return cls(csr_arrays(holders), csr_arrays(held))
+
+    def feature(self, key: str, items: np.ndarray, weights: np.ndarray) -> Feature:
+        """For each item, the share of the holders of these items that also hold it."""
+        reached = sum_rows(self.holders, items, weights, len(self.held[0]) - 1)
+        return two_hops(key, self.holders, reached, self.held, items, weights, len(self.holders[0]) - 1)
+
+
+class RecentCooccurrence:
+    """An immutable window of the latest events.
+
+    The first query to need a graph builds it. That takes milliseconds, which every single event would otherwise cost.
+    """
+
+    def __init__(self, events: Events) -> None:
+        self._events, self._items = events, int(events.item.max(initial=0)) + 1
+
+    def with_events(self, events: Events) -> "RecentCooccurrence":
+        """It keeps only so many of each user's events, so that one user cannot push out the others."""
         new = _latest_of(events) if len(events) > _KEPT_OF_A_USER else events
-        joined = Events.joined([self.events, new])
+        joined = Events.joined([self._events, new])
         if len(new) == 1 and np.count_nonzero(joined.user == new.user[0]) <= _KEPT_OF_A_USER:
             return RecentCooccurrence(joined[-_KEPT:])
         return RecentCooccurrence(_latest_of(joined))
 
-    def by_users(self, key: str, items: np.ndarray, weights: np.ndarray) -> Signal:
-        """For each item, the share of the users of these items who also have it."""
-        return self._signal(key, self._users, items, weights)
-
-    def by_baskets(self, key: str, items: np.ndarray, weights: np.ndarray) -> Signal:
-        return self._signal(key, self._baskets, items, weights)
-
-    @cached_property
-    def units(self) -> EventScale:
+    @lazy
+    def scale(self) -> EventScale:
         """With the scale of these events' ratings."""
-        return EventScale().rated(self.events)
+        return EventScale().rated(self._events)
 
-    @cached_property
-    def _liked(self) -> Events:
-        users = np.unique(self.events.user, return_inverse=True)[1].astype(np.int32)
-        return self.events[self.units.amounts(self.events, users) > 0]
-
-    @cached_property
-    def _users(self) -> tuple[Sparse, Sparse]:
+    @lazy
+    def by_user(self) -> Cooccurrence:
         own = self._liked[self._liked.user >= 0]
-        return self._both_ways(holdings(np.unique(own.user, return_inverse=True)[1], own.item, self._items))
+        return Cooccurrence.of(incidence(np.unique(own.user, return_inverse=True)[1], own.item, self._items))
 
-    @cached_property
-    def _baskets(self) -> tuple[Sparse, Sparse]:
-        grouped = self._liked[(self._liked.user >= 0) | (self._liked.basket >= 0)]
-        return self._both_ways(basket_shares(grouped, group(grouped, EventScale.gap), self._items).sqrt())
+    @lazy
+    def by_basket(self) -> Cooccurrence:
+        own = self._liked[(self._liked.user >= 0) | (self._liked.basket >= 0)]
+        return Cooccurrence.of(basket_shares(own, basket_numbers(own, EventScale.gap), self._items).sqrt())
 
-    @property
-    def _items(self) -> int:
-        return int(self.events.item.max(initial=0)) + 1
-
-    @staticmethod
-    def _both_ways(held: csr_array) -> tuple[Sparse, Sparse]:
-        holders = held.T.tocsr()
-        holders.data /= np.repeat(holders.power(2).sum(axis=1) + 1, np.diff(holders.indptr))
-        return parts(holders), parts(held)
-
-    @staticmethod
-    def _signal(key: str, ways: tuple[Sparse, Sparse], items: np.ndarray, weights: np.ndarray) -> Signal:
-        holders, held = ways
-        reached = sum_rows(holders, items, weights, len(held[0]) - 1)
-        return follow_on(key, holders, reached, held, items, weights, len(holders[0]) - 1)
+    @lazy
+    def _liked(self) -> Events:
+        users = np.unique(self._events.user, return_inverse=True)[1].astype(np.int32)
+        return self._events[self.scale.amounts(self._events, users) > 0]
 
 
 def _latest_of(events: Events) -> Events:

@@ -1,28 +1,24 @@
-"""Which items were had when: popularity, trend and the newest event. Each voter counts once for an item."""
+"""Which items were chosen when: the source of popularity, of trends, and of the time of the newest event."""
 
 import threading
 import time as clock
-from collections.abc import Callable, Hashable
-from typing import cast
+from copy import copy
 
 import numpy as np
 
 from recserve.recommender.state.events import Events
-from recserve.recommender.state.kernels.timeline import (
-    Votes,
-    count_until,
-    enter_votes,
-    merge_into_order,
-    newest_time,
-    share_around,
-)
+from recserve.recommender.state.kernels import timeline as kernels
+from recserve.recommender.state.vote_table import VoteTable
 
 DAY = 86_400.0
 _LEAST_REACH, _MOST_REACH = 50, 8192
 # A trend rests on at least so many voters, though each may have a few items in it.
 _TREND_VOTERS, _FEW_ITEMS = 32, 5
-_MOST_KEPT = 12
-_NO_TIMES = np.empty(0)
+# About so many of the latest votes are kept in an array of their own, which is all of the order that a write copies.
+_TAIL = 2048
+_CACHED_WINDOWS = 12
+_NO_TIMES, _NO_ROWS = np.empty(0), np.empty(0, np.int32)
+_scratch = threading.local()
 
 
 def horizon(times: np.ndarray) -> float:
@@ -37,125 +33,105 @@ def voters(events: Events) -> np.ndarray:
 
 
 class Timeline:
-    """The votes for items, which are the events in their favour. It owns them under a lock of its own.
+    """A snapshot of the votes, which are the events in favour of an item. Any thread may read it, with no lock.
 
-    A voter counts for an item with their strongest vote, at the time of their latest. The answers have an entry for
-    each item, and must not be changed.
+    A voter counts once for an item: with their strongest vote, at the time of their latest. The `with_` methods are
+    for one writer at a time. They return a new snapshot, which shares this one's `VoteTable`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, items: int) -> None:
+        self.counts, self.total = np.zeros(items, np.float32), 0.0
+        """The votes of all time, by item and in all."""
         self.newest = 0.0
-        self._votes = cast(Votes, tuple(np.empty(0, kind) for kind in ("f8", "i4", "i4", "f4", "f4")))
-        self._order, self._slots, self._tally = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int64)
-        self._stored = self._counting = self._filled = self._tally_zero = 0
-        self._ordered = self._dated = self._reach = 0
-        self._mostly_ahead = False
-        self._totals = np.zeros(0)
-        self._kept: dict[Hashable, np.ndarray] = {}
-        self._lock = threading.Lock()
+        """The time of the newest vote that is not ahead of the clock."""
+        self._table = VoteTable()
+        self._votes, self._size, self._voters = self._table.columns, 0, 0
+        self._order = _NO_ROWS, _NO_ROWS
+        # The places of the order from `_dated` on are those of misdated votes.
+        self._dated, self._reach, self._mostly_ahead = 0, 0, False
+        self._windows: dict[float, np.ndarray] = {}
 
     @property
     def horizon(self) -> float:
-        """It moves with the clock, also while no event arrives."""
+        """The time after which an event is misdated. It moves with the clock, also while no event arrives."""
         return np.inf if self._mostly_ahead else horizon(_NO_TIMES)
 
-    def grow(self, items: int) -> None:
-        with self._lock:
-            if items > len(self._totals):
-                self._totals, self._kept = np.append(self._totals, np.zeros(items - len(self._totals))), {}
+    def with_items(self, items: int) -> "Timeline":
+        if items == len(self.counts):
+            return self
+        grown = copy(self)
+        grown.counts, grown._windows = np.append(self.counts, np.zeros(items - len(self.counts), np.float32)), {}
+        return grown
 
-    def add(self, time: np.ndarray, voter: np.ndarray, item: np.ndarray, strength: np.ndarray) -> None:
-        """Only the votes that are later than the new ones have to move."""
-        if not len(new := np.flatnonzero(strength > 0)):
-            return
-        new = new[time[new].argsort(kind="stable")]
-        time, voter, item, strength = time[new], voter[new], item[new], strength[new]
-        with self._lock:
-            first, end = self._stored, self._stored + len(new)
-            if end > len(self._order):
-                room = (0, end + end // 4 - len(self._order))
-                self._votes = cast(Votes, tuple(np.pad(column, room) for column in self._votes))
-                self._order = np.pad(self._order, room)
-            for column, values in zip(self._votes, (time, voter, item, strength, strength), strict=True):
-                column[first:end] = values
-            np.add.at(self._totals, item, strength.astype(np.float64))
-            self._stored, self._counting = end, self._counting + len(new)
-            rows = np.arange(first, end, dtype=np.int32)
-            self._enter(rows, int(voter.max()))
-            self._ordered = merge_into_order(self._votes, self._order, self._ordered, rows)
-            self._find_present()
+    def with_votes(self, time: np.ndarray, voter: np.ndarray, item: np.ndarray, strength: np.ndarray) -> "Timeline":
+        """Entries whose `strength` is not positive are no votes, and are ignored."""
+        if not len(chosen := (strength > 0).nonzero()[0]):
+            return self
+        base, chosen = self._writable(), chosen[time[chosen].argsort(kind="stable")]
+        table, (head, tail) = base._table, base._order
+        rows = table.add((time, voter, item, strength), chosen, base._order, len(self.counts))
+        if len(head) and time[chosen[0]] < table.columns[0][head[-1]]:
+            head, tail = _NO_ROWS, np.concatenate([head, tail])
+        return base._next((head, kernels.merge_by_time(table.columns, table.size, tail, rows)), item)
 
-    def merge_users(self, users: np.ndarray, into: np.ndarray) -> None:
-        """Give all votes of each of these users, who are ascending, to the one beside them in `into`."""
-        with self._lock:
-            voter = self._votes[1][: self._stored]
-            rows = np.flatnonzero(np.isin(voter, 2 * users, kind="sort")).astype(np.int32)
-            if len(rows):
-                voter[rows] = 2 * into[users.searchsorted(voter[rows] // 2)]
-                self._enter(rows, 2 * int(into.max()))
-                self._find_present()
-
-    def shares(self) -> np.ndarray:
-        """Each item's percentage of all votes."""
-        return self._remember("shares", lambda: self._totals * (100 / (self._totals.sum() or 1)))
-
-    def trend(self) -> np.ndarray:
-        """Each item's percentage of the latest votes."""
-        return self._remember("trend", lambda: self._around(np.inf))
+    def with_merged_users(self, users: np.ndarray, into: np.ndarray) -> "Timeline":
+        """With all votes of each of these ascending users given to the user beside them in `into`."""
+        base = self._writable()
+        (_, voter, item, _, _, successor), votes = base._votes, np.concatenate(base._order)
+        current = kernels.versions(successor, votes, base._size)
+        if not len(moved := np.flatnonzero(np.isin(voter[current], 2 * users, kind="sort"))):
+            return self
+        votes, current = votes[moved], current[moved]
+        base._table.reassign(votes, current, 2 * into[users.searchsorted(voter[current] // 2)], base._order)
+        return base._next(base._order, item[votes])
 
     def around(self, time: float) -> np.ndarray:
-        """Each item's percentage of the votes just before and after a time."""
-        if time >= self.newest:
-            return self.trend()
-        with self._lock:
-            return self._around(time)
+        """float32[items]: each item's percentage of the votes just before and after a time."""
+        if len(tally := getattr(_scratch, "tally", _NO_ROWS)) <= self._voters:
+            tally = _scratch.tally = np.zeros(self._voters + self._voters // 4 + 1, np.int64)
+        most = max(self._reach // _TREND_VOTERS, _FEW_ITEMS)
+        return kernels.share_around(
+            self._votes, self._size, self._order, self._dated, float(time), self._reach, most, tally, len(self.counts)
+        )
 
-    def popular(self, days: float | None) -> np.ndarray:
-        """log(1 + votes) within `days` of the newest event. The votes of all time break ties."""
+    def counts_within(self, days: float) -> np.ndarray:
+        """float32[items]: the votes within `days` of the newest, with those of all time to break ties.
 
-        def count() -> np.ndarray:
-            ever = np.log1p(self._totals)
-            if days is None:
-                return ever
-            (time, _, item, _, counted), order = self._votes, self._order[: self._dated]
-            rows = order[count_until(time, order, np.nextafter(self.newest - days * DAY, -np.inf)) :]
-            return np.log1p(np.bincount(item[rows], counted[rows], len(ever)) + ever / 1000)
+        A request may name any number of days, so the first that does has to count them.
+        """
+        if (counts := self._windows.get(days)) is None:
+            first = kernels.count_until(self._votes[0], self._order, np.nextafter(self.newest - days * DAY, -np.inf))
+            sums = kernels.sum_votes(self._votes, self._size, self._order, first, self._dated, len(self.counts))
+            if len(self._windows) >= _CACHED_WINDOWS:
+                self._windows.clear()
+            counts = self._windows[days] = (sums + np.log1p(self.counts) / 1000).astype(np.float32)
+        return counts
 
-        return self._remember(days, count)
+    def _writable(self) -> "Timeline":
+        """This snapshot or, if a later one has already added to the table, an equal one with a table of its own."""
+        if self._size == self._table.size:
+            return self
+        rows = kernels.versions(self._votes[5], np.concatenate(self._order), self._size)
+        return Timeline(len(self.counts)).with_votes(*(column[rows] for column in self._votes[:4]))
 
-    def _enter(self, rows: np.ndarray, last_voter: int) -> None:
-        """Weigh these votes against the others of their voters. The hash table stays at most half full."""
-        if last_voter >= len(self._tally):
-            self._tally = np.zeros(last_voter + last_voter // 4 + 1, np.int64)
-        if 2 * (self._filled + len(rows)) >= len(self._slots):
-            self._slots, self._filled = np.full(1 << (5 * self._counting // 2).bit_length(), -1, np.int32), 0
-            rows = np.arange(self._stored, dtype=np.int32)
-        filled, spent = enter_votes(self._votes, rows, self._slots, self._totals)
-        self._filled, self._counting = self._filled + filled, self._counting - spent
+    def _next(self, order: kernels.Order, changed_items: np.ndarray) -> "Timeline":
+        """The snapshot of the table as it is now."""
+        new, table = copy(self), self._table
+        votes, size = new._votes, new._size = table.columns, table.size
+        new.counts, new.total, new._voters, new._windows = self.counts.copy(), table.total, table.voters, {}
+        new.counts[changed_items] = table.totals[changed_items]
 
-    def _find_present(self) -> None:
-        (time, _, _, _, counted), order, last = self._votes, self._order[: self._ordered], horizon(_NO_TIMES)
-        dated = count_until(time, order, last)
-        ahead = int(np.count_nonzero(counted[order[dated:]])) if dated < len(order) else 0
-        self._mostly_ahead = self._counting > 2 and 2 * ahead > self._counting
-        if self._mostly_ahead:
-            dated, ahead, last = len(order), 0, np.inf
+        (head, tail), last = order, horizon(_NO_TIMES)
+        dated = kernels.count_until(votes[0], order, last)
+        ahead = kernels.count_from(votes, size, order, dated) if dated < len(head) + len(tail) else 0
+        new._mostly_ahead = table.counting > 2 and 2 * ahead > table.counting
+        if new._mostly_ahead:
+            dated, ahead, last = len(head) + len(tail), 0, np.inf
+        if (cut := dated - len(head) - _TAIL) > _TAIL:
+            order = np.concatenate([head, tail[:cut]]), tail[cut:].copy()
+        new._order, new._dated = order, dated
         # A reach in votes, not in days, suits a log of any pace.
-        self._reach = min(max((self._counting - ahead) // 6, _LEAST_REACH), _MOST_REACH)
+        new._reach = min(max((table.counting - ahead) // 6, _LEAST_REACH), _MOST_REACH)
         # An event some hours ahead may be in another time zone. It counts, but must not move the present.
-        self.newest = newest_time(self._votes, order[:dated], last - DAY)
-        self._dated, self._kept = dated, {}
-
-    def _remember(self, key: Hashable, compute: Callable[[], np.ndarray]) -> np.ndarray:
-        with self._lock:
-            if key not in self._kept:
-                if len(self._kept) >= _MOST_KEPT:
-                    self._kept.clear()
-                self._kept[key] = compute().astype(np.float32, copy=False)
-            return self._kept[key]
-
-    def _around(self, time: float) -> np.ndarray:
-        order, most = self._order[: self._dated], max(self._reach // _TREND_VOTERS, _FEW_ITEMS)
-        split, zero = count_until(self._votes[0], order, float(time)), self._tally_zero
-        self._tally_zero += 2 * most
-        return share_around(self._votes, order, split, self._reach, most, self._tally, zero, len(self._totals))
+        new.newest = kernels.newest_time(votes, size, order, dated, last - DAY)
+        return new

@@ -1,4 +1,4 @@
-"""Learning weights from choices among candidates: a conditional logit with bounds, by Newton's method."""
+"""A conditional logit (McFadden 1974) with lower bounds on its weights, fitted by Newton's method."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Fit a version of the recommender: learn its blends on held-out events, judge it on others, then train on all."""
+"""Fit a version of the recommender: learn its blends on held-out events, validate it on others, then train on all."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,8 +11,9 @@ from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import SILENT, Progress
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.ratings import fit_stars
+from recserve.recommender.ratings import fit_ratings
 from recserve.recommender.segments.fit import find_segments
+from recserve.recommender.signals.factors import item_factors
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.events import Events
@@ -21,9 +22,9 @@ from recserve.recommender.training.blend_weights import FEWEST_CASES, learn_blen
 from recserve.recommender.training.card import describe_data, summarize
 from recserve.recommender.training.holdout import Case, make_cases
 from recserve.recommender.training.log import TrainingLog
-from recserve.recommender.training.train import train, train_on_guests
+from recserve.recommender.training.train import assumed_blends, train
 
-_MOST_CASES, _MOST_JUDGED = 6000, 600
+_MOST_CASES, _MOST_VALIDATED = 6000, 600
 # Cases times items: scoring a case takes time in proportion to the catalogue.
 _CASE_WORK = 250_000_000
 _MOST_FACTORS = 64
@@ -41,12 +42,11 @@ def fit(
     progress.need(250 * len(events), "its events")
     progress.part(0, 0.03, "reading events and items")
     log, content = TrainingLog.of(events, len(catalogue), seed), Content.of(catalogue)
-    model, metrics = RecommenderModel(log.units), dict[str, Any](better_or_equal=True)
+    model, metrics = RecommenderModel(log.scale, blends=assumed_blends(False)), dict[str, Any](better_or_equal=True)
     params: dict[str, Any] = {"seed": seed}
     if log.liked.any():
         model, choice, found = _fit_ranking(log, catalogue, content, live, unseen_from, seed, progress.part(0.03, 0.87))
-        factors = model.factors
-        assert factors is not None
+        factors = item_factors(model.signals["factors"])
         segments = find_segments(log.likings, factors, catalogue, seed, progress.part(0.87, 0.9, "finding segments"))
         model, metrics = replace(model, segments=segments), metrics | found
         params |= {
@@ -54,13 +54,13 @@ def fit(
             "segments": len(segments.sizes),
         }
     elif len(log.guest_purchases):
-        model = train_on_guests(log, progress.part(0.03, 0.9, "training"))
-    if stars := fit_stars(log.events, log.shape, seed, progress.part(0.9, 1, "learning ratings")):
-        model = replace(model, ratings=stars.model.items)
-        params["ratings"] = stars.params
-        metrics |= {name: stars.metrics[name] for name in ("rmse", "baseline_rmse") if name in stars.metrics}
+        model = train(log, content, None, seed, progress.part(0.03, 0.9, "training"))
+    if ratings := fit_ratings(log.events, log.shape, seed, progress.part(0.9, 1, "learning ratings")):
+        model = replace(model, ratings=ratings.model.items)
+        params["ratings"] = ratings.params
+        metrics |= {name: ratings.metrics[name] for name in ("rmse", "baseline_rmse") if name in ratings.metrics}
     params["blend"] = {
-        history: {signal: round(height, 3) for signal, height in model.discovery.heights(length).items()}
+        history: {signal: round(height, 3) for signal, height in model.blends["recommend"].heights(length).items()}
         for history, length in (("short", 0), ("long", 1))
     }
     return Fitted(model, params, describe_data(log, content), metrics, summarize(metrics, live is not None))
@@ -84,17 +84,18 @@ def _fit_ranking(
     choice = _choose_factors(log, seed, progress.part(0, 0.15, "choosing factors"))
     trial = train(rest, content, choice, seed, progress.part(0.15, 0.4, "training for validation"))
     engine = Engine(trial, rest.with_guests(), catalogue, content)
-    judged, fresh, others = _set_aside(log, cases, unseen_from if live else len(log.events))
+    validated, fresh, others = _set_aside(log, cases, unseen_from if live else len(log.events))
     trial = learn_blends(engine, log, others, seed, progress.part(0.4, 0.65, "learning the blend"))
-    engine, validating = engine.using(trial), progress.part(0.65, 0.75, "validating")
-    metrics = _scores(engine, log, judged, seed, validating) | {"blend_cases": len(others)}
+    engine, validating = engine.with_blends(trial), progress.part(0.65, 0.75, "validating")
+    metrics = _scores(engine, log, validated, seed, validating) | {"blend_cases": len(others)}
     if live is not None:
-        rival = Engine(live, rest.with_guests(), catalogue, content)
-        metrics |= _compare(engine, rival, log, fresh, validating.part(1, 1))
-        del rival
-    blends = {name: getattr(trial, name) for name in ("discovery", "repeats", "repeat_odds", "together")}
+        live_engine = Engine(live, rest.with_guests(), catalogue, content)
+        metrics |= _compare(engine, live_engine, log, fresh, validating.part(1, 1))
+        del live_engine
+    blends, odds = trial.blends, trial.repeat_odds
     del engine, trial, rest
-    return replace(train(log, content, choice, seed, progress.part(0.75, 1, "training")), **blends), choice, metrics
+    model = train(log, content, choice, seed, progress.part(0.75, 1, "training"))
+    return replace(model, blends=blends, repeat_odds=odds), choice, metrics
 
 
 def _choose_factors(log: TrainingLog, seed: int, progress: Progress) -> tuning.Choice:
@@ -105,7 +106,7 @@ def _choose_factors(log: TrainingLog, seed: int, progress: Progress) -> tuning.C
 
 def _set_aside(log: TrainingLog, cases: list[Case], unseen_from: int) -> tuple[list[Case], list[Case], list[Case]]:
     """Cases to score the model on, cases that the live version never saw either, and the others to learn from."""
-    count = min(len(cases) // 5, _MOST_JUDGED)
+    count = min(len(cases) // 5, _MOST_VALIDATED)
     unseen = [replace(case, held=case.held[log.row[case.held] >= unseen_from]) for case in cases]
     fresh = [at for at, case in enumerate(unseen) if len(case.held)][: 2 * count]
     aside = {*range(count), *fresh}
@@ -135,8 +136,8 @@ def _scores(engine: Engine, log: TrainingLog, cases: list[Case], seed: int, prog
     for at, (task, questions, ours, baseline, theirs) in enumerate(tasks):
         if questions:
             part = progress.part(at / len(tasks), (at + 1) / len(tasks))
-            scores = validation.judge(questions, ours(engine), log.shape[1], part)
-            plain = validation.judge(questions, theirs(engine), log.shape[1], part.part(1, 1))
+            scores = validation.ndcgs(questions, ours(engine), log.shape[1], part)
+            plain = validation.ndcgs(questions, theirs(engine), log.shape[1], part.part(1, 1))
             metrics |= {
                 f"{task}ndcg": float(scores.mean()),
                 f"{task}{baseline}_ndcg": float(plain.mean()),
@@ -153,8 +154,8 @@ def _compare(
     ours, theirs = [], []
     for repeats, ranker in ((False, validation.new_items), (True, validation.repeat_items)):
         if questions := validation.history_questions(log, cases, repeats):
-            ours.append(validation.judge(questions, ranker(candidate), log.shape[1], progress))
-            theirs.append(validation.judge(questions, ranker(live), log.shape[1], progress))
+            ours.append(validation.ndcgs(questions, ranker(candidate), log.shape[1], progress))
+            theirs.append(validation.ndcgs(questions, ranker(live), log.shape[1], progress))
     if not ours:
         return {}
     scores, live_scores = np.concatenate(ours), np.concatenate(theirs)

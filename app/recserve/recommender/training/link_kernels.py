@@ -1,12 +1,11 @@
-"""The loops that learn links between items. A sparse matrix is the tuple (indptr, indices, data)."""
+"""The compiled loops that learn links between items."""
 
 import numpy as np
 
 from recserve.kernels.jit import kernel
 from recserve.kernels.simd.prefetch import prefetch
-from recserve.recommender.state.kernels.history import fading
-
-Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
+from recserve.recommender.ranking.kernels import Sparse
+from recserve.recommender.state.kernels.history import time_decay
 
 _SWEEPS = 12
 LAST_COLUMN = 2**31 - 1
@@ -37,12 +36,13 @@ def _thin(keys: np.ndarray, count: int, least: int, most: int) -> int:
 
 @kernel
 def strongest_products(
-    left: Sparse, right: Sparse, barred: Sparse, scale: np.ndarray, start: int, best: np.ndarray
+    left: Sparse, right: Sparse, excluded: Sparse, scale: np.ndarray, start: int, best: np.ndarray
 ) -> None:
     """Write the entries of row `start + r` of left @ right with the largest value * scale[column] to best[r].
 
-    They fill at least half of it, if there are so many, in any order. Each is an int64 that sorts as its score does:
-    the bits of that float32, and then `LAST_COLUMN` - column. The entries of `barred` score 0.
+    This is Gustavson's sparse product with a top-k on each row. `scale` is float32[columns], and `best` is
+    int64[rows, 2k]. At least k entries are written, if there are so many, in any order. Each sorts as its score does:
+    it holds the bits of that float32, and then `LAST_COLUMN` - column. The entries of `excluded` score 0.
     """
     (left_starts, left_columns, left_values), (right_starts, right_columns, right_values) = left, right
     sums, touched = np.zeros(len(scale), np.float32), np.empty(len(scale) + 1, np.uint32)
@@ -61,7 +61,7 @@ def strongest_products(
                 count += before == 0
                 # The floor keeps a touched sum from being 0, and so from being listed twice.
                 sums[column] = before + max(factor * right_values[other], np.float32(1e-30))
-        for column in barred[1][barred[0][row] : barred[0][row + 1]]:
+        for column in excluded[1][excluded[0][row] : excluded[0][row + 1]]:
             sums[column] = 0
         for at in range(count):
             found = touched[at]
@@ -77,7 +77,8 @@ def solve_links(
 ) -> None:
     """Turn each row of `values` from c into the b >= 0 that minimizes b'Gb - 2c'b, by coordinate descent.
 
-    G is restricted to that row's `items` (-1 ends them). Its entries are `diagonal` and, off it, the padded rows given.
+    `items` and `values` are [targets, width], and G is restricted to a row's `items`, which -1 ends. G has `diagonal`,
+    float32[all items]. Its other entries are `gram_values` at the columns `gram_items`, both [all items, depth].
     """
     width = items.shape[1]
     place = np.full(len(diagonal), width, np.int32)
@@ -131,7 +132,7 @@ def fill_windows(
             while at < size and columns[at] != item[other]:
                 at += 1
             if at == size:
-                columns[at], values[at] = item[other], weight * fading(abs(time[other] - time[event]) / gap)
+                columns[at], values[at] = item[other], weight * time_decay(abs(time[other] - time[event]) / gap)
                 size += 1
             weight *= decay
         starts[event + 1] = size

@@ -5,7 +5,8 @@ from scipy.sparse import csr_array, eye_array
 
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
-from recserve.recommender.training.link_kernels import LAST_COLUMN, Sparse, solve_links, strongest_products
+from recserve.recommender.ranking.kernels import csr_arrays
+from recserve.recommender.training.link_kernels import LAST_COLUMN, solve_links, strongest_products
 
 PENALTY = 50.0
 _BLOCK = 256
@@ -15,26 +16,18 @@ Padded = tuple[np.ndarray, np.ndarray]
 """Columns and values, both (rows, width). Column -1 pads a short row."""
 
 
-def parts(matrix: csr_array) -> Sparse:
-    """A matrix as the kernels take it."""
-    return (
-        np.require(matrix.indptr, np.int32, ["C", "W"]),
-        np.require(matrix.indices, np.int32, ["C", "W"]),
-        np.require(matrix.data, np.float32, ["C", "W"]),
-    )
-
-
 def regress(sources: csr_array, targets: csr_array, progress: Progress = SILENT) -> csr_array:
     """The B[source, target] >= 0 that minimizes |Y - XB|^2 + the sum of (PENALTY + |X[:, s]|^2) B[s, t]^2.
 
-    X is `sources` and Y `targets`, both (cases, items) and not negative. No item is linked to itself. Each target
-    is regressed only on the sources that would explain most of it alone, and on the larger entries of X'X.
+    X is `sources` and Y `targets`, both (rows, items) and not negative. No item is linked to itself. With Y = X this
+    is EASE (Steck 2019), made sparse and non-negative as in SLIM (Ning and Karypis 2011): each target is regressed
+    only on the sources that would explain most of it alone, using only the larger entries of X'X.
     """
     items = sources.shape[1]
     squares = np.bincount(sources.indices, sources.data**2, items)
     diagonal = (PENALTY + 2 * squares).astype(np.float32)
-    width = _room(_LINKS, squares, 100)
-    depth = max(_room(_GRAM_ENTRIES, squares, 512), width)
+    width = _row_width(_LINKS, squares, 100)
+    depth = max(_row_width(_GRAM_ENTRIES, squares, 512), width)
     progress.need(8 * items * (depth + 3 * width), "the links between items")
     gram = _strongest(sources, sources, diagonal**-0.5, depth, progress.part(0, 0.4))
     if targets is sources:
@@ -52,10 +45,10 @@ def regress(sources: csr_array, targets: csr_array, progress: Progress = SILENT)
 def associate(sources: csr_array, targets: csr_array, progress: Progress = SILENT) -> csr_array:
     """The larger entries of C = X'Y, as C[s, t] / (C[s, :] + 10) / (C[:, t] + 10)^(1/4), where slices are summed.
 
-    That is the share of a source's company that a target makes up, with popular targets held back.
+    That is a target's share of a source's co-occurrences, with popular targets held back.
     """
     rows, columns = sources.T @ targets.sum(axis=1) + 10, targets.T @ sources.sum(axis=1) + 10
-    scale, width = (columns**-0.25).astype(np.float32), _room(_LINKS, rows - 10, 200)
+    scale, width = (columns**-0.25).astype(np.float32), _row_width(_LINKS, rows - 10, 200)
     progress.need(24 * len(rows) * width, "the links between items")
     linked, weights = _strongest(sources, targets, scale, width, progress)
     weights *= scale[linked]
@@ -63,17 +56,17 @@ def associate(sources: csr_array, targets: csr_array, progress: Progress = SILEN
     return _unpadded((linked, weights), len(columns)).sorted_indices()
 
 
-def lift(sources: csr_array, targets: csr_array, barred: csr_array, progress: Progress = SILENT) -> csr_array:
-    """log((C + 3) / (E + 3)) where C = X'Y most clearly exceeds the E that its margins predict, except at `barred`."""
+def lift(sources: csr_array, targets: csr_array, excluded: csr_array, progress: Progress = SILENT) -> csr_array:
+    """log((C + 3) / (E + 3)) where C = X'Y most clearly exceeds the E its margins predict, but not at `excluded`."""
     rows, columns = sources.T @ targets.sum(axis=1), targets.T @ sources.sum(axis=1)
     scale = (np.maximum(columns, 0) + 10 * np.median(columns[columns > 0])).astype(np.float32) ** -0.5
-    linked, counts = _strongest(sources, targets, scale, _room(_LINKS, rows, 400), progress, barred)
+    linked, counts = _strongest(sources, targets, scale, _row_width(_LINKS, rows, 400), progress, excluded)
     expected = rows[:, None] * columns[linked] / columns.sum()
     return _unpadded((linked, np.log((counts + 3) / (expected + 3), dtype=np.float32)), len(columns)).sorted_indices()
 
 
-def _room(entries: int, totals: np.ndarray, most: int) -> int:
-    """How many entries a row may have, when only rows with a total have any."""
+def _row_width(entries: int, totals: np.ndarray, most: int) -> int:
+    """How many entries each row may keep, so that the rows with a non-zero total have about `entries` in all."""
     return min(max(entries // max(int(np.count_nonzero(totals)), 1), 40), most)
 
 
@@ -83,13 +76,13 @@ def _strongest(
     scale: np.ndarray,
     width: int,
     progress: Progress,
-    barred: csr_array | None = None,
+    excluded: csr_array | None = None,
 ) -> Padded:
     """Of each row of left' @ right, the entries with the largest value * scale[column], best first."""
     shape = (left.shape[1], width)
     items, values = np.empty(shape, np.int32), np.empty(shape, np.float32)
-    barred = eye_array(len(items), format="csr") if barred is None else barred
-    matrices = parts(left.T.tocsr()), parts(right), parts(barred)
+    excluded = eye_array(len(items), format="csr") if excluded is None else excluded
+    matrices = csr_arrays(left.T.tocsr()), csr_arrays(right), csr_arrays(excluded)
 
     def multiply(start: int, stop: int) -> None:
         keys = np.zeros((stop - start, 2 * width), np.int64)

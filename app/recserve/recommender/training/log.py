@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.families.lfm.inputs.damping import damped
-from recserve.recommender.state.baskets import group, repeat_shares
+from recserve.recommender.state.baskets import basket_numbers, repeat_shares
 from recserve.recommender.state.event_scale import MOST_LIKING, EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.history import sum_amounts
@@ -20,17 +20,19 @@ MOST_REPEATS = 20
 
 @dataclass(frozen=True, eq=False)
 class TrainingLog:
+    """One fit's events. `row`, `baskets` and `liked` have an entry for each of `events`."""
+
     events: Events
     """Those of users, sorted by user and time, with equal times at random."""
     guests: Events
-    """Those of nobody, as they were written."""
+    """The events without a user, in the order that they were written."""
     row: np.ndarray
     """Each event's place in the log as it was written."""
-    groups: np.ndarray
-    """Each event's basket or visit."""
+    baskets: np.ndarray
+    """The number of each event's basket or visit."""
     shape: tuple[int, int]
     """Users and items."""
-    units: EventScale
+    scale: EventScale
     ordered: bool
     """Whether given times put a fair share of the events in an order."""
     has_baskets: bool
@@ -45,14 +47,16 @@ class TrainingLog:
         row = row[np.lexsort((np.random.default_rng(seed).random(len(row)), events.time[row], events.user[row]))]
         # A crawler must not decide what kind of log this is.
         is_usual = ~np.isin(events.user, outsized_users(events))
-        units, ordered = EventScale.of(events[is_usual]), _is_ordered(events[row[is_usual[row]]])
+        scale, ordered = EventScale.of(events[is_usual]), _is_ordered(events[row[is_usual[row]]])
         has_baskets = bool(2 * np.count_nonzero(events.basket[is_usual] >= 0) > np.count_nonzero(is_usual))
         users, user = np.unique(events.user[row], return_inverse=True)
         events = replace(events[row], user=user.astype(np.int32))
-        return cls(events, guests, row, group(events, units.gap), (len(users), items), units, ordered, has_baskets)
+        return cls(
+            events, guests, row, basket_numbers(events, scale.gap), (len(users), items), scale, ordered, has_baskets
+        )
 
     def only(self, kept: np.ndarray) -> "TrainingLog":
-        return replace(self, events=self.events[kept], row=self.row[kept], groups=self.groups[kept])
+        return replace(self, events=self.events[kept], row=self.row[kept], baskets=self.baskets[kept])
 
     def with_guests(self) -> Events:
         return Events.joined([self.events, self.guests])
@@ -60,7 +64,7 @@ class TrainingLog:
     @cached_property
     def guest_purchases(self) -> Events:
         """The guests' events that are in a basket, and in favour of their item."""
-        return self.guests[(self.guests.basket >= 0) & (self.units.votes(self.guests) > 0)]
+        return self.guests[(self.guests.basket >= 0) & (self.scale.votes(self.guests) > 0)]
 
     @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -82,7 +86,7 @@ class TrainingLog:
 
     @cached_property
     def _amounts(self) -> np.ndarray:
-        return self.units.amounts(self.events, self.events.user)
+        return self.scale.amounts(self.events, self.events.user)
 
     @cached_property
     def _liking(self) -> np.ndarray:

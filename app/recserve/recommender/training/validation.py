@@ -1,4 +1,4 @@
-"""Scoring an engine on held-out cases, beside plain baselines."""
+"""Measuring an engine's lists on held-out cases, and those of plain baselines."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,7 +9,9 @@ from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 from recserve.kernels.topk import top_k
 from recserve.recommender.engine import Engine
-from recserve.recommender.state.baskets import holdings
+from recserve.recommender.ranking.pipeline import score_candidates
+from recserve.recommender.ranking.scorer import Scorer
+from recserve.recommender.state.baskets import incidence
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.holdout import Case, cart_case
 from recserve.recommender.training.log import TrainingLog
@@ -19,7 +21,7 @@ LIST_LENGTH = 10
 Question = tuple[Events, np.ndarray, np.ndarray]
 """A history, the items that are given, and those that were held out."""
 Ranker = Callable[[Events, np.ndarray], np.ndarray]
-"""Scores for the catalogue from the first two, with -inf for what may not be listed."""
+"""A list of items, best first, from the history and the given items."""
 
 
 def history_questions(log: TrainingLog, cases: Sequence[Case], repeats: bool) -> list[Question]:
@@ -38,51 +40,47 @@ def cart_questions(log: TrainingLog, cases: Sequence[Case], seed: int) -> list[Q
     return [(Events.of(), cart, held) for cart, held, _ in filter(None, asked)]
 
 
-def judge(questions: Sequence[Question], ranker: Ranker, items: int, progress: Progress) -> np.ndarray:
+def ndcgs(questions: Sequence[Question], ranker: Ranker, items: int, progress: Progress) -> np.ndarray:
     """The NDCG@10 of each question."""
     lists = np.full((len(questions), LIST_LENGTH), -1, np.int32)
 
     def answer(start: int, stop: int) -> None:
         for at in range(start, stop):
-            best = top_k(ranker(*questions[at][:2]), LIST_LENGTH)[0]
+            best = ranker(*questions[at][:2])
             lists[at, : len(best)] = best
 
     map_blocks(answer, len(questions), 32, progress)
     wanted = [question[2] for question in questions]
     rows = np.repeat(np.arange(len(wanted)), list(map(len, wanted)))
-    return ndcg(lists, holdings(rows, np.concatenate(wanted), items))
+    return ndcg(lists, incidence(rows, np.concatenate(wanted), items))
 
 
 def new_items(engine: Engine) -> Ranker:
-    return lambda history, given: _without(engine.recommend(history).scores, given)
+    return lambda history, given: _best(engine.recommend(history), given, among=False)
 
 
 def popular_items(engine: Engine) -> Ranker:
-    return lambda history, given: _without(engine.popular().scores, given)
+    return lambda history, given: _best(engine.popular(), given, among=False)
 
 
 def completions(engine: Engine) -> Ranker:
-    return lambda history, given: _without(engine.together(given).scores, given)
+    return lambda history, given: _best(engine.together(given), given, among=False)
 
 
 def repeat_items(engine: Engine) -> Ranker:
-    return lambda history, given: _among(engine.recommend(history, "only").scores, given)
+    return lambda history, given: _best(engine.recommend(history, "only"), given, among=True)
 
 
 def own_most_frequent(engine: Engine) -> Ranker:
     def rank(history: Events, given: np.ndarray) -> np.ndarray:
-        popular = engine.popular().scores
-        return _among(np.bincount(given, minlength=len(popular)).astype(np.float32) + popular / 100, given)
+        items, counts = np.unique(given, return_counts=True)
+        return items[top_k(counts.astype(np.float32) + engine.popular().score(items) / 100, LIST_LENGTH)[0]]
 
     return rank
 
 
-def _without(scores: np.ndarray, items: np.ndarray) -> np.ndarray:
-    scores[items] = -np.inf
-    return scores
-
-
-def _among(scores: np.ndarray, items: np.ndarray) -> np.ndarray:
-    kept = np.full_like(scores, -np.inf)
-    kept[items] = scores[items]
-    return kept
+def _best(scorer: Scorer, given: np.ndarray, among: bool) -> np.ndarray:
+    """The list of the best items, either `among` the given ones or without them."""
+    allowed = np.full(scorer.size, not among)
+    allowed[given] = among
+    return score_candidates(scorer, allowed, LIST_LENGTH).best(LIST_LENGTH)[0]

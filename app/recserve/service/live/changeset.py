@@ -49,7 +49,7 @@ class News:
         settings = RecommenderSettings(**self.header.settings)
         settings = snapshot.settings if settings == snapshot.settings else settings
         snapshot = snapshot.with_items(self.items)
-        log, deleted, moved = self._edited(snapshot.log, snapshot.engine)
+        log, engine, deleted, moved = self._edited(snapshot.log, snapshot.engine)
         afresh = deleted or (moved and snapshot.engine.keeps_users) or settings.weighs_unlike(snapshot.settings)
         log.retract()
         for start, layout, payload in self.latest:
@@ -57,16 +57,16 @@ class News:
             new = part(block, snapshot.revision + 1 - start, 2**62)
             log.place(new, snapshot.catalogue.find(block.texts["item"]))["position"] += start
         if not afresh and len(log.placed):
-            snapshot.engine.add_events(log.events(log.placed, settings))
+            engine = engine.with_events(log.events(log.placed, settings))
         log.publish_stored()
         return replace(
-            snapshot, log=log, settings=settings, revision=self.header.revision, edits=self.header.edits
+            snapshot, engine=engine, log=log, settings=settings, revision=self.header.revision, edits=self.header.edits
         ), afresh
 
-    def _edited(self, log: Log, engine: Engine) -> tuple[Log, bool, bool]:
+    def _edited(self, log: Log, engine: Engine) -> tuple[Log, Engine, bool, bool]:
         """The log with the edited stretches as they are stored; whether events were deleted, and whether any moved."""
         if not (spans := [span for edit in self.edits for span in edit.spans]):
-            return log, False, False
+            return log, engine, False, False
         rows = _covered(len(log), *np.array([[log.row_at(position) for position in span] for span in spans]).T)
         positions, users = [], []
         for start, layout, payload in self.rewritten:
@@ -79,11 +79,11 @@ class News:
         kept = stored[at] == own["position"]
         if (moved := kept & (stored_users[at] != own["user"])).any():
             log.relabel(rows[moved], stored_users[at[moved]])
-            engine.merge_users(own["user"][moved], stored_users[at[moved]])
+            engine = engine.with_merged_users(own["user"][moved], stored_users[at[moved]])
         if not kept.all():
             log = log.without(rows[~kept])
             log.hide_absent(np.unique(own["user"][~kept]))
-        return log, not kept.all(), bool(moved.any())
+        return log, engine, not kept.all(), bool(moved.any())
 
 
 def _covered(size: int, firsts: Any, ends: Any) -> np.ndarray:

@@ -9,7 +9,6 @@ from recserve.families.base import Fitted
 from recserve.kernels.progress import Progress
 from recserve.recommender import warm as scoring
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.rules import ranking
 from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.hooks import StatefulFamily
@@ -42,7 +41,7 @@ def _fit(state: StoredState, request: Refit, progress: Progress) -> Fitted:
     notes = request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, records["item"])
     data = {"columns": request.columns, "revision": state.header.revision}
     assert isinstance(fitted.model, RecommenderModel)
-    data |= outsized.card_data(state, events, fitted.model.units, notes)
+    data |= outsized.card_data(state, events, fitted.model.scale, notes)
     return replace(fitted, params=fitted.params | state.header.settings, data=fitted.data | data)
 
 
@@ -52,7 +51,6 @@ def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
 
 def _warm() -> None:
     log.warm()
-    ranking.warm()
     scoring.warm()
 
 

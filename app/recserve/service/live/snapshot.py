@@ -34,20 +34,19 @@ class Snapshot:
         if not items:
             return self
         catalogue = self.catalogue.updated(items)
-        self.engine.update_items(catalogue, np.fromiter(items, np.int32, len(items)))
-        return replace(self, catalogue=catalogue)
+        engine = self.engine.with_items(catalogue, np.fromiter(items, np.int32, len(items)))
+        return replace(self, catalogue=catalogue, engine=engine)
 
     def with_schema(self, schema: Schema, posted_only: bool) -> "Snapshot":
         catalogue = self.catalogue.configured(schema, posted_only)
         if catalogue is self.catalogue:
             return self
-        self.engine.update_items(catalogue, np.empty(0, np.int32))
-        return replace(self, catalogue=catalogue)
+        return replace(self, catalogue=catalogue, engine=self.engine.with_items(catalogue, np.empty(0, np.int32)))
 
     def rebuilt(self, model: RecommenderModel | None) -> "Snapshot":
         """With an engine made afresh. The attributes must be those that its engine has."""
         events = self.log.events(self.log.records, self.settings)
-        return replace(self, engine=Engine(model, events, self.catalogue, content=self.engine.known.content))
+        return replace(self, engine=Engine(model, events, self.catalogue, content=self.engine.content))
 
     def at(self, request: RecommenderQuery) -> "Snapshot":
         """This view, if it has the write that the request asks for."""

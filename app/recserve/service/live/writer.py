@@ -100,11 +100,11 @@ class Recommender(Follower):
         ahead[:] = unused
         with self._stored():
             snapshot, self.duplicates, self.conventions = snapshot.with_items(items), duplicates, written
-            snapshot.engine.add_events(log.events(records, snapshot.settings))
+            engine = snapshot.engine.with_events(log.events(records, snapshot.settings))
             log.publish()
             if keyed := [id for id, count in admission.accepted.items() if id % 2 and count]:
                 log.keyed_imports().update(keyed)
-            self._show(replace(snapshot, revision=revision))
+            self._show(replace(snapshot, engine=engine, revision=revision))
 
     def write_items(self, changes: ItemChanges) -> Receipt:
         with self._writing():
@@ -207,7 +207,8 @@ class Recommender(Follower):
                     snapshot.impressions.follow([edit])
                     if moved:
                         log.reassign(visitor, account)
-                        snapshot.engine.merge_users(*log.names["user"].add([visitor, account])[:2, None])
+                        numbers = log.names["user"].add([visitor, account])[:2, None]
+                        snapshot = replace(snapshot, engine=snapshot.engine.with_merged_users(*numbers))
                     if len(repeats) or (moved and snapshot.engine.keeps_users):
                         snapshot = replace(snapshot, log=log).rebuilt(self._model)
                     self._show(replace(snapshot, revision=revision, edits=edit.number))

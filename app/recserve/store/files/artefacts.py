@@ -14,9 +14,9 @@ from recserve.errors import Damaged
 from recserve.store.files import unpickling
 from recserve.store.files.disk import sync
 from recserve.store.files.folder import Files
+from recserve.store.files.model_formats import FORMAT, upgraded
 from recserve.store.files.serialization import from_state, to_state
 
-FORMAT = 1
 FOLDER = "artefacts"
 
 # Each mapped array holds a file descriptor.
@@ -83,7 +83,8 @@ class Artefacts:
         stored = unpickling.load(file, mapped=self.mapped)
         if stored["format"] > FORMAT:
             raise Damaged("it was written by a later release of recserve")
-        return from_state(kind, _unmap_small_arrays(stored["model"]) if self.mapped else stored["model"])
+        state = _unmap_small_arrays(stored["model"]) if self.mapped else stored["model"]
+        return from_state(kind, upgraded(state, stored["format"], kind))
 
 
 def _checked(path: Path, artefact: Artefact) -> BufferedReader:

@@ -42,13 +42,12 @@ class Groups:
         offsets = np.repeat(self._starts[groups] - (np.cumsum(sizes) - sizes), sizes)
         return np.concatenate([items, self._members[offsets + np.arange(sizes.sum())]])
 
-    def keep_best(self, scores: np.ndarray) -> None:
-        """Score -inf all but the best item of each group. Of equals, the one with the lowest number stays."""
-        if not len(self._members):
-            return
-        filled = self._sizes > 0
-        own, starts = scores[self._members], self._starts[filled]
-        is_best = own == np.repeat(np.maximum.reduceat(own, starts), self._sizes[filled])
-        first = np.minimum.reduceat(np.where(is_best, np.arange(len(own)), len(own) - 1), starts)
-        scores[self._members] = -np.inf
-        scores[self._members[first]] = own[first]
+    def keep_best(self, items: np.ndarray, scores: np.ndarray) -> None:
+        """Score -inf all but the best of these ascending items in each group. Of equals, the first stays."""
+        places = np.flatnonzero(self._group.take(items) >= 0)
+        groups, own = self._group.take(items[places]), scores[places]
+        best, first = np.full(len(self._sizes), -np.inf, np.float32), np.full(len(self._sizes), len(items))
+        np.maximum.at(best, groups, own)
+        is_best = own == best[groups]
+        np.minimum.at(first, groups[is_best], places[is_best])
+        scores[places[first[groups] != places]] = -np.inf

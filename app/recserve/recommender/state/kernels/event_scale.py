@@ -1,4 +1,7 @@
-"""The loops of `EventScale`. `scale` is the lowest and the highest rating, and NaN if ratings are not to be read."""
+"""The compiled loops of `EventScale`. Each array is a column of `Events`.
+
+`scale` is the lowest and the highest rating, or NaN if ratings are to be ignored.
+"""
 
 import numpy as np
 
@@ -62,6 +65,7 @@ def net_quantities(opens: np.ndarray, time: np.ndarray, strength: np.ndarray, we
 def count_votes(
     strength: np.ndarray, weight: np.ndarray, rating: np.ndarray, typical: float, scale: tuple[float, float]
 ) -> np.ndarray:
+    """See `EventScale.votes`."""
     votes = np.empty(len(strength), np.float32)
     for event in range(len(votes)):
         vote = min(max(strength[event] / typical, -16.0), 16.0)
@@ -79,6 +83,7 @@ def weigh_votes(
     typical_weight: float,
     scale: tuple[float, float],
 ) -> np.ndarray:
+    """See `EventScale.amounts`. `user` numbers the users from 0."""
     votes, users = count_votes(strength, weight, rating, typical_strength, scale), 0
     for number in user:
         users = max(users, number + 1)

@@ -1,4 +1,8 @@
-"""The loops that read histories. Events come oldest first, and `pair` numbers each one's user and item from 0."""
+"""The compiled loops that read histories.
+
+Unless a docstring says otherwise, each argument has one entry for each event, oldest first. `pair` numbers the distinct
+pairs of user and item from 0, and `pairs` is how many there are. Amounts, likings and weights are float32.
+"""
 
 import numpy as np
 
@@ -13,7 +17,7 @@ _NEGLIGIBLE = 0.01
 
 
 @exact_kernel
-def fading(gaps: float) -> float:
+def time_decay(gaps: float) -> float:
     """What is left of an event's weight after so many typical gaps. Order says more than time, so it fades slowly."""
     return (1 + gaps) ** -0.15
 
@@ -54,7 +58,7 @@ def _date_events(time: np.ndarray, timed: np.ndarray, horizon: float) -> np.ndar
 
 
 @exact_kernel
-def read_events(
+def summarize_events(
     by_item: np.ndarray,
     item: np.ndarray,
     time: np.ndarray,
@@ -63,9 +67,10 @@ def read_events(
     amount: np.ndarray,
     rating: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
-    """A `History`'s items, their amounts, its places and times; how many are liked; and its last event, or -1.
+    """Returns `History.items`, the summed amount of each, `History.place`, `History.time`, the number of liked items,
+    and the last event in favour of one, or -1.
 
-    These events come in any order, and `by_item` sorts them by item.
+    These events may come in any order, and `by_item` is the order that sorts them by item.
     """
     time = _date_events(time, timed, horizon)
     order = np.arange(len(time)) if (time[1:] >= time[:-1]).all() else np.argsort(time, kind="mergesort")
@@ -86,21 +91,21 @@ def read_events(
 
 @exact_kernel
 def keep_latest(pair: np.ndarray, liking: np.ndarray, most: int) -> np.ndarray:
-    """`liking`, but 0 for all but the latest `most` of the liked items."""
-    taste = np.minimum(liking, np.float32(0))
+    """`liking` (float32[pairs]), but 0 for all but the latest `most` of the liked items."""
+    kept = np.minimum(liking, np.float32(0))
     for event in range(len(pair) - 1, -1, -1):
-        if most and taste[pair[event]] == 0:
-            taste[pair[event]], most = liking[pair[event]], most - 1
-    return taste
+        if most and kept[pair[event]] == 0:
+            kept[pair[event]], most = liking[pair[event]], most - 1
+    return kept
 
 
 @exact_kernel
-def known_likes(items: np.ndarray, taste: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The items that are liked and `known`, and their taste."""
+def known_likes(items: np.ndarray, liking: np.ndarray, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a history's `items` that it likes and that had `users` at the fit, and their `liking`."""
     found, strengths, count = np.empty(len(items), np.int32), np.empty(len(items), np.float32), 0
     for at, item in enumerate(items):
-        found[count], strengths[count] = item, taste[at]
-        count += taste[at] > 0 and item < len(known) and known[item]
+        found[count], strengths[count] = item, liking[at]
+        count += liking[at] > 0 and item < len(users) and users[item] > 0
     return found[:count], strengths[:count]
 
 
@@ -129,13 +134,13 @@ def mix_evenly(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @exact_kernel
-def weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, taste: np.ndarray) -> np.ndarray:
+def weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, liking: np.ndarray) -> np.ndarray:
     """float32[3, pairs]: how much each item's latest event counts as the last, a recent one, and one of this visit.
 
     The nth event from the end weighs decay^n. Events of one time share their places equally. An item's
-    taste scales its weights, by at most 2.
+    liking scales its weights, by at most 2.
     """
-    weights = np.zeros((3, len(taste)), np.float32)
+    weights = np.zeros((3, len(liking)), np.float32)
     for row in range(3):
         decay, stop, left = _DECAYS[row], len(pair), 1.0
         while stop > 0 and left > _NEGLIGIBLE:
@@ -144,11 +149,14 @@ def weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, taste: np.ndar
                 start -= 1
             gaps, tied = (time[-1] - time[start]) / gap, float(stop - start)
             level = (
-                left * (1 - decay**tied) / (tied * (1 - decay)) * (1 / (1 + gaps / 10) if row == 2 else fading(gaps))
+                left
+                * (1 - decay**tied)
+                / (tied * (1 - decay))
+                * (1 / (1 + gaps / 10) if row == 2 else time_decay(gaps))
             )
             for event in range(start, stop):
                 at = pair[event]
-                weights[row, at] = max(weights[row, at], level * min(taste[at], 2))
+                weights[row, at] = max(weights[row, at], level * min(liking[at], 2))
             stop, left = start, left * decay**tied
     return weights
 

@@ -1,105 +1,190 @@
-"""The loops of `Timeline`. `order` lists votes by time and then by arrival, and may include some that count for 0."""
+"""The compiled loops of `Timeline` and `VoteTable`. `size` is the number of rows in the snapshot that is read."""
 
 import numpy as np
 
-from recserve.kernels.jit import exact_kernel
+from recserve.kernels.jit import exact_kernel, inline_kernel
 
-Votes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-"""Each vote's time, voter (-1 for one who votes only once), item, strength, and what it counts for."""
+Votes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""The columns of the table: time, voter (-1 for one who votes only once), item, strength, what the vote counts for,
+and the row of its next version (0 for none)."""
+VOTE_TYPES = ("f8", "i4", "i4", "f4", "f4", "i4")
 
-_TIDIED = 256
+Order = tuple[np.ndarray, np.ndarray]
+"""Two int32 arrays that, one after the other, list each vote's first row by time and then by arrival. A place is a
+position in that list. It may include votes that no longer count."""
+
+_COMPACTED = 256
+
+
+@inline_kernel
+def _version(successor: np.ndarray, row: int, size: int) -> int:
+    """The row of a vote's last version among the first `size` rows."""
+    found = np.int64(row)
+    while 0 < successor[np.uint64(found)] < size:
+        found = np.int64(successor[np.uint64(found)])
+    return found
+
+
+@inline_kernel
+def _row(order: Order, place: int) -> int:
+    return order[0][np.uint64(place)] if place < len(order[0]) else order[1][np.uint64(place - len(order[0]))]
 
 
 @exact_kernel
-def enter_votes(votes: Votes, rows: np.ndarray, slots: np.ndarray, totals: np.ndarray) -> tuple[int, int]:
-    """Make each vote count only for what it exceeds its voter's later ones on the item by, and correct `totals`.
+def versions(successor: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
+    """The last version of each of these votes among the first `size` rows."""
+    found = np.empty(len(rows), np.int32)
+    for at in range(len(rows)):
+        found[at] = _version(successor, rows[at], size)
+    return found
 
-    From any time until now, a voter's votes on an item then add up to the strongest of them. `slots` is a hash table
-    of votes by voter and item, with linear probing. Returns how many slots were filled, and how many votes fell to 0.
+
+@exact_kernel
+def append_votes(votes: Votes, size: int, new: tuple, chosen: np.ndarray, totals: np.ndarray) -> tuple[float, int]:
+    """Write the `chosen` entries of `new` (time, voter, item, strength) from row `size` on, and add them to `totals`.
+
+    Returns their sum and their highest voter.
     """
-    time, voter, item, strength, counted = votes
-    mask, filled, spent = len(slots) - 1, 0, 0
-    for row in rows:
-        if voter[row] < 0 or counted[row] == 0:
+    time, voter, item, strength, counted, _ = votes
+    added, last_voter = 0.0, -1
+    for row, at in enumerate(chosen, size):
+        time[row], voter[row], item[row] = new[0][at], new[1][at], new[2][at]
+        strength[row] = counted[row] = new[3][at]
+        totals[item[row]] += counted[row]
+        added, last_voter = added + counted[row], max(last_voter, voter[row])
+    return added, last_voter
+
+
+@exact_kernel
+def discount_repeats(
+    votes: Votes, rows: np.ndarray, published: int, size: int, slots: np.ndarray, totals: np.ndarray
+) -> tuple[int, int, int, int, float]:
+    """Enter these votes in the hash table `slots`, and lower each to what it exceeds its voter's later ones on the
+    same item by. From any time until now, those votes then add up to the strongest of them.
+
+    The table is keyed by voter and item, with linear probing. A row below `published` is not changed, but gets a new
+    version at row `size`. It stops early if there is no room for one. Returns how many of `rows` are done, the new
+    size, how many slots were filled, how many votes fell to 0, and how much was taken from `totals` (float64[items]).
+    """
+    time, voter, item, strength, counted, successor = votes
+    mask, filled, zeroed, removed = len(slots) - 1, 0, 0, 0.0
+    for done, row in enumerate(rows):
+        own = _version(successor, row, size)
+        if voter[own] < 0 or counted[own] == 0:
             continue
-        key = np.uint64(voter[row]) << np.uint64(32) | np.uint64(item[row])
+        key = np.uint64(voter[own]) << np.uint64(32) | np.uint64(item[row])
         slot, free = np.int64(key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask, -1
         while slots[slot] >= 0:
             other = slots[slot]
-            if other != row and voter[other] == voter[row] and item[other] == item[row] and counted[other] > 0:
+            current = _version(successor, other, size)
+            if other != row and voter[current] == voter[own] and item[other] == item[row] and counted[current] > 0:
                 earlier, later = (other, row) if (time[other], other) < (time[row], row) else (row, other)
-                left = max(min(counted[earlier], strength[earlier] - strength[later]), np.float32(0))
-                totals[item[row]] += np.float64(left) - np.float64(counted[earlier])
-                spent += left == 0 and counted[earlier] > 0
-                counted[earlier] = left
-            free = int(slot) if counted[other] == 0 else free
+                target = _version(successor, earlier, size)
+                before, after = counted[target], max(strength[earlier] - strength[later], np.float32(0))
+                if after < before:
+                    if target < published:
+                        if size == len(time):
+                            return done, size, filled, zeroed, removed
+                        time[size], voter[size], item[size] = time[target], voter[target], item[target]
+                        strength[size], successor[target] = strength[target], size
+                        target, size = size, size + 1
+                    counted[target], change = after, np.float64(before) - np.float64(after)
+                    totals[item[row]] -= change
+                    zeroed, removed = zeroed + (after == 0), removed + change
+            free = int(slot) if counted[_version(successor, other, size)] == 0 else free
             slot = (slot + 1) & mask
-        if counted[row] > 0:
+        if counted[_version(successor, row, size)] > 0:
             slots[slot if free < 0 else free] = row
             filled += free < 0
-    return filled, spent
+    return len(rows), size, filled, zeroed, removed
 
 
 @exact_kernel
-def merge_into_order(votes: Votes, order: np.ndarray, length: int, rows: np.ndarray) -> int:
-    """Merge rows that are sorted by time into order[:length], and return its new length.
+def merge_by_time(votes: Votes, size: int, ordered: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A new array of `ordered` and the new `rows`, which are both sorted by time.
 
-    Votes near its end that count for 0 are dropped, so that a flood of one vote leaves nothing to walk through.
+    Votes near its end that no longer count are dropped, so that a flood of one vote leaves nothing to walk through.
     """
-    time, _, _, _, counted = votes
-    kept = max(length - _TIDIED, 0)
-    for row in order[kept:length]:
-        order[kept] = row
-        kept += 1 if counted[row] > 0 else 0
+    time, _, _, _, counted, successor = votes
+    merged, kept = np.empty(len(ordered) + len(rows), np.int32), max(len(ordered) - _COMPACTED, 0)
+    for at in range(kept):
+        merged[at] = ordered[at]
+    for row in ordered[kept:]:
+        merged[kept] = row
+        kept += 1 if counted[_version(successor, row, size)] > 0 else 0
     length = place = kept + int(np.count_nonzero(counted[rows]))
     for row in rows[::-1]:
         if counted[row] > 0:
-            while kept and time[order[kept - 1]] > time[row]:
+            while kept and time[merged[kept - 1]] > time[row]:
                 kept, place = kept - 1, place - 1
-                order[place] = order[kept]
+                merged[place] = merged[kept]
             place -= 1
-            order[place] = row
-    return length
+            merged[place] = row
+    return merged[:length]
 
 
 @exact_kernel
-def count_until(time: np.ndarray, order: np.ndarray, last: float) -> int:
-    """How many of `order` are no later than `last`."""
-    low, high = 0, len(order)
+def count_until(time: np.ndarray, order: Order, last: float) -> int:
+    """How many places have a time no later than `last`."""
+    low, high = 0, len(order[0]) + len(order[1])
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if time[order[middle]] <= last else (low, middle)
+        low, high = (middle + 1, high) if time[_row(order, middle)] <= last else (low, middle)
     return low
 
 
 @exact_kernel
-def newest_time(votes: Votes, order: np.ndarray, last: float) -> float:
-    """That of the last vote that counts until `last`, or else of the first after it; 0 if there is none."""
-    time, _, _, _, counted = votes
-    until = count_until(time, order, last)
-    for step in range(len(order)):
-        row = order[until - 1 - step if step < until else step]
+def count_from(votes: Votes, size: int, order: Order, first: int) -> int:
+    """How many votes from this place on still count."""
+    count = 0
+    for place in range(first, len(order[0]) + len(order[1])):
+        count += votes[4][_version(votes[5], _row(order, place), size)] > 0
+    return count
+
+
+@exact_kernel
+def newest_time(votes: Votes, size: int, order: Order, end: int, last: float) -> float:
+    """Of the places before `end`: the time of the last vote until `last`, else of the first after it, else 0."""
+    time, _, _, _, counted, successor = votes
+    until = min(count_until(time, order, last), end)
+    for step in range(end):
+        row = _version(successor, _row(order, until - 1 - step if step < until else step), size)
         if counted[row] > 0:
             return time[row]
     return 0.0
 
 
 @exact_kernel
-def share_around(
-    votes: Votes, order: np.ndarray, split: int, reach: int, most: int, tally: np.ndarray, zero: int, size: int
-) -> np.ndarray:
-    """float32[size]: each item's percentage of the `reach` votes on either side of a place; nearer ones count more.
+def sum_votes(votes: Votes, size: int, order: Order, first: int, end: int, items: int) -> np.ndarray:
+    """float64[items]: the votes of the places from `first` to `end`."""
+    _, _, item, _, counted, successor = votes
+    sums = np.zeros(items)
+    for place in range(first, end):
+        row = _version(successor, _row(order, place), size)
+        sums[item[row]] += counted[row]
+    return sums
 
-    On each side only the nearest `most` votes of a voter are taken. They are counted in `tally`, which needs no
-    clearing: an entry up to `zero` stands for none, and the caller raises `zero` by 2 * `most` for the next call.
+
+@exact_kernel
+def share_around(
+    votes: Votes, size: int, order: Order, end: int, moment: float, reach: int, most: int, tally: np.ndarray, items: int
+) -> np.ndarray:
+    """float32[items]: each item's percentage of the `reach` votes on either side of a moment. Nearer ones count more.
+
+    Only places before `end` are read, and on each side only the nearest `most` votes of a voter. Those are counted in
+    `tally`, int64[voters + 1]. It never needs clearing: its last entry is the count that stands for 0, and is raised.
     """
-    _, voter, item, _, counted = votes
-    shares, total = np.zeros(size, np.float32), np.float32(0)
+    (time, voter, item, _, counted, successor), (head, tail) = votes, order
+    shares, total, split = np.zeros(items, np.float32), np.float32(0), min(count_until(time, order, moment), end)
     for step in -1, 1:
-        at, nearness = split - (step < 0), reach - (step > 0)
-        while nearness > 0 and 0 <= at < len(order):
-            row = np.uint32(order[np.uint64(at)])
-            at += step
+        place, nearness, zero = split - (step < 0), reach - (step > 0), tally[-1]
+        tally[-1] += most
+        while nearness > 0 and 0 <= place < end:
+            # `_row` and `_version` are written out, since numba would count references to their arrays at each step.
+            row = np.uint32(head[np.uint64(place)] if place < len(head) else tail[np.uint64(place - len(head))])
+            while 0 < successor[row] < size:
+                row = np.uint32(successor[row])
+            place += step
             if counted[row] == 0:
                 continue
             if voter[row] >= 0:
@@ -111,6 +196,5 @@ def share_around(
             shares[np.uint32(item[row])] += weight
             total += weight
             nearness -= 1
-        zero += most
     shares *= np.float32(100) / max(total, np.float32(1e-20))
     return shares

@@ -1,0 +1,189 @@
+"""Latent factors, by matrix factorization."""
+
+import math
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, fields, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy.linalg import solve
+from scipy.sparse import hstack
+
+from recserve.families.lfm.index import Codes
+from recserve.families.lfm.ranking import tuning
+from recserve.families.lfm.ranking.als import ItemFactors
+from recserve.kernels.progress import Progress
+from recserve.recommender.ranking.blend import Prior
+from recserve.recommender.ranking.features import Feature, LazyFeature, of_one_item
+from recserve.recommender.ranking.kernels import quantized_dots, values_at
+from recserve.recommender.signals.base import Learned, Priors, Query, Signal
+from recserve.recommender.state.history import History
+from recserve.recommender.state.kernels.history import known_likes
+from recserve.recommender.state.lazy import lazy
+from recserve.recommender.state.scoring_state import ScoringState
+from recserve.recommender.training.data import TrainingData
+
+_TERM_PENALTY = 3.0
+_TRUST_IN_A_PREDICTION = 0.4
+# The best products with a user's vector are nearly all of long vectors, so only this many are searched for candidates.
+_SEARCHED = 2048
+
+
+@dataclass
+class UserVector:
+    """A history that was folded in, with the items and the likings that it rests on."""
+
+    factors: ItemFactors
+    history: History
+    items: np.ndarray
+    likings: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.vector = self.factors.fold_in(self.items, self.likings)
+        self.inverse_length = 1 / max(math.hypot(*self.vector.tolist()), 1e-12)
+
+    def attribution(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Divide the product with another vector among the history's items (Hu, Koren and Volinsky 2008, section 5)."""
+        parts = np.zeros(len(self.history.items))
+        parts[self.history.items.searchsorted(self.items)] = target @ self._parts
+        return self.history.items, parts
+
+    @lazy
+    def _parts(self) -> np.ndarray:
+        """(factors, items): what each item adds to the vector, found as its share in the score of each unit vector."""
+        count, axes = len(self.items), np.eye(len(self.vector), dtype=np.float32)
+        own = replace(self.factors, vectors=np.vstack([self.factors.vectors[self.items], axes]))
+        return own.shares(np.arange(count), self.likings, count + np.arange(len(axes)))
+
+
+class Factors(Signal):
+    """The LFM family's implicit ALS. The user's vector is folded in from the history at each request.
+
+    It learns the fields of `ItemFactors`, and `from_terms`, float32[terms + 1, factors]: a ridge regression, with the
+    intercept last, that predicts the factors of a cold item, one without users, from its TF-IDF vector.
+    """
+
+    name = "factors"
+    label = "fits the taste"
+    priors: ClassVar[Priors] = {
+        "recommend": {"factors": Prior(0.3, 1), "factors.angle": Prior(0.7, 0.2)},
+        "similar": {"factors": Prior(1, 4)},
+    }
+
+    @classmethod
+    def fit(cls, data: TrainingData, progress: Progress) -> Learned:
+        if data.lfm_choice is None:
+            return {}
+        factors = tuning.train(data.log.likings, data.lfm_choice, data.seed, progress).items
+        learned = {field.name: getattr(factors, field.name) for field in fields(ItemFactors)}
+        if data.terms:
+            known = np.flatnonzero(data.user_counts[: data.described_items])
+            design = hstack([data.term_vectors[known], np.ones((len(known), 1))], "csr")
+            gram = (design.T @ design).toarray() + _TERM_PENALTY * np.eye(design.shape[1])
+            solved = solve(gram, design.T @ factors.vectors[known], assume_a="pos")
+            learned["from_terms"] = np.ascontiguousarray(solved, np.float32)
+        return learned
+
+    def __init__(self, learned: Learned, state: ScoringState) -> None:
+        self._factors, self._from_terms = item_factors(learned) if learned else None, learned.get("from_terms")
+        self._predict_cold_items(state)
+        if self._factors is None:
+            return
+        vectors, users = self._factors.vectors, state.model.user_counts
+        lengths = np.maximum(np.linalg.norm(vectors, axis=1), 1e-12)
+        # This scales an item's vector to length 1, or to less if it has few users.
+        self._scales = users / (users + 5) / lengths
+        self._codes = Codes(vectors)
+        self._rows, self._scaled_steps = self._codes.rows(), self._codes.steps[: len(vectors)] * self._scales
+        self._longest = np.sort(np.argsort(-lengths, kind="stable")[:_SEARCHED]).astype(np.int32)
+        self._longest_codes = Codes(vectors[self._longest])
+        # The first fold-in pads the vectors, which a query should not wait for.
+        self._factors.fold_in(self._longest[:1])
+
+    def with_items(self, state: ScoringState, changed: np.ndarray) -> Self:
+        if state.term_vectors is self._term_vectors:
+            return self
+        signal = copy(self)
+        signal._predict_cold_items(state)
+        return signal
+
+    def recommend(self, query: Query) -> Iterator[Feature]:
+        if not (query.recommends_by("factors") or query.recommends_by("factors.angle")):
+            return
+        if (user := self.fold_in(query)) is None:
+            return
+        rounded, step = self._codes.rounded(user.vector)
+        codes, scales, unit = self._codes, self._scales, user.inverse_length
+
+        def products(items: np.ndarray) -> np.ndarray:
+            return quantized_dots(self._rows, codes.steps, rounded, step, items)
+
+        def cosines(items: np.ndarray) -> np.ndarray:
+            return quantized_dots(self._rows, self._scaled_steps, rounded, step * unit, items)
+
+        estimates = self._longest_codes.dots(user.vector)
+        yield LazyFeature("factors", products, estimates, self._longest, lambda item: user.attribution(codes[item]))
+        # The items with the best cosines are nearly all proposed already.
+        yield LazyFeature(
+            "factors.angle", cosines, attribution=lambda item: user.attribution(codes[item] * scales[item] * unit)
+        )
+
+    def similar(self, query: Query) -> Iterator[Feature]:
+        if (cosines := self.cosines(query)) is not None:
+            yield of_one_item("factors", query.items, cosines)
+
+    def for_cold_items(self, key: str, query: Query) -> Iterator[Feature]:
+        """The product of the user's vector with the factors that terms predict."""
+        cold, predicted = self._cold, self._cold_codes
+        if len(cold) and (user := self.fold_in(query)):
+            values = np.zeros(query.state.size, np.float32)
+            values[cold] = predicted.dots(user.vector)
+            yield Feature(key, values, lambda item: user.attribution(predicted[int(cold.searchsorted(item))]))
+
+    def fold_in(self, query: Query) -> UserVector | None:
+        """None if the history likes no item that has factors."""
+        if "user_vector" not in query.cache and self._factors is not None:
+            history = query.history
+            items, likings = known_likes(history.items, history.weights, query.state.model.user_counts)
+            query.cache["user_vector"] = UserVector(self._factors, history, items, likings) if len(items) else None
+        return query.cache.get("user_vector")
+
+    def cosines(self, query: Query) -> np.ndarray | None:
+        """float32[items], not negative: the cosines with the query's one item. None if that has no factors."""
+        if (
+            "cosines" not in query.cache
+            and self._factors is not None
+            and values_at(query.state.model.user_counts, query.items)[0]
+        ):
+            vector = self._factors.vectors[query.items[0]] * self._scales[query.items[0]]
+            cosines = np.zeros(query.state.size, np.float32)
+            cosines[: len(self._scales)] = self._codes.dots(vector) * self._scales
+            if len(self._cold):
+                cosines[self._cold] = _TRUST_IN_A_PREDICTION * self._cold_codes.dots(vector) / self._cold_lengths
+            query.cache["cosines"] = np.maximum(cosines, 0, out=cosines)
+        return query.cache.get("cosines")
+
+    def likeness(self, items: np.ndarray) -> np.ndarray:
+        """float32[n, n]: the cosines among these items, and 0 for one without factors."""
+        if self._factors is None:
+            return np.zeros((len(items), len(items)), np.float32)
+        vectors = self._factors.vectors.take(items, 0, mode="clip") * values_at(self._scales, items)[:, None]
+        return vectors @ vectors.T
+
+    def _predict_cold_items(self, state: ScoringState) -> None:
+        self._term_vectors, self._cold = state.term_vectors, np.empty(0, np.intp)
+        predicted = np.empty((0, 1), np.float32)
+        if self._from_terms is not None:
+            described = np.flatnonzero(np.diff(state.term_vectors.indptr)).astype(np.int32)
+            self._cold = described[values_at(state.model.user_counts, described) == 0]
+            predicted = state.term_vectors[self._cold] @ self._from_terms + self._from_terms[-1]
+        self._cold_codes = Codes(np.ascontiguousarray(predicted, np.float32))
+        self._cold_lengths = np.linalg.norm(predicted, axis=1) + 1e-12
+
+
+def item_factors(learned: Learned) -> ItemFactors:
+    """The ALS model in what `Factors.fit` returned."""
+    factors = ItemFactors(*(learned[field.name] for field in fields(ItemFactors)))
+    vectors, gram = (np.require(array, np.float32, ["C", "W", "E"]) for array in (factors.vectors, factors.gram))
+    return replace(factors, vectors=vectors, gram=gram)

@@ -1,0 +1,56 @@
+"""An engine's answers never change, whatever is written after it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from recserve.recommender.engine import Engine
+from recserve.recommender.state.events import Events
+from recserve.recommender.state.timeline import Timeline
+from tests.recommender.logs import DAY, START, all_scores, film_catalogue, film_events, fitted_films, with_item
+from tests.recommender.test_engine import answers
+
+
+def scores(engine):
+    return np.concatenate([all_scores(scorer) for scorer in answers(engine)])
+
+
+@pytest.mark.parametrize("fitted", [True, False])
+def test_an_engine_keeps_its_answers_after_every_kind_of_write(fitted):
+    model, events, catalogue = fitted_films().model if fitted else None, film_events(), film_catalogue()
+    old, new = Engine(model, events, catalogue), len(catalogue)
+    later = old.with_events(replace(events[:300], time=events.time[:300] + 200 * DAY))
+    later = later.with_merged_users(np.int32([4, 8]), np.int32([0, 0]))
+    changed = with_item(with_item(film_catalogue(), 3, {"genre": "horror"}), new, {"genre": "western"})
+    later = later.with_items(changed, np.int32([3, new])).with_events(Events.of([new], time=START))
+    assert not np.allclose(all_scores(later.popular(30))[:new], all_scores(old.popular(30)))
+    assert np.array_equal(scores(old), scores(Engine(model, events, catalogue)))
+
+
+def test_two_engines_made_from_one_each_have_only_their_own_events():
+    model, events, catalogue = fitted_films().model, film_events(), film_catalogue()
+    old = Engine(model, events, catalogue)
+    writes = [replace(part, time=part.time + 200 * DAY) for part in (events[:50], events[30:90])]
+    for engine, written in zip([old.with_events(each) for each in writes], writes, strict=True):
+        afresh = Engine(model, Events.joined([events, written]), catalogue)
+        assert scores(engine) == pytest.approx(scores(afresh), abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_snapshot_of_a_timeline_counts_the_votes_that_it_had(seed, monkeypatch):
+    monkeypatch.setattr("recserve.recommender.state.timeline._TAIL", 16)
+    random, size = np.random.default_rng(seed), 900
+    time = START + DAY * (np.arange(size) / 30 - 20 * (random.random(size) < 0.05))
+    user, item = random.integers(40, size=size, dtype=np.int32), random.integers(12, size=size, dtype=np.int32)
+    columns = time, 2 * user, item, random.choice(np.float32([0.1, 1, 4]), size)
+    ends, snapshots = np.unique(random.integers(1, size, 200)), [Timeline(12)]
+    for rows in np.split(np.arange(size), ends):
+        snapshots.append(snapshots[-1].with_votes(*(column[rows] for column in columns)))
+    for end, timeline in zip(ends, snapshots[1:], strict=False):
+        inside, strongest = np.flatnonzero(time[:end] >= time[:end].max() - 9 * DAY), np.zeros((40, 12))
+        np.maximum.at(strongest, (user[inside], item[inside]), columns[3][inside])
+        assert timeline.counts_within(9) == pytest.approx(strongest.sum(axis=0), abs=0.01)
+        afresh = Timeline(12).with_votes(*(column[:end] for column in columns))
+        assert timeline.counts == pytest.approx(afresh.counts)
+        assert np.array_equal(timeline.around(time[end // 2]), afresh.around(time[end // 2]))
