@@ -16,7 +16,7 @@ from benchmarks import interactions, texts, unraced
 from benchmarks.calls import Model
 from benchmarks.choosing import cost_of_choosing
 from benchmarks.harness import NDCG, Bench, Entrant, Quality, Race, kernel_alone
-from recserve.data.formats.reading import read_rows
+from recserve.data.table.json_rows import read_rows
 from recserve.families.tfidf.fit import fit
 from recserve.families.tfidf.model import TfidfModel
 from recserve.kernels.progress import SILENT

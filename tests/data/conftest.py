@@ -1,6 +1,7 @@
 import pytest
 
-from recserve.data.formats.reading import read_file, read_rows
+from recserve.data.formats.reading import read_file
+from recserve.data.table.json_rows import read_rows
 from recserve.schemas.base import TableRequest
 from recserve.settings import Limits
 

@@ -4,7 +4,7 @@ import weakref
 
 import pytest
 
-from recserve.data.formats.reading import read_rows
+from recserve.data.table.json_rows import read_rows
 from recserve.schemas.recommender import RecommenderBatch, RecommenderPopular
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection
 from recserve.service.core import Service

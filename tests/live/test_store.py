@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from sqlalchemy import event
 
-from recserve.data.formats.reading import read_rows
+from recserve.data.table.json_rows import read_rows
 from recserve.errors import DiskFull
 from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection
 from recserve.service.core import Service

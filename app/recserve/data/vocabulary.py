@@ -9,12 +9,9 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from recserve.data.numbering import Numbering
+from recserve.data.cells.values import FEW_CELLS
 from recserve.kernels.jit import exact_kernel
 from recserve.kernels.pool import CACHED_ROWS
-
-# Below this many ids, a Python loop is quicker than starting a Polars query.
-_FEW = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +66,7 @@ class Vocabulary:
         positions = indices.tolist() if isinstance(indices, np.ndarray) else indices
         if self._is_numbered:
             return list(map(str, positions))
-        if len(positions) >= max(self.size, _FEW):
+        if len(positions) >= max(self.size, FEW_CELLS):
             strings = self._strings
             return [strings[i] for i in positions]
         utf8, offsets = self._views
@@ -130,7 +127,7 @@ class Vocabulary:
 def factorize(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The distinct values in order of first appearance, and each row's int32 index among them (-1 for null)."""
     if column.dtype == pl.String:
-        return _factorize_text(column) if len(column) >= _FEW else _factorize_few(column)
+        return _factorize_text(column) if len(column) >= FEW_CELLS else _factorize_few(column)
     if _are_dense(column):
         return _factorize_dense(column)
     distinct = column.drop_nulls().unique(maintain_order=True)
@@ -175,9 +172,9 @@ def _number(values: np.ndarray, codes: np.ndarray, seen: np.ndarray, distinct: n
 
 
 def _factorize_few(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    numbering, cells = Numbering(), column.to_list()
-    numbering.add([cell for cell in cells if cell is not None])
-    return pl.Series(numbering.ids, dtype=pl.String), numbering.find(cells)
+    index: dict[str, int] = {}
+    codes = [-1 if cell is None else index.setdefault(cell, len(index)) for cell in column.to_list()]
+    return pl.Series(list(index), dtype=pl.String), np.array(codes, np.int32)
 
 
 def _factorize_text(column: pl.Series) -> tuple[pl.Series, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,6 +12,32 @@ from recserve.kernels.pool import map_blocks
 
 MOST_CLASSES_SHOWN = 50
 _BLOCK_CELLS = 1 << 15
+
+
+class ClassMetrics(TypedDict):
+    """How well one class is predicted. `support` is its number of rows."""
+
+    label: Any
+    precision: float
+    recall: float
+    f1: float
+    support: int
+
+
+class RowMetrics(TypedDict, total=False):
+    """The scores of a classification or of a regression, as a card shows them."""
+
+    accuracy: float
+    baseline_accuracy: float
+    macro_f1: float
+    per_class: list[ClassMetrics]
+    confusion: dict[str, list]
+    """The `labels`, and the `counts` with a row for each actual class and a column for each predicted one."""
+    rmse: float
+    baseline_rmse: float
+    mae: float
+    baseline_mae: float
+    better_than_baseline: bool
 
 
 def duplicate_groups(dense: np.ndarray, text: csr_array | None = None) -> np.ndarray:
@@ -50,7 +76,7 @@ def rmse(predicted: np.ndarray | float, actual: np.ndarray) -> float:
 
 def classification_report(
     predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray, labels: Sequence[Any], commonest: int
-) -> dict[str, Any]:
+) -> RowMetrics:
     """Accuracy, F1 and the confusion matrix, beside the baseline of always predicting the class `commonest`.
 
     `predicted` and `actual` are int[rows] of indices into `labels`. The tables list only the most frequent classes.
@@ -91,7 +117,7 @@ def _reading_order(label: Any) -> tuple[int, str]:
     return (len(text) if text.isdigit() else sys.maxsize), text
 
 
-def regression_report(predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray, mean: float) -> dict[str, Any]:
+def regression_report(predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray, mean: float) -> RowMetrics:
     """RMSE and MAE, beside the baseline of always predicting `mean`."""
     return {
         "rmse": rmse(predicted, actual),

@@ -1,6 +1,6 @@
 """What a family provides, and what a fit returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -27,7 +27,7 @@ class Fitted:
     """Every parameter as used, given or chosen."""
     data: dict[str, Any]
     """At least `rows`, `columns` (role to name) and `notes`."""
-    metrics: dict[str, Any]
+    metrics: Mapping[str, Any]
     summary: str
     """What was chosen and how well it does beside a plain baseline, in a few plain sentences."""
 

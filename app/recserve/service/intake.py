@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from recserve.data.formats.reading import parse_json, read_file, read_rows
+from recserve.data.formats.json_text import parse_json
+from recserve.data.formats.reading import read_file
 from recserve.data.limits import excess
 from recserve.data.roles.names import usual_roles
 from recserve.data.table.base import Table
+from recserve.data.table.json_rows import read_rows
 from recserve.data.table.nested import unnest
 from recserve.errors import Invalid
 from recserve.schemas.base import Request, TableRequest

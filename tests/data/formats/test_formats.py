@@ -12,7 +12,7 @@ import pytest
 import xlsxwriter
 from numpy.testing import assert_array_equal
 
-from recserve.data.formats.reading import parse_json
+from recserve.data.formats.json_text import parse_json
 from recserve.errors import Invalid, TooLarge, Unreadable
 from recserve.settings import Limits
 

@@ -10,8 +10,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from recserve.data.formats.reading import read_rows
 from recserve.data.table.base import ArrayTable
+from recserve.data.table.json_rows import read_rows
 from recserve.families.knn import model as model_module
 from recserve.families.knn.fit import fit
 from recserve.kernels.pool import use_threads

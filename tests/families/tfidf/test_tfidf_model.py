@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recserve.data.formats.reading import read_rows
+from recserve.data.table.json_rows import read_rows
 from recserve.families.tfidf import fit as fitting
 from recserve.families.tfidf.family import FAMILY
 from recserve.kernels.pool import use_threads

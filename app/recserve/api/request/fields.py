@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
-from recserve.data.formats.reading import parse_json
+from recserve.data.formats.json_text import parse_json
 from recserve.errors import Invalid
 from recserve.schemas.base import Request
 from recserve.settings import Limits

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Callable
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -20,17 +21,16 @@ NO_CATEGORY = frozenset(
 MISSING = NO_CATEGORY | {"-", "--", "–", "—", ".", "None", "none", "nil", "NaT", "0000-00-00", "0000-00-00 00:00:00"}
 BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 LARGEST_EXACT_FLOAT = 2**53
-# Up to here, a Python loop is quicker than starting a Polars query.
-_FEW_CELLS = 500
+FEW_CELLS = 2000
+"""Up to here, a Python loop over a column is quicker than starting a Polars query."""
 # What `str.strip` takes away. Polars' own list lacks four of them.
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 def trimmed(text: pl.Series, missing: frozenset[str] = MISSING) -> pl.Series:
     """Text without the space around it, and null where it says that the value is missing."""
-    if len(text) <= _FEW_CELLS:
-        cells = [(cell or "").strip() for cell in text.to_list()]
-        return pl.Series([None if cell in missing else cell for cell in cells], dtype=pl.String)
+    if len(text) <= FEW_CELLS:
+        return _map_distinct(text, lambda cell: None if cell.strip() in missing else cell.strip())
     cell = pl.first().str.strip_chars(_SPACES)
     return text.to_frame().select(pl.when(~cell.is_in(list(missing))).then(cell)).to_series()
 
@@ -45,11 +45,17 @@ def as_category(text: str) -> str | None:
 
 def as_categories(text: pl.Series) -> pl.Series:
     """`as_category` for a whole column."""
-    if len(text) <= _FEW_CELLS:
-        return pl.Series([as_category(cell or "") for cell in text.to_list()], dtype=pl.String)
+    if len(text) <= FEW_CELLS:
+        return _map_distinct(text, as_category)
     if text.str.contains(r"[^\x00-\x7f]").any():
         text = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
     return trimmed(text, NO_CATEGORY)
+
+
+def _map_distinct(text: pl.Series, convert: Callable[[str], str | None]) -> pl.Series:
+    cells = text.to_list()
+    converted = {cell: convert(cell or "") for cell in set(cells)}
+    return pl.Series(list(map(converted.__getitem__, cells)), dtype=pl.String)
 
 
 def spell(value: Any) -> str | None:

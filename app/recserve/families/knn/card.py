@@ -1,12 +1,12 @@
 """What the card says of a fit."""
 
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
 from recserve.data.features.encoder import Encoder
 from recserve.data.messages import counted, listed, quoted
+from recserve.evaluation.rows import RowMetrics
 from recserve.families.knn.approximate.building import Recall
 from recserve.families.knn.plots import ValidationPlots
 from recserve.families.knn.targets import NumericTarget, Target
@@ -24,15 +24,26 @@ _SCALINGS = {
 _DISTANCES = {"l1": "L1", "l2": "L2", "cosine": "cosine"}
 
 
+class KnnMetrics(RowMetrics, total=False):
+    """The card's metrics. It has only those of the approximate index, or none, if the model was not validated."""
+
+    validation_rows: int
+    chosen_on_validation_rows: list[str]
+    column_weights: dict[str, float]
+    recall: float
+    recall_k: int
+    recall_rows: int
+
+
 def assess(
     choice: Choice, target: Target | None, encoder: Encoder, chosen: list[str]
-) -> tuple[dict[str, Any], ValidationPlots]:
+) -> tuple[KnnMetrics, ValidationPlots]:
     """The card's metrics, and what the plot needs. `chosen` names the parameters that validation picked."""
     found = choice.validation
     if found is None or target is None:
         return {}, ValidationPlots()
-    metrics = target.report(found.predicted, found.actual, found.groups)
-    metrics |= {"validation_rows": len(found.actual), "chosen_on_validation_rows": chosen}
+    report = target.report(found.predicted, found.actual, found.groups)
+    metrics: KnnMetrics = {**report, "validation_rows": len(found.actual), "chosen_on_validation_rows": chosen}
     weights = {}
     if choice.column_weights is not None:
         heaviest = np.argsort(-choice.column_weights, kind="stable")
@@ -45,7 +56,7 @@ def assess(
 
 
 def summarize(
-    choice: Choice, target: Target | None, encoder: Encoder, rows: int, metrics: dict[str, Any], approximate: bool
+    choice: Choice, target: Target | None, encoder: Encoder, rows: int, metrics: KnnMetrics, approximate: bool
 ) -> str:
     features = [_SCALINGS[choice.scale]] if encoder.columns else []
     features += ["TF-IDF vectors of the text"] if encoder.text_columns else []
@@ -74,7 +85,7 @@ def summarize_recall(recall: Recall, target: float, scored: bool) -> str:
     return " ".join(sentences)
 
 
-def _verdict(metrics: dict[str, Any]) -> list[str]:
+def _verdict(metrics: KnnMetrics) -> list[str]:
     if "accuracy" in metrics:
         score = (
             f"accuracy is {metrics['accuracy']:.1%}, against {metrics['baseline_accuracy']:.1%} for the commonest class"

@@ -7,10 +7,10 @@ import numpy as np
 
 from recserve.data.cells.values import BOOLEANS, spell
 from recserve.data.features.encoder import LARGEST
-from recserve.data.formats.reading import read_rows
 from recserve.data.messages import counted, listed, quoted
 from recserve.data.roles.columns import find_role
 from recserve.data.table.base import Table
+from recserve.data.table.json_rows import read_rows
 from recserve.errors import Invalid
 from recserve.families.knn.targets import ClassTarget, NumericTarget, Target
 from recserve.schemas.base import TableRequest

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
+import polars as pl
 
 from recserve.data.features.encoder import Encoder
 from recserve.data.table.base import Table
@@ -17,7 +18,7 @@ from recserve.families.knn.exact.index import Index, build_index
 from recserve.families.knn.labels import read_actual
 from recserve.families.knn.plots import ValidationPlots, distance_panel
 from recserve.families.knn.space import Neighbours, Points, Space
-from recserve.families.knn.targets import ClassTarget, NumericTarget, Target
+from recserve.families.knn.targets import ClassTarget, NumericTarget, Predictions, Target
 from recserve.families.panels import Panel
 from recserve.schemas.knn import KnnEvaluate
 
@@ -25,6 +26,20 @@ _BATCH_NEIGHBOURS = 1 << 22
 # From here on, Polars writes ids sooner than Python makes strings of them.
 _MANY_IDS = 2000
 _PLOTTED_ROWS, _PLOTTED_RANKS = 30, 30
+
+
+class NearestRows(TypedDict):
+    """The ids and distances of each query's neighbours, [queries, k] each."""
+
+    neighbors: list[list[str]] | pl.Series
+    distances: np.ndarray
+
+
+class Evaluation(TypedDict):
+    """For each `k` and `metric`, the `accuracy` or `rmse` on so many labelled rows."""
+
+    results: list[dict[str, Any]]
+    rows: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +67,7 @@ class KnnModel:
         """How many neighbours a query for `k` gets."""
         return min(k or self.k, len(self.points))
 
-    def neighbors(self, table: Table, k: int | None) -> dict[str, Any]:
+    def neighbors(self, table: Table, k: int | None) -> NearestRows:
         k = self.reach(k)
         found = self._index.search(self._read(table), k)
         if found.rows.size >= _MANY_IDS:
@@ -60,17 +75,18 @@ class KnnModel:
         ids = self.ids.take(found.rows.ravel())
         return {"neighbors": [ids[at : at + k] for at in range(0, len(ids), k)], "distances": found.distances}
 
-    def predict(self, table: Table, k: int | None) -> dict[str, Any]:
+    def predict(self, table: Table, k: int | None) -> Predictions:
         target, weights = self._voting()
         k = self.reach(k)
         ks = np.array([k])
         answer, *rest = (target.answer(found, ks, weights) for found in _batches(self._index, self._read(table), k))
         for more in rest:
-            for name, values in more.items():
-                answer[name] += values
+            answer["predictions"] += more["predictions"]
+            if "confidences" in more:
+                answer["confidences"] += more["confidences"]
         return answer
 
-    def evaluate(self, table: Table, request: KnnEvaluate) -> dict[str, Any]:
+    def evaluate(self, table: Table, request: KnnEvaluate) -> Evaluation:
         target, weights = self._voting()
         column = None if self.target_column is None else self.encoder.source(table, self.target_column)
         actual, rows = read_actual(table, request, target, column)

@@ -1,11 +1,11 @@
 """What is predicted: a class or a number for each training row."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NotRequired, TypedDict
 
 import numpy as np
 
-from recserve.evaluation.rows import classification_report, regression_report, rmse
+from recserve.evaluation.rows import RowMetrics, classification_report, regression_report, rmse
 from recserve.families.knn.space import Neighbours
 from recserve.families.knn.voting import average, vote
 
@@ -14,6 +14,13 @@ _UNKNOWN = np.empty(0, np.int32)
 _BRIER_WEIGHT = 2.0
 VOTE_POWERS = {"squared": 2, "distance": 1, "uniform": 0}
 """For each way of voting, the power of 1 / distance that a neighbour counts by."""
+
+
+class Predictions(TypedDict):
+    """A label or number for each query. A label's confidence is its share of the vote."""
+
+    predictions: list[Any]
+    confidences: NotRequired[list[float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +45,7 @@ class ClassTarget:
         """[len(ks), queries], for ascending `ks`."""
         return self._vote(found, ks, weights)[0]
 
-    def answer(self, found: Neighbours, ks: np.ndarray, weights: str) -> dict[str, Any]:
+    def answer(self, found: Neighbours, ks: np.ndarray, weights: str) -> Predictions:
         winners, shares, _ = self._vote(found, ks, weights)
         return {"predictions": [self.labels[code] for code in winners[0].tolist()], "confidences": shares[0].tolist()}
 
@@ -50,7 +57,7 @@ class ClassTarget:
     def score(self, predicted: np.ndarray, actual: np.ndarray) -> float:
         return float(np.mean(predicted == actual))
 
-    def report(self, predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+    def report(self, predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray) -> RowMetrics:
         return classification_report(predicted, actual, groups, self.labels, int(np.bincount(self.codes).argmax()))
 
     def vote_gradient(self, rows: np.ndarray, shares: np.ndarray, actual: np.ndarray) -> np.ndarray:
@@ -82,7 +89,7 @@ class NumericTarget:
     def predict(self, found: Neighbours, ks: np.ndarray, weights: str) -> np.ndarray:
         return average(found.rows, found.distances, self.values, ks, VOTE_POWERS[weights])
 
-    def answer(self, found: Neighbours, ks: np.ndarray, weights: str) -> dict[str, Any]:
+    def answer(self, found: Neighbours, ks: np.ndarray, weights: str) -> Predictions:
         return {"predictions": self.predict(found, ks, weights)[0].tolist()}
 
     def validate(self, found: Neighbours, ks: np.ndarray, weights: str, actual: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -92,7 +99,7 @@ class NumericTarget:
     def score(self, predicted: np.ndarray, actual: np.ndarray) -> float:
         return rmse(predicted, actual)
 
-    def report(self, predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+    def report(self, predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray) -> RowMetrics:
         return regression_report(predicted, actual, groups, float(self.values.mean()))
 
     def vote_gradient(self, rows: np.ndarray, shares: np.ndarray, actual: np.ndarray) -> np.ndarray:

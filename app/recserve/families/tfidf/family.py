@@ -1,6 +1,6 @@
 """TF-IDF as the service sees it."""
 
-from recserve.data.formats.reading import read_rows
+from recserve.data.table.json_rows import read_rows
 from recserve.families.base import Family
 from recserve.families.tfidf.fit import fit
 from recserve.families.tfidf.model import TfidfModel

@@ -1,7 +1,5 @@
 """From a table of documents to a model and its card."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
@@ -20,7 +18,7 @@ from recserve.families.tfidf.keywords.phrases import LONGEST_TEXT, PhraseStatist
 from recserve.families.tfidf.keywords.scoring import FEW_DOCUMENTS
 from recserve.families.tfidf.model import TfidfModel
 from recserve.families.tfidf.search.index import InvertedIndex
-from recserve.families.tfidf.search.validation import QUERY_WORDS, validate
+from recserve.families.tfidf.search.validation import QUERY_WORDS, SearchMetrics, validate
 from recserve.kernels.progress import Progress
 from recserve.schemas.tfidf import TfidfFit
 
@@ -71,7 +69,7 @@ def fit(table: Table, request: TfidfFit, progress: Progress) -> Fitted:
     }
     roles = {"text": columns} | ({"id": id_column} if id_column else {})
     data = {"rows": table.rows, "columns": roles, "notes": [*table.notes, *_notes(model, request)]}
-    metrics = {"terms": len(stems), "words": len(words.form)} | (scores or {})
+    metrics = {"terms": len(stems), "words": len(words.form), **(scores or {})}
     return Fitted(model, params, data, metrics, _summary(model, request, scores))
 
 
@@ -111,7 +109,7 @@ def _notes(model: TfidfModel, request: TfidfFit) -> list[str]:
     return notes
 
 
-def _summary(model: TfidfModel, request: TfidfFit, scores: dict[str, Any] | None) -> str:
+def _summary(model: TfidfModel, request: TfidfFit, scores: SearchMetrics | None) -> str:
     language = model.analyzer.language
     summary = f"Indexed {counted(len(model.stems), 'term')} of {counted(len(model.ids), 'document')}"
     if language != "none":

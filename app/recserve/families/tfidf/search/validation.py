@@ -1,6 +1,6 @@
 """Known-item search, a test that needs no labels: is a document found by opening words that were cut from it?"""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -11,7 +11,17 @@ QUERY_WORDS = 10
 _FEWEST_DOCUMENTS, _MOST_DOCUMENTS, _KEPT_WORDS = 30, 1000, 1000
 
 
-def validate(words: Words, term_of: np.ndarray, seed: int) -> dict[str, Any] | None:
+class SearchMetrics(TypedDict):
+    """The result of `validate`, as the card shows it."""
+
+    mrr: float
+    baseline_mrr: float
+    baseline: str
+    validation_documents: int
+    chosen_on_validation: bool
+
+
+def validate(words: Words, term_of: np.ndarray, seed: int) -> SearchMetrics | None:
     """The mean reciprocal rank in the top 10, by default and by the classic formula. None with too few documents."""
     long_enough = np.flatnonzero(np.diff(words.starts) >= 2 * QUERY_WORDS)
     if len(long_enough) < _FEWEST_DOCUMENTS:
