@@ -1,16 +1,19 @@
 """Recommenders leave memory and come back, and nothing shows it."""
 
 import weakref
+from functools import partial
+from unittest.mock import patch
 
 import pytest
 
 from recserve.data.table.json_rows import read_rows
+from recserve.errors import DiskFull
 from recserve.schemas.recommender import RecommenderBatch, RecommenderPopular
-from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection
+from recserve.schemas.recommender_data import RecommenderEventQuery, RecommenderPut, RecommenderSelection
 from recserve.service.core import Service
-from recserve.service.live import lists, manager
+from recserve.service.live import lists, lookups, manager
 from recserve.service.live.analytics.report import report
-from recserve.service.live.events import journal
+from recserve.service.live.events import block_writer
 from recserve.service.live.events.tables import read_put
 from recserve.settings import Settings
 from recserve.store.events import logs
@@ -37,7 +40,8 @@ def crowd_out(service):
 
 
 def test_the_least_recently_used_is_freed_and_keeps_its_events_and_counts(service):
-    first = weakref.ref(put(service, "first", purchases()).recommender)
+    put(service, "first", purchases())
+    first = weakref.ref(service.recommenders.get("first"))
     answer = lists.popular(first().snapshot, RecommenderPopular())["items"]
     crowd_out(service)
     assert first() is None
@@ -48,19 +52,25 @@ def test_the_least_recently_used_is_freed_and_keeps_its_events_and_counts(servic
     assert report(snapshot, service.store.database, 2)[0]["lists"] == 2
 
 
-def test_one_that_is_in_use_is_not_opened_twice(service):
-    in_use = put(service, "first", purchases()).recommender
-    crowd_out(service)
-    assert service.recommenders.get("first") is in_use
+def test_an_eviction_loses_no_write_while_a_request_still_has_the_old_replica(service):
+    put(service, "first", purchases())
+    in_use, writer = service.recommenders.get("first"), service.recommenders.writer("first")
+    for user, left in (("u1", 312), ("u2", 304)):
+        crowd_out(service)
+        assert service.recommenders.peek("first") is None
+        assert writer.delete_events(RecommenderSelection(user=user)).deleted == 8
+        assert len(service.recommenders.latest("first").log) == left
+    assert len(in_use.snapshot.log) == 320
 
 
 def test_small_blocks_are_joined_however_often_it_is_opened(service, monkeypatch):
-    monkeypatch.setattr(journal, "_LOOSE_BLOCKS", 5)
+    monkeypatch.setattr(block_writer, "_COMPACT_AFTER", 5)
     for at in range(20):
         put(service, "shop", [{"user": at, "item": "tea"}])
         service.registry.drop("shop")
     snapshot = service.recommenders.get("shop").snapshot
-    assert snapshot.log.block(snapshot.log.records, ["tea"]).column("user") == list(map(str, range(20)))
+    events = lookups.events(snapshot, RecommenderEventQuery())["events"]
+    assert [event["user"] for event in events] == list(map(str, range(20)))
     with service.store.database.read() as connection:
         assert len(logs.starts(connection, snapshot.impressions.key)) < 10
 
@@ -75,11 +85,13 @@ def test_those_that_are_slow_to_open_are_opened_at_the_start(service, monkeypatc
 
 
 def test_a_stream_leaves_out_every_user_erased_since_it_began(service):
-    shop = put(service, "shop", purchases(60, 1)).recommender
-    chunks = lists.recommend_batch(shop.snapshot, RecommenderBatch(n=1))["results"]
+    put(service, "shop", purchases(60, 1))
+    latest = partial(service.recommenders.latest, "shop")
+    chunks = lists.recommend_batch(latest(), RecommenderBatch(n=1), latest)["results"]
     next(chunks)
+    service.registry.drop("shop")
     for user in ("u55", "u56"):
-        shop.delete_events(RecommenderSelection(user=user), erase=True)
+        service.recommenders.writer("shop").delete_events(RecommenderSelection(user=user), erase=True)
     assert [result["user"] for result in next(chunks)] == [f"u{at}" for at in range(50, 60) if at not in (55, 56)]
 
 
@@ -102,3 +114,11 @@ def test_a_failed_put_keeps_events_that_another_request_was_told_are_stored(serv
     put(service, "shop", purchases()[:5])
     service.recommenders.undo(change)
     assert len(service.recommenders.get("shop").snapshot.log) == 320
+
+
+def test_a_put_that_cannot_be_undone_says_so_on_the_card(service):
+    change = put(service, "shop", purchases())
+    with patch("recserve.store.events.logs.cut", side_effect=DiskFull("The disk is full.")):
+        service.recommenders.undo(change)
+    (failure,) = service.models.card("shop").failures
+    assert (failure.task, failure.code) == ("undo", DiskFull("").code)

@@ -88,18 +88,19 @@ def test_an_edited_row_is_noted_and_reordered_lines_are_not(shop):
 
 def test_names_are_checked_at_the_commit_and_refuse_only_their_own_request(tmp_path):
     with closing(Service(Settings(models=tmp_path))) as service:
-        shop = service.recommenders.put("shop", RecommenderPut(refit="manual")).recommender
+        service.recommenders.put("shop", RecommenderPut(refit="manual"))
+        shop, writer = service.recommenders.get("shop"), service.recommenders.writer("shop")
 
         def read(*rows, **fields):
             request = RecommenderEvents(data=[{"user": "ann", "timestamp": 5} | row for row in rows], **fields)
             return read_events(read_rows(request.data, request, service.settings), request, shop.snapshot.settings)
 
-        shop.add_events([read({"item": "tea"})])
+        writer.add_events([read({"item": "tea"})])
         unknown, good = read({"item": "rum", "event": "steal"}), read({"item": "jam", "event": "buy"})
         corrected = read({"item": "tea", "grade": 1}, {"item": "jam", "event": "buy"}, rating_column="grade")
         service.recommenders.put("shop", RecommenderPut(event_weights={"buy": 1}))
-        first, second, third = shop.add_events([unknown, corrected, good])
-        assert (first.code, second.code, third["accepted"]) == ("unknown_event", "read_differently", 1)
+        first, second, third = writer.add_events([unknown, corrected, good])
+        assert (first.code, second.code, third.accepted) == ("unknown_event", "read_differently", 1)
         assert (shop.snapshot.log.event_names(), shop.snapshot.catalogue.ids, shop.duplicates) == (
             ["buy"],
             ["tea", "jam"],

@@ -18,7 +18,7 @@ from recserve.schemas import recommender as asks
 from recserve.schemas import recommender_data as kept
 from recserve.service.core import Service
 from recserve.service.live import lists, lookups
-from recserve.service.live.events import journal
+from recserve.service.live.events import block_writer
 from recserve.service.live.events.tables import read_events
 from recserve.service.live.items.tables import read_items
 from recserve.settings import Settings
@@ -96,6 +96,10 @@ class Machine(RuleBasedStateMachine):
     def shop(self):
         return self.service.recommenders.get("shop")
 
+    @property
+    def writer(self):
+        return self.service.recommenders.writer("shop")
+
     def upload(self, rows):
         # Events that share an id here may have other fields, which would look like a corrected role.
         request = kept.RecommenderEvents(data=rows, keep_earlier=True)
@@ -110,19 +114,19 @@ class Machine(RuleBasedStateMachine):
     def add_events(self, group, fails):
         if fails:
             with patch("recserve.store.events.logs.append", side_effect=OSError), suppress(OSError):
-                self.shop.add_events([self.upload(rows) for rows in group[::-1]])
-        with patch.object(journal, "_LOOSE_BLOCKS", 2):
-            receipts = self.shop.add_events([self.upload(rows) for rows in group])
+                self.writer.add_events([self.upload(rows) for rows in group[::-1]])
+        with patch.object(block_writer, "_COMPACT_AFTER", 2):
+            receipts = self.writer.add_events([self.upload(rows) for rows in group])
         for rows, receipt in zip(group, receipts, strict=True):
             before = len(self.events)
             for row in rows:
-                self.keep_if_new(row | {"import_id": receipt["import_id"]})
-            assert receipt["accepted"] == len(self.events) - before
+                self.keep_if_new(row | {"import_id": receipt.import_id})
+            assert receipt.accepted == len(self.events) - before
 
     @rule(rows=st.lists(changes, min_size=1, unique_by=lambda row: row["item"]))
     def write_items(self, rows):
         request = kept.RecommenderItems(data=rows)
-        self.shop.write_items(read_items(read_rows(rows, request, self.service.settings), request, {}))
+        self.writer.write_items(read_items(read_rows(rows, request, self.service.settings), request, {}))
         for row in rows:
             self.attributes.update(row)
             merged = self.listed.get(row["item"], {}) | row
@@ -132,26 +136,26 @@ class Machine(RuleBasedStateMachine):
     @rule(item=items)
     def delete_item(self, item):
         with suppress(NotFound):
-            self.shop.delete_item(item)
+            self.writer.delete_item(item)
             self.deleted.add(item)
         self.listed.pop(item, None)
 
     @rule(at=st.integers(0, 50), by=st.sampled_from(["user", "item", "import_id"]))
     def delete_events(self, at, by):
         value = self.events[at % len(self.events)][by] if self.events else "none"
-        self.shop.delete_events(kept.RecommenderSelection(**{by: value}))
+        self.writer.delete_events(kept.RecommenderSelection(**{by: value}))
         self.events = [event for event in self.events if event[by] != value]
 
     @rule(visitor=users, account=users)
     def merge(self, visitor, account):
-        self.shop.merge(visitor, account)
+        self.writer.merge(visitor, account)
         events, self.events = self.events, []
         for event in events:
             self.keep_if_new(event | {"user": account} if event["user"] == visitor else event)
 
     @rule(user=users)
     def erase(self, user):
-        self.shop.delete_events(kept.RecommenderSelection(user=user), erase=True)
+        self.writer.delete_events(kept.RecommenderSelection(user=user), erase=True)
         self.events = [event for event in self.events if event["user"] != user]
 
     @rule()

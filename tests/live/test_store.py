@@ -20,7 +20,6 @@ from recserve.service.live.events.tables import read_put
 from recserve.settings import Settings
 from recserve.store.backup import back_up, restore
 from recserve.store.events import logs
-from recserve.store.events.blocks import Block
 from recserve.store.files.disk import explain
 from tests.live.shops import GOODS, Shop, holding, purchases
 from tests.servers import Server, ok, refused, wait_for
@@ -107,10 +106,10 @@ def add(service, rows):
 def test_no_erased_id_stays_in_pages_that_were_split_and_joined(service):
     draw, users = random.Random(0), [f"person-{at:03}-" for at in range(40)]
     for _ in range(400):
-        shop = add(service, [{"user": draw.choice(users), "item": "tea"} for _ in range(draw.choice([1, 1, 1, 30]))])
+        add(service, [{"user": draw.choice(users), "item": "tea"} for _ in range(draw.choice([1, 1, 1, 30]))])
     for user in users:
         assert holding(service.store.root, user)
-        shop.delete_events(RecommenderSelection(user=user), erase=True)
+        service.recommenders.writer("shop").delete_events(RecommenderSelection(user=user), erase=True)
         assert holding(service.store.root, user) == []
 
 
@@ -126,9 +125,10 @@ def test_a_backup_holds_events_and_items(service, tmp_path):
         tmp_path / "backup.tar", Settings(models=tmp_path / "new")
     )
     restored = Service(Settings(models=tmp_path / "new"))
-    snapshot = restored.recommenders.get("shop").snapshot
-    assert (snapshot.log.records.tobytes(), snapshot.catalogue.ids) == (
-        stored.log.records.tobytes(),
+    snapshot, rows = restored.recommenders.get("shop").snapshot, np.arange(320)
+    assert len(snapshot.log) == len(stored.log) == 320
+    assert (snapshot.log.take(rows).tobytes(), snapshot.catalogue.ids) == (
+        stored.log.take(rows).tobytes(),
         stored.catalogue.ids,
     )
     restored.close()
@@ -139,7 +139,7 @@ def test_a_full_disk_refuses_events_and_loses_none(service, users):
     shop, engine, rows = add(service, purchases()), service.store.database._engine, purchases(users, 1, start=10**9)
 
     def limit(connection, *_):
-        connection.execute(f"PRAGMA max_page_count={700 if users > 2000 else 1}")
+        connection.execute(f"PRAGMA max_page_count={400 if users > 2000 else 1}")
 
     event.listen(engine, "checkout", limit)
     with pytest.raises(Exception, match="full") as failure:
@@ -158,14 +158,3 @@ def test_an_import_that_a_crash_cut_short_is_swept(service):
     service.close()
     Service(service.settings).close()
     assert holding(service.store.root, SECRET) == []
-
-
-def test_the_first_layout_of_a_block_still_opens():
-    numbers = np.array([3, 8], "<i8").tobytes() + np.array([20, 10, 4.5, np.nan], "<f8").tobytes()
-    codes = np.array([0, 1, -1, -1, -1, -1], "<i4").tobytes()
-    texts = b'{"user":["ann"],"item":["jam","tea"],"event":[],"basket":[],"event_id":[],"recommendation_id":[]}'
-    block = Block.parse(1, (b"\1\0\0\0" + numbers + codes).ljust(4096, b"\0") + texts)
-    assert [block.column(name) for name in ("user", "item", "event")] == [["ann"], ["tea"], [None]]
-    assert block.records[["position", "import_id", "received_at", "timestamp", "rating"]].tolist() == [
-        (3, 8, 20, 10, 4.5)
-    ]

@@ -50,9 +50,9 @@ def blocks(service):
 
 
 def test_the_process_that_made_it_finds_out(service):
-    shop = add(service, purchases())
+    add(service, purchases())
     with answer_lost(service):
-        shop.delete_events(RecommenderSelection(user="u1"), erase=True)
+        service.recommenders.writer("shop").delete_events(RecommenderSelection(user="u1"), erase=True)
     assert len(service.recommenders.get("shop").snapshot.log) == 312
     with answer_lost(service):
         service.delete("shop", purge=True)
@@ -80,21 +80,22 @@ def test_an_import_that_was_stored_after_all_keeps_its_blocks(service):
 
 
 def test_an_erasure_clears_what_an_import_left_in_an_outage(service):
-    shop = add(service, purchases(1))
+    add(service, purchases(1))
     with patch("recserve.store.events.logs.discard", side_effect=Outage("down")), answer_lost(service, 2):
         add(service, purchases(40_000, 1, start=10**9))
     assert blocks(service) == 21
-    shop.delete_events(RecommenderSelection(user="u7"), erase=True)
+    service.recommenders.writer("shop").delete_events(RecommenderSelection(user="u7"), erase=True)
     assert blocks(service) == 1
 
 
 def test_a_replica_that_freezes_in_a_write_loses_its_lock_and_that_write(service):
-    frozen, shop = Store.of(service.settings), add(service, purchases(1))
+    frozen = Store.of(service.settings)
+    add(service, purchases(1))
 
     def freeze_while_another_writes():
         with closing(frozen), frozen.database.write() as connection:
             recommenders.change(connection, "shop", paused=True)
-            shop.delete_events(RecommenderSelection(user="u0"))
+            service.recommenders.writer("shop").delete_events(RecommenderSelection(user="u0"))
 
     with pytest.raises(Unavailable):
         freeze_while_another_writes()

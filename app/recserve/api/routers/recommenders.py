@@ -28,10 +28,10 @@ from recserve.service.live import lists, lookups
 from recserve.service.live.analytics.report import report
 from recserve.service.live.events.tables import read_events
 from recserve.service.live.family import FAMILY, check_events
-from recserve.service.live.items import matching
 from recserve.service.live.items.tables import read_items
+from recserve.service.live.replica import Replica
 from recserve.service.live.snapshot import Snapshot
-from recserve.service.live.writer import Recommender
+from recserve.service.live.writer import Writer
 from recserve.service.recommender_put import put_recommender
 
 TAG = {
@@ -49,30 +49,32 @@ router = APIRouter(
 _INLINE_BYTES = 256 << 10
 
 
-async def _recommender(context: RequestContext) -> Recommender:
+async def _replica(context: RequestContext) -> Replica:
     name, recommenders = context.name, context.service.recommenders
     return recommenders.peek(name) or await context.look_up(recommenders.get, name)
 
 
-async def _event_writer(context: RequestContext) -> Recommender:
-    return context.service.recommenders.peek(context.name, to_write=True) or await _recommender(context)
+async def _replica_for_events(context: RequestContext) -> Replica:
+    return context.service.recommenders.peek(context.name, to_write=True) or await _replica(context)
+
+
+async def _writer(context: RequestContext) -> Writer:
+    return context.service.recommenders.writer((await _replica(context)).name)
 
 
 async def _query(context: RequestContext, *, needs_model: bool) -> Query[Snapshot]:
     """A query of the current snapshot, which has the write that the request's `revision` names."""
     # A body may be slow to arrive, so the snapshot is taken after it.
     await context.submission()
-    recommender = await _recommender(context)
-    if needs_model and recommender.damage:
-        raise recommender.damage.with_traceback(None)
+    replica = await _replica(context)
+    if needs_model and replica.damage:
+        raise replica.damage.with_traceback(None)
     request = await context.validated()
-    if request.revision is not None and request.revision > recommender.snapshot.revision:
+    if request.revision is not None and request.revision > replica.snapshot.revision:
         # Another replica's notification of the write may still be on its way.
-        await context.look_up(partial(recommender.follow, insist=True))
-        recommender = await _recommender(context)
-    query: Query[Snapshot] = Query(context, recommender.live)
+        replica = await context.look_up(partial(context.service.recommenders.get, context.name, strict=True))
+    query: Query[Snapshot] = Query(context, replica.live)
     query.model.at(request)
-    context.recommender = recommender  # type: ignore[attr-defined]
     return query
 
 
@@ -133,7 +135,7 @@ async def put(
 @router.post("/items", response_model=kept.RecommenderItemsWritten, openapi_extra=example(**examples.ITEMS))
 async def add_items(
     context: RequestContext,
-    recommender: Annotated[Recommender, Depends(_recommender)],
+    replica: Annotated[Replica, Depends(_replica)],
     body: Annotated[Submission, Depends(RawBody(kept.RecommenderItems))],
 ) -> Response:
     """Add items, or change their attributes.
@@ -142,8 +144,8 @@ async def add_items(
     Rows that repeat an id are merged, so an order export serves as a catalogue.
     """
     limits = context.service.settings
-    changes = await context.parse(read, body, kept.RecommenderItems, limits, read_items, recommender.separators)
-    return json_response(await context.change(recommender.write_items, changes))
+    changes = await context.parse(read, body, kept.RecommenderItems, limits, read_items, replica.separators)
+    return json_response(await context.change(context.service.recommenders.writer(replica.name).write_items, changes))
 
 
 @router.post(
@@ -151,7 +153,7 @@ async def add_items(
 )
 async def add_events(
     context: RequestContext,
-    recommender: Annotated[Recommender, Depends(_event_writer)],
+    replica: Annotated[Replica, Depends(_replica_for_events)],
     body: Annotated[Submission, Depends(RawBody(kept.RecommenderEvents))],
 ) -> Response:
     """Add one event, or a file of millions.
@@ -160,12 +162,10 @@ async def add_events(
     or, having none, if its user, item, event and given timestamp are, and not in another basket. Equal lines of one
     order all count, and match stored lines one for one. Stored events that are read with other roles are a 409.
     """
-    convert = partial(read_events, conventions=recommender.conventions)
-    work = partial(read, body, kept.RecommenderEvents, context.service.settings, convert, recommender.snapshot.settings)
+    convert = partial(read_events, conventions=replica.conventions)
+    work = partial(read, body, kept.RecommenderEvents, context.service.settings, convert, replica.snapshot.settings)
     upload = work() if body.is_json_within(_INLINE_BYTES) else await context.parse(work)
-    receipt = await recommender.submit(upload)
-    receipt["notes"] += matching.of_events(recommender.snapshot.catalogue, upload.block.texts["item"], upload.columns)
-    return json_response(receipt)
+    return json_response(await context.service.recommenders.submit(replica.name, upload))
 
 
 @router.post(
@@ -176,7 +176,7 @@ async def fit(context: RequestContext, fitter: FitterDep, name: str, request: ke
 
     It goes live unless it scores worse than the live one on events that neither has seen; `promoted` says which.
     """
-    check_events(name, len((await _recommender(context)).snapshot.log))
+    check_events(name, len((await _replica(context)).snapshot.log))
     submission = await to_thread(context.service.refits.explicit_fit, name, **request.model_dump())
     return await fitter.run(FAMILY.name, submission, created=False)
 
@@ -194,14 +194,16 @@ async def recommend(query: ModelQuery, request: asks.RecommenderRecommend) -> Re
     responses=ALSO_CSV,
     openapi_extra=example(users=["ann", "bob"], n=2),
 )
-async def recommend_batch(query: ModelQuery, request: asks.RecommenderBatch) -> Response:
+async def recommend_batch(
+    query: ModelQuery, service: ServiceDep, name: str, request: asks.RecommenderBatch
+) -> Response:
     """The best items for each of many users.
 
     Without `users`, everyone's are streamed, which takes an API key.
     """
     return await query.answer(
         request,
-        lambda: lists.recommend_batch(query.model, request),
+        lambda: lists.recommend_batch(query.model, request, partial(service.recommenders.latest, name)),
         layout=layouts.many_lists(query.model, request),
         size=len(request.users or ()) * _size(query.model, request),
     )
@@ -256,9 +258,9 @@ async def segments(query: ModelQuery, request: asks.RecommenderQuery) -> Respons
 @router.get("/report", response_model=kept.RecommenderReport, responses=ALSO_CSV)
 async def get_report(context: RequestContext, service: ServiceDep, request: kept.RecommenderReportQuery) -> Response:
     """For each placement, how often its lists are acted on, and their lift over the holdout's popular items."""
-    recommender = await _recommender(context)
+    replica = await _replica(context)
     await context.change(service.recommenders.counts.flush_everywhere)
-    placements = await context.change(report, recommender.snapshot, service.store.database, request.days)
+    placements = await context.change(report, replica.snapshot, service.store.database, request.days)
     if context.prefers(CSV):
         return layouts.report(placements)
     return json_response({"days": request.days, "placements": placements})
@@ -299,7 +301,7 @@ async def get_user(query: ModelQuery, request: kept.RecommenderUserQuery) -> Res
 @router.post("/users/merge", response_model=kept.RecommenderMerged, openapi_extra=example(**examples.MERGE))
 async def merge_users(context: RequestContext, request: kept.RecommenderMerge) -> Response:
     """Give a visitor's events to the account that they logged in to."""
-    return json_response(await context.change((await _recommender(context)).merge, request.from_, request.into))
+    return json_response(await context.change((await _writer(context)).merge, request.from_, request.into))
 
 
 @router.delete("/events", response_model=kept.RecommenderDeleted, openapi_extra=example(item="honey"))
@@ -307,13 +309,13 @@ async def delete_events(context: RequestContext, request: kept.RecommenderSelect
     """Delete the events of a user, of an item or of an import. Given several, it deletes those that match all."""
     if not request.model_dump(exclude_none=True):
         raise Invalid("Say which events to delete, with `user`, `item` or `import_id`.", "invalid_field")
-    return json_response(await context.change((await _recommender(context)).delete_events, request))
+    return json_response(await context.change((await _writer(context)).delete_events, request))
 
 
 @router.delete("/items", status_code=204, openapi_extra=example(item="honey"))
 async def delete_item(context: RequestContext, request: kept.RecommenderItemQuery) -> Response:
     """Take an item out of every list and delete its attributes. Its events stay."""
-    await context.change((await _recommender(context)).delete_item, request.item)
+    await context.change((await _writer(context)).delete_item, request.item)
     return Response(status_code=204)
 
 
@@ -321,5 +323,5 @@ async def delete_item(context: RequestContext, request: kept.RecommenderItemQuer
 async def erase_user(context: RequestContext, request: kept.RecommenderUserQuery) -> Response:
     """Erase a user from every answer and every stored file."""
     selection = kept.RecommenderSelection(user=request.user)
-    await context.change((await _recommender(context)).delete_events, selection, erase=True)
+    await context.change((await _writer(context)).delete_events, selection, erase=True)
     return Response(status_code=204)

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from enum import IntEnum
-from functools import cached_property
-from itertools import repeat
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -15,13 +13,15 @@ import polars as pl
 
 from recserve.data.cells.values import spell
 from recserve.data.messages import listed, quoted
+from recserve.data.numbering import Numbering
 from recserve.data.roles.names import names_a_key
 from recserve.errors import Invalid
 from recserve.recommender.rules.index import FLAG_WORDS, LIST, NUMBER, Index, elements
-from recserve.recommender.state.attributes.groups import Groups
+from recserve.recommender.state.attributes.groups import Groups, names_a_parent
 from recserve.recommender.state.attributes.inference import with_roles
 from recserve.recommender.state.attributes.names import names_a_label
 from recserve.recommender.state.attributes.schema import Schema
+from recserve.recommender.state.lazy import lazy
 
 Attributes = dict[str, Any]
 
@@ -29,7 +29,7 @@ _ITEM_BYTES, _VALUE_BYTES, _NUMBER_BYTES = 400, 150, 36
 
 
 class Status(IntEnum):
-    """These numbers are stored."""
+    """Whether an item was posted, and whether it may be shown. These numbers are stored."""
 
     MENTIONED = 0
     """Known from events alone."""
@@ -41,6 +41,8 @@ class Status(IntEnum):
 
 
 class Item(NamedTuple):
+    """One item as it is stored."""
+
     id: str
     attributes: Attributes
     status: Status
@@ -48,19 +50,28 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """A snapshot. Later ones share its lists and add to them, so only the first `len(self)` entries are its own."""
+    """The items at one moment. Any thread may read it, and one at a time may derive the next from the latest.
 
-    ids: list[str] = field(default_factory=list)
+    Later catalogues share its ids and attributes and append to them, so only the first `len(self)` are its own.
+    """
+
+    _numbering: Numbering = field(default_factory=Numbering)
     attributes: list[Attributes] = field(default_factory=list)
     status: np.ndarray = field(default_factory=lambda: np.empty(0, np.int8))
     indexes: dict[str, Index] = field(default_factory=dict)
     """Of each attribute that some item has, vectors aside."""
-    _numbers: dict[str, int] = field(default_factory=dict)
     schema: Schema = field(default_factory=Schema)
     posted_only: bool = False
     """Whether items that are known from events alone are kept out of lists."""
+    available: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
+    """bool[items]: which may be shown. `_derive` keeps this and the next three in step with the rest."""
+    all_available: bool = True
+    names: list[str] = field(default_factory=list)
+    """Of all the attributes that were ever posted, sorted."""
+    groups: Groups | None = None
+    """None if no item has a variant."""
     masks: dict[bytes, np.ndarray] = field(default_factory=dict)
-    """The items that pass each of the latest filters."""
+    """A cache of the items that pass each of the latest filters."""
 
     @classmethod
     def of(cls, items: Mapping[str, Attributes] | Iterable[str]) -> "Catalogue":
@@ -70,6 +81,10 @@ class Catalogue:
         empty = cls(schema=with_roles(Schema(), list(described.values())))
         return empty.updated({at: Item(id, values, Status.LISTED) for at, (id, values) in enumerate(pairs)})
 
+    @property
+    def ids(self) -> list[str]:
+        return self._numbering.ids
+
     def __len__(self) -> int:
         return len(self.status)
 
@@ -78,12 +93,12 @@ class Catalogue:
 
     def get(self, id: str) -> int:
         """The item's number, or -1."""
-        number = self._numbers.get(id, -1)
+        number = self._numbering.get(id)
         return number if number < len(self.status) else -1
 
     def find(self, ids: Sequence[str]) -> np.ndarray:
         """The int32 number of each id, or -1."""
-        numbers = np.fromiter(map(self._numbers.get, ids, repeat(-1)), np.int32, len(ids))
+        numbers = self._numbering.find(ids)
         numbers[numbers >= len(self)] = -1
         return numbers
 
@@ -112,45 +127,24 @@ class Catalogue:
                 items[number] = Item(id, {}, statuses[count > 0])
         return items
 
-    def forgotten(self, gone: np.ndarray, remaining: np.ndarray) -> dict[int, Item]:
-        """How items change once events for the items `gone` are deleted, and those for `remaining` are left."""
-        lost, left = (np.bincount(numbers, minlength=len(self)) > 0 for numbers in (gone, remaining))
-        numbers = np.flatnonzero(lost & ~left & (self.status == Status.MENTIONED.value))
+    def forgotten(self, logged: np.ndarray, deleted: np.ndarray) -> dict[int, Item]:
+        """How items change once the `deleted` rows go from a log whose events have the items `logged`."""
+        lost, had = (np.bincount(numbers, minlength=len(self)) for numbers in (logged[deleted], logged))
+        numbers = np.flatnonzero((lost > 0) & (lost == had) & (self.status == Status.MENTIONED.value))
         return {number: Item(self.ids[number], {}, Status.FORGOTTEN) for number in numbers.tolist()}
-
-    @cached_property
-    def available(self) -> np.ndarray:
-        """bool[items]: which may be shown."""
-        return self.status == Status.LISTED.value if self.posted_only else self.status <= Status.LISTED.value
-
-    @cached_property
-    def all_available(self) -> bool:
-        return bool(self.available.all())
 
     @property
     def described(self) -> bool:
         """Whether any item was posted, and is not only known from events."""
         return bool(np.isin(self.status, (Status.LISTED, Status.HIDDEN)).any())
 
-    @cached_property
+    @lazy
     def size(self) -> int:
         """Bytes, by estimate, with what scoring makes of the attributes."""
         first = (next(filter(None, (row.get(name) for row in self.attributes)), ()) for name in self.schema.vectors)
         numbers = sum(len(vector) for vector in first if isinstance(vector, list))
         values = sum(map(len, self.indexes.values()))
         return len(self) * (_ITEM_BYTES + numbers * _NUMBER_BYTES) + values * _VALUE_BYTES
-
-    @cached_property
-    def groups(self) -> Groups | None:
-        """None if no item has a variant."""
-        name = next((name for name in self.schema.named("group") if name in self.indexes), None)
-        groups = None if name is None else Groups(name, self.indexes[name], len(self), self.get)
-        return groups if groups and groups.largest > 1 else None
-
-    @cached_property
-    def names(self) -> list[str]:
-        """Of all the attributes that were ever posted, sorted."""
-        return sorted({*self.schema.inferred, *self.indexes})
 
     def index(self, name: str, field: str) -> Index:
         """The values of an attribute, for a rule in the request's `field`. Empty if no item has one now."""
@@ -184,11 +178,11 @@ class Catalogue:
         indexes = {name: index for name, index in self.indexes.items() if name not in schema.vectors}
         for name in set(self.schema.vectors).difference(schema.vectors):
             indexes[name] = Index().updated(dict(enumerate(row.get(name) for row in self.attributes[: len(self)])))
-        return replace(self, indexes=_filled(indexes), schema=schema, posted_only=posted_only, masks={})
+        return replace(self, indexes=_filled(indexes), schema=schema, posted_only=posted_only)._derive(self)
 
     def updated(self, items: Mapping[int, Item]) -> "Catalogue":
         """The next snapshot, with these items replaced or added. New numbers come in order, without a gap."""
-        size = len(self)
+        size, added = len(self), []
         attributes = self.attributes if min(items, default=size) >= size else self.attributes.copy()
         changes: dict[str, dict[int, Any]] = defaultdict(dict)
         for number, (id, new, _) in items.items():
@@ -198,20 +192,40 @@ class Catalogue:
                 new = {name: new.get(name) for name in old | new if repr(old.get(name)) != repr(new.get(name))}
             else:
                 attributes.append(new)
-                self.ids.append(id)
-                self._numbers[id] = number
+                added.append(id)
             for name, value in new.items():
                 changes[name][number] = value
-        status = np.empty(len(self.ids), np.int8)
+        self._numbering.add(added)
+        status = np.empty(size + len(added), np.int8)
         status[:size] = self.status
         status[list(items)] = np.fromiter((item.status for item in items.values()), np.int8, len(items))
         changes = {name: new for name, new in changes.items() if name not in self.schema.vectors}
         indexes = self.indexes | {name: self.indexes.get(name, Index()).updated(new) for name, new in changes.items()}
-        following = replace(self, attributes=attributes, status=status, indexes=_filled(indexes), masks={})
-        if "groups" in vars(self) and len(following) == size and changes.keys().isdisjoint(self.schema.named("group")):
-            # Finding the groups again takes a pass over all items, which a new stock level should not cost.
-            vars(following)["groups"] = self.groups
-        return following
+        return replace(self, attributes=attributes, status=status, indexes=_filled(indexes))._derive(self)
+
+    def _derive(self, earlier: "Catalogue") -> "Catalogue":
+        """With the fields that follow from the others, so that no query has to work them out."""
+        available = self.status == Status.LISTED.value if self.posted_only else self.status <= Status.LISTED.value
+        names = sorted({*self.schema.inferred, *self.indexes})
+        groups = self._find_groups(earlier)
+        return replace(
+            self, available=available, all_available=bool(available.all()), names=names, groups=groups, masks={}
+        )
+
+    def _find_groups(self, earlier: "Catalogue") -> Groups | None:
+        if (name := self._group_attribute) is None:
+            return None
+        index, added = self.indexes[name], self.ids[len(earlier) : len(self)]
+        # Finding the groups takes a pass over all items, which a new stock level or a new item's event should not cost.
+        is_unchanged = name == earlier._group_attribute and index is earlier.indexes[name]
+        if is_unchanged and not names_a_parent(index, added):
+            return earlier.groups and earlier.groups.extended(len(self))
+        groups = Groups(name, index, len(self), self.get)
+        return groups if groups.largest > 1 else None
+
+    @property
+    def _group_attribute(self) -> str | None:
+        return next((name for name in self.schema.named("group") if name in self.indexes), None)
 
     def terms(self, items: np.ndarray | None = None) -> pl.DataFrame:
         """A row for each of these items, or for all, and a column for each title and content attribute.

@@ -1,67 +1,125 @@
-"""Events as parallel arrays: a whole log, or one user's history."""
+"""An event's fields, and the two forms that events take in memory: records in the log, and arrays for scoring.
+
+`FIELDS` declares what is kept of an event. The record, the stored blocks, and the reading and export of tables follow
+from it. Scoring gets a field if `Events` has a column of the same name.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
-_COLUMNS = {
-    "user": (np.int32, 0),
-    "item": (np.int32, 0),
-    "time": (np.float64, 0.0),
-    "timed": (np.bool_, False),
-    "strength": (np.float32, 1.0),
-    "weight": (np.float32, np.nan),
-    "rating": (np.float32, np.nan),
-    "basket": (np.int32, -1),
-    "seen": (np.bool_, True),
+
+class Kind(Enum):
+    """How a field is held in a record."""
+
+    ASSIGNED = "an integer that the server assigns"
+    TIME = "Unix seconds, or NaN"
+    NUMBER = "a number, or NaN"
+    TEXT = "the text's number in a list that comes with the records, or -1"
+
+
+# A record's bytes go into the id of an import with an idempotency key, so reordering these changes such ids.
+FIELDS = {
+    "position": Kind.ASSIGNED,
+    "import_id": Kind.ASSIGNED,
+    "received_at": Kind.TIME,
+    "timestamp": Kind.TIME,
+    "rating": Kind.NUMBER,
+    "weight": Kind.NUMBER,
+    "user": Kind.TEXT,
+    "item": Kind.TEXT,
+    "event": Kind.TEXT,
+    "basket": Kind.TEXT,
+    "event_id": Kind.TEXT,
+    "recommendation_id": Kind.TEXT,
 }
-KINDS = tuple(np.dtype(kind) for kind, _ in _COLUMNS.values())
-"""The type of each field of `Events`, in their order."""
+TEXTS = tuple(name for name, kind in FIELDS.items() if kind is Kind.TEXT)
+
+_TYPES = {Kind.ASSIGNED: "<i8", Kind.TIME: "<f8", Kind.NUMBER: "<f8", Kind.TEXT: "<i4"}
+_MISSING = {Kind.ASSIGNED: 0, Kind.TIME: np.nan, Kind.NUMBER: np.nan, Kind.TEXT: -1}
+RECORD = np.dtype([(name, _TYPES[kind]) for name, kind in FIELDS.items()])
+_RAW = np.dtype(f"V{RECORD.itemsize}")
+_BLANK = np.array([tuple(_MISSING[kind] for kind in FIELDS.values())], RECORD)
+
+
+def raw(records: np.ndarray) -> np.ndarray:
+    """Records as opaque bytes, which NumPy copies several times faster than it does field by field."""
+    return records.view(_RAW)
+
+
+def blank_records(count: int) -> np.ndarray:
+    """Records in which every field is missing."""
+    return raw(_BLANK).repeat(count).view(RECORD)
+
+
+def copy_records(records: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """A copy of these rows, or of all."""
+    return (raw(records).copy() if rows is None else raw(records).take(rows)).view(RECORD)
 
 
 @dataclass
 class Events:
-    """One element per event, in log order. The arrays are contiguous, writable and of exactly these types."""
+    """A whole log or one user's history, with one element per event, in log order.
 
-    user: np.ndarray
-    """int32, -1 for a guest."""
-    item: np.ndarray
-    """int32, a number in the catalogue."""
-    time: np.ndarray
-    """float64 Unix seconds: as given, else of arrival."""
-    timed: np.ndarray
-    """bool: whether the time was given."""
-    strength: np.ndarray
-    """float32: the weight of the event's name, signed; 1 by default."""
-    weight: np.ndarray
-    """float32: the quantity as sent, NaN if none."""
-    rating: np.ndarray
-    """float32, NaN if none."""
-    basket: np.ndarray
-    """int32, -1 if none."""
-    seen: np.ndarray
-    """bool: whether the event makes its item count as seen."""
+    The arrays are contiguous, writable and of exactly these types, since kernels are compiled for that.
+    """
+
+    user: np.ndarray = field(metadata={"dtype": np.int32, "default": 0})
+    """-1 for a guest."""
+    item: np.ndarray = field(metadata={"dtype": np.int32, "default": 0})
+    """A number in the catalogue."""
+    time: np.ndarray = field(metadata={"dtype": np.float64, "default": 0.0})
+    """Unix seconds: the timestamp, or else the time of arrival."""
+    timed: np.ndarray = field(metadata={"dtype": np.bool_, "default": False})
+    """Whether it has a timestamp."""
+    strength: np.ndarray = field(metadata={"dtype": np.float32, "default": 1.0})
+    """The weight of the event's name, which is negative for a dislike."""
+    weight: np.ndarray = field(metadata={"dtype": np.float32, "default": np.nan})
+    """The quantity as sent."""
+    rating: np.ndarray = field(metadata={"dtype": np.float32, "default": np.nan})
+    basket: np.ndarray = field(metadata={"dtype": np.int32, "default": -1})
+    seen: np.ndarray = field(metadata={"dtype": np.bool_, "default": True})
+    """Whether the event makes its item count as seen."""
 
     @classmethod
     def of(cls, item: Any = (), **columns: Any) -> "Events":
-        """Events from lists or scalars. A column that is left out takes its neutral value."""
+        """Events from lists or scalars. A column that is left out takes its default."""
         columns["item"] = items = np.array(item, np.int32)
         columns.setdefault("timed", "time" in columns)
-        arrays: dict[str, np.ndarray] = {
-            name: np.full(len(items), columns.pop(name, neutral), kind) for name, (kind, neutral) in _COLUMNS.items()
+        arrays = {
+            name: np.full(len(items), columns.pop(name, column["default"]), column["dtype"])
+            for name, column in _COLUMNS.items()
         }
         return cls(**arrays, **columns)
 
     @classmethod
+    def from_records(cls, records: np.ndarray, strengths: np.ndarray, seen: np.ndarray) -> "Events":
+        """`strengths` and `seen` are indexed by the number of the event's name."""
+        timestamp, event = records["timestamp"], records["event"]
+        timed = timestamp == timestamp
+        return cls(
+            time=np.where(timed, timestamp, records["received_at"]),
+            timed=timed,
+            strength=strengths.take(event),
+            seen=seen.take(event),
+            **{name: records[name].astype(dtype) for name, dtype in _STORED_COLUMNS},
+        )
+
+    @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":
         parts = parts or [cls.of()]
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS))
 
     def __len__(self) -> int:
         return len(self.item)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Events":
         """The events picked by row numbers, a mask or a slice."""
-        return Events(*(getattr(self, name)[rows] for name in self.__dataclass_fields__))
+        return Events(*(getattr(self, name)[rows] for name in _COLUMNS))
+
+
+_COLUMNS = {column.name: column.metadata for column in fields(Events)}
+_STORED_COLUMNS = [(name, np.dtype(column["dtype"])) for name, column in _COLUMNS.items() if name in FIELDS]

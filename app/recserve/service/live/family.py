@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from recserve.errors import Invalid
 from recserve.families.base import Fitted
 from recserve.kernels.progress import Progress
@@ -13,7 +11,7 @@ from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.hooks import StatefulFamily
 from recserve.service.live.analytics import outsized
-from recserve.service.live.events import log
+from recserve.service.live.events.log import warm as warm_log
 from recserve.service.live.items import matching
 from recserve.service.live.stored import FAMILY_NAME, StoredState
 
@@ -33,15 +31,14 @@ def check_events(name: str, events: int) -> None:
 
 
 def _fit(state: StoredState, request: Refit, progress: Progress) -> Fitted:
-    records = state.log.records
-    check_events(state.header.name, len(records))
-    unseen_from = int(np.searchsorted(records["position"], state.version.card.data["revision"], "right"))
-    events = state.log.events(records, state.settings)
+    log = state.log.snapshot(state.settings)
+    check_events(state.header.name, len(log))
+    events, unseen_from = log.all_events(), log.row_at(state.version.card.data["revision"] + 1)
     fitted = learning.fit(events, state.catalogue, state.model, unseen_from, request.seed, progress)
-    notes = request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, records["item"])
+    notes = request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, log.column("item"))
     data = {"columns": request.columns, "revision": state.header.revision}
     assert isinstance(fitted.model, RecommenderModel)
-    data |= outsized.card_data(state, events, fitted.model.scale, notes)
+    data |= outsized.card_data(state.catalogue, events, log.column("position"), fitted.model.scale, notes)
     return replace(fitted, params=fitted.params | state.header.settings, data=fitted.data | data)
 
 
@@ -50,7 +47,7 @@ def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
 
 
 def _warm() -> None:
-    log.warm()
+    warm_log()
     scoring.warm()
 
 

@@ -166,19 +166,22 @@ def recommend(snapshot: Snapshot, request: schemas.RecommenderRecommend) -> List
     return builder.build(_visitor(snapshot, request.user, request.history, request.seen))
 
 
-def recommend_batch(snapshot: Snapshot, request: schemas.RecommenderBatch) -> dict[str, Any]:
+def recommend_batch(
+    snapshot: Snapshot, request: schemas.RecommenderBatch, latest: Callable[[], Snapshot]
+) -> dict[str, Any]:
+    """Everyone's lists take long, so each chunk asks the `latest` snapshot who has been erased meanwhile."""
     builder = ListBuilder(snapshot, request, "batch")
 
     def result(user: str) -> Mapping[str, object]:
         return {"user": user, **builder.build(_visitor(snapshot, user, None, request.seen))}
 
     def everyone() -> Iterator[list[Mapping[str, object]]]:
-        numbers, names = snapshot.log.users(), snapshot.log.names["user"].texts
+        numbers, names = snapshot.log.users(), snapshot.log.texts["user"].ids
         # A chunk keeps one of the query threads, so it is short.
         step = max(1, min(50, _ITEMS_PER_CHUNK // request.n))
         for first in range(0, len(numbers), step):
-            users = [names[number] for number in numbers[first : first + step]]
-            yield [result(user) for user in users if len(snapshot.log.rows_of(user))]
+            users, log = [names[number] for number in numbers[first : first + step]], latest().log
+            yield [result(user) for user in users if len(log.rows_of(user))]
 
     return {"results": everyone() if request.users is None else list(map(result, request.users))}
 

@@ -34,15 +34,17 @@ def select_rows(
     if selection.import_id is not None:
         wanted["import_id"] = import_number(selection.import_id)
 
-    def matching(records: np.ndarray) -> np.ndarray:
-        return np.logical_and.reduce([np.ones(len(records), bool), *(records[k] == v for k, v in wanted.items())])
+    def matching(rows: np.ndarray) -> np.ndarray:
+        for field, value in wanted.items():
+            rows = rows[snapshot.log.column(field)[rows] == value]
+        return rows
 
     if selection.user is not None:
         rows = snapshot.log.rows_of(selection.user)
-        return rows[(rows >= first) & matching(snapshot.log.take(rows))]
-    records, found = snapshot.log.records, [np.empty(0, np.int64)]
-    for start in range(first, len(records), _SCANNED_AT_ONCE):
-        found.append(start + np.flatnonzero(matching(records[start : start + _SCANNED_AT_ONCE])))
+        return matching(rows[rows >= first])
+    size, found = len(snapshot.log), [np.empty(0, np.int64)]
+    for start in range(first, size, _SCANNED_AT_ONCE):
+        found.append(matching(np.arange(start, min(start + _SCANNED_AT_ONCE, size))))
         if (most := most - len(found[-1])) <= 0:
             break
     return np.concatenate(found)

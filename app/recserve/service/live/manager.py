@@ -1,11 +1,21 @@
-"""All of a server's recommenders: making, opening and deleting them."""
+"""All of a server's recommenders: making, opening, locking and deleting them.
+
+A query takes no lock. Everything else takes those that it needs in this order:
+
+1. The database's lock "putting NAME", for a whole PUT or its undoing.
+2. The database's lock NAME, called the recommender's lock. It keeps out the writers of all processes.
+3. The replica lock of the name, for opening this process's replica or changing it.
+4. `Registry.change_lock`, for switching the live version or deleting a model.
+5. `ImpressionCounter.lock` or the lock of `Staging`, never both.
+6. The database's write transaction.
+"""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from types import NoneType
 from typing import Any
 from uuid import uuid4
@@ -14,20 +24,27 @@ from weakref import WeakValueDictionary
 from sqlalchemy import Connection
 
 from recserve.data.messages import counted
-from recserve.errors import Conflict, NotFound, RecserveError, Unavailable
+from recserve.errors import Conflict, NotFound, Unavailable
 from recserve.schemas.models import Card
-from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection, RecommenderSettings
+from recserve.schemas.recommender_data import (
+    RecommenderImport,
+    RecommenderPut,
+    RecommenderSelection,
+    RecommenderSettings,
+)
 from recserve.service.failures import Failures
 from recserve.service.hooks import LifecycleHooks
 from recserve.service.live.analytics.counts import Counts
 from recserve.service.live.analytics.outsized import with_users_named
-from recserve.service.live.events.conventions import Earlier
-from recserve.service.live.events.group_commit import receipt_of
+from recserve.service.live.events.admission import receipt_of
+from recserve.service.live.events.conventions import ExportConventions
+from recserve.service.live.events.group_commit import GroupCommit
 from recserve.service.live.events.tables import Upload, check_event_names
 from recserve.service.live.refits import is_automatic
-from recserve.service.live.replica import tokens
-from recserve.service.live.stored import FAMILY_NAME, StoredState, catalogue_settings
-from recserve.service.live.writer import Recommender
+from recserve.service.live.replica import Replica
+from recserve.service.live.snapshot import Snapshot
+from recserve.service.live.stored import FAMILY_NAME, stored_schema
+from recserve.service.live.writer import Writer
 from recserve.service.registry import Registry
 from recserve.store.events import recommenders
 from recserve.store.files.artefacts import file_name
@@ -41,10 +58,11 @@ _UNFITTED = "Not fitted yet: it recommends what is popular among the events so f
 
 
 @dataclass
-class Change:
+class UndoRecord:
     """What a PUT did, so that it can be undone."""
 
-    recommender: Recommender
+    name: str
+    key: int
     before: RecommenderSettings | None
     """None if it made the recommender."""
     after: RecommenderSettings
@@ -54,21 +72,25 @@ class Change:
 
 
 class Recommenders(LifecycleHooks):
+    """Owns the replica locks. Any thread may call it.
+
+    The registry alone keeps the open replicas, and may evict one at any time. Nothing is lost then: a query goes on
+    with its snapshot, and every write looks the replica up again once it has the lock.
+    """
+
     def __init__(self, store: Store, registry: Registry, failures: Failures) -> None:
         self._store, self._database_lock, self._registry = store, store.database.lock, registry
         self._failures, self.counts = failures, Counts(store.database, failures)
-        # The registry holds them. One that it evicts is still found here while a request uses it, so none opens twice.
-        self._open: WeakValueDictionary[str, Recommender] = WeakValueDictionary()
         self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._guard = threading.Lock()
-        self._writers = ThreadPoolExecutor(32, thread_name_prefix="events")
+        self._group_commit = GroupCommit(lambda name, uploads: self.writer(name).add_events(uploads))
 
     def close(self) -> None:
-        self._writers.shutdown()
+        self._group_commit.close()
         self.counts.flush_all()
 
     def open_largest(self) -> None:
-        """Open those that a first request would have to wait for, largest first, up to half of the room."""
+        """Open those that a first request would have to wait for, largest first, until the cache is half full."""
         with self._store.database.read() as connection:
             sizes = recommenders.sizes(connection)
         for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
@@ -77,109 +99,115 @@ class Recommenders(LifecycleHooks):
             with self._failures.recording("opening", name):
                 self.get(name)
 
-    def peek(self, name: str, *, to_write: bool = False) -> Recommender | None:
-        """The recommender if it is in memory and current, or current enough `to_write` events. Never blocks."""
-        found = self._open.get(name)
-        if found is None or not (found.takes_events if to_write else found.current):
-            return None
-        self._registry.add_resident(name, found)
-        return found
+    def peek(self, name: str, *, to_write: bool = False) -> Replica | None:
+        """The replica if it is in memory and current, or current enough `to_write` events. Never blocks."""
+        replica = self._registry.resident(name)
+        return replica if replica and (replica.has_current_settings if to_write else replica.is_current) else None
 
-    def get(self, name: str) -> Recommender:
-        with (lock := self._lock(name)):
-            if (recommender := self._open.get(name)) and not recommender.current:
-                recommender.follow()
-            if recommender is None or recommender.closed:
+    def get(self, name: str, *, strict: bool = False) -> Replica:
+        """The replica, opened or caught up if need be. If `strict`, it asks the store even without a notification."""
+        with self._replica_lock(name):
+            replica = self._registry.resident(name)
+            if replica and (strict or not replica.is_current):
+                replica.catch_up(strict=strict)
+            if replica is None or replica.invalid:
                 self._registry.remove_resident(name)
-                seen_tokens = tokens(self._store, name)
-                state = StoredState.read(self._store, name)
-                impressions = self.counts.of(state.header)
-                recommender = self._open[name] = Recommender(
-                    self._store, state, impressions, lock, seen_tokens, self._writers
-                )
-                self._registry.add_resident(name, recommender)
+                self._registry.add_resident(name, replica := Replica(self._store, name, self.counts.of))
                 self._registry.evict()
-            self._registry.add_resident(name, recommender)
-            return recommender
+            return replica
+
+    def latest(self, name: str) -> Snapshot:
+        return (self.peek(name) or self.get(name)).snapshot
+
+    def writer(self, name: str) -> Writer:
+        return Writer(self._store, partial(self._locked, name))
+
+    async def submit(self, name: str, upload: Upload) -> RecommenderImport:
+        """Add events, in one transaction with the other requests that are waiting."""
+        return await self._group_commit.submit(name, upload)
 
     def outdated(self) -> list[str]:
         """The open ones that another process may have changed."""
-        return [name for name, each in self._open.copy().items() if each.behind or each.awaited or not each.current]
+        replicas = self._registry.residents().items()
+        return [name for name, each in replicas if each.behind or each.awaited_file or not each.is_current]
 
     def refresh(self, name: str) -> None:
-        """Follow other processes' changes without waiting for a request, so that what they erased leaves memory."""
-        with self._lock(name):
-            if recommender := self._open.get(name):
+        """Catch up without waiting for a request, so that what another process erased leaves memory."""
+        with self._replica_lock(name):
+            if replica := self._registry.residents().get(name):
                 try:
-                    recommender.follow(insist=True)
+                    replica.catch_up(strict=True)
                 finally:
-                    if recommender.closed:
+                    if replica.invalid:
                         self._registry.remove_resident(name)
 
     def awaiting_files(self) -> list[str]:
-        return [name for name, each in self._open.copy().items() if each.awaited]
+        return [name for name, each in self._registry.residents().items() if each.awaited_file]
 
     def fetch_awaited(self, name: str) -> None:
-        """Under no lock, so that a bucket which hangs holds up no write."""
-        recommender = self._open.get(name)
-        if recommender and (file := recommender.awaited) and not self._store.files.fetch(file).exists():
-            recommender.awaited, recommender.behind = None, True
+        """It takes no lock, so that a bucket which hangs holds up no write."""
+        replica = self._registry.residents().get(name)
+        if replica and (file := replica.awaited_file) and not self._store.files.fetch(file).exists():
+            replica.awaited_file, replica.behind = None, True
 
     def settings(self, name: str) -> RecommenderSettings | None:
         with suppress(NotFound):
-            self.get(name).follow(insist=True)
-            return self.get(name).snapshot.settings
+            return self.get(name, strict=True).snapshot.settings
         return None
 
-    def conventions(self, name: str) -> Earlier:
+    def conventions(self, name: str) -> ExportConventions:
         with suppress(NotFound):
             return self.get(name).conventions
         return {}
 
-    def put(self, name: str, request: RecommenderPut, upload: Upload | None = None) -> Change:
+    def put(self, name: str, request: RecommenderPut, upload: Upload | None = None) -> UndoRecord:
         """Make or change a recommender, and add events."""
         with self._database_lock(f"putting {name}"):
-            before = self.settings(name)
+            before, writer = self.settings(name), self.writer(name)
             settings = request.over(before)
             check_event_names(settings.seen_events or (), settings, "`seen_events`")
             if before is None:
                 self._create(name, settings)
-            change = Change(self.get(name), before, settings)
-            change.recommender.configure(settings)
-            earlier = change.recommender.duplicates
+            writer.configure(settings)
+            replica = self.get(name)
+            result, earlier = UndoRecord(name, replica.key, before, settings), replica.duplicates
             try:
-                if upload and (receipt := receipt_of(change.recommender.add_events([upload])[0]))["accepted"]:
-                    change.import_id, change.duplicates = receipt["import_id"], earlier + receipt["duplicates"]
+                if upload and (receipt := receipt_of(writer.add_events([upload])[0])).accepted:
+                    result.import_id, result.duplicates = receipt.import_id, earlier + receipt.duplicates
             except BaseException:
-                self.undo(change)
+                self.undo(result)
                 raise
-            return change
+            return result
 
-    def undo(self, change: Change) -> None:
-        """A refused request stores nothing. What other requests have done since then stays."""
-        recommender = change.recommender
+    def undo(self, put: UndoRecord) -> None:
+        """Take back a PUT that was refused in the end. What other requests have done since then stays.
+
+        The caller has an error to answer already, so a failure here goes to the log and the model's card.
+        """
+        name, writer = put.name, self.writer(put.name)
         with (
-            suppress(RecserveError),
-            self._database_lock(f"putting {recommender.name}"),
-            self._database_lock(recommender.name),
+            self._failures.recording("undo", name),
+            suppress(NotFound),
+            self._database_lock(f"putting {name}"),
+            self._database_lock(name),
         ):
-            recommender.follow(insist=True)
-            if change.import_id:
-                if recommender.duplicates != change.duplicates:
-                    # Another request may have been told that these events are stored.
-                    return
-                recommender.delete_events(RecommenderSelection(import_id=change.import_id))
-            if recommender.closed or recommender.snapshot.settings != change.after:
+            replica = self.get(name, strict=True)
+            # After more duplicates, another request may have been told that these events are stored.
+            if replica.key != put.key or (put.import_id and replica.duplicates != put.duplicates):
                 return
-            if change.before is not None:
-                recommender.configure(change.before)
-            elif not recommender.snapshot.catalogue.described:
-                self._unmake(recommender.name)
+            if put.import_id:
+                writer.delete_events(RecommenderSelection(import_id=put.import_id))
+            if replica.snapshot.settings != put.after:
+                return
+            if put.before is not None:
+                writer.configure(put.before)
+            elif not replica.snapshot.catalogue.described:
+                self._delete_empty(name)
 
     @contextmanager
     def switching(self, name: str, model: Any) -> Iterator[Callable[[Version], None] | None]:
-        with self.get(name).switching(model) if self._registry.serving else self._database_lock(name) as serve:
-            yield serve
+        with self._locked(name) if self._registry.serving else self._database_lock(name) as replica:
+            yield replica.prepare(model) if replica else None
 
     def fitted(self, connection: Connection, job: queue.JobRow, version: Version) -> None:
         resumes = not job.superseded and not is_automatic(job)
@@ -191,13 +219,12 @@ class Recommenders(LifecycleHooks):
 
     @contextmanager
     def deleting(self, name: str) -> Iterator[None]:
-        with self._database_lock(name), self._lock(name):
+        with self._database_lock(name), self._replica_lock(name):
             with self._store.database.read() as connection:
                 key = recommenders.header(connection, name).key
             yield
             self.counts.forget(key)
-            if found := self._open.pop(name, None):
-                found.closed = True
+            self._registry.remove_resident(name)
         recommenders.sweep(self._store.database, key)
         with suppress(Unavailable):
             self._store.database.wipe_journal()
@@ -215,14 +242,22 @@ class Recommenders(LifecycleHooks):
         header = recommenders.header(connection, card.name)
         items = recommenders.count_items(connection, header.key)
         state = {"events": header.events, "items": items, "revision": header.revision, "refits_paused": header.paused}
-        schema, _ = catalogue_settings(header)
-        return card.model_copy(update={"params": card.params | header.settings, "state": state, "schema": schema.roles})
+        roles = stored_schema(header).roles
+        return card.model_copy(update={"params": card.params | header.settings, "state": state, "schema": roles})
 
     def name_users(self, connection: Connection, card: Card) -> Card:
         return with_users_named(connection, card)
 
-    def _lock(self, name: str) -> Any:
-        """Held by whoever opens this recommender, or changes it in memory. It is taken after the name's turn."""
+    @contextmanager
+    def _locked(self, name: str) -> Iterator[Replica]:
+        """A replica that equals the store, and stays so until the block ends."""
+        with self._database_lock(name), self._replica_lock(name):
+            replica = self.get(name, strict=True)
+            yield replica
+            # If it was evicted meanwhile, keeping it spares the next request from reading it all again.
+            self._registry.add_resident(name, replica)
+
+    def _replica_lock(self, name: str) -> Any:
         with self._guard:
             return self._locks.setdefault(name, threading.RLock())
 
@@ -252,7 +287,7 @@ class Recommenders(LifecycleHooks):
             self._store.discard(key)
             raise
 
-    def _unmake(self, name: str) -> None:
+    def _delete_empty(self, name: str) -> None:
         with self.deleting(name), self._registry.change_lock:
             with self._store.database.write(urgent=True) as connection:
                 self.deleted(connection, name, purge=False)

@@ -1,22 +1,21 @@
-"""An open recommender as a copy of what is stored: keeping it current, and the frame of every write to it."""
+"""One process's copy of a stored recommender, and the one way in which it changes."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Connection
 
-from recserve.errors import Unavailable
+from recserve.errors import Damaged, Unavailable
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.state.catalogue import Item
 from recserve.service.live.analytics.impressions import ImpressionCounter
-from recserve.service.live.changeset import News
-from recserve.service.live.events.conventions import Earlier
+from recserve.service.live.changeset import ChangeSet, RemoteChanges
+from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.snapshot import Snapshot
-from recserve.service.live.stored import StoredState, catalogue_settings, load_model
+from recserve.service.live.stored import StoredState, load_model
 from recserve.service.registry import LoadedModel
 from recserve.store.events import edits, recommenders
 from recserve.store.files.artefacts import file_name
@@ -25,38 +24,37 @@ from recserve.store.sql import model_versions
 from recserve.store.sql.model_versions import Version
 from recserve.store.store import Store
 
-Tokens = tuple[float, float]
 
+class Replica:
+    """Owns a recommender's log and its latest snapshot.
 
-def tokens(store: Store, name: str) -> Tokens:
-    return store.shared_state.token(name), store.shared_state.token(recommenders.log_topic(name))
+    Any thread may read `live`, `snapshot` and the other properties without a lock. Whatever changes it needs the
+    replica lock of its name, which `Recommenders` takes.
+    """
 
-
-class Follower:
-    def __init__(
-        self,
-        store: Store,
-        state: StoredState,
-        impressions: ImpressionCounter,
-        lock: "threading.RLock",
-        seen_tokens: Tokens,
-    ) -> None:
-        """`lock` is held by whoever changes this copy. `heard` is from before `state` was read."""
-        header = state.header
-        self.name, self.separators, self.damage = header.name, header.separators, state.damage
-        self.conventions: Earlier = header.conventions
+    def __init__(self, store: Store, name: str, counter_of: Callable[[recommenders.Header], ImpressionCounter]) -> None:
+        """Read it from the store."""
+        self._store, self._database, self.name = store, store.database, name
+        self._seen_tokens = self._tokens()
+        state = StoredState.read(store, name)
+        header, log = state.header, state.log.snapshot(state.settings)
+        self.key: int = header.key
+        """It differs between recommenders that had the same name."""
+        self.log, self.blocks, self._model, self.damage = state.log, state.blocks, state.model, state.damage
+        self.separators: dict[str, str | None] = header.separators
+        """What earlier tables of items split their lists by."""
+        self.conventions: ExportConventions = header.conventions
         self.duplicates: int = header.duplicates
         """How many events were ever answered as already stored."""
-        self.closed, self.last_used = False, 0
+        self.invalid, self.last_used = False, 0
+        """An invalid one cannot catch up, and must be read afresh."""
         self.behind = False
-        """It could not follow in an outage. It goes on answering, and tries again in the background."""
-        self.awaited: str | None = None
-        """The file of a new version that the bucket could not give. Events go on with the earlier version."""
-        self._store, self._database, self._key, self._model = store, store.database, header.key, state.model
-        self._lock, self._seen_tokens = lock, seen_tokens
-        engine = Engine(state.model, state.log.events(state.log.records, state.settings), state.catalogue)
+        """An outage kept it from catching up. It goes on answering, and tries again in the background."""
+        self.awaited_file: str | None = None
+        """That of a new version which the bucket could not give. Events go on with the earlier version."""
+        engine = Engine(state.model, log.all_events(), state.catalogue)
         snapshot = Snapshot(
-            engine, state.catalogue, state.log, state.settings, header.revision, impressions, header.edits
+            engine, state.catalogue, log, state.settings, header.revision, header.edits, counter_of(header)
         )
         self.live = LoadedModel(state.version, snapshot)
 
@@ -65,133 +63,166 @@ class Follower:
         return self.live.model
 
     @property
-    def current(self) -> bool:
-        """Whether nothing was heard of a change that it lacks."""
-        return self._seen_tokens == tokens(self._store, self.name) and not self.closed
+    def is_current(self) -> bool:
+        """True if no other process has announced a change that it lacks."""
+        return self._seen_tokens == self._tokens() and not self.invalid
 
     @property
-    def takes_events(self) -> bool:
-        """Whether its settings are current. The write itself catches up with the rest."""
-        return self._seen_tokens[0] == self._store.shared_state.token(self.name) and not self.closed
+    def has_current_settings(self) -> bool:
+        """That is enough to read a request's events. Their commit catches up with the rest."""
+        return self._seen_tokens[0] == self._store.shared_state.token(self.name) and not self.invalid
 
     def size(self) -> int:
         """Bytes, by estimate. Scoring keeps the model's arrays in a second form."""
         snapshot = self.snapshot
         return 2 * self.live.size() + snapshot.log.size() + snapshot.catalogue.size
 
-    def follow(self, *, insist: bool = False) -> None:
-        """Take in what other processes stored. It ends up `closed` if it must be read afresh.
+    def apply(self, change: ChangeSet) -> None:
+        """Bring memory up to a change that is in the store, whichever process made it."""
+        try:
+            if change.edits:
+                self.snapshot.impressions.apply(change.edits)
+            snapshot = self._next_snapshot(change)
+        except BaseException:
+            self.invalid = True
+            raise
+        for name in ("separators", "conventions", "duplicates"):
+            if (value := getattr(change, name)) is not None:
+                setattr(self, name, value)
+        self.live = replace(self.live, model=snapshot)
 
-        In an outage it stays as it is, unless the caller would rather fail.
-        """
-        with self._lock:
-            if self.closed or not self._database.shared:
-                return
-            seen_tokens = tokens(self._store, self.name)
-            try:
-                self._catch_up()
-            except Outage:
-                self.behind = True
-                if insist:
-                    raise
-            self._seen_tokens = seen_tokens
+    def commit(self, change: ChangeSet, *, urgent: bool = False) -> None:
+        with self.committing(change, urgent=urgent):
+            pass
 
     @contextmanager
-    def switching(self, model: RecommenderModel) -> Iterator[Callable[[Version], None]]:
-        """Join a model with every event so far. No write comes between that and its going live."""
-        with self._writing():
-            snapshot = self.snapshot.rebuilt(model)
+    def committing(self, change: ChangeSet, *, urgent: bool = False) -> Iterator[Connection]:
+        """Store a change and then apply it. The caller adds blocks and edits to the transaction that this gives.
 
-            def serve(version: Version) -> None:
-                self._model, self.live, self.damage = model, LoadedModel(version, snapshot), None
+        It needs the recommender's lock too. That can be lost with a connection, so the revision is checked as well.
+        """
+        before = self.snapshot
+        item_rows = recommenders.pack_items(self.key, change.items, change.revision)
+        with self._database.write(urgent=urgent) as connection:
+            expected = self.key, before.revision, before.edits
+            if not recommenders.advance(connection, self.name, expected, **self._header_values(change)):
+                raise Unavailable(f"{self.name!r} was deleted or reopened meanwhile. Send the request again.")
+            if item_rows:
+                recommenders.write_items(connection, item_rows)
+            yield connection
+        # The commit has notified this process too, which need not read its own change back.
+        tokens = self._tokens()
+        self.apply(change)
+        self._seen_tokens = tokens
 
-            yield serve
+    def catch_up(self, *, strict: bool = False) -> None:
+        """Apply what other processes have stored. In an outage it stays as it is, or raises if `strict`."""
+        if self.invalid or not self._database.shared:
+            return
+        tokens = self._tokens()
+        try:
+            self._read_changes()
+        except Outage:
+            self.behind = True
+            if strict:
+                raise
+        self._seen_tokens = tokens
 
-    def _catch_up(self) -> None:
-        snapshot = self.snapshot
+    def prepare(self, model: RecommenderModel | None, damage: Damaged | None = None) -> Callable[[Version], None]:
+        """Join a model with every event so far. The function serves it, and must be called before any other change."""
+        before = self.snapshot
+        engine = Engine(model, before.log.all_events(), before.catalogue, content=before.engine.content)
+
+        def serve(version: Version) -> None:
+            self._model, self.live, self.damage = model, LoadedModel(version, replace(before, engine=engine)), damage
+
+        return serve
+
+    def _next_snapshot(self, change: ChangeSet) -> Snapshot:
+        before = self.snapshot
+        settings, engine = change.settings or before.settings, before.engine
+        items = before.catalogue.configured(change.schema or before.catalogue.schema, settings.catalogue_only)
+        items = items.updated(change.items) if change.items else items
+        if items is not before.catalogue:
+            engine = engine.with_items(items, np.fromiter(change.items, np.int32, len(change.items)))
+
+        if len(change.moved):
+            self.log.reassign(change.moved, change.moved_to)
+        if len(change.deleted):
+            self.log.delete(change.deleted)
+        if len(change.events):
+            self.log.append(change.events)
+        log = self.log.snapshot(settings)
+
+        is_reweighed = change.settings is not None and settings.weighs_unlike(before.settings)
+        if is_reweighed or len(change.deleted) or (len(change.moved) and engine.keeps_users):
+            engine = Engine(self._model, log.all_events(), items, content=engine.content)
+        else:
+            if len(change.moved):
+                engine = engine.with_merged_users(before.log.column("user")[change.moved], change.moved_to)
+            if len(change.events):
+                engine = engine.with_events(log.events(change.events))
+        edit_count = before.edits + len(change.edits)
+        return Snapshot(engine, items, log, settings, change.revision, edit_count, before.impressions)
+
+    def _header_values(self, change: ChangeSet) -> dict[str, Any]:
+        """The columns of the recommender's row that a change sets."""
+        before = self.snapshot
+        values = {
+            "revision": change.revision,
+            "events": len(before.log) + len(change.events) - len(change.deleted),
+            "edits": change.edits[-1].number if change.edits else None,
+            "items_revision": change.revision if change.items else None,
+            "settings": change.settings and change.settings.model_dump(),
+            "roles": change.schema and change.schema.inferred,
+            "separators": change.separators,
+            "conventions": change.conventions,
+            "duplicates": change.duplicates,
+        }
+        return {column: value for column, value in values.items() if value is not None}
+
+    def _tokens(self) -> tuple[float, float]:
+        """They change when any process changes the settings or the version, and the events."""
+        return self._store.shared_state.token(self.name), self._store.shared_state.token(
+            recommenders.log_topic(self.name)
+        )
+
+    def _read_changes(self) -> None:
+        before = self.snapshot
         with self._database.read() as connection:
             header = recommenders.find(connection, self.name)
-            if header is None or header.key != self._key or not self._can_follow(header.revision, header.edits):
-                self.closed = True
+            if header is None or not self._can_reach(header):
+                self.invalid = True
                 return
-            changed = (header.revision, header.edits) != (snapshot.revision, snapshot.edits)
-            news = News.read(connection, header, snapshot) if changed else None
-            switched = header.live_version != self.live.version.number
-            version = model_versions.live_version(connection, self.name) if switched else None
-        self.separators, self.duplicates = header.separators, header.duplicates
-        self.conventions = header.conventions
-        if news:
-            with self._updating():
-                snapshot.impressions.follow(news.edits)
-                snapshot, afresh = news.applied(snapshot.with_schema(*catalogue_settings(header)))
-                self._show(snapshot.rebuilt(self._model) if afresh else snapshot)
+            is_changed = (header.revision, header.edits) != (before.revision, before.edits)
+            remote = RemoteChanges.read(connection, header, before) if is_changed else None
+            is_switched = header.live_version != self.live.version.number
+            version = model_versions.live_version(connection, self.name) if is_switched else None
+        if remote:
+            self.apply(remote.change_set(before, self.log))
+        self.separators, self.conventions, self.duplicates = header.separators, header.conventions, header.duplicates
         self.behind = False
         if version:
             self._switch_to(version)
         else:
-            self.awaited = None
+            self.awaited_file = None
 
-    def _can_follow(self, revision: int, edit_count: int) -> bool:
-        """The store may be an earlier copy of itself, or may no longer list all the edits since this view."""
-        return revision >= self.snapshot.revision and 0 <= edit_count - self.snapshot.edits <= edits.KEPT
+    def _can_reach(self, header: recommenders.Header) -> bool:
+        """The store may have been restored from an earlier copy, or may no longer list all the edits that it lacks."""
+        missing_edits = header.edits - self.snapshot.edits
+        return header.key == self.key and header.revision >= self.snapshot.revision and 0 <= missing_edits <= edits.KEPT
 
     def _switch_to(self, version: Version) -> None:
         name = file_name(version.artefact.key)
         try:
-            if name == self.awaited and not self._store.files.path(name).exists():
+            if name == self.awaited_file and not self._store.files.path(name).exists():
                 return
             model, damage = load_model(self._store, version)
         except Outage:
-            self.awaited = name
+            self.awaited_file = name
             return
-        self.awaited = None
+        self.awaited_file = None
         if damage and self._store.was_replaced(version):
-            self._catch_up()
+            self._read_changes()
         else:
-            self._model, self.live, self.damage = model, LoadedModel(version, self.snapshot.rebuilt(model)), damage
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """The view is that of the store, and stays so until the block ends."""
-        with self._database.lock(self.name), self._lock:
-            self.follow(insist=True)
-            if self.closed:
-                raise self._overtaken()
-            yield
-
-    @contextmanager
-    def _change(
-        self, revision: int, items: dict[int, Item], urgent: bool = False, **header: Any
-    ) -> Iterator[Connection]:
-        snapshot = self.snapshot
-        with self._database.write(urgent=urgent) as connection:
-            header |= {"items_revision": revision} if items else {}
-            seen = self._key, snapshot.revision, snapshot.edits
-            if not recommenders.advance(connection, self.name, seen, revision=revision, **header):
-                raise self._overtaken()
-            if items:
-                recommenders.write_items(connection, self._key, items, len(snapshot.catalogue), revision)
-            yield connection
-
-    @contextmanager
-    def _stored(self) -> Iterator[None]:
-        """Bring memory up to the change that was just committed, which then is no news to this process."""
-        seen_tokens = tokens(self._store, self.name)
-        with self._updating():
-            yield
-        self._seen_tokens = seen_tokens
-
-    @contextmanager
-    def _updating(self) -> Iterator[None]:
-        """If a change to memory fails half way, the next request reads the store afresh."""
-        try:
-            yield
-        except BaseException:
-            self.closed = True
-            raise
-
-    def _overtaken(self) -> Unavailable:
-        return Unavailable(f"{self.name!r} was deleted or reopened meanwhile. Send the request again.")
-
-    def _show(self, snapshot: Snapshot) -> None:
-        self.live = replace(self.live, model=snapshot)
+            self.prepare(model, damage)(version)

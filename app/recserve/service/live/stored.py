@@ -1,14 +1,17 @@
-"""A recommender as the store holds it at one moment. The server opens it, and so does the process that fits."""
+"""Reading a whole recommender from the store. The server does so to open it, and the fitting process to fit it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from recserve.errors import Damaged
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.schemas.recommender_data import RecommenderSettings
-from recserve.service.live.events.journal import Journal
-from recserve.service.live.events.log import Log
+from recserve.service.live.events.block_writer import BlockWriter
+from recserve.service.live.events.log import EventLog
 from recserve.store.events import logs, recommenders
 from recserve.store.events.blocks import Block
 from recserve.store.sql import model_versions
@@ -20,15 +23,17 @@ FAMILY_NAME = "recommender"
 
 @dataclass(frozen=True)
 class StoredState:
+    """A recommender as one transaction saw it."""
+
     header: recommenders.Header
     settings: RecommenderSettings
-    log: Log
+    log: EventLog
     catalogue: Catalogue
     version: Version
     model: RecommenderModel | None
     """The live version's. None before the first fit, and if it is damaged."""
     damage: Damaged | None
-    journal: Journal
+    blocks: BlockWriter
 
     @classmethod
     def read(cls, store: Store, name: str) -> "StoredState":
@@ -37,25 +42,27 @@ class StoredState:
             model_versions.check_family(name, version.family, FAMILY_NAME)
             header = recommenders.header(connection, name)
             stored_items = recommenders.read_items(connection, header.key)
-            blocks = logs.read_from(connection, header.key, 0)[::-1]
-        items = Catalogue().configured(*catalogue_settings(header)).updated(stored_items)
-        log = Log(capacity=header.events + header.events // 2)
-        journal = Journal(header.key, header.revision + 1)
-        while blocks:
-            start, layout, payload = blocks.pop()
-            block = Block.parse(layout, payload)
-            log.place(block, items.find(block.texts["item"]))["position"] += start
-            journal.found(start, len(block))
-        log.publish()
+            stored_blocks = logs.read_from(connection, header.key, 0)[::-1]
+        settings = RecommenderSettings(**header.settings)
+        items = Catalogue().configured(stored_schema(header), settings.catalogue_only).updated(stored_items)
+        log, writer = EventLog(header.events + header.events // 2), BlockWriter(store, header.key, header.revision + 1)
+
+        def blocks() -> Iterator[tuple[Block, np.ndarray]]:
+            # Each payload is dropped once it is read, so that the events are not in memory twice.
+            while stored_blocks:
+                block = Block.parse(*(stored := stored_blocks.pop()))
+                writer.count_stored(stored.start, len(block))
+                yield block, items.find(block.texts["item"])
+
+        log.append(log.stage(blocks()))
         model, damage = load_model(store, version)
         if damage and store.was_replaced(version):
             return cls.read(store, name)
-        return cls(header, RecommenderSettings(**header.settings), log, items, version, model, damage, journal)
+        return cls(header, settings, log, items, version, model, damage, writer)
 
 
-def catalogue_settings(header: recommenders.Header) -> tuple[Schema, bool]:
-    """The stored schema, and whether only posted items are listed."""
-    return Schema(header.roles, header.settings.get("schema") or {}), header.settings.get("catalogue_only", False)
+def stored_schema(header: recommenders.Header) -> Schema:
+    return Schema(header.roles, header.settings.get("schema") or {})
 
 
 def load_model(store: Store, version: Version) -> tuple[RecommenderModel | None, Damaged | None]:

@@ -1,7 +1,15 @@
 """Events as they are stored: in blocks, each with its own ids, so that deleting events deletes their ids too.
 
-Layout 1 is the number of events as a little-endian uint32, that many `RECORD`s, zeros up to byte `_LEAD`,
-and then a JSON object with a list of strings for each name in `TEXTS`.
+A payload of layout 2 has these parts:
+
+1. The length of the header, as a little-endian uint32.
+2. The header, in JSON: the number of `events`, and the NumPy type of each of the `columns`. A field that every event
+   of the block lacks has no column.
+3. Those columns, one after another.
+4. Zeros up to byte `_TEXTS_FROM`, if the payload is shorter so far.
+5. A JSON object with the list of texts for each text column.
+
+Layout 1 has the number of events in place of the first two parts, and then whole records of the type `_RECORD_1`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,24 +20,29 @@ import numpy as np
 import orjson
 
 from recserve.errors import Damaged
+from recserve.recommender.state.events import FIELDS, RECORD, TEXTS, blank_records, copy_records, raw
 
-LAYOUT = 1
+LAYOUT = 2
 BLOCK_EVENTS = 2048
-TEXTS = ("user", "item", "event", "basket", "event_id", "recommendation_id")
-RECORD = np.dtype(
-    [("position", "<i8"), ("import_id", "<i8")]
-    + [(name, "<f8") for name in ("received_at", "timestamp", "rating", "weight")]
-    + [(name, "<i4") for name in TEXTS]
-)
-"""A number that was not given is NaN. A text is its place in the block's list, or -1."""
 
 # SQLite keeps up to a page of a row in its tree, where rows are moved about. Ids start after that, in overflow pages,
 # which are zeroed whole when freed, so erasure does not depend on what a move leaves behind.
-_LEAD = 4096
+_TEXTS_FROM = 4096
+_TYPES = {name: RECORD[name].str for name in FIELDS}
+_MISSING = {name: blank_records(1)[name].tobytes() for name in FIELDS}
+_RECORD_1 = np.dtype(
+    [(name, "<i8") for name in ("position", "import_id")]
+    + [(name, "<f8") for name in ("received_at", "timestamp", "rating", "weight")]
+    + [(name, "<i4") for name in ("user", "item", "event", "basket", "event_id", "recommendation_id")]
+)
+
+Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Block:
+    """Events as `RECORD`s, and for each text field the list that its numbers refer to."""
+
     records: np.ndarray
     texts: Mapping[str, Sequence[str]]
 
@@ -56,33 +69,53 @@ class Block:
         return [texts[code] if code >= 0 else None for code in self.records[name].tolist()]
 
     def split(self) -> Iterator[tuple[int, bytes]]:
-        """Payloads of at most `BLOCK_EVENTS` events, each with its first position, from which its own count."""
+        """The first position and the payload of each run of `BLOCK_EVENTS`. A payload's positions count from 0."""
         for first in range(0, len(self), BLOCK_EVENTS):
-            records = copied(self.records[first : first + BLOCK_EVENTS])
+            records = copy_records(self.records[first : first + BLOCK_EVENTS])
             start = int(records["position"][0])
             records["position"] -= start
             yield start, Block(records, {name: _narrow(records[name], self.texts[name]) for name in TEXTS}).payload()
 
     def payload(self) -> bytes:
-        """For a block that has no text but its own events'."""
-        numbers = len(self).to_bytes(4, "little") + raw(self.records).tobytes()
-        return numbers.ljust(_LEAD, b"\0") + orjson.dumps(self.texts)
+        """The block must list no text that its own events do not use."""
+        records, size = self.records, len(self.records)
+        texts = {name: listed for name, listed in self.texts.items() if listed}
+        columns = {
+            name: values
+            for name in FIELDS
+            if (name in texts or name not in TEXTS) and (values := records[name].tobytes()) != _MISSING[name] * size
+        }
+        header = orjson.dumps({"events": size, "columns": {name: _TYPES[name] for name in columns}})
+        numbers = b"".join([len(header).to_bytes(4, "little"), header, *columns.values()])
+        return numbers.ljust(_TEXTS_FROM, b"\0") + orjson.dumps(texts)
 
     @classmethod
-    def parse(cls, layout: int, payload: bytes) -> "Block":
+    def parse(cls, layout: int, payload: bytes, start: int = 0) -> "Block":
+        """A payload of any layout so far, with positions that count from `start`."""
         if layout > LAYOUT:
             raise Damaged("These events were written by a later release of recserve. Upgrade to open them.")
-        records = np.frombuffer(payload, RECORD, int.from_bytes(payload[:4], "little"), 4)
-        return cls(records, orjson.loads(memoryview(payload)[max(4 + records.nbytes, _LEAD) :]))
+        size, columns, end = _read_layout_1(payload) if layout == 1 else _read_layout_2(payload)
+        records = blank_records(size)
+        for name, values in columns.items():
+            records[name] = values
+        records["position"] += start
+        texts = orjson.loads(memoryview(payload)[max(end, _TEXTS_FROM) :])
+        return cls(records, {name: texts.get(name, []) for name in TEXTS})
 
 
-def raw(records: np.ndarray) -> np.ndarray:
-    """Records as opaque bytes, which NumPy copies several times faster than it does field by field."""
-    return records.view(f"V{RECORD.itemsize}")
+def _read_layout_2(payload: bytes) -> tuple[int, Columns, int]:
+    """The number of events, their columns, and the byte at which those end."""
+    end = 4 + int.from_bytes(payload[:4], "little")
+    header, columns = orjson.loads(payload[4:end]), {}
+    for name, dtype in header["columns"].items():
+        columns[name] = np.frombuffer(payload, dtype, header["events"], end)
+        end += columns[name].nbytes
+    return header["events"], columns, end
 
 
-def copied(records: np.ndarray) -> np.ndarray:
-    return raw(records).copy().view(RECORD)
+def _read_layout_1(payload: bytes) -> tuple[int, Columns, int]:
+    records = np.frombuffer(payload, _RECORD_1, int.from_bytes(payload[:4], "little"), 4)
+    return len(records), {name: records[name] for name in _RECORD_1.names or ()}, 4 + records.nbytes
 
 
 def _narrow(codes: np.ndarray, texts: Sequence[str]) -> list[str]:

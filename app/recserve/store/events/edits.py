@@ -11,28 +11,36 @@ from recserve.store.sql.tables import edits
 
 KEPT = 1000
 ERASED_BITS = 0xFFFF
-"""All that is kept of an erased person's hash. It identifies nobody, and tells a process when to ask for the rest."""
+"""All that is kept of an erased user's hash. It identifies nobody, and tells a process when to ask for the rest."""
+
+
+Span = tuple[int, int]
+"""The positions from a first one up to an end."""
 
 
 class Edit(NamedTuple):
+    """A deletion or a merge. The two hashes are stored in the columns `person` and `heir`."""
+
     number: int
-    spans: Sequence[Sequence[int]]
-    """The first position and the end of each stretch of the log that was rewritten."""
-    person: int | None = None
-    heir: int | None = None
-    """Who gets the person's counts in the report. With none, `person` holds only `ERASED_BITS`."""
+    spans: Sequence[Span]
+    """The parts of the log that were rewritten."""
+    user_hash: int | None = None
+    """Of the user who was merged; or the `ERASED_BITS` of the one who was erased."""
+    merged_into: int | None = None
+    """The hash of the user who gets their counts in the report."""
 
 
 def add(connection: Connection, key: int, edit: Edit) -> None:
     spans = np.array(edit.spans, "<i8").tobytes()
-    connection.execute(insert(edits).values(edit._asdict() | {"recommender": key, "spans": spans}))
+    row = {"recommender": key, "number": edit.number, "spans": spans}
+    connection.execute(insert(edits).values(person=edit.user_hash, heir=edit.merged_into, **row))
     connection.execute(delete(edits).where(edits.c.recommender == key, edits.c.number <= edit.number - KEPT))
 
 
-def forget_person(connection: Connection, key: int, erasure: int, person: int) -> None:
+def forget_user(connection: Connection, key: int, erasure: int, user_hash: int) -> None:
     """Tell all processes whom the edit numbered `erasure` erases. Each of their merges becomes an erasure too."""
-    broadcast_erasure(connection, key + erasure, person)
-    theirs = or_(edits.c.person == person, edits.c.heir == person)
+    broadcast_erasure(connection, key + erasure, user_hash)
+    theirs = or_(edits.c.person == user_hash, edits.c.heir == user_hash)
     merges = edits.c.recommender == key, edits.c.heir.is_not(None), theirs
     for number, visitor in connection.execute(select(edits.c.number, edits.c.person).where(*merges)):
         broadcast_erasure(connection, key + number, visitor)

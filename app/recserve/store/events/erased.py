@@ -10,7 +10,7 @@ import numpy as np
 SLOTS = 4096
 WIDTH = 3
 
-_EDIT, _PERSON, _EXPIRY = range(WIDTH)
+_EDIT, _HASH, _EXPIRY = range(WIDTH)
 _KEPT_SECONDS = 60
 
 
@@ -20,15 +20,15 @@ class ErasedHashes:
     def __init__(self, memory: np.ndarray) -> None:
         self._slots = memory.view(np.int64).reshape(SLOTS, WIDTH)
 
-    def put(self, edit: int, person: int) -> None:
+    def put(self, edit: int, user_hash: int) -> None:
         """`edit` is the sum of a recommender's key, which is random, and the number of one of its edits."""
         slot = self._slots[edit % SLOTS]
-        slot[_EXPIRY], slot[_PERSON] = time.monotonic() + _KEPT_SECONDS, person
+        slot[_EXPIRY], slot[_HASH] = time.monotonic() + _KEPT_SECONDS, user_hash
         slot[_EDIT] = edit
 
     def get(self, edit: int) -> int | None:
         slot = self._slots[edit % SLOTS]
-        return int(slot[_PERSON]) if slot[_EDIT] == edit else None
+        return int(slot[_HASH]) if slot[_EDIT] == edit else None
 
     def expire(self) -> None:
         expiries = self._slots[:, _EXPIRY]

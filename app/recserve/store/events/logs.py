@@ -1,11 +1,13 @@
 """Blocks of events, and the logs that they are in. A function that takes a connection runs in its transaction.
 
-A log's key is a recommender's; or, below zero, that of a member, which stores a large import there ahead of time.
+A log's key is a recommender's. Each process also has a staging log, whose key is its negated `instance_id`.
+There it stores a large change in small transactions before one more links the blocks to their recommender.
 """
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
@@ -14,8 +16,14 @@ from recserve.store.events.blocks import LAYOUT
 from recserve.store.sql.database import Database, inserted_id
 from recserve.store.sql.tables import event_blocks, event_log
 
-Stored = tuple[int, int, bytes]
-"""A block's start, layout and payload."""
+
+class StoredBlock(NamedTuple):
+    """The arguments of `Block.parse`."""
+
+    layout: int
+    payload: bytes
+    start: int
+
 
 # Deleted pages are zeroed through the journal, and a transaction this small fits on a full disk.
 _DELETED_AT_ONCE = 8
@@ -25,7 +33,7 @@ _NAMED_AT_ONCE = 900
 _ADD_BLOCK = insert(event_blocks)
 _LINK_BLOCK = insert(event_log)
 _BLOCKS = (
-    select(event_log.c.start, event_blocks.c.layout, event_blocks.c.payload)
+    select(event_blocks.c.layout, event_blocks.c.payload, event_log.c.start)
     .join(event_blocks, event_blocks.c.id == event_log.c.block)
     .where(event_log.c.recommender == bindparam("key"))
     .order_by(event_log.c.start)
@@ -38,7 +46,7 @@ _BLOCKS_FROM = _BLOCKS.where(event_log.c.start >= func.coalesce(_HOLDING.scalar_
 
 
 def append(connection: Connection, key: int, payloads: Iterable[tuple[int | None, bytes]]) -> list[int]:
-    """Add blocks and return their ids. One that is stored ahead has no start yet, and its id stands in."""
+    """Add blocks and return their ids. A staged one has no start yet, and its id stands in."""
     rows = []
     for start, payload in payloads:
         id = inserted_id(connection, _ADD_BLOCK, {"layout": LAYOUT, "payload": payload})
@@ -48,17 +56,17 @@ def append(connection: Connection, key: int, payloads: Iterable[tuple[int | None
     return [row["block"] for row in rows]
 
 
-def adopt(connection: Connection, key: int, instance_id: int, blocks: Mapping[int, int]) -> None:
-    """Move blocks that a member stored ahead into a recommender's log, given each one's start and id."""
-    ahead = event_log.c.recommender == -instance_id, event_log.c.start == bindparam("id")
-    move = update(event_log).where(*ahead).values(recommender=key, start=bindparam("to"))
+def link_staged(connection: Connection, key: int, instance_id: int, blocks: Mapping[int, int]) -> None:
+    """Move blocks that a process staged into a recommender's log, given each one's start and id."""
+    staged = event_log.c.recommender == -instance_id, event_log.c.start == bindparam("id")
+    move = update(event_log).where(*staged).values(recommender=key, start=bindparam("to"))
     rows = [{"id": id, "to": start} for start, id in blocks.items()]
     if rows and connection.execute(move, rows).rowcount != len(rows):
         raise Unavailable("The database was out of reach for too long during this request. Send it again.")
 
 
-def retire(connection: Connection, key: int, instance_id: int, chosen: Sequence[int]) -> list[int]:
-    """Move the blocks with these starts into a member's log, to be discarded from there. Returns their ids."""
+def unlink(connection: Connection, key: int, instance_id: int, chosen: Sequence[int]) -> list[int]:
+    """Move the blocks with these starts into a process's staging log, to be discarded from there. Returns their ids."""
     of_log = event_log.c.recommender == key
     ids = dict(connection.execute(select(event_log.c.start, event_log.c.block).where(of_log)).all())
     move = update(event_log).where(of_log, event_log.c.start == bindparam("at"))
@@ -76,16 +84,16 @@ def cut(connection: Connection, key: int, first: int, last: int) -> None:
     _delete(connection, event_log.c.recommender == key, event_log.c.start.between(first, last))
 
 
-def read_from(connection: Connection, key: int, first: int) -> list[Stored]:
+def read_from(connection: Connection, key: int, first: int) -> list[StoredBlock]:
     """In order, from the block that holds this position on."""
-    return [tuple(row) for row in connection.execute(_BLOCKS_FROM, {"key": key, "first": first})]
+    return [StoredBlock(*row) for row in connection.execute(_BLOCKS_FROM, {"key": key, "first": first})]
 
 
-def read_at(connection: Connection, key: int, chosen: Sequence[int]) -> list[Stored]:
+def read_at(connection: Connection, key: int, chosen: Sequence[int]) -> list[StoredBlock]:
     """The blocks with these starts."""
     parts = (chosen[first : first + _NAMED_AT_ONCE] for first in range(0, len(chosen), _NAMED_AT_ONCE))
     queries = (_BLOCKS.where(event_log.c.start.in_(part)) for part in parts)
-    return [tuple(row) for query in queries for row in connection.execute(query, {"key": key})]
+    return [StoredBlock(*row) for query in queries for row in connection.execute(query, {"key": key})]
 
 
 def discard(database: Database, key: int, chosen: Sequence[int]) -> None:
@@ -106,38 +114,38 @@ def discard_all(database: Database, key: int) -> None:
 
 
 class Staging:
-    """This process's own log, of the blocks that its imports store ahead."""
+    """This process's staging log. Any thread may call it, and its own lock guards the count of running imports."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._lock = database, threading.Lock()
-        self._imports, self._littered = 0, False
+        self._imports, self._has_leftovers = 0, False
 
     @contextmanager
     def importing(self) -> Iterator[list[int]]:
-        """The list is for the ids of the blocks that are stored ahead and not yet adopted. They go at the end."""
-        ahead: list[int] = []
+        """The list is for the ids of the blocks that are staged and not yet linked. They are deleted at the end."""
+        staged: list[int] = []
         with self._lock:
             self._imports += 1
         clean = False
         try:
             try:
-                yield ahead
+                yield staged
                 clean = True
             finally:
                 with suppress(Exception):
-                    discard(self._database, -self._database.instance_id, ahead)
-                    ahead.clear()
+                    discard(self._database, -self._database.instance_id, staged)
+                    staged.clear()
         finally:
             with self._lock:
                 self._imports -= 1
-                self._littered |= bool(ahead) or not clean
+                self._has_leftovers |= bool(staged) or not clean
 
     def tidy(self) -> None:
         """Delete what an import could not, as in an outage. It may hold users who have been erased since."""
         with self._lock:
-            if self._littered and not self._imports:
+            if self._has_leftovers and not self._imports:
                 discard_all(self._database, -self._database.instance_id)
-                self._littered = False
+                self._has_leftovers = False
 
 
 def undo_abandoned_imports(database: Database) -> None:

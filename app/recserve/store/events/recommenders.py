@@ -3,19 +3,20 @@
 import secrets
 import time
 from collections.abc import Mapping
-from itertools import islice
 from typing import Any
 
 import orjson
 from sqlalchemy import Connection, Row, bindparam, case, delete, func, insert, select, union, update
 
-from recserve.recommender.state.catalogue import Attributes, Item, Status
+from recserve.recommender.state.catalogue import Item, Status
 from recserve.store.events import logs
 from recserve.store.sql.database import Database, notify_on_commit
 from recserve.store.sql.model_versions import unknown_model
 from recserve.store.sql.tables import edits, event_log, imports, items, models, recommenders, served_lists, shown_items
 
 Header = Row[*tuple[Any, ...]]
+"""A recommender's own row: its settings, its revision and its counts."""
+ItemRow = tuple[int, int, bytes, int, bytes, int]
 
 _ITEMS_AT_ONCE = 2000
 # Built once, since every event is written through them.
@@ -31,7 +32,7 @@ _ADVANCE = _CHANGE.where(*(recommenders.c[name] == bindparam(f"seen_{name}") for
 
 
 def log_topic(name: str) -> str:
-    """Rung for a change to the events alone, which a process need not know of to accept more."""
+    """Notified of a change to the events alone, which a process need not know of to accept more."""
     return f"{name}/log"
 
 
@@ -82,24 +83,24 @@ def remove(connection: Connection, name: str) -> None:
     connection.execute(delete(recommenders).where(recommenders.c.name == name))
 
 
-def write_items(connection: Connection, key: int, changed: Mapping[int, Item], stored: int, revision: int) -> None:
-    """Replace or add items by number. Those below `stored` exist."""
-    of_recommender = items.c.recommender == key
-    if replaced := [{"at": number} for number in changed if number < stored]:
-        connection.execute(delete(items).where(of_recommender, items.c.number == bindparam("at")), replaced)
-    rows = (
-        (key, at, id.encode(), int(status), _packed(values), revision) for at, (id, values, status) in changed.items()
-    )
+def pack_items(key: int, changed: Mapping[int, Item], revision: int) -> list[ItemRow]:
+    """Rows for `write_items`. Make them before the transaction, which every other recommender waits for."""
+    # orjson sets aside kilobytes for each result, and a copy does not keep them.
+    return [
+        (key, number, id.encode(), int(status), bytes(memoryview(orjson.dumps(attributes))), revision)
+        for number, (id, attributes, status) in changed.items()
+    ]
+
+
+def write_items(connection: Connection, rows: list[ItemRow]) -> None:
+    """Replace or add items by number."""
     # SQLAlchemy takes longer over each row's parameters than the database takes to store the row.
     marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(items.c))
-    # In parts, to bound the memory of `_packed`.
-    while some := list(islice(rows, _ITEMS_AT_ONCE)):
-        connection.exec_driver_sql(f"INSERT INTO items ({', '.join(items.c.keys())}) VALUES ({marks})", some)
-
-
-def _packed(attributes: Attributes) -> bytes:
-    # Items that events bring have none, and each call of orjson sets aside kilobytes.
-    return orjson.dumps(attributes) if attributes else b"{}"
+    connection.exec_driver_sql(
+        f"INSERT INTO items ({', '.join(items.c.keys())}) VALUES ({marks}) ON CONFLICT (recommender, number) "
+        "DO UPDATE SET status = excluded.status, attributes = excluded.attributes, revision = excluded.revision",
+        rows,
+    )
 
 
 def read_items(connection: Connection, key: int, after: int | None = None) -> dict[int, Item]:

@@ -7,15 +7,15 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 
 from recserve.store.sql.tables import served_lists, shown_items
 
-Unit = tuple[int, int, int]
-"""A placement, an arm of the experiment, and a person."""
+CountKey = tuple[int, int, int]
+"""A placement, an arm of the experiment, and a user's hash. The hash is in the column `person`."""
 
 
 def add_lists(connection: Connection, key: int, counts: Mapping[tuple[int, int, int, int], int]) -> None:
-    """Each count is keyed by its day and then its `Unit`."""
+    """Each count is keyed by its day and then its `CountKey`."""
     rows = [
-        {"recommender": key, "day": day, "placement": placement, "arm": arm, "person": person, "lists": lists}
-        for (day, placement, arm, person), lists in counts.items()
+        {"recommender": key, "day": day, "placement": placement, "arm": arm, "person": user_hash, "lists": lists}
+        for (day, placement, arm, user_hash), lists in counts.items()
     ]
     if rows:
         connection.execute(insert(served_lists), rows)
@@ -30,11 +30,11 @@ def add_shown(connection: Connection, key: int, day: int, placement: int, name: 
     connection.execute(insert(shown_items).values(name=name.encode(), bitmap=packed, **row))
 
 
-def lists_since(connection: Connection, key: int, day: int) -> dict[Unit, int]:
+def lists_since(connection: Connection, key: int, day: int) -> dict[CountKey, int]:
     unit = served_lists.c.placement, served_lists.c.arm, served_lists.c.person
     query = select(*unit, func.sum(served_lists.c.lists)).group_by(*unit)
     rows: Any = connection.execute(query.where(served_lists.c.recommender == key, served_lists.c.day >= day))
-    return {(placement, arm, person): int(lists) for placement, arm, person, lists in rows}
+    return {(placement, arm, user_hash): int(lists) for placement, arm, user_hash, lists in rows}
 
 
 def shown_since(connection: Connection, key: int, day: int) -> dict[str, int]:
@@ -48,10 +48,10 @@ def shown_since(connection: Connection, key: int, day: int) -> dict[str, int]:
     return shown
 
 
-def move_person(connection: Connection, key: int, person: int, heir: int | None) -> None:
-    """Give a person's counts to another, or with None delete them."""
-    theirs = served_lists.c.recommender == key, served_lists.c.person == person
-    change = delete(served_lists) if heir is None else update(served_lists).values(person=heir)
+def move_user(connection: Connection, key: int, user_hash: int, merged_into: int | None) -> None:
+    """Give a user's counts to another, or with None delete them."""
+    theirs = served_lists.c.recommender == key, served_lists.c.person == user_hash
+    change = delete(served_lists) if merged_into is None else update(served_lists).values(person=merged_into)
     connection.execute(change.where(*theirs))
 
 

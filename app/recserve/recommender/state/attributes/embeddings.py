@@ -4,10 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeGuard
 
 import numpy as np
+
+from recserve.recommender.state.lazy import lazy
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -56,12 +57,12 @@ class Embeddings:
         units[changed] = new
         return Embeddings(self.lengths, units)
 
-    @cached_property
+    @lazy
     def present(self) -> np.ndarray:
         """bool[rows]: which items have a vector."""
         return np.asarray(self.units.any(axis=1))
 
-    @cached_property
+    @lazy
     def count(self) -> int:
         return int(self.present.sum())
 
@@ -93,7 +94,7 @@ class Embeddings:
         """From 0 to 1, in the same order. Some models give unrelated items a cosine of 0.7, and others of 0."""
         return np.clip((1 + cosines) / 2, 0, 1) ** self._power
 
-    @cached_property
+    @lazy
     def _power(self) -> float:
         """The exponent that takes the mean cosine of all pairs to `_TYPICAL`."""
         total, count = self.units.sum(axis=0, dtype=np.float64), self.count

@@ -1,7 +1,8 @@
 """Variants: items that have the same value of the `group` attribute."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from recserve.recommender.rules.index import Index
 # Exports write these for an item that has no variants.
 NO_GROUP = frozenset(["", "0", "-1", "-", "none", "null", "n/a", "false"])
 _NAMES_A_PARENT = re.compile(r"(?i)parent|master|variant.?of").search
+
+
+def names_a_parent(index: Index, ids: Sequence[str]) -> bool:
+    """Whether a value of the attribute could refer to any of these items."""
+    return bool(ids) and bool(index.among([*ids, *(f"id:{id}" for id in ids)]).any())
 
 
 class Groups:
@@ -34,6 +40,13 @@ class Groups:
         # The items of each group, one group after another.
         self._members = np.argsort(self._group, kind="stable")[size - self._sizes.sum() :]
         self.largest = max(int(self._sizes.max()), 1)
+
+    def extended(self, size: int) -> "Groups":
+        """For a catalogue of `size` items, whose new ones are in no group."""
+        groups = copy(self)
+        if size > len(self._group):
+            groups._group = np.pad(self._group, (0, size - len(self._group)), constant_values=-1)
+        return groups
 
     def with_variants(self, items: np.ndarray) -> np.ndarray:
         """These items and all their variants, some perhaps twice."""

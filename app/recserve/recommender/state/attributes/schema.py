@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from recserve.recommender.state.lazy import lazy
 from recserve.schemas.base import Role
 from recserve.schemas.recommender_data import folded
 
@@ -20,7 +20,7 @@ class Schema:
     declared: Mapping[str, Role | None] = field(default_factory=dict)
     """The user's choices, in any spelling. They override the inferred roles."""
 
-    @cached_property
+    @lazy
     def roles(self) -> dict[str, Role]:
         """The role in force for each attribute that has one. Declared ones come first."""
         roles = {self.find(name) or name: role for name, role in self.declared.items() if role}
@@ -29,12 +29,12 @@ class Schema:
             name: displaced.get(role, role) for name, role in self.inferred.items() if role and name not in roles
         }
 
-    @cached_property
+    @lazy
     def title(self) -> str | None:
         """The attribute that names an item."""
         return next(iter(self.named("title")), None)
 
-    @cached_property
+    @lazy
     def vectors(self) -> list[str]:
         return sorted(self.named("vector"))
 
@@ -46,6 +46,6 @@ class Schema:
         """The posted attribute of this name, but for case and spacing."""
         return name if name in self.inferred else self._spellings.get(folded(name))
 
-    @cached_property
+    @lazy
     def _spellings(self) -> dict[str, str]:
         return {folded(name): name for name in reversed(list(self.inferred))}

@@ -14,45 +14,42 @@ _PATIENCE_SECONDS = 5
 
 
 class Counts:
-    """They outlast a recommender's stay in memory."""
+    """Owns the `ImpressionCounter` of each recommender, which outlasts an eviction. Any thread may call it."""
 
     def __init__(self, database: Database, failures: Failures) -> None:
         self._database, self._shared_state, self._failures = database, database.shared_state, failures
-        self._usages: dict[int, ImpressionCounter] = {}
+        self._counters: dict[int, ImpressionCounter] = {}
 
     def of(self, header: Header) -> ImpressionCounter:
-        impressions = self._usages.setdefault(
+        counter = self._counters.setdefault(
             header.key, ImpressionCounter(header.name, header.key, header.edits, self._shared_state.erased)
         )
-        impressions.skip_edits(header.edits)
-        return impressions
+        counter.skip_edits(header.edits)
+        return counter
 
     def forget(self, key: int) -> None:
-        self._usages.pop(key, None)
+        self._counters.pop(key, None)
 
     def flush_all(self) -> None:
-        """On a full disk or in an outage they wait, and a report is without them."""
-        for impressions in self._usages.copy().values():
-            with self._failures.recording("counts", impressions.name):
-                impressions.flush(self._database)
+        """On a full disk or in an outage the counts stay in memory, and a report lacks them."""
+        for counter in self._counters.copy().values():
+            with self._failures.recording("counts", counter.name):
+                counter.flush(self._database)
 
     def flush_everywhere(self) -> None:
-        """In every worker of this server. Those of other replicas arrive within seconds."""
-        shared_state, asked = self._shared_state, time.monotonic()
-        shared_state.own_fields[WorkerField.FLUSH_ASKED] = asked
-        shared_state.notify(TOPIC)
+        """Have every worker of this server flush. The counts of other servers arrive within seconds."""
+        shared, asked = self._shared_state, time.monotonic()
+        shared.own_fields[WorkerField.FLUSH_ASKED] = asked
+        shared.notify(TOPIC)
         self.flush_all()
-        workers = shared_state.worker_fields[1:]
+        workers = shared.worker_fields[1:]
         while (workers[:, WorkerField.READY] * (workers[:, WorkerField.FLUSHED] < asked)).any():
             if time.monotonic() > asked + _PATIENCE_SECONDS:
                 return
             time.sleep(0.005)
 
     def flush_if_asked(self) -> None:
-        started = time.monotonic()
-        if (
-            self._shared_state.worker_fields[:, WorkerField.FLUSH_ASKED].max()
-            > self._shared_state.own_fields[WorkerField.FLUSHED]
-        ):
+        shared, started = self._shared_state, time.monotonic()
+        if shared.worker_fields[:, WorkerField.FLUSH_ASKED].max() > shared.own_fields[WorkerField.FLUSHED]:
             self.flush_all()
-            self._shared_state.own_fields[WorkerField.FLUSHED] = started
+            shared.own_fields[WorkerField.FLUSHED] = started

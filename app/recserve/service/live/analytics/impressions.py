@@ -1,4 +1,4 @@
-"""Which lists were served, and to whom. A query only notes one in memory; `flush` stores the notes."""
+"""Which lists were served, and to whom. A query only records one in memory, and `flush` stores the counts."""
 
 import hashlib
 import random
@@ -28,7 +28,7 @@ _ID = re.compile(r"r([0-9a-f]{4})([0-9a-f]{8})([0-2])[0-9a-f]{16}").fullmatch
 
 
 class Arm(IntEnum):
-    """These numbers are stored."""
+    """A user's side of the holdout experiment. These numbers are stored."""
 
     OUTSIDE = 0
     """There was no holdout, or no user."""
@@ -51,13 +51,13 @@ def parse_id(recommendation_id: str) -> tuple[int, ...] | None:
 
 
 class ImpressionCounter:
-    """Owns a recommender's counts that are not stored yet, under `lock`. `note` takes no lock."""
+    """Owns a recommender's counts that are not stored yet, under `lock`. `record` takes no lock."""
 
     def __init__(self, name: str, key: int, edit_count: int, erased: ErasedHashes) -> None:
         self._erased = erased
         self.name, self._salt, self.key = name, name.encode(), key
         self._edits, self.lock = edit_count, threading.RLock()
-        self._notes: deque[tuple[int, int, int, int, np.ndarray]] = deque()
+        self._recorded: deque[tuple[int, int, int, int, np.ndarray]] = deque()
         self._lists: Counter[tuple[int, int, int, int]] = Counter()
         self._shown: dict[tuple[int, int], int] = defaultdict(int)
         self._placements = {"other": placement_code("other")}
@@ -70,18 +70,18 @@ class ImpressionCounter:
         return int.from_bytes(hashlib.blake2b(user.encode(), digest_size=8, key=self._salt).digest()) >> 1
 
     @staticmethod
-    def arm(person: int, holdout: float) -> Arm:
-        if person == NOBODY or not holdout:
+    def arm(user_hash: int, holdout: float) -> Arm:
+        if user_hash == NOBODY or not holdout:
             return Arm.OUTSIDE
-        return Arm.HOLDOUT if person < holdout * 2**63 else Arm.PERSONAL
+        return Arm.HOLDOUT if user_hash < holdout * 2**63 else Arm.PERSONAL
 
-    def record(self, placement: str, arm: Arm, person: int, items: np.ndarray) -> str:
+    def record(self, placement: str, arm: Arm, user_hash: int, items: np.ndarray) -> str:
         """Count a list, and return its `recommendation_id`."""
         codes = self._placements
         if placement not in codes and len(codes) <= _MOST_PLACEMENTS:
             codes[placement] = placement_code(placement)
         day, code = today(), codes.get(placement, codes["other"])
-        self._notes.append((day, code, int(arm), person, items))
+        self._recorded.append((day, code, int(arm), user_hash, items))
         return f"r{day:04x}{code:08x}{arm:d}{_RANDOM.getrandbits(64):016x}"
 
     def flush(self, database: Database) -> None:
@@ -93,28 +93,28 @@ class ImpressionCounter:
             with database.write() as connection:
                 if (header := recommenders.find(connection, self.name)) and header.key == self.key:
                     # An erasure by another process must not be undone.
-                    self.follow(edits.after(connection, self.key, self._edits))
+                    self.apply(edits.after(connection, self.key, self._edits))
                     self._store(connection)
             self._lists.clear()
             self._shown.clear()
 
-    def follow(self, news: Iterable[Edit]) -> None:
-        """What `served.move_person` did in these edits, for the counts that are not stored yet."""
+    def apply(self, changes: Iterable[Edit]) -> None:
+        """Do to the counts that are not stored yet what these edits did to the stored ones."""
         deadline = time.monotonic() + _NOTIFICATION_SECONDS
         with self.lock:
-            for number, _, person, heir in news:
-                if number > self._edits and person is not None:
+            for number, _, user_hash, merged_into in changes:
+                if number > self._edits and user_hash is not None:
                     self._add_up()
-                    if heir is None:
-                        self._erase(number, person, deadline)
+                    if merged_into is None:
+                        self._erase(number, user_hash, deadline)
                     else:
-                        self._move(person, heir)
+                        self._move(user_hash, merged_into)
                 self._edits = max(number, self._edits)
 
     def skip_edits(self, edit_count: int) -> None:
         """Edits that came while the recommender was out of memory do not concern the lists that it serves next."""
         with self.lock:
-            if not self._notes and not self._lists:
+            if not self._recorded and not self._lists:
                 self._edits = max(edit_count, self._edits)
 
     def _store(self, connection: Connection) -> None:
@@ -127,11 +127,11 @@ class ImpressionCounter:
             self._pruned = today()
 
     def _erase(self, number: int, bits: int, deadline: float) -> None:
-        """Drop the counts of the person whom this edit erased. Its row has only some `bits` of their hash."""
-        alike = {unit[3] for unit in self._lists if unit[3] & ERASED_BITS == bits} - {NOBODY}
+        """Drop the counts of the user whom this edit erased. Its row has only some `bits` of their hash."""
+        alike = {key[3] for key in self._lists if key[3] & ERASED_BITS == bits} - {NOBODY}
         while alike:
-            if (person := self._erased.get(self.key + number)) and person & ERASED_BITS == bits:
-                return self._move(person, None)
+            if (user_hash := self._erased.get(self.key + number)) and user_hash & ERASED_BITS == bits:
+                return self._move(user_hash, None)
             if time.monotonic() > deadline:
                 break
             time.sleep(0.005)
@@ -140,17 +140,18 @@ class ImpressionCounter:
             self._move(each, _RANDOM.getrandbits(63))
         return None
 
-    def _move(self, person: int, heir: int | None) -> None:
-        for unit in [unit for unit in self._lists if unit[3] == person != NOBODY]:
-            lists = self._lists.pop(unit)
-            if heir is not None:
-                self._lists[*unit[:3], heir] += lists
+    def _move(self, user_hash: int, merged_into: int | None) -> None:
+        for key in [key for key in self._lists if key[3] == user_hash != NOBODY]:
+            lists = self._lists.pop(key)
+            if merged_into is not None:
+                self._lists[*key[:3], merged_into] += lists
 
     def _add_up(self) -> None:
+        """Turn the recorded lists into counts, and into a bitmap of the items shown for each day and placement."""
         shown = defaultdict(list)
-        for _ in range(len(self._notes)):
-            day, code, arm, person, items = self._notes.popleft()
-            self._lists[day, code, arm, person] += 1
+        for _ in range(len(self._recorded)):
+            day, code, arm, user_hash, items = self._recorded.popleft()
+            self._lists[day, code, arm, user_hash] += 1
             shown[day, code].append(items)
         for place, lists in shown.items():
             bits = np.packbits(np.bincount(np.concatenate(lists)) > 0, bitorder="little")

@@ -11,11 +11,11 @@ import numpy as np
 from sqlalchemy import Connection
 
 from recserve.data.messages import counted
+from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.outsized import outsized_items, outsized_users
 from recserve.schemas.models import Card
-from recserve.service.live.stored import StoredState
 from recserve.store.events import logs, recommenders
 from recserve.store.events.blocks import Block
 
@@ -23,21 +23,23 @@ _MOST_NAMED = 3
 _UNNAMED = "Some user has an outsized share of the events. The model's card names them."
 
 
-def card_data(state: StoredState, events: Events, units: EventScale, notes: list[str]) -> dict[str, Any]:
+def card_data(
+    catalogue: Catalogue, events: Events, positions: np.ndarray, scale: EventScale, notes: list[str]
+) -> dict[str, Any]:
     """What a card stores: these notes and its own, and `outsized_users` if there are any. `events` are the log's."""
     users = outsized_users(events)
-    usual = events[(units.votes(events) > 0) & ~np.isin(events.user, users)]
+    usual = events[(scale.votes(events) > 0) & ~np.isin(events.user, users)]
     notes = notes + [
-        f"The item {state.catalogue.ids[item]!r} is in {share:.0%} of "
+        f"The item {catalogue.ids[item]!r} is in {share:.0%} of "
         + ("all baskets" if overall else "its buyers' other baskets")
         + ", far more than other items. If it is postage or a fee, post it to /items with `hidden` true."
         for item, share, overall in outsized_items(usual)
-        if state.catalogue.available[item]
+        if catalogue.available[item]
     ]
     if not len(users):
         return {"notes": notes}
     found = (np.flatnonzero(events.user == user) for user in users[:_MOST_NAMED])
-    stored = [{"position": int(state.log.records["position"][rows[0]]), "events": len(rows)} for rows in found]
+    stored = [{"position": int(positions[rows[0]]), "events": len(rows)} for rows in found]
     return {"notes": [*notes, _UNNAMED], "outsized_users": stored}
 
 
@@ -60,8 +62,8 @@ def with_users_named(connection: Connection, card: Card) -> Card:
 
 def _user_at(connection: Connection, key: int, position: int) -> str | None:
     earlier = [start for start in logs.starts(connection, key) if start <= position]
-    for start, layout, payload in logs.read_at(connection, key, earlier[-1:]):
-        block = Block.parse(layout, payload)
-        for user in block.records["user"][block.records["position"] == position - start].tolist():
+    for stored in logs.read_at(connection, key, earlier[-1:]):
+        block = Block.parse(*stored)
+        for user in block.records["user"][block.records["position"] == position].tolist():
             return block.texts["user"][user]
     return None

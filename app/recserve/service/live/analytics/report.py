@@ -45,9 +45,9 @@ def report(snapshot: Snapshot, database: Database, days: int) -> list[dict[str, 
         shown = served.shown_since(connection, snapshot.impressions.key, first_day)
     acted = _acted_on(snapshot, first_day)
     users: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
-    for unit, lists in counts.items():
+    for key, lists in counts.items():
         # An event outlasts a crash, and the count of the list that it quotes may not.
-        users[unit[:2]].append((lists, min(acted[unit], lists)))
+        users[key[:2]].append((lists, min(acted[key], lists)))
     available = int.from_bytes(np.packbits(snapshot.catalogue.available, bitorder="little").tobytes(), "little")
     placements = []
     for name in sorted(shown):
@@ -66,12 +66,11 @@ def report(snapshot: Snapshot, database: Database, days: int) -> list[dict[str, 
     return placements
 
 
-def _acted_on(snapshot: Snapshot, first_day: int) -> Counter[served.Unit]:
+def _acted_on(snapshot: Snapshot, first_day: int) -> Counter[served.CountKey]:
     """Lists that a positive event quotes. In the experiment a list counts for the user who acted; outside, once."""
-    records = snapshot.log.records
-    quoting = snapshot.log.take(np.flatnonzero(records["recommendation_id"] >= 0))
-    quoting = quoting[snapshot.log.events(quoting, snapshot.settings).strength > 0]
-    users, ids = snapshot.log.names["user"].texts, snapshot.log.names["recommendation_id"].texts
+    quoting = snapshot.log.take(np.flatnonzero(snapshot.log.column("recommendation_id") >= 0))
+    quoting = quoting[snapshot.log.events(quoting).strength > 0]
+    users, ids = snapshot.log.texts["user"].ids, snapshot.log.texts["recommendation_id"].ids
     lists = set()
     for user, id in set(zip(quoting["user"].tolist(), quoting["recommendation_id"].tolist(), strict=True)):
         day, placement, arm = parse_id(ids[id]) or (-1, 0, 0)
@@ -80,7 +79,7 @@ def _acted_on(snapshot: Snapshot, first_day: int) -> Counter[served.Unit]:
             lists.add(
                 (id, (placement, arm, NOBODY if arm == Arm.OUTSIDE else snapshot.impressions.user_hash(users[user])))
             )
-    return Counter(unit for _, unit in lists)
+    return Counter(key for _, key in lists)
 
 
 def _arm(users: np.ndarray) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Which requests of a group, and which of their events, go into the log. The caller holds the write lock."""
+"""Which requests of a group, and which of their events, go into the log. The caller holds the replica's lock."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,28 +6,39 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recserve.errors import Conflict, Invalid, RecserveError
-from recserve.service.live.events.group_commit import Outcome
+from recserve.recommender.state.events import copy_records
+from recserve.schemas.recommender_data import RecommenderImport
+from recserve.service.live.events.log import EventLog
 from recserve.service.live.events.reimports import check_duplicates, check_reading
 from recserve.service.live.events.tables import Upload, check_event_names
+from recserve.service.live.items import matching
 from recserve.service.live.snapshot import Snapshot
-from recserve.store.events.blocks import RECORD, Block, raw
+from recserve.store.events.blocks import Block
 from recserve.store.events.imports import Fingerprint
 
 EarlierImports = Callable[[int], dict[int, dict[str, int]]]
 """From a table's digest to `imports.of_table`."""
+Outcome = RecommenderImport | RecserveError
+"""Of one request in a group, which may be refused while the others are stored."""
+
+
+def receipt_of(outcome: Outcome) -> RecommenderImport:
+    if isinstance(outcome, RecserveError):
+        raise outcome
+    return outcome
 
 
 @dataclass
 class Admission:
-    """A group's new events, placed in the log but not yet stored. The dicts are keyed by import."""
+    """A group's new events, staged in the log but not yet stored. The dicts are keyed by import."""
 
     block: Block
     """The events of the requests that were neither refused nor known by their key."""
-    fresh: np.ndarray
+    is_new: np.ndarray
     """Which of them are no duplicates."""
     records: np.ndarray
-    """Those, in the log."""
-    unknown: dict[str, int]
+    """Those, as the log staged them."""
+    new_items: dict[str, int]
     """The numbers of the items that the catalogue lacks."""
     accepted: dict[int, int] = field(default_factory=dict)
     notes: dict[int, list[str]] = field(default_factory=dict)
@@ -36,14 +47,17 @@ class Admission:
     """Of the tables that add events, and have not been read in this way before."""
     duplicates: int = 0
 
-    def outcome(self, upload: Upload, revision: int) -> Outcome:
+    def outcome(self, upload: Upload, after: Snapshot) -> Outcome:
         """Of several equal requests with one key, the first to ask is told that it added the events."""
         id = upload.import_id
-        return self.refused.get(id) or upload.receipt(self.accepted.pop(id, 0), revision, self.notes.get(id, ()))
+        if id in self.refused:
+            return self.refused[id]
+        notes = self.notes.get(id, []) + matching.of_events(after.catalogue, upload.block.texts["item"], upload.columns)
+        return upload.receipt(self.accepted.pop(id, 0), after.revision, notes)
 
 
-def admit(snapshot: Snapshot, uploads: Sequence[Upload], earlier_imports: EarlierImports) -> Admission:
-    known = snapshot.log.keyed_imports() if any(upload.import_id % 2 for upload in uploads) else ()
+def admit(snapshot: Snapshot, log: EventLog, uploads: Sequence[Upload], earlier_imports: EarlierImports) -> Admission:
+    known = log.keyed_imports() if any(upload.import_id % 2 for upload in uploads) else ()
     new = {upload.import_id: upload for upload in uploads if upload.import_id not in known}
     refused: dict[int, RecserveError] = {}
     fingerprints = {}
@@ -58,8 +72,8 @@ def admit(snapshot: Snapshot, uploads: Sequence[Upload], earlier_imports: Earlie
                     fingerprints[id] = fingerprint
         except (Invalid, Conflict) as refusal:
             refused[id] = refusal
-    # A request that its duplicates rule out has been placed by then, so the others are placed again without it.
-    while (admission := _place(snapshot, [upload for id, upload in new.items() if id not in refused])).refused:
+    # A request that is refused for its duplicates has been staged by then, so the others are staged again without it.
+    while (admission := _stage(snapshot, log, [upload for id, upload in new.items() if id not in refused])).refused:
         refused |= admission.refused
     admission.refused = refused
     admission.fingerprints = {id: each for id, each in fingerprints.items() if admission.accepted.get(id)}
@@ -68,17 +82,16 @@ def admit(snapshot: Snapshot, uploads: Sequence[Upload], earlier_imports: Earlie
     return admission
 
 
-def _place(snapshot: Snapshot, uploads: list[Upload]) -> Admission:
-    log, block, unknown = snapshot.log, Block.joined([upload.block for upload in uploads]), dict[str, int]()
-    items = snapshot.catalogue.number(block.texts["item"], unknown)
-    log.retract()
-    log.place(block, items)
-    twins, records = log.drop_duplicates()
-    admission = Admission(block, twins < 0, records, unknown)
+def _stage(snapshot: Snapshot, log: EventLog, uploads: list[Upload]) -> Admission:
+    block, new_items = Block.joined([upload.block for upload in uploads]), dict[str, int]()
+    items = snapshot.catalogue.number(block.texts["item"], new_items)
+    originals, records = log.drop_duplicates(log.stage([(block, items)]))
+    admission = Admission(block, originals < 0, records, new_items)
     admission.accepted = {upload.import_id: len(upload.block) for upload in uploads}
     if len(records) < len(block):
-        rows = np.flatnonzero(twins >= 0)
-        sent, stored = log.numbered(raw(block.records)[rows].view(RECORD), block, items), log.take(twins[rows])
+        rows = np.flatnonzero(originals >= 0)
+        sent, stored = copy_records(block.records, rows), log.take(originals[rows])
+        log.renumber(sent, block, items)
         ends = rows.searchsorted(np.cumsum(list(admission.accepted.values()))).tolist()
         for upload, start, end in zip(uploads, [0, *ends], ends, strict=False):
             admission.accepted[upload.import_id] -= end - start

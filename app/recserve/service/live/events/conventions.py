@@ -14,26 +14,26 @@ from recserve.data.table.base import Table
 from recserve.data.table.digests import digest
 from recserve.errors import Invalid
 
-Earlier = dict[str, dict[str, list[Any]]]
+ExportConventions = dict[str, dict[str, list[Any]]]
 """For each digest of column names, every value that those tables showed for each field of `Conventions`."""
 
 _MOST_EXPORTS = 50
 
 
-class Shown(NamedTuple):
+class TableConventions(NamedTuple):
     """What one table showed."""
 
     columns: tuple[str, ...]
     conventions: Conventions
 
     @classmethod
-    def of(cls, table: Table, columns: dict[str, str]) -> "Shown":
+    def of(cls, table: Table, columns: dict[str, str]) -> "TableConventions":
         numbers = [columns[role] for role in ("rating", "weight") if role in columns]
         return cls(table.columns, table.conventions(numbers, [columns["timestamp"]] if "timestamp" in columns else []))
 
 
 def read_as_earlier(
-    table: Table, column: str, read: Callable[[str], np.ndarray], earlier: Earlier | None
+    table: Table, column: str, read: Callable[[str], np.ndarray], earlier: ExportConventions | None
 ) -> np.ndarray:
     """`read(column)`. What earlier tables agree on only ever replaces a refusal."""
     try:
@@ -46,7 +46,7 @@ def read_as_earlier(
     return read(column)
 
 
-def updated(earlier: Earlier, tables: Iterable[Shown]) -> Earlier:
+def updated(earlier: ExportConventions, tables: Iterable[TableConventions]) -> ExportConventions:
     for columns, shown in tables:
         # ISO dates and decimal points are the usual case, and need no entry of their own.
         is_unusual = shown.day_first is not None or shown.decimal == ","

@@ -1,254 +1,257 @@
-"""A recommender's events in memory. One thread writes at a time, while any number read."""
+"""A recommender's events in memory: the log that the writer changes, and the snapshots of it that queries read.
 
-import threading
+Records are only ever appended, so snapshots share them. Each user's rows are linked from the latest backwards, and a
+snapshot skips those that came after it. Whatever a merge or a deletion would change is copied first.
+"""
+
 from bisect import bisect_left
-from collections.abc import Sequence
-from itertools import chain, count, repeat
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from recserve.data.numbering import Numbering
 from recserve.data.roles.event_names import default_weight
-from recserve.recommender.state.events import KINDS, Events
+from recserve.kernels.jit import exact_kernel
+from recserve.kernels.simd.prefetch import prefetch
+from recserve.recommender.state.events import RECORD, TEXTS, Events, blank_records, copy_records, raw
 from recserve.schemas.recommender_data import RecommenderSettings
-from recserve.service.live.events import kernels
-from recserve.store.events.blocks import RECORD, TEXTS, Block, raw
+from recserve.service.live.events.duplicates import DuplicateIndex, grown
+from recserve.store.events.blocks import Block
 
-_NAMED = tuple(name for name in TEXTS if name != "item")
-# A record with its places in the chains and tables here and in scoring; a short text with its entry in a dict.
-_EVENT_BYTES, _NAME_BYTES = 128, 150
+NO_ROWS = np.empty(0, np.int32)
+NO_RECORDS = blank_records(0)
 
-
-class Names:
-    """Texts, numbered as they come."""
-
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-        self.numbers: dict[str, int] = {}
-
-    def add(self, texts: Sequence[str]) -> np.ndarray:
-        """The number of each text, and then a -1, so that a missing text, at place -1, stays missing."""
-        known = self.numbers
-        numbers = np.fromiter(chain(map(known.get, texts, repeat(-1)), [-1]), np.int32, len(texts) + 1)
-        if places := (numbers[:-1] < 0).nonzero()[0].tolist():
-            unknown = list(map(texts.__getitem__, places))
-            new = dict(zip(dict.fromkeys(unknown), count(len(self.texts))))
-            self.texts += new
-            known |= new
-            numbers[places] = list(map(new.__getitem__, unknown))
-        return numbers
+# Put last in a table of numbers, it makes the -1 of a missing text stay -1.
+_MISSING = np.array([-1], np.int32)
+# A record with its entries in the indexes here and in scoring; a short text with its entry in a dict.
+_EVENT_BYTES, _TEXT_BYTES = 132, 150
 
 
-def worth(event: str | None, settings: RecommenderSettings) -> tuple[float, bool]:
-    """An event's strength, and whether it makes its item seen."""
+def event_weight(event: str | None, settings: RecommenderSettings) -> tuple[float, bool]:
+    """The strength of an event with this name, and whether it makes its item seen."""
     if event is None:
         return 1.0, True
     strength = default_weight(event) if settings.event_weights is None else settings.event_weights.get(event, 1.0)
     return strength, settings.seen_events is None or event in settings.seen_events
 
 
-def _grown(array: np.ndarray, size: int, fill: int = -1) -> np.ndarray:
-    return array if len(array) >= size else np.append(array, np.full(size - len(array) + size // 2, fill, np.int32))
+@dataclass(slots=True, eq=False)
+class LogSnapshot:
+    """The log at one moment. Any thread may read it without a lock, and no later write changes what it answers.
 
-
-def _keyed(imports: np.ndarray) -> list[int]:
-    return np.unique(imports[imports % 2 == 1]).tolist()
-
-
-class Log:
-    """Records hold the catalogue's item numbers, and for other texts those of `names`.
-
-    New events are first placed after the last, where no reader looks, and published once they are on disk.
+    A row is an index into it. A position identifies an event for good, whatever is deleted before it.
     """
 
-    def __init__(self, names: dict[str, Names] | None = None, capacity: int = 0) -> None:
-        self.names = names or {name: Names() for name in _NAMED}
-        self._records = np.empty(capacity, RECORD)
-        self._size = self._end = self._entered = 0
-        self._id_rows = self._latest = self._previous = none = np.empty(0, np.int32)
-        self._known: kernels.Known = none, none, none
-        self._chains = threading.Lock()
-        self._keyed: set[int] | None = None
-        self._worths = RecommenderSettings(), np.ones(1, np.float32), np.ones(1, bool)
+    texts: Mapping[str, Numbering]
+    """What the numbers in each text field stand for. Items are numbered by the catalogue."""
+    _records: np.ndarray
+    _users: np.ndarray
+    _previous: np.ndarray
+    _latest: np.ndarray
+    _weights: tuple[np.ndarray, np.ndarray]
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._records)
 
-    @property
-    def records(self) -> np.ndarray:
-        size = self._size
-        return self._records[:size]
+    def size(self) -> int:
+        """Bytes, by estimate."""
+        return len(self) * _EVENT_BYTES + sum(map(len, self.texts.values())) * _TEXT_BYTES
 
-    @property
-    def placed(self) -> np.ndarray:
-        return self._records[self._size : self._end]
+    def column(self, field: str) -> np.ndarray:
+        """One field of every event. It is no copy, and must not be changed."""
+        return self._users[: len(self)] if field == "user" else self._records[field]
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of the records in these rows."""
+        return _take(self._records, self._users, rows)
+
+    def block(self, records: np.ndarray, item_ids: Sequence[str]) -> Block:
+        """Records of this log, with the texts that they refer to."""
+        return Block(records, {field: texts.ids for field, texts in self.texts.items()} | {"item": item_ids})
 
     def row_at(self, position: int) -> int:
         """The first row at or after a position."""
         # np.searchsorted would first copy the whole column.
-        return bisect_left(self.records["position"], position)
-
-    def block(self, records: np.ndarray, items: Sequence[str]) -> Block:
-        return Block(records, {name: names.texts for name, names in self.names.items()} | {"item": items})
-
-    def place(self, block: Block, items: np.ndarray) -> np.ndarray:
-        """Put events after the last placed, and return them. `items` are the numbers of the block's item ids."""
-        start, end = self._end, self._end + len(block)
-        if end > len(self._records):
-            larger = np.empty(end + end // 2, RECORD)
-            raw(larger)[:start] = raw(self._records)[:start]
-            self._records = larger
-        placed, self._end = self._records[start:end], end
-        raw(placed)[:] = raw(block.records)
-        return self.numbered(placed, block, items)
-
-    def numbered(self, records: np.ndarray, block: Block, items: np.ndarray) -> np.ndarray:
-        """Some of a block's records, changed in place to hold this log's numbers for texts."""
-        records["item"] = items.take(records["item"])
-        for name in _NAMED:
-            if texts := block.texts[name]:
-                records[name] = self.names[name].add(texts).take(records[name])
-        return records
-
-    def drop_duplicates(self) -> tuple[np.ndarray, np.ndarray]:
-        """The row that each placed event repeats, or -1; and the records of those that are new."""
-        twins = np.empty(self._end - self._size, np.int32)
-        self._make_room(len(twins))
-        kernels.admit(self._known, self._id_rows, self._records, self._size, twins)
-        self._end = self._size + int(np.count_nonzero(twins < 0))
-        return twins, self.placed
-
-    def publish(self) -> None:
-        with self._chains:
-            self._link(np.arange(self._size, self._end, dtype=np.int32))
-            self._size = self._end
-
-    def publish_stored(self) -> None:
-        """`publish` events that another process has already checked for duplicates."""
-        rows, imports = np.arange(self._size, self._end, dtype=np.int32), self.placed["import_id"]
-        if len(self._known[0]):
-            self._make_room(len(rows))
-            kernels.enter(self._known, self._id_rows, self._records, self._end, rows)
-        if self._keyed is not None:
-            self._keyed.update(_keyed(imports))
-        self.publish()
-
-    def retract(self) -> None:
-        self._end = self._size
-
-    def without(self, rows: np.ndarray) -> "Log":
-        log = Log(self.names)
-        log._records = np.delete(raw(self.records), rows).view(RECORD)
-        log._end = len(log._records)
-        log.publish()
-        return log
-
-    def reassign(self, user: str, heir: str) -> None:
-        """Give one user's events to another."""
-        moved = self.rows_of(user)
-        self.relabel(moved, self.names["user"].add([heir])[:1].repeat(len(moved)))
-
-    def relabel(self, rows: np.ndarray, users: np.ndarray) -> None:
-        """Give each of these rows to the user of that number."""
-        affected = np.union1d(self._records["user"][rows], users)
-        theirs = np.sort(np.concatenate([self._rows_of(number) for number in affected.tolist()]))
-        self._make_room(len(rows))
-        with self._chains:
-            self._records["user"][rows] = users
-            self._latest = _grown(self._latest, affected[-1] + 1)
-            self._latest[affected] = -1
-            self._link(theirs)
-        kernels.enter(self._known, self._id_rows, self._records, self._size, rows.astype(np.int32))
-
-    def hide_absent(self, users: np.ndarray) -> None:
-        """Keep those of these users who have no events left from readers of earlier logs, since all share the names."""
-        names, users = self.names["user"], users[users >= 0]
-        for number in users[self._latest[users] < 0].tolist():
-            names.numbers.pop(names.texts[number], None)
-
-    def repeats_if_merged(self, user: str, heir: str) -> np.ndarray:
-        """The rows of one user that would be duplicates, had they been sent in one request as another's."""
-        stored, sent, trial = self.rows_of(heir), self.rows_of(user), Log()
-        rows = np.concatenate([stored, sent])
-        trial._records, trial._size, trial._end = self.take(rows), len(stored), len(rows)
-        trial._records["user"] = trial._records["import_id"] = 0
-        # Each stored `event_id` is unique, so any other numbers do, and these keep the table small.
-        named = np.flatnonzero(trial._records["event_id"] >= 0)
-        trial._records["event_id"][named], trial._id_rows = named, np.full(len(rows), -1, np.int32)
-        return sent[trial.drop_duplicates()[0] >= 0]
-
-    def size(self) -> int:
-        """Bytes, by estimate."""
-        return len(self) * _EVENT_BYTES + sum(len(names.texts) for names in self.names.values()) * _NAME_BYTES
+        return bisect_left(self._records["position"], position)
 
     def rows_of(self, user: str) -> np.ndarray:
-        return self._rows_of(self.names["user"].numbers.get(user, -1))
-
-    def _rows_of(self, number: int) -> np.ndarray:
-        with self._chains:
-            return kernels.follow(self._records, self._previous, self._latest, number)
-
-    def take(self, rows: np.ndarray) -> np.ndarray:
-        return raw(self._records).take(rows).view(RECORD)
+        """Oldest first."""
+        return _rows_of(self._records, self._previous, self._latest, self.texts["user"].get(user))
 
     def users(self) -> np.ndarray:
         """The numbers of the users who have events, in the order of their latest."""
-        with self._chains:
-            present = np.flatnonzero(self._latest >= 0)
-            return present[np.argsort(self._latest[present])]
-
-    def keyed_imports(self) -> set[int]:
-        """The imports that were sent with an idempotency key. The writer adds to the set."""
-        if self._keyed is None:
-            self._keyed = set(_keyed(self.records["import_id"]))
-        return self._keyed
+        last = np.full(len(self._latest), -1)
+        np.maximum.at(last, self.column("user"), np.arange(len(self)))
+        present = np.flatnonzero(last[:-1] >= 0)
+        return present[last[present].argsort()]
 
     def event_names(self) -> list[str]:
-        return [self.names["event"].texts[code] for code in np.unique(self.records["event"]).tolist() if code >= 0]
+        return [self.texts["event"].ids[code] for code in np.unique(self.column("event")).tolist() if code >= 0]
 
-    def events(self, records: np.ndarray, settings: RecommenderSettings) -> Events:
-        """Records as scoring takes them."""
-        return self._read(records, np.arange(len(records), dtype=np.int32), settings)
+    def events(self, records: np.ndarray) -> Events:
+        """Records of this log as scoring takes them."""
+        return Events.from_records(records, *self._weights)
 
-    def events_at(self, rows: np.ndarray, settings: RecommenderSettings) -> Events:
-        return self._read(self._records, rows, settings)
+    def all_events(self) -> Events:
+        events = self.events(self._records)
+        events.user[:] = self.column("user")
+        return events
 
-    def _read(self, records: np.ndarray, rows: np.ndarray, settings: RecommenderSettings) -> Events:
-        size = len(rows)
-        columns = [np.empty(size, kind) for kind in KINDS]
-        kernels.read_columns(records, rows, *self._worth_of_names(settings), *columns)
-        return Events(*columns)
 
-    def _worth_of_names(self, settings: RecommenderSettings) -> tuple[np.ndarray, np.ndarray]:
-        """`worth` by the number of the event's name. The last entry, number -1, is for events without one."""
-        names, (used, strength, seen) = self.names["event"].texts, self._worths
+class EventLog:
+    """Owns the buffers that snapshots share, and the index of duplicates. Call it under the replica's lock.
+
+    New events are first staged after the last row, where no snapshot looks, and appended once they are on disk.
+    """
+
+    def __init__(self, capacity: int = 0) -> None:
+        self.texts = {field: Numbering() for field in TEXTS if field != "item"}
+        self._weights = RecommenderSettings(), np.ones(1, np.float32), np.ones(1, bool)
+        self._start_over(np.empty(capacity, RECORD), np.empty(capacity, np.int32), 0)
+
+    def snapshot(self, settings: RecommenderSettings) -> LogSnapshot:
+        """With events weighted as these settings say."""
+        names, (used, strengths, seen) = self.texts["event"].ids, self._weights
         if used is not settings or len(seen) <= len(names):
-            strengths, seens = zip(*(worth(name, settings) for name in (*names, None)), strict=True)
-            _, strength, seen = self._worths = settings, np.array(strengths, np.float32), np.array(seens)
-        return strength, seen
+            # The last entry, number -1, is for events without a name.
+            weights = np.array([event_weight(name, settings) for name in (*names, None)])
+            strengths, seen = weights[:, 0].astype(np.float32), weights[:, 1].astype(bool)
+            self._weights = settings, strengths, seen
+        records = self._records[: self._size]
+        return LogSnapshot(self.texts, records, self._users, self._previous, self._latest, (strengths, seen))
+
+    def stage(self, blocks: Iterable[tuple[Block, np.ndarray]]) -> np.ndarray:
+        """The records of these blocks, in place of any staged before. Each comes with the numbers of its item ids."""
+        end = self._size
+        for block, items in blocks:
+            start, end = end, end + len(block)
+            self._reserve(start, end)
+            raw(self._records)[start:end] = raw(block.records)
+            self.renumber(self._records[start:end], block, items)
+        return self._records[self._size : end]
+
+    def renumber(self, records: np.ndarray, block: Block, items: np.ndarray) -> None:
+        """Change some of a block's records in place, to hold this log's numbers for texts."""
+        records["item"] = items.take(records["item"])
+        for field, known in self.texts.items():
+            if texts := block.texts[field]:
+                records[field] = np.concatenate((known.add(texts), _MISSING)).take(records[field])
+
+    def drop_duplicates(self, staged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The row that each staged event repeats, or -1; and the records of the new ones, which stay staged."""
+        size, event_ids = self._size, len(self.texts["event_id"])
+        originals = self._duplicates.drop(self._records, self._users, size, len(staged), event_ids)
+        self._indexed_records = self._records[size : size + np.count_nonzero(originals < 0)]
+        return originals, self._indexed_records
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of the records in these rows, which `drop_duplicates` may have named among the staged ones."""
+        return _take(self._records, self._users, rows)
+
+    def keyed_imports(self) -> set[int]:
+        """The imports that were sent with an idempotency key."""
+        imports = self._records["import_id"][self._keyed_rows : self._size]
+        self._keyed.update(np.unique(imports[imports % 2 == 1]).tolist())
+        self._keyed_rows = self._size
+        return self._keyed
+
+    def append(self, records: np.ndarray) -> None:
+        start, end = self._size, self._size + len(records)
+        if records is self._indexed_records:
+            self._duplicates.size, self._indexed_records = end, None
+        else:
+            self._reserve(start, end)
+            raw(self._records)[start:end] = raw(records)
+            self._users[start:end] = records["user"]
+        self._size = end
+        self._link(np.arange(start, end, dtype=np.int32))
+
+    def reassign(self, rows: np.ndarray, users: np.ndarray) -> None:
+        """Give each of these rows to the user whose number is beside it."""
+        affected, records = np.union1d(self._users[rows], users), self._records[: self._size]
+        theirs = [_rows_of(records, self._previous, self._latest, user) for user in affected.tolist()]
+        self._users, self._previous, self._latest = self._users.copy(), self._previous.copy(), self._latest.copy()
+        self._users[rows] = users
+        linked = affected[affected < len(self._heads)]
+        self._heads[linked] = self._latest[linked] = -1
+        self._link(np.sort(np.concatenate(theirs)))
+        self._duplicates.update(self._records, self._users, rows)
+
+    def delete(self, rows: np.ndarray) -> None:
+        """Later rows move up."""
+        users = np.delete(self._users[: self._size], rows)
+        self._start_over(np.delete(raw(self._records[: self._size]), rows).view(RECORD), users, len(users))
+
+    def _start_over(self, records: np.ndarray, users: np.ndarray, size: int) -> None:
+        self._records, self._size = records, size
+        self._users = users
+        """Each row's user now. A record keeps the one that it arrived with, so that a merge need not copy records."""
+        self._previous = np.empty(len(records), np.int32)
+        """For each row, its user's row before it, or -1."""
+        self._heads, self._latest = NO_ROWS, NO_ROWS
+        """Each user's latest row, and a last -1 for guests. `_latest` is the copy that snapshots read."""
+        self._duplicates = DuplicateIndex()
+        self._indexed_records: np.ndarray | None = None
+        self._keyed, self._keyed_rows = set[int](), 0
+        self._link(np.arange(size, dtype=np.int32))
+
+    def _reserve(self, used: int, end: int) -> None:
+        if end > len(self._records):
+            buffers = raw(self._records), self._users, self._previous
+            larger = [np.empty(end + end // 2, buffer.dtype) for buffer in buffers]
+            for new, old in zip(larger, buffers, strict=True):
+                new[:used] = old[:used]
+            self._records, self._users, self._previous = larger[0].view(RECORD), *larger[1:]
+            # Earlier snapshots keep the shorter `_previous`, so their `_latest` must never point beyond it.
+            self._latest = self._latest.copy()
 
     def _link(self, rows: np.ndarray) -> None:
-        self._latest = _grown(self._latest, len(self.names["user"].texts))
-        self._previous = _grown(self._previous, self._end)
-        kernels.link(self._latest, self._previous, self._records, rows)
+        if (size := len(self.texts["user"]) + 1) > len(self._heads):
+            self._heads, self._latest = grown(self._heads, size), grown(self._latest, size)
+        _link_rows(self._heads, self._previous, self._users, rows)
+        # Only now may a reader reach these rows: it must not find one whose link is still to be written.
+        users = self._users.take(rows)
+        self._latest[users] = self._heads.take(users)
 
-    def _make_room(self, count: int) -> None:
-        """Keep the table of known events at most half full. It is first built when a write needs it."""
-        self._id_rows = _grown(self._id_rows, len(self.names["event_id"].texts))
-        self._entered += count
-        slots, lines, matches = self._known
-        if len(lines) < self._end:
-            self._known = slots, _grown(lines, self._end), _grown(matches, self._end, 0)
-        if 2 * self._entered >= len(slots):
-            self._entered = self._size + count
-            self._known = np.full(1 << (3 * self._entered).bit_length(), -1, np.int32), *self._known[1:]
-            rows = np.arange(self._size, dtype=np.int32)
-            kernels.enter(self._known, self._id_rows, self._records, self._size, rows)
+
+def _take(records: np.ndarray, users: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    taken = copy_records(records, rows)
+    taken["user"] = users.take(rows)
+    return taken
+
+
+def _rows_of(records: np.ndarray, previous: np.ndarray, latest: np.ndarray, user: int) -> np.ndarray:
+    return _linked_rows(records, previous, latest.item(user) if user < len(latest) else -1)
+
+
+@exact_kernel
+def _link_rows(heads: np.ndarray, previous: np.ndarray, users: np.ndarray, rows: np.ndarray) -> None:
+    """Push ascending rows on their users' linked lists. `heads` is int32[users]; the next two are int32[log rows]."""
+    for row in rows:
+        if users[row] >= 0:
+            previous[row], heads[users[row]] = heads[users[row]], row
+
+
+@exact_kernel
+def _linked_rows(records: np.ndarray, previous: np.ndarray, last: int) -> np.ndarray:
+    """The rows of the list that ends in `last`, oldest first, without those beyond `records`."""
+    while last >= len(records):
+        last = previous[last]
+    count, row = 0, last
+    while row >= 0:
+        # Each step waits for memory, and the record that is read next can come meanwhile.
+        prefetch(records, row)
+        count, row = count + 1, previous[row]
+    rows, row = np.empty(count, np.int32), last
+    for at in range(count - 1, -1, -1):
+        rows[at], row = row, previous[row]
+    return rows
 
 
 def warm() -> None:
-    log = Log()
-    log.place(Block(np.zeros(1, RECORD), {name: ["a"] for name in TEXTS}), np.zeros(1, np.int32))
-    log.drop_duplicates()
-    log.publish()
-    log.reassign("a", "b")
-    log.events(log.records, RecommenderSettings())
+    log = EventLog()
+    block = Block(np.zeros(1, RECORD), dict.fromkeys(TEXTS, ("a",)))
+    log.append(log.stage([(block, np.zeros(1, np.int32))]))
+    log.drop_duplicates(NO_RECORDS)
+    log.reassign(np.zeros(1, np.int32), log.texts["user"].add(["b"]))

@@ -4,26 +4,26 @@ import numpy as np
 
 from recserve.data.messages import counted
 from recserve.errors import Conflict
-from recserve.service.live.events.log import Log
+from recserve.service.live.events.log import LogSnapshot
 from recserve.service.live.events.tables import Upload, spell_import
 
 # The user is not among them, since a merge changes it.
 _NUMBERS, _TEXTS = ("rating", "weight", "timestamp"), ("item", "event", "basket")
 
 
-def check_reading(upload: Upload, earlier: dict[int, dict[str, int]], log: Log) -> None:
+def check_reading(upload: Upload, earlier: dict[int, dict[str, int]], log: LogSnapshot) -> None:
     """Refuse a table whose events are stored as it was read with other roles. `earlier` is `imports.of_table`."""
     if upload.fingerprint is None or upload.keep_earlier or (roles := upload.fingerprint.roles) in earlier.values():
         return
     for import_id, other in earlier.items():
-        if (log.records["import_id"] == import_id).any():
+        if (log.column("import_id") == import_id).any():
             raise _conflict(import_id, sorted({role for role, _ in roles.items() ^ other.items()}))
 
 
 def check_duplicates(upload: Upload, sent: np.ndarray, stored: np.ndarray) -> list[str]:
     """Notes on the records `sent` that differ from the `stored` ones which they repeat.
 
-    A few are ordinary edits, such as a changed rating. If most do, and are of one import, that was read otherwise.
+    A few are ordinary edits, such as a changed rating. If most differ and are of one import, it had other roles.
     """
     earlier = stored["import_id"] != upload.import_id
     sent, stored = sent[earlier], stored[earlier]

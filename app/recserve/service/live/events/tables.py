@@ -25,25 +25,26 @@ from recserve.data.table.digests import digest, sampled_rows, table_digest
 from recserve.data.table.nested import NestedTable, item_rows
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
+from recserve.recommender.state.events import FIELDS, TEXTS, Kind, blank_records, copy_records
 from recserve.schemas.recommender_data import (
     RecommenderEvent,
     RecommenderEventTable,
+    RecommenderImport,
     RecommenderPut,
     RecommenderSettings,
 )
 from recserve.schemas.tables import MAX_ID_LENGTH
-from recserve.service.live.events.conventions import Earlier, Shown, read_as_earlier
-from recserve.store.events.blocks import RECORD, TEXTS, Block, raw
+from recserve.service.live.events.conventions import ExportConventions, TableConventions, read_as_earlier
+from recserve.store.events.blocks import Block
 from recserve.store.events.imports import Fingerprint
-
-Receipt = dict[str, Any]
 
 # Up to here, looking every cell up costs less than finding the distinct ones first.
 _FEW_ROWS = 5000
 # The years 1 to 9999, which ISO 8601 can write; and what fits the 32-bit numbers that scoring uses.
 _TIMES, _AMOUNTS = (-62_135_596_800, 253_402_300_799), (-1e38, 1e38)
 _RANDOM = random.Random()
-_BLANK = raw(np.array([(0, 0, np.nan, np.nan, np.nan, np.nan, *[-1] * len(TEXTS))], RECORD))
+# The fields that only a recommender reads. Those in `ROLES` are found as for any table of interactions.
+_OWN_ROLES = [field for field, kind in FIELDS.items() if kind is not Kind.ASSIGNED and field not in ROLES]
 
 
 @dataclass(frozen=True)
@@ -59,21 +60,29 @@ class Upload:
     named_roles: frozenset[str]
     """Those whose column the request names."""
     keep_earlier: bool
-    shown: Shown | None
-    """How it wrote dates and numbers. None where the fingerprint is."""
+    shown: TableConventions | None
+    """How it wrote dates and numbers. None if it has no fingerprint."""
 
-    def receipt(self, accepted: int, revision: int, notes: Sequence[str] = ()) -> Receipt:
-        counts = {"accepted": accepted, "duplicates": len(self.block) - accepted}
-        numbers = {"import_id": spell_import(self.import_id), "revision": revision}
-        return counts | numbers | {"columns": self.columns, "notes": [*self.notes, *notes]}
+    def receipt(self, accepted: int, revision: int, notes: Sequence[str]) -> RecommenderImport:
+        return RecommenderImport(
+            accepted=accepted,
+            duplicates=len(self.block) - accepted,
+            import_id=spell_import(self.import_id),
+            revision=revision,
+            columns=self.columns,
+            notes=[*self.notes, *notes],
+        )
 
 
 def read_events(
-    table: Table, request: RecommenderEventTable, settings: RecommenderSettings, conventions: Earlier | None = None
+    table: Table,
+    request: RecommenderEventTable,
+    settings: RecommenderSettings,
+    conventions: ExportConventions | None = None,
 ) -> Upload:
     table = item_rows(table, request)
     columns = interaction_columns(table, request, needs_user=False) | _own_columns(table, request)
-    records = _BLANK.repeat(table.rows).view(RECORD)
+    records = blank_records(table.rows)
     texts: dict[str, list[str]] = {name: [] for name in TEXTS}
     texts["user"], records["user"], has_guests = _users(table, request, columns)
     for role, column in columns.items():
@@ -83,7 +92,7 @@ def read_events(
             texts[role], records[role] = (_items if role == "item" else _optional_texts)(table, column)
             if max(map(len, texts[role]), default=0) > MAX_ID_LENGTH:
                 table.refuse_long_ids(column)
-        elif role in ("rating", "weight"):
+        elif FIELDS[role] is Kind.NUMBER:
             amounts = read_as_earlier(table, column, table.numbers, conventions)
             records[role] = _within(table, column, amounts, _AMOUNTS, "is too large")
         else:
@@ -97,7 +106,7 @@ def read_events(
     rows: range | np.ndarray = range(table.rows)
     if may_lack_items(table.columns) and records["item"].min() < 0:
         rows = np.flatnonzero(records["item"] >= 0)
-        records = raw(records)[rows].view(RECORD)
+        records = copy_records(records, rows)
         texts["event"], records["event"] = _used(texts["event"], records["event"])
     records["position"] = np.arange(len(records))
     if not table.typed:
@@ -118,7 +127,7 @@ def read_events(
     records["received_at"][lacking] = round(time.time(), 6)
     fingerprint = None if table.rows == 1 and table.typed else _fingerprint(table, block, columns)
     named = frozenset(role for role in ROLES if is_given(request, role))
-    shown = Shown.of(table, columns) if fingerprint else None
+    shown = TableConventions.of(table, columns) if fingerprint else None
     return Upload(block, number, columns, list(table.notes), fingerprint, named, request.keep_earlier, shown)
 
 
@@ -135,7 +144,7 @@ def read_put(
     table: Table | None,
     request: RecommenderPut,
     earlier: RecommenderSettings | None,
-    conventions: Earlier | None = None,
+    conventions: ExportConventions | None = None,
 ) -> tuple[RecommenderPut, Upload | None]:
     """The request without its rows, and their events."""
     upload = None if table is None else read_events(table, request, request.over(earlier), conventions)
@@ -173,7 +182,7 @@ def _own_columns(table: Table, request: RecommenderEventTable) -> dict[str, str]
 @lru_cache(maxsize=64)
 def _own_roles(columns: tuple[str, ...]) -> list[str]:
     spellings = set(map(simplified, columns))
-    return [role for role in ("event_id", "recommendation_id", "received_at") if simplified(role) in spellings]
+    return [role for role in _OWN_ROLES if simplified(role) in spellings]
 
 
 def _users(table: Table, request: RecommenderEventTable, columns: dict[str, str]) -> tuple[list[str], np.ndarray, bool]:
@@ -271,13 +280,21 @@ def import_number(import_id: str) -> int:
 
 
 def write_events(block: Block) -> list[dict[str, Any]]:
-    records = block.records
-    columns: dict[str, list[Any]] = {name: block.column(name) for name in TEXTS}
-    columns["import_id"] = list(map(spell_import, records["import_id"].tolist()))
-    for name in ("rating", "weight"):
-        columns[name] = pl.Series(records[name].copy(), nan_to_null=True).to_list()
-    for name in ("timestamp", "received_at"):
-        moments = pl.Series(_to_microseconds(records[name]), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
-        columns[name] = moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ").to_list()
+    """Rows with the fields of `RecommenderEvent`, in its order."""
     names = list(RecommenderEvent.model_fields)
-    return [dict(zip(names, row, strict=True)) for row in zip(*map(columns.__getitem__, names), strict=True)]
+    return [dict(zip(names, row, strict=True)) for row in zip(*(_cells(block, name) for name in names), strict=True)]
+
+
+def _cells(block: Block, field: str) -> list[Any]:
+    values = block.records[field]
+    match FIELDS[field]:
+        case Kind.TEXT:
+            return block.column(field)
+        case Kind.NUMBER:
+            return pl.Series(values.copy(), nan_to_null=True).to_list()
+        case Kind.TIME:
+            moments = pl.Series(_to_microseconds(values), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
+            return moments.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ").to_list()
+        case Kind.ASSIGNED:
+            # Of these, only the import's id is exported.
+            return list(map(spell_import, values.tolist()))

@@ -24,7 +24,9 @@ _WITHDRAWN = {
 }
 
 
-class Outcome(NamedTuple):
+class ItemUpdate(NamedTuple):
+    """What `ItemChanges` come to in one catalogue."""
+
     items: dict[int, Item]
     """Those that differ from before, by number."""
     schema: Schema
@@ -47,8 +49,8 @@ class ItemChanges:
     """Of this table's lists, and None for each column that was declared not to be one."""
     notes: list[str]
 
-    def applied(self, catalogue: Catalogue) -> Outcome:
-        """Changes nothing yet. The caller holds the recommender's write lock until it has stored the outcome."""
+    def applied(self, catalogue: Catalogue) -> ItemUpdate:
+        """Changes nothing yet. The caller holds the recommender's lock until it has stored the update."""
         known = catalogue.schema
         renamed = {name: found for name in self.names if (found := known.find(name) or name) != name}
         notes = [f"read column {quoted(name)} as the attribute {quoted(found)}" for name, found in renamed.items()]
@@ -78,7 +80,7 @@ class ItemChanges:
         schema = with_roles(known, rows)
         for name in set(schema.named("vector")).intersection(names):
             check_vectors(name, items.values(), (catalogue[at] for at in range(len(catalogue)) if at not in items))
-        return Outcome(items, schema, notes)
+        return ItemUpdate(items, schema, notes)
 
 
 def _with_nested(old: Attributes, sent: Attributes, parents: set[str]) -> Attributes:

@@ -1,0 +1,124 @@
+"""Writes a recommender's events to the store, so that its blocks stay equal to its log in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+
+import numpy as np
+from sqlalchemy import Connection
+
+from recserve.service.live.events.log import LogSnapshot
+from recserve.store.events import logs
+from recserve.store.events.blocks import BLOCK_EVENTS, Block
+from recserve.store.events.edits import Span
+from recserve.store.sql.database import Database
+from recserve.store.store import Store
+
+# More blocks than this are staged before their commit, this many to a transaction, so that other writers get in.
+_BLOCKS_AT_ONCE = 16
+# Each commit adds a block. After this many, small ones are joined, which keeps the store compact and quick to open.
+_COMPACT_AFTER = 128
+
+
+def is_large(block: Block) -> bool:
+    return len(block) > _BLOCKS_AT_ONCE * BLOCK_EVENTS
+
+
+def stage(database: Database, block: Block, staged: list[int]) -> None:
+    """Store events in this process's staging log, and add the ids of their blocks to `staged`."""
+    payloads = block.split()
+    while some := list(islice(payloads, _BLOCKS_AT_ONCE)):
+        with database.write() as connection:
+            staged += logs.append(connection, -database.instance_id, ((None, payload) for _, payload in some))
+
+
+class BlockWriter:
+    """Counts one recommender's small blocks, to know when to compact them. Call it under the recommender's lock."""
+
+    def __init__(self, store: Store, key: int, next_position: int) -> None:
+        self._store, self._key = store, key
+        self._small_from, self._small_blocks = next_position, 0
+
+    def count_stored(self, start: int, events: int) -> None:
+        """Call it for each block on opening, so that small ones are joined however often the recommender is opened."""
+        if not self._small_blocks or events > _COMPACT_AFTER:
+            self._small_from, self._small_blocks = start, 0
+        self._small_blocks += 1
+
+    def append(
+        self, connection: Connection, sent: Block, new: Block, is_new: np.ndarray, staged: list[int]
+    ) -> list[int]:
+        """Add the `new` events, which are those that `is_new` marks among the ones `sent`.
+
+        If the sent ones were `staged`, their blocks are reused. Returns those that held duplicates, and so were not.
+        """
+        self._small_blocks += 1
+        if not staged:
+            as_sent = len(new) == len(sent) <= BLOCK_EVENTS
+            payloads = [(int(new.records["position"][0]), sent.payload())] if as_sent else new.split()
+            logs.append(connection, self._key, payloads)
+            return []
+        row, reused, unused = 0, {}, []
+        for at, id in enumerate(staged):
+            kept = is_new[at * BLOCK_EVENTS : (at + 1) * BLOCK_EVENTS]
+            records = new.records[row : (row := row + int(np.count_nonzero(kept)))]
+            if kept.all():
+                reused[int(records["position"][0])] = id
+            else:
+                logs.append(connection, self._key, Block(records, new.texts).split())
+                unused.append(id)
+        logs.link_staged(connection, self._key, self._store.database.instance_id, reused)
+        return unused
+
+    def compact(self, connection: Connection, log: LogSnapshot, item_ids: Sequence[str], end: int) -> None:
+        """Rewrite the blocks before the position `end` as few, if the latest are many and small."""
+        if self._small_blocks >= _COMPACT_AFTER:
+            # Another process may have joined some, so that `_small_from` is now inside a block.
+            first = min(logs.starts(connection, self._key, self._small_from), default=end)
+            if len(rows := range(log.row_at(first), len(log))) <= _BLOCKS_AT_ONCE * BLOCK_EVENTS:
+                logs.cut(connection, self._key, first, end)
+                logs.append(connection, self._key, log.block(log.take(np.array(rows, int)), item_ids).split())
+            self._small_from, self._small_blocks = end, 0
+
+    def spans_holding(self, positions: np.ndarray) -> list[Span]:
+        """Of the stored blocks that hold any of these positions."""
+        with self._store.database.read() as connection:
+            starts = [*logs.starts(connection, self._key), 2**62]
+        holders = np.unique(np.searchsorted(starts, positions, "right") - 1).tolist()
+        return [(starts[at], starts[at + 1]) for at in holders]
+
+    @contextmanager
+    def rewriting(
+        self, spans: Sequence[Span], events: Callable[[int, int], Block]
+    ) -> Iterator[Callable[[Connection], None]]:
+        """Replace the block of each span by `events(*span)`. Call the function that it gives in the commit.
+
+        Many blocks are staged first, and the old ones deleted afterwards, so that the commit only swaps them and keeps
+        no other recommender waiting.
+        """
+        database, instance_id = self._store.database, self._store.database.instance_id
+        new: dict[int, int] = {}
+        old: list[int] = []
+
+        def replace(connection: Connection) -> None:
+            for first, end in spans:
+                logs.cut(connection, self._key, first, first)
+                logs.append(connection, self._key, events(first, end).split())
+
+        def swap(connection: Connection) -> None:
+            old.extend(logs.unlink(connection, self._key, instance_id, [first for first, _ in spans]))
+            logs.link_staged(connection, self._key, instance_id, new)
+
+        if len(spans) <= _BLOCKS_AT_ONCE:
+            yield replace
+            return
+        with self._store.staging.importing() as staged:
+            payloads = (payload for span in spans for payload in events(*span).split())
+            while some := dict(islice(payloads, _BLOCKS_AT_ONCE)):
+                with database.write(urgent=True) as connection:
+                    ids = logs.append(connection, -instance_id, ((None, payload) for payload in some.values()))
+                staged += ids
+                new.update(zip(some, ids, strict=True))
+            yield swap
+            staged.clear()
+            logs.discard(database, -instance_id, old)
