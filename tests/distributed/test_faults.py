@@ -1,5 +1,6 @@
 """Progress, cancelling, and what happens when a part of the cluster is lost."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -118,7 +119,7 @@ def test_a_lost_scheduler_fails_fits_until_it_is_back(frail, name):
 
 def test_a_server_without_dask_says_what_to_install(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['distributed'] = sys.modules['dask'] = None")
-    without = {"PYTHONPATH": str(tmp_path)}
+    without = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     with Server(tmp_path / "models", environment=without, dask_scheduler="tcp://127.0.0.1:0") as server:
         assert 'pip install ".[dask]"' in refused(fit(server.http, "m", 1), 409)
 

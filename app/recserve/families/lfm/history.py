@@ -14,18 +14,19 @@ from recserve.schemas.lfm import LfmHistoryEntry
 
 
 @dataclass(frozen=True)
-class History:
-    """Distinct, known items. A rating is NaN where none was sent."""
+class SentHistory:
+    """Distinct, known items, and a rating and a strength for each. A rating is NaN where none was sent."""
 
     items: np.ndarray
     ratings: np.ndarray
     strengths: np.ndarray
 
 
-def read_history(model: LfmModel, entries: Sequence[str | LfmHistoryEntry]) -> History:
+def read_history(model: LfmModel, entries: Sequence[str | LfmHistoryEntry]) -> SentHistory:
     numbers = model.items.find([each if isinstance(each, str) else each["item"] for each in entries]).tolist()
-    unweighed = Counter(numbers)
-    del unweighed[-1]
+    # How many entries of each item have no weight. Its keys are the distinct items, in order.
+    unweighted = Counter(numbers)
+    del unweighted[-1]
     ratings: dict[int, float] = {}
     weights: dict[int, float] = {}
     for item, entry in zip(numbers, entries, strict=True):
@@ -35,20 +36,20 @@ def read_history(model: LfmModel, entries: Sequence[str | LfmHistoryEntry]) -> H
             ratings[item] = rating
         if (weight := entry.get("weight")) is not None:
             weights[item] = weights.get(item, 0.0) + weight
-            unweighed[item] -= 1
+            unweighted[item] -= 1
 
     def column(values: dict[int, float], otherwise: float) -> np.ndarray:
-        return np.fromiter(map(values.get, unweighed, repeat(otherwise)), np.float64, len(unweighed))
+        return np.fromiter(map(values.get, unweighted, repeat(otherwise)), np.float64, len(unweighted))
 
-    items, rated = np.fromiter(unweighed, np.int32, len(unweighed)), column(ratings, nan)
+    items, rated = np.fromiter(unweighted, np.int32, len(unweighted)), column(ratings, nan)
     if model.default_weight is None:
-        weighed = column(weights, nan) if weights else None
+        totals = column(weights, nan) if weights else None
     else:
-        weighed = column(weights, 0) + model.default_weight * np.fromiter(unweighed.values(), np.int64, len(items))
-    return History(items, rated, model.damping.strengths(len(items), weighed, rated if ratings else None))
+        totals = column(weights, 0) + model.default_weight * np.fromiter(unweighted.values(), np.int64, len(items))
+    return SentHistory(items, rated, model.damping.strengths(len(items), totals, rated if ratings else None))
 
 
-def with_fitted(model: LfmModel, user: int, history: History) -> tuple[np.ndarray, np.ndarray]:
+def with_fitted(model: LfmModel, user: int, history: SentHistory) -> tuple[np.ndarray, np.ndarray]:
     """The items and strengths of a user who has added `history` since the fit."""
     if user < 0:
         return history.items, history.strengths
