@@ -2,6 +2,7 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import psutil
@@ -37,6 +38,10 @@ def metric(http, name, *labels):
         sample for family in text_string_to_metric_families(http.get("/metrics").text) for sample in family.samples
     )
     return sum(sample.value for sample in samples if (sample.name, *sample.labels.values()) == (name, *labels))
+
+
+def metrics_folder(server):
+    return Path(server.workers()[0].environ()["PROMETHEUS_MULTIPROC_DIR"])
 
 
 def test_fits_rollbacks_and_deletes_show_at_once(server, name):
@@ -137,17 +142,22 @@ def test_one_rate_limit_and_the_ways_to_stop(tmp_path):
         ok(first.get("/v1/models"))
         refused(second.get("/v1/models"), 429)
         family = psutil.Process(server.process.pid).children()
+        metrics = metrics_folder(server)
+        assert any(metrics.iterdir())
         server.stop(signal.SIGKILL)
         wait_for(lambda: all(map(gone, family)))
+        assert not metrics.exists()
     with Server(tmp_path, workers=2, max_running_jobs=1) as server, ThreadPoolExecutor() as pool:
         endless = start_endless(server.http, "long")
         queued = fit(server.http, "accepted", 5, headers=ASYNC).headers["location"]
         waiting = pool.submit(server.http.put, "/v1/lfm/awaited", json=ratings(5))
         wait_for(lambda: len(ok(server.http.get("/v1/jobs"))["jobs"]) == 3)
+        metrics = metrics_folder(server)
         server.process.terminate()
         assert "Send it again" in refused(waiting.result(), 503)
         assert server.process.wait(60) == 0
         assert "Traceback" not in server.log
+        assert not metrics.exists()
         server.settings["workers"] = 1
         server.restart()
         ok(server.http.delete(endless))

@@ -42,6 +42,8 @@ def create_app(core: Service, authenticator: Authenticator) -> FastAPI:
     # the time that routing takes.
     quick_first = sorted(routes, key=lambda route: route.access not in (Access.READ, Access.EVENTS))
     app.router.routes = [*quick_first, *console.ROUTES, *app.router.routes]
+    # A route that is added to the application itself needs a key too.
+    app.router.route_class = Route
     app.add_middleware(RequestMiddleware, authenticator=authenticator, metrics=app.state.metrics)
     if core.settings.cors_origins:
         app.add_middleware(

@@ -68,7 +68,7 @@ def document(routes: Sequence[Route], tags: list[Json]) -> Json:
         tags=tags,
         separate_input_output_schemas=False,
     )
-    unseen = dict.fromkeys([Problem, *(route.schema for route in routes if route.schema)])
+    unseen: dict[Any, None] = dict.fromkeys([Problem, *(route.schema for route in routes if route.schema)])
     _, definitions = models_json_schema([(each, "validation") for each in unseen], ref_template=_SCHEMAS + "{model}")
     schemas = dict(sorted((written["components"]["schemas"] | definitions["$defs"]).items()))
     written["components"] = {"schemas": schemas, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}

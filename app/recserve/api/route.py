@@ -10,9 +10,12 @@ from fastapi.routing import APIRoute
 from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
+from recserve.api.auth import Access
 from recserve.api.dependencies import API_KEY, RawBody, RequireKey, ValidatedBody
 from recserve.api.request.context import RequestContext
 from recserve.schemas.base import Request
+
+_NO_MATCH: tuple[Match, Scope] = Match.NONE, {}
 
 
 class Route(APIRoute):
@@ -25,19 +28,21 @@ class Route(APIRoute):
     FastAPI's own body parameters are refused, since FastAPI reads those before it runs any dependency.
     """
 
+    methods: set[str]
+
     def __init__(
         self, path: str, endpoint: Callable[..., Any], *, dependencies: Sequence[params.Depends] = (), **options: Any
     ) -> None:
         for name, kind in inspect.get_annotations(endpoint, eval_str=True).items():
             if name != "return" and inspect.isclass(kind) and issubclass(kind, Request):
                 endpoint.__annotations__[name] = Annotated[kind, Depends(ValidatedBody(kind))]
-        keys = [each for each in dependencies if isinstance(each.dependency, RequireKey)] or [API_KEY]
+        keys: list[Any] = [each for each in dependencies if isinstance(each.dependency, RequireKey)] or [API_KEY]
         super().__init__(
             path, endpoint, dependencies=keys + [each for each in dependencies if each not in keys], **options
         )
         if self.body_field or len(keys) > 1:
             raise TypeError(f"{path} must name one key at most, and its body must be a `schemas.base.Request`.")
-        self.access = keys[0].dependency.access
+        self.access: Access = keys[0].dependency.access
         self.operation_ids = dict.fromkeys(self.methods, self.unique_id)
         """For each method, the operation's id in the OpenAPI document and the metrics."""
         if "GET" in self.methods:
@@ -45,12 +50,13 @@ class Route(APIRoute):
             self.operation_ids |= {"GET": by_url, "HEAD": by_url}
         bodies = (each.call for each in self.dependant.dependencies if isinstance(each.call, RawBody))
         self.schema = next((body.schema for body in bodies), None)
+        """The fields that it takes, in the body or the query string."""
         if self._needs_no_solver() and options.get("max_body_size") is None:
             self.app = self._call_in_order
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        # FastAPI has this shortcut too, but not for subclasses.
-        return super().matches(scope) if self.path_regex.match(scope["path"]) else (Match.NONE, {})
+        # FastAPI rules a route out this quickly too, but not one of a subclass.
+        return super().matches(scope) if self.path_regex.match(scope["path"]) else _NO_MATCH
 
     def get_route_handler(self) -> Callable[[fastapi.Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()

@@ -50,10 +50,12 @@ class _CoalescingTransport:
 
 
 class Protocol(HttpToolsProtocol):
-    """One connection. Only the event loop uses it."""
+    """One connection. Only the event loop uses it.
 
-    # CPython reads attributes more slowly once an instance's dict has over 30, and uvicorn's class is close to that.
-    __slots__ = ("_active_at", "_checked_cycle", "_next_check", "_send_timeout", "_sent_at", "_unsent_bytes")
+    It adds to uvicorn's protocol a send timeout, a timeout for a request's head, a limit on connections, and the
+    reading of a body that comes with an `Upgrade` header.
+    """
+
     transport: Any
 
     def __init__(self, *args: Any, send_timeout: float, **kwargs: Any) -> None:
@@ -73,6 +75,8 @@ class Protocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        """As uvicorn's, but it declines upgrades, and answers what is not HTTP with a problem."""
+        self._unset_keepalive_if_required()
         unparsed: bytes | memoryview = data
         while True:
             try:
@@ -109,13 +113,6 @@ class Protocol(HttpToolsProtocol):
         if not self.parser.should_upgrade():
             self.scope[BODY_COMPLETE] = True  # type: ignore[literal-required]
             HttpToolsProtocol.on_message_complete(self)
-
-    def on_response_complete(self) -> None:
-        """As uvicorn's, but with no timer for each request, since `_check_timeouts` closes idle connections."""
-        if not self.transport.is_closing():
-            self.flow.resume_reading()
-            if self.pipeline:
-                self._start_asgi_task(*self.pipeline.pop())
 
     def resume_writing(self) -> None:
         self._unsent_bytes = 0

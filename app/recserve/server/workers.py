@@ -57,9 +57,8 @@ class Workers:
                     announcing = ThreadPoolExecutor(1).submit(on_ready)
                 if announcing and announcing.done():
                     announcing.result()
-                for worker_id in [
-                    worker_id for worker_id, process in self._processes.items() if not process.is_alive()
-                ]:
+                ended = [worker_id for worker_id, process in self._processes.items() if not process.is_alive()]
+                for worker_id in ended:
                     log.error("worker %d ended with code %s", worker_id, self._processes[worker_id].exitcode)
                     if announcing is None:
                         return False

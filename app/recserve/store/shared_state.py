@@ -11,7 +11,7 @@ import numpy as np
 from recserve.store.events import erased
 
 _TOKENS, _RATE_LIMITS = 4096, 1024
-_REQUEST_COUNTS, _FAILURES = 32_768, 16_384
+_FAILURES = 16_384
 
 
 class WorkerField(IntEnum):
@@ -38,7 +38,7 @@ class SharedState:
 
     def __init__(self, workers: int = 0, worker_id: int = 0, memory: Any = None) -> None:
         self.workers, self.worker_id = workers, worker_id
-        row = len(WorkerField) + _REQUEST_COUNTS + _FAILURES
+        row = len(WorkerField) + _FAILURES
         ends = np.cumsum([_TOKENS, _RATE_LIMITS, erased.SLOTS * erased.WIDTH]).tolist()
         size = ends[-1] + (workers + 1) * row
         self.memory = memory or (RawArray("d", size) if workers else bytearray(8 * size))
@@ -47,9 +47,7 @@ class SharedState:
         self._tokens: Any = tokens.data
         self.rate_limits: Any = rate_limits.data
         """A number for each key's rate limit, which any worker may write."""
-        self.worker_fields, self.request_counts, failures = np.hsplit(
-            rows.reshape(-1, row), [len(WorkerField), len(WorkerField) + _REQUEST_COUNTS]
-        )
+        self.worker_fields, failures = np.hsplit(rows.reshape(-1, row), [len(WorkerField)])
         self.failures = [each.view(np.uint8) for each in failures]
         """Bytes in which each process describes the failures of its background work."""
         self.own_fields = self.worker_fields[worker_id]
