@@ -12,7 +12,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from recserve.data.formats.reading import read_rows
+from recserve.data.table.json_rows import read_rows
 from recserve.errors import Invalid, NotFound
 from recserve.schemas import recommender as asks
 from recserve.schemas import recommender_data as kept

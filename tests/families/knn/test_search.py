@@ -144,7 +144,7 @@ rows, queries = (rng.integers(-9000, 9000, (count, 6)).astype(np.int16) for coun
 panels = np.vstack([np.ones((1, tiles.LANES), np.int32), rows.view(np.int32).T])[None].copy()
 for tile, term in ((tiles.products, np.multiply), (tiles.minima, np.minimum)):
     scores, passed = np.empty((tiles.TILE, tiles.LANES), np.int32), np.empty(tiles.TILE, np.int64)
-    run = numba.njit(lambda panels, codes, bars, scores, passed: tile(panels, 0, codes, bars, 0, scores, passed))
+    run = numba.njit(lambda panels, codes, least, scores, passed: tile(panels, 0, codes, least, 0, scores, passed))
     run(panels, queries.view(np.int32), np.zeros(tiles.TILE, np.int32), scores, passed)
     assert (scores == 1 + term(queries[:, None].astype(int), rows).sum(2)).all()
     assert (passed == (scores >= 0) @ 2 ** np.arange(tiles.LANES)).all()

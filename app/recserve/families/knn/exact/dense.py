@@ -20,6 +20,8 @@ from recserve.kernels.progress import SILENT, Progress
 from recserve.kernels.simd.neighbour_tiles import HAS_BYTE_PRODUCTS, LANES, TILE
 
 _BLOCK_CELLS = 1 << 18
+# Work is counted in cells scanned. A block of queries has at most this many tiles and this much work, and a search
+# with less than `_THREAD_WORK` is not worth a second thread.
 _BLOCK_TILES, _BLOCK_WORK, _THREAD_WORK = 40, 3e10, 3e7
 # One exact distance costs what int8 saves on scanning this many cells: a fixed part, and a part for each column.
 _EXACT_COST, _EXACT_COST_PER_COLUMN = 20_000, 70

@@ -83,15 +83,13 @@ def _search_tree(
         while stacked:
             stacked -= 1
             node = nodes[stacked]
-            if gaps[stacked] > limits[query] or (
-                state.heaps[query, 0] == 0 and first_rows[node] > state.found[query, 0]
-            ):
+            # With k rows at distance 0, only a row with a lower number can displace one.
+            loses_ties = state.heaps[query, 0] == 0 and first_rows[node] > state.found[query, 0]
+            if gaps[stacked] > limits[query] or loses_ties:
                 continue
             if node < leaves:
-                left, right = (
-                    _box_distance(boxes, 2 * node, codes, query, metric),
-                    _box_distance(boxes, 2 * node + 1, codes, query, metric),
-                )
+                left = _box_distance(boxes, 2 * node, codes, query, metric)
+                right = _box_distance(boxes, 2 * node + 1, codes, query, metric)
                 nodes[stacked], gaps[stacked] = 2 * node + (left <= right), max(left, right)
                 nodes[stacked + 1], gaps[stacked + 1] = 2 * node + (left > right), min(left, right)
                 stacked += 2
@@ -113,10 +111,9 @@ def first_leaves(boxes: np.ndarray, queries: np.ndarray, geometry: Geometry, qua
     codes, nodes = quantize(queries, geometry, quantizer)[0], np.ones(len(queries), np.int64)
     while nodes[0] < len(boxes) // 2:
         for query in range(len(queries)):
-            left = 2 * nodes[query]
-            nodes[query] = left + (
-                _box_distance(boxes, left, codes, query, L1) > _box_distance(boxes, left + 1, codes, query, L1)
-            )
+            left = _box_distance(boxes, 2 * nodes[query], codes, query, L1)
+            right = _box_distance(boxes, 2 * nodes[query] + 1, codes, query, L1)
+            nodes[query] = 2 * nodes[query] + (left > right)
     return nodes
 
 
@@ -162,15 +159,13 @@ def search(
         found=found,
         exact_count=np.zeros(1, np.int64),
     )
+    # The queries that pad the last tile keep this threshold, so no row passes for them.
     state.thresholds[:], state.best_scores[:] = HIGHEST_THRESHOLD, -np.inf
     for query in range(count):
         for at in range(width):
             codes[query, at] = quantized[query, at]
-        state.norms[query], state.limits[query], state.thresholds[query] = (
-            code_norm(codes, query, metric),
-            np.inf,
-            LOWEST_THRESHOLD,
-        )
+        state.norms[query] = code_norm(codes, query, metric)
+        state.limits[query], state.thresholds[query] = np.inf, LOWEST_THRESHOLD
         state.rounding_errors[query] += rows.rounding_error + _SLACK_STEPS * (width if metric == L1 else np.sqrt(width))
         state.clamping_errors[query] *= _SLACK_FACTOR
         clear(distances[query], found[query])

@@ -23,6 +23,7 @@ _KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51)
 _LARGER_KS = (71, 101, 151, 201, 301)
 _SCALES = ("none", "standard", "robust")
 _TEXT_WEIGHTS = (0.25, 1.0, 4.0, 16.0, 64.0)
+# Of `saturated`, which reshapes the learned weights.
 _KNEES = (0.0, 0.3, 0.1)
 _MOST_TRIALS, _MARGIN = 8, 0.002
 _FOLDS = 3
@@ -117,8 +118,8 @@ class _Tuner:
         def plain(params: Params) -> _CandidateSpace:
             return _CandidateSpace(params["scale"], Space.of(self.encoder, **params))
 
-        def attempt(params: Params, _: Trial | None, trial_progress: Progress) -> tuple[float, GridResult]:
-            found = self._validate(plain(params), self.grid, trial_progress)
+        def attempt(params: Params, _: Trial | None, step: Progress) -> tuple[float, GridResult]:
+            found = self._validate(plain(params), self.grid, step)
             return found.objective, found
 
         best = Trial(start, 0.0)
@@ -142,8 +143,8 @@ class _Tuner:
         """Weights are learned without each fold in turn, so that no row is scored by weights that it shaped."""
         start, owners = Space.of(self.encoder, "standard", text_weight), self.encoder.owners
         learned = [
-            learn_weights(some, start, owners, rng, trial_progress)
-            for some, rng, trial_progress in self._training_folds(progress.part(0, 0.85))
+            learn_weights(some, start, owners, rng, step)
+            for some, rng, step in self._training_folds(progress.part(0, 0.85))
         ]
         mean = np.exp(np.log(learned).mean(axis=0))
 
@@ -152,10 +153,9 @@ class _Tuner:
             spaces = tuple(start.reweighted(weights[owners]) for weights in by_fold)
             return _CandidateSpace("learned", start.reweighted(overall[owners]), spaces, overall)
 
-        def attempt(params: Params, _: Trial | None, trial_progress: Progress) -> tuple[float, None]:
-            return self._validate(
-                shaped(**params), ParameterGrid(self.ks, ["l1"], ["distance"]), trial_progress
-            ).objective, None
+        def attempt(params: Params, _: Trial | None, step: Progress) -> tuple[float, None]:
+            grid = ParameterGrid(self.ks, ["l1"], ["distance"])
+            return self._validate(shaped(**params), grid, step).objective, None
 
         best, _ = search({"knee": _KNEES}, {"knee": _KNEES[1]}, attempt, progress.part(0.85, 1), len(_KNEES))
         return shaped(**best.params)
@@ -163,10 +163,8 @@ class _Tuner:
     def _mahalanobis(self, learned: _CandidateSpace, progress: Progress) -> _CandidateSpace:
         """A matrix on top of each fold's weights, learned without that fold too."""
         spaces = tuple(
-            replace(space, mixing=learn_mixing(some, space, rng, trial_progress))
-            for space, (some, rng, trial_progress) in zip(
-                learned.fold_spaces, self._training_folds(progress), strict=True
-            )
+            replace(space, mixing=learn_mixing(some, space, rng, step))
+            for space, (some, rng, step) in zip(learned.fold_spaces, self._training_folds(progress), strict=True)
         )
         mean = np.mean(np.array([space.mixing for space in spaces]), axis=0)
         return _CandidateSpace("mahalanobis", replace(learned.space, mixing=mean), spaces, learned.column_weights)
@@ -201,12 +199,12 @@ class _Tuner:
         return np.union1d(some, rows[np.argmax(groups[rows] != groups[some[0]])])
 
     def _rng(self, use: int) -> np.random.Generator:
-        """A stream for each use, so that giving the chosen parameters makes the same model again."""
+        """A random stream for each use, so that giving the chosen parameters makes the same model again."""
         return np.random.default_rng([self.request.seed, use])
 
 
 def _query_work(points: Points, k: int) -> float:
-    """About a nanosecond each: the scan, and the rows that enter the best k on the way."""
+    """A rough cost of one query in nanoseconds: the scan, and the rows that enter the best k on the way."""
     rows, width = points.dense.shape
     entering = k * (1 + np.log(max(rows / k, 1)))
     if points.text is None:
