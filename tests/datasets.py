@@ -7,7 +7,7 @@ import pandas as pd
 def table(family, rows=6000):
     random = np.random.default_rng(7)
     group = random.integers(0, 5, rows)
-    if family == "lfm":
+    if family in ("lfm", "recommender"):
         user = random.integers(0, rows // 8, rows)
         item = (random.zipf(1.4, rows) + 40 * (user % 5)) % 300
         rating = np.clip(3 + (item + user) % 3 - 1 + random.integers(-1, 2, rows), 1, 5)
@@ -37,8 +37,12 @@ def table(family, rows=6000):
     return points.assign(label=[f"class {each}" for each in group]) if family == "knn" else points
 
 
+def path(family, name):
+    return f"/v1/{'recommenders' if family == 'recommender' else family}/{name}"
+
+
 def upload(http, family, name, rows=6000):
-    return http.put(f"/v1/{family}/{name}", files={"data": ("data.csv", table(family, rows).to_csv(index=False))})
+    return http.put(path(family, name), files={"data": ("data.csv", table(family, rows).to_csv(index=False))})
 
 
 def queries(family):
@@ -54,5 +58,15 @@ def queries(family):
             ("recommend", {"history": ["1", "2"], "n": 50}),
             ("recommend/batch", {}),
             ("similar", {"item": "1"}),
+        ],
+        "recommender": [
+            ("predict", {"user": rows[0].get("user"), "items": ["1", "2"]}),
+            ("recommend", {"user": rows[0].get("user"), "explain": True, "diversity": 0.5}),
+            ("recommend", {"history": ["1", "2"], "n": 50, "seen": "include"}),
+            ("recommend/batch", {"n": 2}),
+            ("similar", {"item": "1"}),
+            ("together", {"items": ["1", "2"]}),
+            ("popular", {"days": 1}),
+            ("why", {"user": rows[0].get("user"), "item": "200"}),
         ],
     }[family]

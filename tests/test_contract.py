@@ -1,6 +1,7 @@
 """What holds for every family."""
 
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -10,24 +11,39 @@ import pytest
 from tests import datasets, examples
 from tests.servers import Server, ok, refused
 
-FAMILIES = ("knn", "kmeans", "tfidf", "lfm")
+FAMILIES = ("knn", "kmeans", "tfidf", "lfm", "recommender")
 each_family = pytest.mark.parametrize("family", FAMILIES)
+WRITES = ("/items", "/events", "/fit", "/users/merge")
 
 
 def example_routes(http, family):
-    fit, *queries = (each for each in examples.operations(http) if each["path"].startswith(f"/v1/{family}/"))
-    return fit, queries
+    """The fit, and all the routes after it."""
+    fit, *others = (each for each in examples.operations(http) if each["path"].startswith(datasets.path(family, "")))
+    return fit, others
+
+
+def is_write(route):
+    return route["method"] == "DELETE" or (route["method"] == "POST" and route["path"].endswith(WRITES))
+
+
+def repeatable(content):
+    """Without the ids of lists, which are random."""
+    return re.sub(rb'"recommendation_id": ?"r[0-9a-f]+"', b'"recommendation_id":null', content)
 
 
 def example_answers(http, family, name):
-    answers = [examples.send(http, query, name=name) for query in example_routes(http, family)[1]]
+    # The report counts the very lists that are compared here.
+    queries = [each for each in example_routes(http, family)[1] if not is_write(each) and "report" not in each["path"]]
+    answers = [examples.send(http, query, name=name) for query in queries]
     answers += [http.get(f"/v1/models/{name}/plot")]
     assert all(answer.status_code == 200 for answer in answers), [answer.text[:200] for answer in answers]
-    return [answer.content for answer in answers]
+    return [repeatable(answer.content) for answer in answers]
 
 
 def large_answers(http, family):
-    return [ok(http.post(f"/v1/{family}/{family}/{route}", json=fields)) for route, fields in datasets.queries(family)]
+    path = datasets.path(family, family)
+    answers = [ok(http.post(f"{path}/{route}", json=fields)) for route, fields in datasets.queries(family)]
+    return json.loads(repeatable(json.dumps(answers).encode()))
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +55,9 @@ def fitted(tmp_path_factory):
         refused(server.http.put("/v1/knn/empty", json={"data": []}), 422)
         server.warm_log = server.log
         for family in FAMILIES:
-            ok(examples.send(server.http, example_routes(server.http, family)[0], name=f"example-{family}"))
+            fit, others = example_routes(server.http, family)
+            for route in (fit, *(each for each in others if is_write(each) and each["method"] == "POST")):
+                ok(examples.send(server.http, route, name=f"example-{family}"))
             ok(datasets.upload(server.http, family, family))
         yield server
 
@@ -82,7 +100,7 @@ def test_one_thread_fits_the_same_models_as_two(fitted, tmp_path):
 def test_a_file_and_json_give_the_same_model(http, name, family):
     table = datasets.table(family, 300)
     by_file = ok(datasets.upload(http, family, name, 300))
-    by_json = ok(http.put(f"/v1/{family}/{name}", json={"data": json.loads(table.to_json(orient="records"))}))
+    by_json = ok(http.put(datasets.path(family, name), json={"data": json.loads(table.to_json(orient="records"))}))
     assert (by_json["params"], by_json["metrics"]) == (by_file["params"], by_file["metrics"])
 
 
@@ -108,7 +126,7 @@ def test_the_plot_is_svg(fitted, family):
 @pytest.mark.parametrize("change", [{"data": []}, {"data": "rows"}, {"data": [None]}, {"colour": 1}, {"seed": -1}])
 def test_a_refused_fit_leaves_the_live_version(fitted, family, change):
     fields = examples.body(example_routes(fitted.http, family)[0]) | change
-    refused(fitted.http.put(f"/v1/{family}/{family}", json=fields), 422)
+    refused(fitted.http.put(datasets.path(family, family), json=fields), 422)
     assert len(ok(fitted.http.get(f"/v1/models/{family}/versions"))["versions"]) == 1
 
 
