@@ -26,7 +26,10 @@ from tests.live.shops import GOODS, purchases
 QUERIES = [
     (lists.recommend, asks.RecommenderRecommend(user="u1", explain=True, attributes=["*"])),
     (lists.recommend, asks.RecommenderRecommend(user="u2", seen="include", diversity=0.3)),
-    (lists.recommend, asks.RecommenderRecommend(history=["i3", "i31"], filter={"price": {"lt": 25}})),
+    (
+        lists.recommend,
+        asks.RecommenderRecommend(history=["i3", "i31"], filter={"price": {"lt": 45, "in": [1, 5, 35, 44]}}),
+    ),
     (lists.recommend, asks.RecommenderRecommend(user="u13", filter={"aisle": "jam"})),
     (lists.similar, asks.RecommenderSimilar(item="i3")),
     (lists.similar, asks.RecommenderSimilar(item="i32")),

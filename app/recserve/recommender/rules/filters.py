@@ -62,15 +62,13 @@ class _Evaluation:
         self._count(depth)
         index, size = self._catalogue.index(name, self._field), len(self._catalogue)
         if condition is None:
-            return ~index.holders(np.ones(len(index.codes), bool), size)
+            return ~index.holders(np.ones(index.distinct, bool), size)
         if not isinstance(condition, dict):
             condition = {"in": condition if isinstance(condition, list) else [condition]}
         if not condition:
             raise self._refusal(f"the condition on {quoted(name)} is empty. Give a value or an operator")
         tests = [self._values(name, index, *each) for each in condition.items() if each[0] != "not"]
-        # A later snapshot may add values while the tests are made, so their lengths can differ.
-        chosen = np.logical_and.reduce([test[: min(map(len, tests))] for test in tests]) if tests else None
-        mask = np.ones(size, bool) if chosen is None else index.holders(chosen, size)
+        mask = index.holders(np.logical_and.reduce(tests), size) if tests else np.ones(size, bool)
         return mask & ~self._meeting(name, condition["not"], depth + 1) if "not" in condition else mask
 
     def _values(self, name: str, index: Index, comparison: str, operand: Any) -> np.ndarray:
@@ -110,6 +108,4 @@ def _equal_to(index: Index, operands: list[Any]) -> np.ndarray:
         words &= {"true", "false", "yes", "no"} | ({"1", "0"} if words and index.only_flags else set())
     if not words:
         return chosen
-    matching = np.isin(index.truths, [FLAG_WORDS[word] for word in words])
-    # A later snapshot may have added values since `truths` was made.
-    return chosen[: len(matching)] | matching[: len(chosen)]
+    return chosen | np.isin(index.truths, [FLAG_WORDS[word] for word in words])

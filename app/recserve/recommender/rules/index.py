@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,8 @@ import polars as pl
 
 from recserve.data.cells.numerals import Notation, parse_numbers
 from recserve.data.cells.values import spell
+from recserve.data.numbering import Numbering
+from recserve.recommender.state.lazy import lazy
 
 TEXT, NUMBER, BOOLEAN, LIST = range(4)
 _KINDS = {int: NUMBER, float: NUMBER, bool: BOOLEAN}
@@ -54,39 +54,38 @@ class Index:
 
     entries: np.ndarray = field(default_factory=lambda: np.empty((3, 0), np.int32))
     """int32[3, entries]: the item, the code of the value, and the kind of the attribute in that item."""
-    codes: dict[str, int] = field(default_factory=dict)
-    """Only ever added to, and shared with the indexes made from this one."""
+    _codes: Numbering = field(default_factory=Numbering)
+    distinct: int = 0
+    """How many codes are its own. The indexes made from it share `_codes`, and add to them."""
 
     def __len__(self) -> int:
         return self.entries.shape[1]
 
     def updated(self, values: dict[int, Any]) -> "Index":
         """The index after these items took these values. None removes one."""
-        codes, (items, texts, kinds) = self.codes, _spread(values)
-        for text in dict.fromkeys(texts):
-            codes.setdefault(text, len(codes))
-        added = np.array([items, list(map(codes.__getitem__, texts)), kinds], np.int32)
+        codes, (items, texts, kinds) = self._codes, _spread(values)
+        added = np.array([items, codes.add(texts), kinds], np.int32)
         kept = self.entries[:, ~np.isin(self.entries[0], list(values))]
         entries = np.ascontiguousarray(np.hstack([kept, added]))
         if len(codes) > 2 * entries.shape[1] + 1000:
             # Values that keep changing, such as prices, would otherwise pile up.
             used, entries[1] = np.unique(entries[1], return_inverse=True)
-            texts = list(codes)
-            codes = {texts[old]: new for new, old in enumerate(used.tolist())}
-        return Index(entries, codes)
+            codes = Numbering()
+            codes.add([self._codes.ids[old] for old in used.tolist()])
+        return Index(entries, codes, len(codes))
 
-    @cached_property
+    @lazy
     def kind(self) -> int:
         """LIST if any item has a list, else the kind that all share, else TEXT."""
         low, high = self.entries[2].min(), self.entries[2].max()
         return int(high) if high in (low, LIST) else TEXT
 
-    @cached_property
+    @lazy
     def texts(self) -> pl.Series:
         """The distinct values, by code."""
-        return pl.Series(list(self.codes), dtype=pl.String)
+        return pl.Series(self._codes.ids[: self.distinct], dtype=pl.String)
 
-    @cached_property
+    @lazy
     def numbers(self) -> np.ndarray:
         """The same as numbers, NaN for those that are none. Amounts such as `$9.50` and `1.200,00 SEK` are numbers."""
         numbers = self.texts.cast(pl.Float64, strict=False)
@@ -96,22 +95,22 @@ class Index:
             numbers = numbers.scatter(written, parse_numbers(amounts, Notation()))
         return numbers.fill_null(np.nan).to_numpy()
 
-    @cached_property
+    @lazy
     def truths(self) -> np.ndarray:
         """The same as flags: 1 for true, yes or 1; 0 for their opposites; -1 for anything else."""
         return np.array([FLAG_WORDS.get(text.lower(), -1) for text in self.texts], np.int8)
 
-    @cached_property
+    @lazy
     def only_flags(self) -> bool:
         # The first value settles it for a column of titles, without a pass over all of them.
-        if len(self) and next(islice(self.codes, self.entries[1, 0], None)).lower() not in FLAG_WORDS:
+        if len(self) and self._codes.ids[self.entries[1, 0]].lower() not in FLAG_WORDS:
             return False
         return bool((self.truths[self.entries[1]] >= 0).all())
 
     def among(self, texts: Iterable[str]) -> np.ndarray:
         """For each distinct value, whether it is one of these."""
-        found = [code for text in texts if (code := self.codes.get(text)) is not None]
-        chosen = np.zeros(len(self.codes), bool)
+        found = [code for text in texts if 0 <= (code := self._codes.get(text)) < self.distinct]
+        chosen = np.zeros(self.distinct, bool)
         chosen[found] = True
         return chosen
 

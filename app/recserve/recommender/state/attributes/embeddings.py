@@ -3,12 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
 import numpy as np
-
-from recserve.recommender.state.lazy import lazy
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -27,13 +24,17 @@ def usual_length(rows: Rows, name: str) -> int:
     return max(sorted(lengths), key=lengths.__getitem__, default=0)
 
 
-@dataclass(frozen=True, eq=False)
 class Embeddings:
-    """A snapshot. An item's vectors stand side by side in one row, so that each attribute counts the same."""
+    """Immutable. An item's vectors stand side by side in one row, so that each attribute counts the same."""
 
-    lengths: dict[str, int] = field(default_factory=dict)
-    units: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float32))
-    """(items, numbers): rows of length 1, or of zeros. Items past the last row have no vector."""
+    def __init__(self, lengths: dict[str, int] | None = None, units: np.ndarray | None = None) -> None:
+        self.lengths = lengths or {}
+        self.units = np.empty((0, 0), np.float32) if units is None else units
+        """float32[items, numbers]: rows of length 1, or of zeros. Items past the last row have no vector."""
+        self.present = np.asarray(self.units.any(axis=1))
+        """bool[rows]: which items have a vector."""
+        self.count = int(self.present.sum())
+        self._power = self._find_power()
 
     @classmethod
     def of(cls, rows: Rows, names: Sequence[str]) -> "Embeddings":
@@ -56,15 +57,6 @@ class Embeddings:
         units[: len(self.units)] = self.units
         units[changed] = new
         return Embeddings(self.lengths, units)
-
-    @lazy
-    def present(self) -> np.ndarray:
-        """bool[rows]: which items have a vector."""
-        return np.asarray(self.units.any(axis=1))
-
-    @lazy
-    def count(self) -> int:
-        return int(self.present.sum())
 
     def has(self, items: np.ndarray) -> np.ndarray:
         return np.append(self.present, False).take(items, mode="clip")
@@ -94,8 +86,7 @@ class Embeddings:
         """From 0 to 1, in the same order. Some models give unrelated items a cosine of 0.7, and others of 0."""
         return np.clip((1 + cosines) / 2, 0, 1) ** self._power
 
-    @lazy
-    def _power(self) -> float:
+    def _find_power(self) -> float:
         """The exponent that takes the mean cosine of all pairs to `_TYPICAL`."""
         total, count = self.units.sum(axis=0, dtype=np.float64), self.count
         mean = (float(total @ total) - count) / (count * (count - 1)) if count > 1 else 0.0
