@@ -8,7 +8,7 @@ from math import nan
 
 import numpy as np
 
-from recserve.families.lfm.inputs.pairs import add_strengths
+from recserve.families.lfm.inputs.damping import add_strengths
 from recserve.families.lfm.model import LfmModel
 from recserve.schemas.lfm import LfmHistoryEntry
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from recserve.data.vocabulary import Vocabulary
 from recserve.families.lfm import plots
 from recserve.families.lfm.index import ItemIndex, ItemLists
-from recserve.families.lfm.inputs.pairs import Damping
+from recserve.families.lfm.inputs.damping import Damping
 from recserve.families.lfm.ranking.als import Factors
 from recserve.families.lfm.rating import RatingModel
 from recserve.families.panels import Panel

@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 from recserve.data.messages import counted, quoted
 from recserve.errors import Invalid, TooLarge
 from recserve.families.lfm import rating
-from recserve.families.lfm.inputs.pairs import Damping, Pairs
+from recserve.families.lfm.inputs.damping import Damping
+from recserve.families.lfm.inputs.pairs import Pairs
 from recserve.kernels.pool import fill_blocks
 
 # The typical weight and the scale of the ratings are taken from at most this many pairs, evenly spaced.

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from recserve.evaluation.holdout import entry_rows
-from recserve.families.lfm.inputs.pairs import Damping, add_strengths, merge_pairs
+from recserve.families.lfm.inputs.damping import Damping, add_strengths
+from recserve.families.lfm.inputs.pairs import merge_pairs
 
 
 def test_merging_agrees_with_pandas():
