@@ -30,7 +30,8 @@ Rows = Annotated[
 
 
 class BaseSchema(BaseModel):
-    # A docstring on any of these classes is published in the OpenAPI document.
+    """The base of every request and answer. A subclass's docstring is published in the OpenAPI document."""
+
     # A command uses a few of the schemas, and should not wait for the others to be built.
     model_config = ConfigDict(defer_build=True)
 
@@ -45,6 +46,8 @@ with warnings.catch_warnings(action="ignore"):
 
 
 class Request(BaseSchema):
+    """A request's fields. Unknown fields, NaN and infinities are refused."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
@@ -82,6 +85,8 @@ class RowsRequest(TableRequest):
 
 
 class FitRequest(TableRequest):
+    """A request that fits a new version of a model."""
+
     seed: int = Field(0, ge=0, lt=2**32, description="The same data, parameters and seed give the same model.")
 
 
@@ -103,11 +108,15 @@ class SourceRequest(FitRequest):
 
 
 class PageRequest(Request):
+    """A request for one page of a long list."""
+
     offset: Offset = 0
     limit: Limit = 1000
 
 
 class Answer(BaseSchema):
+    """An answer from one version of a model."""
+
     version: int = Field(description="The version of the model that answered.")
 
 

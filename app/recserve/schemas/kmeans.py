@@ -15,6 +15,8 @@ _Start = Annotated[
 
 
 class KMeansFit(SourceRequest):
+    """Rows or texts to group into clusters."""
+
     init: _Start = Field(
         "breathing",
         description="`breathing` searches for the best centroids. `k-means++`, `random` or a list of centroids in "
@@ -66,11 +68,15 @@ class KMeansFit(SourceRequest):
 
 
 class KMeansClusters(RowsAnswer):
+    """The nearest cluster of each row."""
+
     clusters: list[int] = Field(description="The nearest centroid of each row. A tie goes to the lower number.")
     distances: list[float] = Field(description="The Euclidean distance to it, on the scaled features.")
 
 
 class KMeansTrait(BaseSchema):
+    """How one feature differs between a cluster and all rows."""
+
     feature: str = Field(description="A column, or `column=value` for a category.")
     value: float = Field(description="Its mean in the cluster. For a category, the share of rows that have it.")
     overall: float = Field(description="The same over all rows.")
@@ -78,6 +84,8 @@ class KMeansTrait(BaseSchema):
 
 
 class KMeansDescription(BaseSchema):
+    """What sets one cluster apart."""
+
     label: str = Field(description="A short name, made of the strongest terms and features.")
     features: list[KMeansTrait] = Field(description="The features that set the cluster apart, strongest first.")
     terms: list[str] = Field(description="The words that set it apart, if the model has text columns.")
@@ -85,6 +93,8 @@ class KMeansDescription(BaseSchema):
 
 
 class KMeansCentroids(Answer):
+    """The centre, size and description of each cluster."""
+
     features: list[str] = Field(description="What each number of a centroid is. Of a text, only the describing terms.")
     centroids: list[list[float]] = Field(description="The centre of each cluster, in the data's own units.")
     initial_centroids: list[list[float]] = Field(description="Where the fit started.")
@@ -93,6 +103,8 @@ class KMeansCentroids(Answer):
 
 
 class KMeansAssignments(Answer):
+    """A page of the training rows with their clusters."""
+
     ids: list[str] = Field(description="The training rows, in the order they were sent.")
     clusters: list[int] = Field(description="The cluster of each.")
     total: int = Field(description="How many training rows there are.")

@@ -50,10 +50,14 @@ class KnnFit(FitRequest):
 
 
 class KnnQuery(RowsRequest):
+    """Rows to find the nearest training rows of."""
+
     k: K | None = Field(None, description="How many neighbours, in place of the model's own `k`.")
 
 
 class KnnEvaluate(TableRequest):
+    """Labelled rows to score a model on."""
+
     data: Rows
     labels: Labels = None
     k: Annotated[list[K] | None, _OneOrMore] = Field(
@@ -65,16 +69,22 @@ class KnnEvaluate(TableRequest):
 
 
 class KnnPredictions(RowsAnswer):
+    """A predicted label or number for each row."""
+
     predictions: list[Label] = Field(description="A label, in the type it was sent in, or a number.")
     confidences: list[float] | None = Field(None, description="For labels, the winner's share of the vote.")
 
 
 class KnnNeighbors(RowsAnswer):
+    """The nearest training rows of each row."""
+
     neighbors: list[list[str]] = Field(description="The ids of the nearest training rows, nearest first.")
     distances: list[list[float]] = Field(description="Their distances, after scaling.")
 
 
 class KnnResult(BaseSchema):
+    """The score of one `k` with one metric."""
+
     k: int
     metric: Metric
     accuracy: float | None = Field(None, description="For classification, the share of right answers.")
@@ -82,5 +92,7 @@ class KnnResult(BaseSchema):
 
 
 class KnnEvaluation(Answer):
+    """A model's scores on labelled rows."""
+
     results: list[KnnResult] = Field(description="A score for each metric and each `k`, in the order asked.")
     rows: int = Field(description="How many rows were scored. Rows without a target are not.")

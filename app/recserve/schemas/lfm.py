@@ -27,6 +27,8 @@ Source = Annotated[
 
 
 class LfmFit(SourceRequest):
+    """Ratings, purchases or clicks to fit latent factors to. Parameters that are left out are chosen."""
+
     matrix: Rows | None = Field(
         None,
         description="In place of `data`: a list of numbers for each user, with a column for each item. "
@@ -72,6 +74,8 @@ class LfmFit(SourceRequest):
 # A long history is read several times quicker as dicts than as models.
 @with_config(Request.model_config)
 class LfmHistoryEntry(TypedDict):
+    """One item of a history, with its rating or weight."""
+
     item: Annotated[Id, Field(description="The item's id.")]
     rating: NotRequired[
         Annotated[
@@ -97,6 +101,8 @@ def _pass_plain_ids(entries: Any, validate: ValidatorFunctionWrapHandler) -> Any
 
 
 class LfmListOptions(Request):
+    """The length of a list, and which items may be in it."""
+
     n: Count = 10
     exclude: list[Id] | None = Field(None, description="Items to leave out. Unknown ids are ignored.")
     only: list[Id] | None = Field(None, description="Rank these items alone. Unknown ids are ignored.")
@@ -106,6 +112,8 @@ class LfmListOptions(Request):
 
 
 class LfmRecommend(LfmListOptions):
+    """A request for one user's best items."""
+
     user: Id | None = Field(None, description="Who the list is for. An unknown user gets popular items.")
     history: Annotated[list[_Entry], WrapValidator(_pass_plain_ids)] | None = Field(
         None, description="Items that a new user has, or that `user` has added since the fit, oldest first."
@@ -113,19 +121,27 @@ class LfmRecommend(LfmListOptions):
 
 
 class LfmRecommendBatch(LfmListOptions):
+    """A request for the best items of many users."""
+
     users: list[Id] | None = Field(None, description="Who the lists are for. By default everyone, streamed.")
 
 
 class LfmPredict(RowsRequest):
+    """Pairs of user and item to predict ratings for."""
+
     data: Rows = Field(description="A table with a user and an item in each row.")
 
 
 class LfmSimilar(Request):
+    """A request for the items most like one item."""
+
     item: Id = Field(description="The item to find others like.")
     n: Count = 10
 
 
 class LfmFactorsPage(PageRequest):
+    """A request for a page of user or item vectors."""
+
     side: Literal["users", "items"] = Field(description="Whose factors to list.")
     task: Literal["rating", "ranking"] | None = Field(
         None, description="Which set of a `both` model to list; by default the ranking factors."
@@ -137,6 +153,8 @@ class LfmMatrixRequest(Request):
 
 
 class LfmRatings(RowsAnswer):
+    """A predicted rating for each pair."""
+
     ratings: list[float] = Field(description="The predicted rating of each row.")
     known: list[bool] = Field(description="Whether both user and item were fitted. If not, the rating is a fallback.")
     low: list[float] | None = Field(None, description="The lower end of a 90% interval, from `bayes`.")
@@ -144,36 +162,50 @@ class LfmRatings(RowsAnswer):
 
 
 class LfmItem(BaseSchema):
+    """An item with its score."""
+
     item: str = Field(description="The item's id.")
     score: float = Field(description="What the list is ordered by; higher is better.")
 
 
 class LfmRecommended(LfmItem):
+    """A recommended item with its score."""
+
     rating: float | None = Field(None, description="The predicted rating, if the model fitted ratings.")
 
 
 class LfmRecommendations(Answer):
+    """One user's best items."""
+
     items: list[LfmRecommended] = Field(description="Best first.")
     source: Source
 
 
 class LfmUserRecommendations(BaseSchema):
+    """One user's list within a batch."""
+
     user: str = Field(description="The user's id.")
     items: list[LfmRecommended] = Field(description="Best first.")
     source: Source
 
 
 class LfmBatch(Answer):
+    """The best items of many users."""
+
     results: list[LfmUserRecommendations] = Field(description="A list for each user, in the order asked or fitted.")
 
 
 class LfmSimilarItems(Answer):
+    """The items most like one item."""
+
     items: list[LfmItem] = Field(
         description="Most alike first, by the cosine of their factors, lowered for items that few users have."
     )
 
 
 class LfmFactors(Answer):
+    """A page of user or item vectors."""
+
     ids: list[str] = Field(description="The users or items of this page.")
     factors: list[list[float]] = Field(description="A vector for each id.")
     biases: list[float] | None = Field(None, description="A bias for each id, if these factors come with biases.")
@@ -181,6 +213,8 @@ class LfmFactors(Answer):
 
 
 class LfmMatrix(Answer):
+    """Every prediction of a small model."""
+
     users: list[str] = Field(description="The user of each row.")
     items: list[str] = Field(description="The item of each column.")
     ratings: list[list[float]] = Field(description="Every predicted rating or, for a ranking model, every score.")

@@ -54,18 +54,26 @@ class Card(WithSchema):
 
 
 class Cards(BaseSchema):
+    """The card of each model's live version."""
+
     models: list[Card]
 
 
 class Versions(BaseSchema):
+    """The cards of a model's stored versions, newest first."""
+
     versions: list[Card]
 
 
 class Activate(Request):
+    """The stored version to make live."""
+
     version: int = Field(ge=1)
 
 
 class DeleteModel(Request):
+    """The confirmation that deleting a recommender needs."""
+
     purge: bool = Field(False, description="Confirms that a recommender's events are to be deleted with it.")
 
 
@@ -73,6 +81,8 @@ JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 class Job(BaseSchema):
+    """A fit's state and progress, and its result or error once it has ended."""
+
     id: str
     model: str
     state: JobState
@@ -84,12 +94,18 @@ class Job(BaseSchema):
 
 
 class JobQuery(Request):
+    """How long to wait for a job."""
+
     wait: float = Field(0, ge=0, le=60, description="Seconds to wait for the job to end before answering.")
 
 
 class Jobs(BaseSchema):
+    """The recent jobs, newest first."""
+
     jobs: list[Job]
 
 
 class Status(BaseSchema):
+    """The answer to a health check."""
+
     status: str

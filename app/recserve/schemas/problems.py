@@ -26,6 +26,8 @@ _LONGEST_DETAIL = 2000
 
 
 class Problem(BaseSchema):
+    """An error, as an RFC 9457 problem document."""
+
     status: int
     title: str
     detail: str = Field(description="What was wrong, where, and what to do.")

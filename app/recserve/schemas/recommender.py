@@ -21,6 +21,8 @@ Source = Literal["user", "history", "item", "basket", "popular"]
 
 
 class RecommenderBoost(Request):
+    """A factor for the items that match a filter."""
+
     filter: Filter
     factor: float = Field(gt=0, le=1e12, description="Above 1 raises these items, and below 1 lowers them.")
 
@@ -35,10 +37,14 @@ class RecommenderVisit(Request):
 
 
 class RecommenderQuery(Request):
+    """A read that can insist on seeing an earlier write."""
+
     revision: int | None = Field(None, ge=0, description="From a write's answer: refuse to answer without that write.")
 
 
 class RecommenderRules(RecommenderQuery):
+    """Which items may be listed, which are boosted, and which attributes come with them."""
+
     filter: Filter | None = None
     exclude: list[Id] | None = Field(None, description="Items to leave out. Unknown ones are ignored.")
     only: list[Id] | None = Field(None, description="Rank these items alone.")
@@ -47,6 +53,8 @@ class RecommenderRules(RecommenderQuery):
 
 
 class RecommenderOptions(RecommenderRules):
+    """The options that every list takes."""
+
     n: Count = 10
     explain: bool = Field(False, description="Give the terms of each score as `because`.")
     diversity: float = Field(0, ge=0, le=1, description="How far to lower items that resemble those above them.")
@@ -56,10 +64,14 @@ class RecommenderOptions(RecommenderRules):
 
 
 class RecommenderPage(RecommenderOptions):
+    """The options of a list that has further pages."""
+
     cursor: str | None = Field(None, description="An earlier answer's `next`. No item of the earlier pages comes back.")
 
 
 class RecommenderPerson(Request):
+    """Whom a request is about: a stored user, a visit's history, or both."""
+
     user: Id | None = Field(None, description="Whose events to use. An unknown user has none.")
     history: list[Id | RecommenderVisit] | None = Field(
         None, description="Items of a visit, oldest first, added to the user's events for this request alone."
@@ -67,45 +79,63 @@ class RecommenderPerson(Request):
 
 
 class RecommenderSeen(Request):
+    """What to do with the items that a user has seen."""
+
     seen: Literal["exclude", "include", "only"] = Field(
         "exclude", description="What to do with items that the user has seen. `only` is a list to buy again."
     )
 
 
 class RecommenderRecommend(RecommenderPage, RecommenderSeen, RecommenderPerson):
-    pass
+    """A request for one user's best items."""
 
 
 class RecommenderBatch(RecommenderOptions, RecommenderSeen):
+    """A request for the best items of many users."""
+
     users: list[Id] | None = Field(None, description="Left out: everyone, streamed. That needs an API key.")
 
 
 class RecommenderViewer(Request):
+    """The user who is shown a list that is not otherwise personal."""
+
     user: Id | None = Field(None, description="Keeps out what this user dislikes or has returned.")
 
 
 class RecommenderSimilar(RecommenderPage, RecommenderViewer):
+    """A request for alternatives to an item."""
+
     item: Id = Field(description="The item to find alternatives to.")
 
 
 class RecommenderTogether(RecommenderPage):
+    """A request for the items that complete a basket."""
+
     items: list[Id] = Field(description="What is in the basket. Unknown items are ignored.")
     user: Id | None = Field(None, description="Makes the list personal, and keeps out what they dislike.")
 
 
 class RecommenderPopular(RecommenderPage, RecommenderViewer):
+    """A request for the most popular items."""
+
     days: float | None = Field(None, gt=0, le=1e6, description="The window, counted back from the newest event.")
 
 
 class RecommenderPredict(RecommenderQuery, RecommenderPerson):
+    """A request for one user's predicted ratings."""
+
     items: list[Id] = Field(description="The items to predict a rating for.")
 
 
 class RecommenderWhy(RecommenderRules, RecommenderSeen, RecommenderPerson):
+    """A request to explain one item's place in a user's list."""
+
     item: Id = Field(description="The item to account for.")
 
 
 class RecommenderReason(BaseSchema):
+    """One signal's contribution to a score."""
+
     signal: str
     item: str | None = Field(None, description="The item of the history or basket behind this term.")
     attributes: dict[str, Any] | None = Field(None, description="That item's, if `attributes` were asked for.")
@@ -113,6 +143,8 @@ class RecommenderReason(BaseSchema):
 
 
 class RecommenderEntry(BaseSchema):
+    """One item of a list."""
+
     item: str
     score: float
     rating: float | None = Field(None, description="The predicted rating, where events carry ratings.")
@@ -121,6 +153,8 @@ class RecommenderEntry(BaseSchema):
 
 
 class RecommenderListing(BaseSchema):
+    """The fields that every list has."""
+
     items: list[RecommenderEntry]
     source: Source = Field(description="What the list rests on; `popular` when nothing was known.")
     recommendation_id: str = Field(description="Quote it in the events that this list leads to.")
@@ -128,18 +162,26 @@ class RecommenderListing(BaseSchema):
 
 
 class RecommenderList(RecommenderListing, Answer):
+    """One page of a list."""
+
     next: str | None = Field(description="The `cursor` of the next page, or null after the last.")
 
 
 class RecommenderUserList(RecommenderListing):
+    """One user's list within a batch."""
+
     user: str
 
 
 class RecommenderLists(Answer):
+    """The lists of many users."""
+
     results: list[RecommenderUserList]
 
 
 class RecommenderRatings(Answer):
+    """One user's predicted rating of each item."""
+
     items: list[str]
     ratings: list[float]
     known: list[bool] = Field(description="False where the item or the person is unknown, so the rating is a fallback.")
@@ -156,6 +198,8 @@ class RecommenderAccount(Answer):
 
 
 class RecommenderSegment(BaseSchema):
+    """A group of users with like tastes."""
+
     id: int
     size: int = Field(description="Its users at the last fit.")
     keywords: list[str] = Field(description="The categories, words and titles that set it apart.")
@@ -164,4 +208,6 @@ class RecommenderSegment(BaseSchema):
 
 
 class RecommenderSegments(Answer):
+    """The groups of users that the last fit found."""
+
     segments: list[RecommenderSegment]

@@ -35,6 +35,8 @@ with warnings.catch_warnings(action="ignore"):
 
 
 class RecommenderSettings(_CatalogueSettings):
+    """A recommender's settings, which are stored with it."""
+
     event_weights: dict[str, Annotated[float, Field(ge=-1e6, le=1e6)]] | None = Field(
         None,
         description='What each kind of event is worth: `{"view": 1, "buy": 4, "dislike": -1}`. '
@@ -49,6 +51,8 @@ class RecommenderSettings(_CatalogueSettings):
 
 
 class RecommenderEventTable(TableRequest):
+    """How a table of events is read, and how repeats are recognised."""
+
     event_id_column: str | None = Field(None, description="The id that makes an event safe to send again.")
     idempotency_key: str | None = Field(
         None, min_length=1, max_length=128, description="The same key with the same events adds nothing a second time."
@@ -87,6 +91,8 @@ def _merged_roles(earlier: dict[str, Role | None], given: dict[str, Role | None]
 
 
 class RecommenderFit(Request):
+    """A request to fit on the stored events and items."""
+
     force: bool = Field(False, description="Make the new version live even if it scores worse than the live one.")
     seed: int = Field(0, ge=0, lt=2**32, description="The same events, items and seed give the same model.")
 
@@ -96,6 +102,8 @@ class RecommenderCard(Card):
 
 
 class RecommenderEvents(RecommenderEventTable):
+    """Events to store."""
+
     data: Rows = Field(
         description="`user` (null for a guest) and `item`, and optionally `event`, `rating`, `weight`, `timestamp`, "
         "`basket`, `event_id` and `recommendation_id`. In a form, a file."
@@ -103,6 +111,8 @@ class RecommenderEvents(RecommenderEventTable):
 
 
 class RecommenderImport(BaseSchema):
+    """The receipt for a table of events."""
+
     accepted: int
     duplicates: int = Field(description="Rows that were already stored, and were left out.")
     import_id: str = Field(description="Deleting the events with this `import_id` undoes the request.")
@@ -112,21 +122,27 @@ class RecommenderImport(BaseSchema):
 
 
 class RecommenderSelection(Request):
+    """The events that match all of the fields given."""
+
     user: Id | None = Field(None, description="Only this user's events.")
     item: Id | None = Field(None, description="Only this item's events.")
     import_id: str | None = Field(None, description="Only the events that this request added.")
 
 
 class RecommenderPaging(RecommenderQuery):
+    """A request for one page of events or items."""
+
     cursor: int = Field(0, ge=0, lt=2**62, description="An earlier answer's `next`.")
     limit: int = Field(1000, ge=1, le=100_000, description="The most entries to return.")
 
 
 class RecommenderEventQuery(RecommenderPaging, RecommenderSelection):
-    pass
+    """A request for one page of the selected events."""
 
 
 class RecommenderEvent(BaseSchema):
+    """A stored event."""
+
     user: str | None = Field(description="Null for a guest.")
     item: str
     event: str | None
@@ -141,16 +157,22 @@ class RecommenderEvent(BaseSchema):
 
 
 class RecommenderEventPage(Answer):
+    """A page of events, oldest first."""
+
     events: list[RecommenderEvent]
     next: Next
 
 
 class RecommenderDeleted(BaseSchema):
+    """The receipt for a deletion of events."""
+
     deleted: int
     revision: Revision
 
 
 class RecommenderItems(TableRequest):
+    """Items to add or change."""
+
     data: Rows = Field(description="`item`, any attributes, and optionally `hidden`. In a form, a file.")
     lists: dict[str, Annotated[str, Field(min_length=1, max_length=8)] | None] | None = Field(
         None, description='The separator of each text column that holds lists: `{"genres": "|"}`. Null: not a list.'
@@ -161,6 +183,8 @@ class RecommenderItems(TableRequest):
 
 
 class RecommenderItemsWritten(WithSchema):
+    """The receipt for a table of items."""
+
     accepted: int = Field(description="How many items the rows came to.")
     revision: Revision
     columns: dict[str, str] = Field(description="The column that was read as the item's id.")
@@ -169,25 +193,35 @@ class RecommenderItemsWritten(WithSchema):
 
 
 class RecommenderItemQuery(RecommenderQuery):
+    """A request about one item."""
+
     item: Id = Field(description="The item's id.")
 
 
 class RecommenderItem(Answer):
+    """An item with its attributes."""
+
     item: str
     attributes: dict[str, Any]
     hidden: bool
 
 
 class RecommenderItemPage(WithSchema, Answer):
+    """A page of the catalogue."""
+
     items: list[dict[str, Any]] = Field(description="Rows as `POST /items` takes them.")
     next: Next
 
 
 class RecommenderUserQuery(RecommenderQuery):
+    """A request about one user."""
+
     user: Id = Field(description="The user's id.")
 
 
 class RecommenderUser(Answer):
+    """What is known of one user."""
+
     user: str
     events: int = Field(description="How many events the user has.")
     segment: int | None
@@ -195,20 +229,28 @@ class RecommenderUser(Answer):
 
 
 class RecommenderMerge(Request):
+    """A request to give a visitor's events to an account."""
+
     from_: Id = Field(alias="from", min_length=1, description="The visitor, who is unknown afterwards.")
     into: Id = Field(min_length=1, max_length=MAX_ID_LENGTH, description="The account, which need not be known yet.")
 
 
 class RecommenderMerged(BaseSchema):
+    """The receipt for a merge."""
+
     moved: int = Field(description="How many events changed hands.")
     revision: Revision
 
 
 class RecommenderReportQuery(Request):
+    """The period of a report."""
+
     days: int = Field(30, ge=1, le=366, description="How many days to cover, today included, in UTC.")
 
 
 class RecommenderArm(BaseSchema):
+    """The counts for one side of the comparison with the holdout."""
+
     users: int
     lists: int
     acted: int
@@ -216,6 +258,8 @@ class RecommenderArm(BaseSchema):
 
 
 class RecommenderPlacement(BaseSchema):
+    """The report for one place where lists are shown."""
+
     placement: str
     lists: int = Field(description="Lists served.")
     acted: int = Field(description="Lists whose `recommendation_id` a positive event quoted.")
@@ -229,5 +273,7 @@ class RecommenderPlacement(BaseSchema):
 
 
 class RecommenderReport(BaseSchema):
+    """Lists served and acted on, for each placement."""
+
     days: int
     placements: list[RecommenderPlacement]

@@ -13,16 +13,22 @@ MAX_ID_LENGTH = 2048
 
 
 class InspectTable(TableRequest):
+    """A table to read without storing it."""
+
     data: Rows
 
 
 class ColumnReport(BaseSchema):
+    """How one column was read."""
+
     name: str
     type: Kind = Field(description="What the cells hold. A vector is a list of numbers, such as an embedding.")
     role: str | None = Field(None, description="The role that the column gets, such as user or rating.")
 
 
 class TableReport(BaseSchema):
+    """How a table was read."""
+
     rows: int
     columns: list[ColumnReport]
     sample: list[dict[str, Any]] = Field(description="The first rows, as they were read.")

@@ -30,6 +30,8 @@ QueryText = Annotated[Id, Field(max_length=100_000)]
 
 
 class TfidfFit(FitRequest):
+    """Texts to index for keywords and search."""
+
     data: Rows
     language: Language | None = Field(
         None,
@@ -58,6 +60,8 @@ class TfidfFit(FitRequest):
 
 
 class TfidfKeywordsRequest(RowsRequest):
+    """Texts or fitted documents to find the keywords of."""
+
     data: Rows | None = Field(None, description="New texts: strings, or rows with text columns. In a form, a file.")  # type: ignore[assignment]
     ids: list[Id] | None = Field(None, description="Fitted documents, in place of `data`.")
     n: Count = 10
@@ -73,46 +77,66 @@ class _Search(Request):
 
 
 class TfidfSearchRequest(_Search):
+    """One search."""
+
     query: QueryText = Field(description="Words or a question.")
 
 
 class TfidfBatchRequest(_Search):
+    """Many searches."""
+
     queries: list[QueryText] = Field(max_length=100_000, description="The queries, each answered as by `search`.")
 
 
 class TfidfSimilarRequest(Request):
+    """A request for the documents most like a fitted one."""
+
     id: Id = Field(description="A fitted document.")
     n: Count = 10
 
 
 class TfidfKeyword(BaseSchema):
+    """A keyword with its score."""
+
     term: str = Field(description="A word or phrase, as the text first writes it.")
     score: float = Field(description="Above 0; higher is better.")
 
 
 class TfidfKeywords(RowsAnswer):
+    """The keywords of each text."""
+
     keywords: list[list[TfidfKeyword]] = Field(description="The keywords of each text, best first.")
 
 
 class TfidfHit(BaseSchema):
+    """A document with its score."""
+
     id: str = Field(description="The document.")
     score: float = Field(description="Above 0; higher is better.")
 
 
 class TfidfHits(Answer):
+    """The documents found by one search."""
+
     results: list[TfidfHit] = Field(description="The documents that share a term, best first.")
 
 
 class TfidfBatchHits(Answer):
+    """The documents found by each search."""
+
     results: list[list[TfidfHit]] = Field(description="The hits of each query.")
 
 
 class TfidfTerm(BaseSchema):
+    """A term of the vocabulary."""
+
     term: str = Field(description="The word as it is most often written.")
     documents: int = Field(description="How many documents hold it, in any form.")
     idf: float = Field(description="Its inverse document frequency under the model's weighting.")
 
 
 class TfidfTerms(Answer):
+    """A page of the vocabulary."""
+
     terms: list[TfidfTerm] = Field(description="Those in the most documents come first.")
     total: int = Field(description="How many terms the model has.")

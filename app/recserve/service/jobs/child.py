@@ -12,6 +12,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
@@ -23,7 +24,6 @@ from recserve.errors import Cancelled
 from recserve.kernels.pool import use_threads
 from recserve.kernels.progress import Progress, Throttled
 from recserve.service.memory import fit_memory
-from recserve.service.warming import warm_kernels
 from recserve.settings import Settings
 from recserve.store.files.disk import explain
 
@@ -48,10 +48,13 @@ def _ignore(*_: object) -> None:
 class Child:
     """The server's handle on the process, which runs one piece of work at a time. Only one thread may use it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, preload: str) -> None:
+        """The module `preload` is imported before any work, so that its memory does not count against the limit."""
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, settings), name="recserve-fit", daemon=True)
+        self._process = context.Process(
+            target=_serve, args=(theirs, settings, preload), name="recserve-fit", daemon=True
+        )
         self._process.start()
         theirs.close()
         self._memory_limit, self._usage = fit_memory(settings), psutil.Process(self._process.pid)
@@ -162,12 +165,16 @@ def _lower_priority(niceness: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-def _serve(pipe: Connection, settings: Settings) -> None:
+def _serve(pipe: Connection, settings: Settings, preload: str) -> None:
     _lower_priority(settings.fit_niceness)
     tasks: SimpleQueue[tuple[Work[Any], _Reporter]] = SimpleQueue()
     threading.Thread(target=_listen, args=(pipe, tasks, settings.fit_niceness > 0), daemon=True).start()
     use_threads(settings.threads)
+    import_module(preload)
     if settings.warm:
+        # Imported here because it loads every family, which a process that only parses does not need.
+        from recserve.service.warming import warm_kernels
+
         warm_kernels()
     # A JSON table is millions of objects, which the collector would otherwise go through again and again.
     gc.freeze()

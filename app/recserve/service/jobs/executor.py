@@ -41,12 +41,12 @@ def fit_submission(family: Family, submission: Submission, settings: Settings, p
         return executor.run(_fit_sent_submission, family.name, submission, _limits(settings), progress=progress)
 
 
-def fit_kept(family: Family, kept: Any, request: FitRequest, settings: Settings, progress: Progress) -> Fitted:
+def fit_stored(family: Family, stored: Any, request: FitRequest, settings: Settings, progress: Progress) -> Fitted:
     """Fit what a family has read from the store."""
     if not settings.dask_scheduler:
-        return family.fit(kept, request, progress.part(_READING, 1, "fitting"))
+        return family.fit(stored, request, progress.part(_READING, 1, "fitting"))
     with _executor(settings, progress) as executor:
-        return executor.run(_fit_sent_snapshot, family.name, kept, request, _limits(settings), progress=progress)
+        return executor.run(_fit_sent_snapshot, family.name, stored, request, _limits(settings), progress=progress)
 
 
 def _fit_table(
@@ -90,8 +90,8 @@ def _fit_sent_submission(name: str, submission: Submission, limits: Limits, prog
     return _as_stored(_fit_table(family, submission, submission.request(family.request, limits), limits, progress))
 
 
-def _fit_sent_snapshot(name: str, kept: Any, request: FitRequest, limits: Limits, progress: Progress) -> Fitted:
-    return _as_stored(FAMILIES[name].fit(kept, request, _limited(progress, limits).part(_READING, 1, "fitting")))
+def _fit_sent_snapshot(name: str, stored: Any, request: FitRequest, limits: Limits, progress: Progress) -> Fitted:
+    return _as_stored(FAMILIES[name].fit(stored, request, _limited(progress, limits).part(_READING, 1, "fitting")))
 
 
 def _limited(progress: Progress, limits: Limits) -> Progress:

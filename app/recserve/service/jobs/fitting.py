@@ -11,7 +11,7 @@ from recserve.schemas.models import Card
 from recserve.service.families import FAMILIES
 from recserve.service.hooks import StatefulFamily
 from recserve.service.intake import Submission
-from recserve.service.jobs.executor import fit_kept, fit_submission
+from recserve.service.jobs.executor import fit_stored, fit_submission
 from recserve.settings import Settings
 from recserve.store.sql.model_versions import UNFITTED
 from recserve.store.sql.queue import now
@@ -44,7 +44,7 @@ def run_fit(task: FitTask, settings: Settings, progress: Progress) -> Card:
     if stateful:
         request = task.submission.request(family.request, settings)
         source = stateful.read(_store(settings), task.name)
-        fitted = fit_kept(stateful, source, request, settings, working)
+        fitted = fit_stored(stateful, source, request, settings, working)
     else:
         fitted = fit_submission(family, task.submission, settings, working)
     progress.part(0.97, 1.0, "storing")

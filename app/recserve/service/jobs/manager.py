@@ -235,11 +235,11 @@ class Jobs:
         """Deal with the jobs of processes that died. Each is tried once more, unless its caller went with them."""
         with self._database.read() as connection:
             waiting = queue.unfinished(connection)
-        members = {member for job in waiting for member in (job.waiter, job.runner) if member}
-        gone = self._database.dead_instances(members) if members else set()
+        instances = {instance for job in waiting for instance in (job.waiter, job.runner) if instance}
+        dead = self._database.dead_instances(instances) if instances else set()
         for job in waiting:
-            abandoned = not job.detached and (job.waiter is None or job.waiter in gone)
-            stalled = job.state == "running" and (job.runner is None or job.runner in gone)
+            abandoned = not job.detached and (job.waiter is None or job.waiter in dead)
+            stalled = job.state == "running" and (job.runner is None or job.runner in dead)
             if stalled and not abandoned and job.attempts < _MOST_ATTEMPTS:
                 with self._database.write(urgent=True) as connection:
                     queue.requeue(connection, job, counts=True)

@@ -26,8 +26,9 @@ def read(
     work = partial(_read, submission, schema, settings, convert, known)
     if not _is_long_json(submission):
         return work()
+    module = (convert.func if isinstance(convert, partial) else convert).__module__
     # Unlike a fit, a write should not give way to queries, and it needs few of the kernels.
-    child = Child(settings.model_copy(update={"warm": False, "fit_niceness": 0}))
+    child = Child(settings.model_copy(update={"warm": False, "fit_niceness": 0}), preload=module)
     try:
         return child.run(work)
     except (MemoryError, ChildProcessError):

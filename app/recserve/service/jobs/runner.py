@@ -54,7 +54,7 @@ class Runner:
 
     def start(self) -> None:
         if self.slots:
-            self._idle.append(Child(self._settings))
+            self._idle.append(self._start_child())
         for thread in self._threads:
             thread.start()
 
@@ -147,12 +147,15 @@ class Runner:
             if attempt.cancelled.wait(_RETRY_SECONDS):
                 raise Cancelled("The fit was cancelled.")
 
+    def _start_child(self) -> Child:
+        return Child(self._settings, preload=run_fit.__module__)
+
     def _take_child(self) -> Child:
         with self._jobs.changed:
             self._idle = [child for child in self._idle if child.alive()]
             if self._idle:
                 return self._idle.pop()
-        return Child(self._settings)
+        return self._start_child()
 
     def _return_child(self, child: Child) -> None:
         with self._jobs.changed:
@@ -160,7 +163,7 @@ class Runner:
                 self._idle.append(child)
                 return
             if not self._idle and not self._jobs.closed:
-                self._idle.append(Child(self._settings))
+                self._idle.append(self._start_child())
         child.kill()
 
     def _fail(self, attempt: Attempt, failure: Exception) -> None:
