@@ -7,17 +7,13 @@ from recserve.data.formats.archives import gunzip, only_table, zip_archive
 from recserve.data.formats.decoding import FORMATS, opened, to_utf8
 from recserve.data.formats.delimited.reader import read_delimited
 from recserve.data.formats.json_files import is_json, read_json
-from recserve.data.formats.json_text import parse_json
 from recserve.data.formats.sheet_sizes import check_xls, check_zipped
 from recserve.data.formats.typed_files import read_array, read_columnar
 from recserve.data.formats.workbooks import is_workbook, read_workbook
 from recserve.data.table.base import Table
-from recserve.data.table.json_rows import read_rows
 from recserve.errors import Unreadable
 from recserve.schemas.base import TableRequest
 from recserve.settings import Limits
-
-__all__ = ["parse_json", "read_file", "read_rows"]
 
 _GZIP, _ZIP, _XLS = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
 _OTHER_FORMATS = {
