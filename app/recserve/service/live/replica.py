@@ -13,6 +13,7 @@ from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
 from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.service.live.changeset import ChangeSet, RemoteChanges
+from recserve.service.live.events.block_writer import BlockWriter
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.stored import StoredState, load_model
@@ -40,7 +41,8 @@ class Replica:
         header, log = state.header, state.log.snapshot(state.settings)
         self.key: int = header.key
         """It differs between recommenders that had the same name."""
-        self.log, self.blocks, self._model, self.damage = state.log, state.blocks, state.model, state.damage
+        self.log, self._model, self.damage = state.log, state.model, state.damage
+        self.blocks = BlockWriter(store, header.key, header.revision + 1, state.block_sizes)
         self.separators: dict[str, str | None] = header.separators
         """What earlier tables of items split their lists by."""
         self.conventions: ExportConventions = header.conventions

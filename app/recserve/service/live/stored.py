@@ -10,7 +10,6 @@ from recserve.recommender.model import RecommenderModel
 from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.schemas.recommender_data import RecommenderSettings
-from recserve.service.live.events.block_writer import BlockWriter
 from recserve.service.live.events.log import EventLog
 from recserve.store.events import logs, recommenders
 from recserve.store.events.blocks import Block
@@ -23,7 +22,7 @@ FAMILY_NAME = "recommender"
 
 @dataclass(frozen=True)
 class StoredState:
-    """A recommender as one transaction saw it."""
+    """A recommender as one transaction saw it. It is sent to Dask workers, so it must hold no lock and no store."""
 
     header: recommenders.Header
     settings: RecommenderSettings
@@ -33,7 +32,8 @@ class StoredState:
     model: RecommenderModel | None
     """The live version's. None before the first fit, and if it is damaged."""
     damage: Damaged | None
-    blocks: BlockWriter
+    block_sizes: dict[int, int]
+    """How many events each stored block has, by its first position."""
 
     @classmethod
     def read(cls, store: Store, name: str) -> "StoredState":
@@ -45,20 +45,20 @@ class StoredState:
             stored_blocks = logs.read_from(connection, header.key, 0)[::-1]
         settings = RecommenderSettings(**header.settings)
         items = Catalogue().configured(stored_schema(header), settings.catalogue_only).updated(stored_items)
-        log, writer = EventLog(header.events + header.events // 2), BlockWriter(store, header.key, header.revision + 1)
+        log, block_sizes = EventLog(header.events + header.events // 2), dict[int, int]()
 
         def blocks() -> Iterator[tuple[Block, np.ndarray]]:
             # Each payload is dropped once it is read, so that the events are not in memory twice.
             while stored_blocks:
                 block = Block.parse(*(stored := stored_blocks.pop()))
-                writer.count_stored(stored.start, len(block))
+                block_sizes[stored.start] = len(block)
                 yield block, items.find(block.texts["item"])
 
         log.append(log.stage(blocks()))
         model, damage = load_model(store, version)
         if damage and store.was_replaced(version):
             return cls.read(store, name)
-        return cls(header, settings, log, items, version, model, damage, writer)
+        return cls(header, settings, log, items, version, model, damage, block_sizes)
 
 
 def stored_schema(header: recommenders.Header) -> Schema:

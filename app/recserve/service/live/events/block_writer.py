@@ -35,15 +35,14 @@ def stage(database: Database, block: Block, staged: list[int]) -> None:
 class BlockWriter:
     """Counts one recommender's small blocks, to know when to compact them. Call it under the recommender's lock."""
 
-    def __init__(self, store: Store, key: int, next_position: int) -> None:
+    def __init__(self, store: Store, key: int, next_position: int, block_sizes: dict[int, int]) -> None:
         self._store, self._key = store, key
         self._small_from, self._small_blocks = next_position, 0
-
-    def count_stored(self, start: int, events: int) -> None:
-        """Call it for each block on opening, so that small ones are joined however often the recommender is opened."""
-        if not self._small_blocks or events > _COMPACT_AFTER:
-            self._small_from, self._small_blocks = start, 0
-        self._small_blocks += 1
+        # Counting the stored ones has small blocks joined however often the recommender is opened.
+        for start, events in block_sizes.items():
+            if not self._small_blocks or events > _COMPACT_AFTER:
+                self._small_from, self._small_blocks = start, 0
+            self._small_blocks += 1
 
     def append(
         self, connection: Connection, sent: Block, new: Block, is_new: np.ndarray, staged: list[int]
