@@ -73,7 +73,9 @@ class RemoteChanges:
         if spans := [span for edit in edited for span in edit.spans]:
             starts = np.array(logs.starts(connection, key), np.int64)
             firsts, ends = np.array(spans).T
-            wanted = _covered(np.maximum(starts.searchsorted(firsts, "right") - 1, 0), starts.searchsorted(ends))
+            wanted = _covered(
+                np.maximum(starts.searchsorted(firsts, "right") - 1, 0), np.asarray(starts.searchsorted(ends))
+            )
             rewritten = logs.read_at(connection, key, starts[wanted].tolist())
         appended = logs.read_from(connection, key, revision + 1) if header.revision > revision else []
         return cls(header, items, edited, rewritten, appended)

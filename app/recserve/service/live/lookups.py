@@ -1,20 +1,51 @@
 """Looking up what a recommender keeps: events, items and users."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from recserve.data.messages import quoted
 from recserve.errors import NotFound
-from recserve.recommender.state.catalogue import Catalogue, Status
+from recserve.recommender.state.catalogue import Attributes, Catalogue, Status
 from recserve.schemas import recommender_data as schemas
+from recserve.schemas.base import Role
 from recserve.service.live.analytics.impressions import Arm
 from recserve.service.live.events.tables import import_number, write_events
 from recserve.service.live.snapshot import Snapshot
 
-Answer = dict[str, Any]
-
 _SCANNED_AT_ONCE = 1 << 16
+
+
+class EventPage(TypedDict):
+    """The answer of `GET /events`."""
+
+    events: list[dict[str, Any]]
+    next: str | None
+
+
+class ItemPage(TypedDict):
+    """The answer of `GET /catalogue`."""
+
+    items: list[Attributes]
+    schema: dict[str, Role]
+    next: str | None
+
+
+class ItemAnswer(TypedDict):
+    """The answer of `GET /items`."""
+
+    item: str
+    attributes: Attributes
+    hidden: bool
+
+
+class UserAnswer(TypedDict):
+    """The answer of `GET /users`."""
+
+    user: str
+    events: int
+    segment: int | None
+    holdout: bool
 
 
 def item_number(catalogue: Catalogue, id: str) -> int:
@@ -50,7 +81,7 @@ def select_rows(
     return np.concatenate(found)
 
 
-def events(snapshot: Snapshot, request: schemas.RecommenderEventQuery) -> Answer:
+def events(snapshot: Snapshot, request: schemas.RecommenderEventQuery) -> EventPage:
     first = snapshot.log.row_at(request.cursor)
     records = snapshot.log.take(select_rows(snapshot, request, first, request.limit + 1)[: request.limit + 1])
     return {
@@ -59,12 +90,12 @@ def events(snapshot: Snapshot, request: schemas.RecommenderEventQuery) -> Answer
     }
 
 
-def item(snapshot: Snapshot, request: schemas.RecommenderItemQuery) -> Answer:
+def item(snapshot: Snapshot, request: schemas.RecommenderItemQuery) -> ItemAnswer:
     id, attributes, status = snapshot.catalogue[item_number(snapshot.catalogue, request.item)]
     return {"item": id, "attributes": attributes, "hidden": status == Status.HIDDEN}
 
 
-def items(snapshot: Snapshot, request: schemas.RecommenderPaging) -> Answer:
+def items(snapshot: Snapshot, request: schemas.RecommenderPaging) -> ItemPage:
     """A deleted item comes as a hidden one: were it left out, loading its events would bring it back."""
     kept = snapshot.catalogue.status[request.cursor :] <= Status.DELETED.value
     numbers = (request.cursor + np.flatnonzero(kept)[: request.limit + 1]).tolist()
@@ -79,7 +110,7 @@ def items(snapshot: Snapshot, request: schemas.RecommenderPaging) -> Answer:
     return {"items": rows, "schema": snapshot.catalogue.schema.roles, "next": following}
 
 
-def user(snapshot: Snapshot, request: schemas.RecommenderUserQuery) -> Answer:
+def user(snapshot: Snapshot, request: schemas.RecommenderUserQuery) -> UserAnswer:
     history = snapshot.events_of(request.user)
     if not len(history):
         raise NotFound("This user has no events.", "unknown_user")

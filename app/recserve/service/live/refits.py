@@ -22,8 +22,9 @@ _SHARE_OF_EVENTS = 0.1
 _LONGEST_WAIT_SECONDS = 86_400
 # Time for the rest of a load to arrive, and for the explicit fit that often follows it.
 _SETTLING_SECONDS = 3
+# After a refit, the next waits for this many times as long as it took.
 _REST_PER_FIT = 4
-_LOOKS_PER_THOROUGH_ONE = 60
+_POLLS_PER_FULL_SCAN = 60
 # After these, a fit that keeps failing waits for the next day, or for enough new events.
 _RETRY_SECONDS = 60, 600, 3600
 # Refits run one at a time, which leaves a slot to explicit fits. Another may start only beside slow ones.
@@ -81,10 +82,10 @@ class Refits:
     """Owns the schedules. One thread calls `next_due`, and each `start` has a thread of its own."""
 
     def __init__(self, database: Database, jobs: Jobs) -> None:
-        self._database, self._jobs, self._looks = database, jobs, count()
+        self._database, self._jobs, self._polls = database, jobs, count()
         self._schedules: dict[int, Schedule] = defaultdict(Schedule)
         self._starting: set[str] = set()
-        self._started_at, self._thorough = float("-inf"), True
+        self._started_at, self._full_scan = float("-inf"), True
 
     def explicit_fit(self, name: str, **fields: Any) -> Submission:
         """What to queue for a fit that was asked for. An automatic one would only hold it up."""
@@ -94,9 +95,9 @@ class Refits:
 
     def next_due(self) -> list[str]:
         """The one that has waited longest, if there is room for it. So refits never fill the queue."""
-        # Only a thorough look finds those that have changed little. They are repeated until one finds nothing.
-        self._thorough |= next(self._looks) % _LOOKS_PER_THOROUGH_ONE == 0
-        least = (1, 0.0) if self._thorough else (_FEWEST_CHANGES, _SHARE_OF_EVENTS)
+        # Only a full scan finds those that have changed little. Full scans go on until one finds nothing due.
+        self._full_scan |= next(self._polls) % _POLLS_PER_FULL_SCAN == 0
+        least = (1, 0.0) if self._full_scan else (_FEWEST_CHANGES, _SHARE_OF_EVENTS)
         with self._database.read() as connection:
             jobs = queue.unfinished(connection)
             refits = [job.state for job in jobs if is_automatic(job)]
@@ -106,7 +107,7 @@ class Refits:
             changed = recommenders.awaiting_fit(connection, *least)
         busy = self._starting | {job.name for job in jobs}
         due = [each for each in changed if self._schedules[each.key].due(each) and each.name not in busy]
-        self._thorough &= bool(due)
+        self._full_scan &= bool(due)
         return [min(due, key=lambda each: each.changed_at).name] if due else []
 
     def start(self, name: str) -> None:

@@ -16,6 +16,8 @@ _OF_TABLE = select(imports.c.import_id, imports.c.roles).where(
 
 
 class Fingerprint(NamedTuple):
+    """Tells whether a table was sent before, and whether it was then read in the same way."""
+
     digest: int
     """Of the table's cells, whatever its format and its columns' names and order."""
     roles: dict[str, int]

@@ -31,8 +31,8 @@ def add_shown(connection: Connection, key: int, day: int, placement: int, name: 
 
 
 def lists_since(connection: Connection, key: int, day: int) -> dict[CountKey, int]:
-    unit = served_lists.c.placement, served_lists.c.arm, served_lists.c.person
-    query = select(*unit, func.sum(served_lists.c.lists)).group_by(*unit)
+    columns = served_lists.c.placement, served_lists.c.arm, served_lists.c.person
+    query = select(*columns, func.sum(served_lists.c.lists)).group_by(*columns)
     rows: Any = connection.execute(query.where(served_lists.c.recommender == key, served_lists.c.day >= day))
     return {(placement, arm, user_hash): int(lists) for placement, arm, user_hash, lists in rows}
 

@@ -50,6 +50,7 @@ class LogSnapshot:
     _previous: np.ndarray
     _latest: np.ndarray
     _weights: tuple[np.ndarray, np.ndarray]
+    """`event_weight` by the number of the event's name. The other arrays are those of `EventLog`."""
 
     def __len__(self) -> int:
         return len(self._records)
@@ -104,6 +105,24 @@ class EventLog:
 
     New events are first staged after the last row, where no snapshot looks, and appended once they are on disk.
     """
+
+    _size: int
+    _records: np.ndarray
+    """RECORD[capacity]. The first `_size` are the log."""
+    _users: np.ndarray
+    """int32[capacity]: each row's user now. A record keeps the one it came with, so that a merge copies no record."""
+    _previous: np.ndarray
+    """int32[capacity]: the user's row before this one, or -1."""
+    _heads: np.ndarray
+    """int32[more than users]: each user's latest row. The last entry, which is that of guests, stays -1."""
+    _latest: np.ndarray
+    """The copy of `_heads` that snapshots read."""
+    _duplicates: DuplicateIndex
+    _indexed_records: np.ndarray | None
+    """What `drop_duplicates` last returned. They are in the buffers and in the index already."""
+    _keyed: set[int]
+    """The imports with an idempotency key in the first `_keyed_rows` rows."""
+    _keyed_rows: int
 
     def __init__(self, capacity: int = 0) -> None:
         self.texts = {field: Numbering() for field in TEXTS if field != "item"}
@@ -184,16 +203,10 @@ class EventLog:
         self._start_over(np.delete(raw(self._records[: self._size]), rows).view(RECORD), users, len(users))
 
     def _start_over(self, records: np.ndarray, users: np.ndarray, size: int) -> None:
-        self._records, self._size = records, size
-        self._users = users
-        """Each row's user now. A record keeps the one that it arrived with, so that a merge need not copy records."""
-        self._previous = np.empty(len(records), np.int32)
-        """For each row, its user's row before it, or -1."""
-        self._heads, self._latest = NO_ROWS, NO_ROWS
-        """Each user's latest row, and a last -1 for guests. `_latest` is the copy that snapshots read."""
-        self._duplicates = DuplicateIndex()
-        self._indexed_records: np.ndarray | None = None
-        self._keyed, self._keyed_rows = set[int](), 0
+        self._records, self._users, self._size = records, users, size
+        self._previous, self._heads, self._latest = np.empty(len(records), np.int32), NO_ROWS, NO_ROWS
+        self._duplicates, self._indexed_records = DuplicateIndex(), None
+        self._keyed, self._keyed_rows = set(), 0
         self._link(np.arange(size, dtype=np.int32))
 
     def _reserve(self, used: int, end: int) -> None:
