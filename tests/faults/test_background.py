@@ -10,10 +10,10 @@ from contextlib import closing
 import pytest
 
 from tests.fits import fit
-from tests.live.shops import Shop, holding, purchases
 from tests.preloads import Clock
 from tests.scale.test_workers import metric, one_for_each
 from tests.servers import Server, ok, wait_for
+from tests.service.live.shops import Shop, holding, purchases
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.fits import answering, fit, leftovers, versions
-from tests.live.shops import GOODS, Shop, holding, purchases
 from tests.preloads import compiled
 from tests.servers import Server, needs, ok, refused, wait_for
+from tests.service.live.shops import GOODS, Shop, holding, purchases
 
 # Only the machine's root can set a real quota. Under one, writes fail with EDQUOT while the disk shows free space.
 QUOTA = """

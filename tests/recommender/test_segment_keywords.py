@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 
 from recserve.recommender.segments.keywords import segment_keywords, segment_names
-from tests.live.shops import Shop, purchases
+from tests.service.live.shops import Shop, purchases
 
 
 def names(votes, **columns):

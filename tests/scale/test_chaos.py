@@ -12,8 +12,8 @@ import httpx
 
 from tests.dask_cluster import DaskCluster
 from tests.fits import ASYNC, answering, ended, marked, versions
-from tests.live.shops import GOODS, Shop, purchases
 from tests.servers import PATIENCE, Server, ok, wait_for
+from tests.service.live.shops import GOODS, Shop, purchases
 from tests.services import Postgres, free_ports
 from tests.setups import remote_store
 

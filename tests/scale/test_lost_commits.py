@@ -16,8 +16,8 @@ from recserve.store.events import recommenders
 from recserve.store.outage import Outage
 from recserve.store.sql.tables import event_blocks
 from recserve.store.store import Store
-from tests.live.shops import purchases
-from tests.live.test_store import add
+from tests.service.live.shops import purchases
+from tests.service.live.test_store import add
 from tests.setups import remote_store
 
 

@@ -12,8 +12,8 @@ import pytest
 
 from tests.faults.test_damage import Trap
 from tests.fits import ASYNC, answering, ask, ended, fit, start_endless, versions
-from tests.live.shops import GOODS, Shop, purchases
 from tests.servers import Server, command, ok, refused, wait_for
+from tests.service.live.shops import GOODS, Shop, purchases
 from tests.setups import Worker, remote_store
 
 

@@ -12,10 +12,10 @@ from recserve.store.events.edits import ERASED_BITS
 from recserve.store.sql.tables import edits, served_lists
 from recserve.store.store import Store
 from tests.fake_s3 import FakeS3
-from tests.live.shops import Shop, purchases
 from tests.preloads import Clock
 from tests.scale.test_workers import one_for_each
 from tests.servers import Server, wait_for
+from tests.service.live.shops import Shop, purchases
 from tests.setups import remote_store
 
 

@@ -10,8 +10,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.fits import ASYNC, answering, ask, fit, ratings, start_endless
-from tests.live.shops import GOODS, Shop, holding, purchases
 from tests.servers import PATIENCE, Server, command, ok, refused, wait_for
+from tests.service.live.shops import GOODS, Shop, holding, purchases
 from tests.services import gone
 
 

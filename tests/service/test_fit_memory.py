@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from tests.live.shops import Shop
 from tests.servers import Server, ok, refused, wait_for
+from tests.service.live.shops import Shop
 
 pytestmark = pytest.mark.system
 

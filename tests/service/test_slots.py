@@ -4,8 +4,8 @@ import pytest
 
 from recserve.service.memory import total_memory
 from tests.fits import start_endless
-from tests.live.shops import Shop, purchases
 from tests.servers import Server, needs, ok, wait_for
+from tests.service.live.shops import Shop, purchases
 
 
 @pytest.mark.system

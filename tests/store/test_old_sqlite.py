@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from tests.fits import answering, fit
-from tests.live.shops import GOODS, Shop, holding, purchases
 from tests.preloads import compiled
 from tests.servers import Server, command, needs, ok
+from tests.service.live.shops import GOODS, Shop, holding, purchases
 from tests.store.record import FORMATS
 
 # A Python that was built against a later SQLite links to these two, which recserve never calls.

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from tests.live.shops import GOODS, purchases
+from tests.service.live.shops import GOODS, purchases
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from tests.live.shops import Shop
 from tests.servers import ok, refused
+from tests.service.live.shops import Shop
 
 HEADER = "order_id,customer_id,date,sku\n"
 FIRST, SECOND = "2026-03-01T00:00:00Z", "2026-03-02T00:00:00Z"

@@ -9,8 +9,8 @@ from recserve.recommender.state.attributes.inference import with_roles
 from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Catalogue, Item, Status
 from recserve.recommender.state.content import Content
-from tests.live.shops import Shop, purchases
 from tests.servers import ok, refused
+from tests.service.live.shops import Shop, purchases
 
 ONE_ITEM = {
     "title": {"productName": "Linen shirt"},

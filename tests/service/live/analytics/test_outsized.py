@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.live.shops import holding, purchases
 from tests.servers import ok
+from tests.service.live.shops import holding, purchases
 
 BOT = "spider zqxwv&co"
 FLOOD = [{"user": "bot", "item": "spam", "timestamp": 1_700_700_000 + at} for at in range(500)]

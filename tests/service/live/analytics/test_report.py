@@ -7,7 +7,7 @@ import pytest
 from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.service.live.analytics.report import lift
 from recserve.store.events.edits import ERASED_BITS
-from tests.live.shops import purchases
+from tests.service.live.shops import purchases
 
 
 def shoppers(random, users, gain):

@@ -17,7 +17,7 @@ from recserve.service.live.events import block_writer
 from recserve.service.live.events.tables import read_put
 from recserve.settings import Settings
 from recserve.store.events import logs
-from tests.live.shops import purchases
+from tests.service.live.shops import purchases
 
 ROOM = 1 << 20
 

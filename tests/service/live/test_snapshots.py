@@ -21,7 +21,7 @@ from recserve.service.live.family import FAMILY, Refit
 from recserve.service.live.items.tables import read_items
 from recserve.settings import Settings
 from recserve.store.shared_state import SharedState
-from tests.live.shops import GOODS, purchases
+from tests.service.live.shops import GOODS, purchases
 
 QUERIES = [
     (lists.recommend, asks.RecommenderRecommend(user="u1", explain=True, attributes=["*"])),

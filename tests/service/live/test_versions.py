@@ -9,8 +9,8 @@ from recserve.store.files.artefacts import Artefact
 from recserve.store.sql import model_versions
 from recserve.store.store import Store
 from tests.fits import ASYNC, blank_card, fits_held
-from tests.live.shops import GOODS, Shop, purchases
 from tests.servers import Server, ok, refused, wait_for
+from tests.service.live.shops import GOODS, Shop, purchases
 
 
 @pytest.fixture

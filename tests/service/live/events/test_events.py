@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.live.shops import GOODS, Shop, purchases
 from tests.servers import ok, refused
+from tests.service.live.shops import GOODS, Shop, purchases
 
 TEA = {"user": "ann", "item": "tea"}
 AT_NOON = TEA | {"timestamp": "2026-03-01T12:00:00Z"}

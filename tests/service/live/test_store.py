@@ -21,8 +21,8 @@ from recserve.settings import Settings
 from recserve.store.backup import back_up, restore
 from recserve.store.events import logs
 from recserve.store.files.disk import explain
-from tests.live.shops import GOODS, Shop, holding, purchases
 from tests.servers import Server, ok, refused, wait_for
+from tests.service.live.shops import GOODS, Shop, holding, purchases
 
 SECRET = "erase-me@example.com"
 

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from tests.live.shops import GOODS, Shop, purchases
 from tests.servers import ok, refused
+from tests.service.live.shops import GOODS, Shop, purchases
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.live.shops import Shop
+from tests.service.live.shops import Shop
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.live.shops import purchases
+from tests.service.live.shops import purchases
 
 LISTS = [
     ("recommend", {"seen": "include"}),
