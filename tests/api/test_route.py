@@ -6,7 +6,7 @@ from typing import Annotated
 
 import httpx
 import pytest
-from fastapi import APIRouter, Body, Depends, Form, Response, UploadFile
+from fastapi import APIRouter, Body, Depends, Form, HTTPException, Response, UploadFile
 
 from recserve.api import app as application
 from recserve.api.auth import Authenticator
@@ -30,6 +30,8 @@ async def greeting(context: RequestContext) -> str:
 @router.get("/{name}/plain")
 def plain(service: ServiceDep, name: str, times: int = 1) -> Status:
     """Repeat a name."""
+    if times < 0:
+        raise HTTPException(400, "It cannot be taken back.")
     return Status(status=name * min(times, service.settings.max_n))
 
 
@@ -87,7 +89,8 @@ def test_a_route_that_names_no_key_needs_an_api_key(send):
     assert ok(send("GET", "/new/ab/plain?times=2", "admin")) == {"status": "abab"}
 
 
-def test_a_parameter_that_fastapi_validates_is_refused_with_a_problem(send):
+def test_fastapis_own_refusals_are_problems(send):
+    assert refused(send("GET", "/new/ab/plain?times=-1", "admin"), 400) == "It cannot be taken back."
     assert "`times`" in refused(send("GET", "/new/ab/plain?times=often", "admin"), 422)
 
 

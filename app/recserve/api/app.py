@@ -32,7 +32,7 @@ def create_app(core: Service, authenticator: Authenticator) -> FastAPI:
         # Otherwise each request looks for an OpenTelemetry provider.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
-        exception_handlers={HTTPException: _no_such_route, RequestValidationError: _invalid_parameter},
+        exception_handlers={HTTPException: _http_error, RequestValidationError: _invalid_parameter},
     )
     app.state.service, app.state.authenticator = core, authenticator
     app.state.metrics, app.state.body_budget = Metrics(core), BodyBudget(thread_count())
@@ -68,8 +68,11 @@ def _routes() -> list[Route]:
     return routes
 
 
-async def _no_such_route(request: Request, refusal: HTTPException) -> Response:
-    path = request.scope["path"]
+async def _http_error(request: Request, refusal: HTTPException) -> Response:
+    """For a path or a method that has no route, and for an `HTTPException` that a route raises."""
+    path, matched = request.scope["path"], request.scope.get("route")
+    if isinstance(matched, Route) and request.method in matched.operation_ids:
+        return problem_response(Invalid(str(refusal.detail)), refusal.status_code, refusal.headers)
     # FastAPI names the methods of one route, and a path may have several.
     routes = [route for route in request.app.routes if isinstance(route, Route) and route.path_regex.match(path)]
     methods = ", ".join(method for route in routes for method in sorted(route.methods)).replace("GET", "GET, HEAD")
