@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import threading
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
@@ -17,7 +16,6 @@ from recserve.kernels.progress import Progress
 
 PROGRESS_TOPIC = "recserve-progress"
 
-_LOCK, _REENTRANT_LOCK = type(threading.Lock()), type(threading.RLock())
 _LONGEST_WALKED = 100
 
 
@@ -62,7 +60,7 @@ def _size(value: Any) -> int:
 
 
 class _TaskPickler(cloudpickle.Pickler):
-    """Pickles references in place of what cannot be copied: futures, the callback of a `Progress`, and locks."""
+    """Pickles references in place of what cannot be copied: futures, and the callback of a `Progress`."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, protocol=5)
@@ -75,7 +73,7 @@ class _TaskPickler(cloudpickle.Pickler):
             return "future", len(self.dependencies) - 1
         if kind is Progress:
             return "progress", {"stage": value.stage, "start": value.start, "end": value.end}
-        return ("lock", kind is _REENTRANT_LOCK) if kind in (_LOCK, _REENTRANT_LOCK) else None
+        return None
 
 
 class _TaskUnpickler(pickle.Unpickler):
@@ -89,9 +87,7 @@ class _TaskUnpickler(pickle.Unpickler):
         kind, which = reference
         if kind == "future":
             return self._results[which].unwrap()
-        if kind == "progress":
-            return replace(self._progress, **which)
-        return threading.RLock() if which else threading.Lock()
+        return replace(self._progress, **which)
 
 
 def serialize(initializer: str, *contents: Any) -> tuple[Task, list[Future]]:
