@@ -180,7 +180,7 @@ class Engine:
 
     def _popularity(self, days: float | None) -> Term:
         counts = self.state.timeline.counts if days is None else self.state.timeline.counts_within(days)
-        return LazyFeature("popular", lambda items: np.log1p(counts.take(items)), counts), None
+        return LazyFeature("popular", lambda items: np.log1p(values_at(counts, items)), counts), None
 
     def _popular_except_disliked(self, query: Query) -> Scorer:
         """For a user who likes nothing yet: popular items, less those that resemble what the user dislikes."""

@@ -1,11 +1,14 @@
 """The web console: static files that call the public API from the browser. They hold no data, so they need no key."""
 
+import json
 from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
+
+from recserve.recommender.signals import SIGNALS
 
 _FILES = StaticFiles(directory=Path(__file__).with_name("static"))
 # Pictures are fetched with the key, and so are shown as blobs. Trusted types rule out writing text as markup.
@@ -23,4 +26,10 @@ async def _serve(request: Request) -> Response:
     return response
 
 
-ROUTES = [Route("/", _serve), Route("/console/{file}", _serve)]
+async def _signal_labels(request: Request) -> Response:
+    """The one script that is not a file, so that a new signal needs no change to the console."""
+    labels = json.dumps({signal.name: signal.label for signal in SIGNALS})
+    return Response(f"export const LABELS = {labels};\n", headers=_HEADERS, media_type="text/javascript")
+
+
+ROUTES = [Route("/", _serve), Route("/console/signals.js", _signal_labels), Route("/console/{file}", _serve)]

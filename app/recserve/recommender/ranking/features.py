@@ -22,8 +22,15 @@ class Feature:
     signal must attribute to the same array of items.
     """
 
+    proposes = True
+
     def __init__(self, key: str, values: np.ndarray, attribution: Attribution | None = None) -> None:
         self.key, self.values, self.attribution = key, values, attribution
+
+    def scoring_only(self) -> "Feature":
+        """This feature, set to propose nothing: for a variant whose best items are proposed by the others anyway."""
+        self.proposes = False
+        return self
 
     def propose(self, retrieval: Retrieval) -> None:
         retrieval.add_best(self.values)
@@ -53,8 +60,7 @@ class SparseFeature(Feature):
 class LazyFeature(Feature):
     """Values that `compute` works out for the candidates alone.
 
-    It proposes by `estimates`, if it has any. They need only be in about the right order, and are of the items
-    `among`, or of all.
+    It proposes by `estimates`, float32[items], which need only be in the right order. Without them it proposes nothing.
     """
 
     def __init__(
@@ -62,15 +68,10 @@ class LazyFeature(Feature):
         key: str,
         compute: Callable[[np.ndarray], np.ndarray],
         estimates: np.ndarray = _NO_VALUES,
-        among: np.ndarray | None = None,
         attribution: Attribution | None = None,
     ) -> None:
-        super().__init__(key, estimates, attribution)
-        self._compute, self._among = compute, among
-
-    def propose(self, retrieval: Retrieval) -> None:
-        if len(self.values):
-            retrieval.add_best(self.values, self._among)
+        self.key, self.values, self.attribution = key, estimates, attribution
+        self._compute, self.proposes = compute, estimates is not _NO_VALUES
 
     def at(self, items: np.ndarray) -> np.ndarray:
         return self._compute(items)

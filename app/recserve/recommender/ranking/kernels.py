@@ -4,12 +4,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recserve.kernels.jit import exact_kernel, inline_kernel, kernel
+from recserve.kernels.simd.internals import trailing_zeros
 from recserve.kernels.simd.prefetch import LINE, prefetch
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A CSR matrix as (indptr, indices, data)."""
 
-_RUN = 64
 _MAGNITUDE = 0x7FFFFFFF
 # The start of a row is prefetched this many rows ahead. The processor prefetches the rest of a long row by itself.
 _ROWS_AHEAD, _ENTRIES_AHEAD = 2, 256
@@ -100,27 +100,32 @@ def _nth_largest(numbers: np.ndarray, n: int, ignored_bits: int) -> np.int32:
 
 
 @kernel
+def _threshold(numbers: np.ndarray, allowed: np.ndarray, mask: int, count: int) -> np.int32:
+    """A positive number that the `count` largest allowed int32 `numbers & mask` reach, and few others do.
+
+    The numbers are dealt into 4 * `count` buckets, and it is about the `count`-th highest of the buckets' maxima. That
+    takes one pass, which vectorizes where a heap would not.
+    """
+    maxima = np.zeros(-(-count // 16) * 64, np.int32)
+    for start in range(0, len(numbers), len(maxima)):
+        run, passes = numbers[start : start + len(maxima)], allowed[start:]
+        for at in range(len(run)):
+            maxima[at] = max(maxima[at], np.int32((run[at] & np.int32(mask)) * passes[at]))
+    return np.maximum(_nth_largest(maxima, count, 17), np.int32(1))
+
+
+@kernel
 def strongest(values: np.ndarray, count: int) -> np.ndarray:
     """The positions of the `count` largest non-zero magnitudes, ascending, and of all that tie with the last."""
-    # Only a run whose maximum is among the highest can hold one. Magnitudes are compared by their bits, as integers.
-    bits, peaks = values.view(np.int32), np.full((len(values) + _RUN - 1) // _RUN, _MAGNITUDE, np.int32)
-    for run in range(len(values) // _RUN):
-        peak = np.int32(0)
-        for at in range(_RUN):
-            peak = max(peak, np.int32(bits[np.uint64(run * _RUN + at)] & _MAGNITUDE))
-        peaks[run] = peak
-    least, room = np.maximum(_nth_largest(peaks[: len(values) // _RUN], count, 0), np.int32(1)), np.int64(0)
-    for peak in peaks:
-        room += _RUN * (peak >= least)
-    places, sizes, found = np.empty(room, np.int32), np.empty(room, np.int32), np.uint64(0)
-    for run in range(len(peaks)):
-        if peaks[run] >= least:
-            for place in range(np.uint64(run * _RUN), np.uint64(min(run * _RUN + _RUN, len(values)))):
-                size = bits[place] & _MAGNITUDE
-                places[found], sizes[found] = place, size
-                found += np.uint64(size >= least)
-    least, kept = _nth_largest(sizes[:found], count, 0), 0
-    for at in range(np.int64(found)):
+    # As integers, the bits of magnitudes order as the magnitudes do.
+    bits, marks = values.view(np.int32), np.zeros(len(values), np.bool_)
+    least = _threshold(bits, np.ones(len(bits), np.bool_), _MAGNITUDE, count)
+    for at in range(len(bits)):
+        marks[at] = bits[at] & _MAGNITUDE >= least
+    places, kept = marked(marks, marks), 0
+    sizes = bits[places] & np.int32(_MAGNITUDE)
+    least = _nth_largest(sizes, count, 0)
+    for at in range(len(places)):
         places[kept] = places[at]
         kept += sizes[at] >= least
     return places[:kept]
@@ -137,44 +142,31 @@ def sum_strongest_rows(matrix: Sparse, weights: np.ndarray, count: int, size: in
 def mark_best(values: np.ndarray, allowed: np.ndarray, count: int, marks: np.ndarray) -> None:
     """Set `marks` at the `count` highest positive values among the `allowed` items, and perhaps at some others.
 
-    `allowed` and `marks` are bool[items], and `values` may be shorter. The items are dealt into 4 * `count` buckets,
-    and all that reach the `count`-th highest of the buckets' maxima are marked, allowed or not. Both passes vectorize.
+    `allowed` and `marks` are bool[items], and `values` may be shorter. Items that are not allowed may be marked too.
     """
-    # Positive floats order as their bits do, and negative ones become negative integers.
-    bits, maxima = values[: len(allowed)].view(np.int32), np.zeros(-(-count // 16) * 64, np.int32)
-    for start in range(0, len(bits), len(maxima)):
-        run, passes = bits[start : start + len(maxima)], allowed[start:]
-        for at in range(len(run)):
-            maxima[at] = max(maxima[at], np.int32(run[at] * passes[at]))
-    least = np.maximum(_nth_largest(maxima, count, 17), np.int32(1))
+    # As integers, the bits of positive floats order as the floats do, and those of negative ones are negative.
+    bits = values[: len(allowed)].view(np.int32)
+    least = _threshold(bits, allowed, -1, count)
     for at in range(len(bits)):
         marks[at] |= bits[at] >= least
 
 
 @kernel
-def mark_best_among(values: np.ndarray, items: np.ndarray, allowed: np.ndarray, count: int, marks: np.ndarray) -> None:
-    """`mark_best` for values that are of these `items`."""
-    passes, best = np.empty(len(items), np.bool_), np.zeros(len(items), np.bool_)
-    for at in range(len(items)):
-        passes[at] = allowed[np.uint32(items[at])]
-    mark_best(values, passes, count, best)
-    for at in marked(best, passes):
-        marks[items[at]] = True
-
-
-@kernel
 def marked(marks: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """int32: where two boolean arrays are both true. It skips eight unmarked items at a time."""
-    both, count = np.zeros(-(-len(marks) // 8) * 8, np.uint8), np.int32(0)
+    """int32: where two boolean arrays are both true. They are read as words, eight items at a time."""
+    both = np.zeros(-(-len(marks) // 8) * 8, np.uint8)
     for at in range(len(marks)):
         both[at] = marks[at] & allowed[at]
-        count = np.int32(count + both[at])
-    found, count = np.empty(count + 1, np.int32), np.int32(0)
-    for word, eight in enumerate(both.view(np.uint64)):
-        if eight:
-            for at in range(8):
-                found[np.uint32(count)] = 8 * word + at
-                count = np.int32(count + both[np.uint64(8 * word + at)])
+    words = both.view(np.int64)
+    filled, found, fill, count = np.empty(len(words) + 1, np.uint32), np.empty(len(both), np.int32), 0, 0
+    for at in range(len(words)):
+        filled[np.uint64(fill)] = at
+        fill += words[at] != 0
+    for at in filled[:fill]:
+        word = words[at]
+        while word:
+            found[np.uint64(count)] = 8 * at + (trailing_zeros(word) >> 3)
+            word, count = word & (word - 1), count + 1
     return found[:count]
 
 

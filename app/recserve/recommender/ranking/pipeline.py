@@ -13,9 +13,9 @@ from recserve.recommender.rules.diversity import diversify, pool_size
 from recserve.recommender.rules.request_rules import Rules
 
 # Each feature proposes this many candidates, and this many more for each item that is wanted.
-_DEPTH, _DEPTH_PER_ITEM = 80, 3
+_DEPTH, _DEPTH_PER_ITEM = 70, 3
 # With no more than this many times the depth allowed, scoring them all is about as quick as retrieving.
-_DIRECT = 16
+_DIRECT = 12
 
 
 class Candidates(NamedTuple):

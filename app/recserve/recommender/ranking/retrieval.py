@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recserve.recommender.ranking.kernels import mark_best, mark_best_among, marked
+from recserve.recommender.ranking.kernels import mark_best, marked
 
 
 class Retrieval:
@@ -19,12 +19,9 @@ class Retrieval:
     def add(self, items: np.ndarray) -> None:
         self._proposed[items] = True
 
-    def add_best(self, values: np.ndarray, among: np.ndarray | None = None) -> None:
-        """Propose the items with the highest positive values. These are of the items `among`, or of all."""
-        if among is None:
-            mark_best(values, self._searched, self._depth, self._proposed)
-        else:
-            mark_best_among(values, among, self._searched, self._depth, self._proposed)
+    def add_best(self, values: np.ndarray) -> None:
+        """Propose the items with the highest positive values, float32[items]."""
+        mark_best(values, self._searched, self._depth, self._proposed)
 
     def candidates(self) -> np.ndarray:
         """int32, ascending: the proposed items that are allowed."""

@@ -48,7 +48,8 @@ class BlendScorer:
 
     def propose(self, retrieval: Retrieval) -> None:
         for feature, _ in self.terms:
-            feature.propose(retrieval)
+            if feature.proposes:
+                feature.propose(retrieval)
 
     def score(self, items: np.ndarray) -> np.ndarray:
         scores = np.zeros(len(items), np.float32)

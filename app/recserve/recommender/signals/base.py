@@ -98,7 +98,8 @@ class Query:
         return key in self.curves["recommend"]
 
     def features(self, blend: BlendName) -> list[Feature]:
-        return [feature for signal in self.signals.values() for feature in getattr(signal, blend)(self)]
+        signals = self.signals.values()
+        return [feature for signal in signals if blend in signal.priors for feature in getattr(signal, blend)(self)]
 
     def terms(self, blend: BlendName, features: list[Feature] | None = None) -> list[tuple[Feature, np.ndarray]]:
         """The blend's features that have a weight, each with its curve."""

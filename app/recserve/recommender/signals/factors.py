@@ -26,8 +26,6 @@ from recserve.recommender.training.data import TrainingData
 
 _TERM_PENALTY = 3.0
 _TRUST_IN_A_PREDICTION = 0.4
-# The best products with a user's vector are nearly all of long vectors, so only this many are searched for candidates.
-_SEARCHED = 2048
 
 
 @dataclass
@@ -96,10 +94,8 @@ class Factors(Signal):
         self._scales = users / (users + 5) / lengths
         self._codes = Codes(vectors)
         self._rows, self._scaled_steps = self._codes.rows(), self._codes.steps[: len(vectors)] * self._scales
-        self._longest = np.sort(np.argsort(-lengths, kind="stable")[:_SEARCHED]).astype(np.int32)
-        self._longest_codes = Codes(vectors[self._longest])
         # The first fold-in pads the vectors, which a query should not wait for.
-        self._factors.fold_in(self._longest[:1])
+        self._factors.fold_in(np.zeros(1, np.int32))
 
     def with_items(self, state: ScoringState, changed: np.ndarray) -> Self:
         if state.term_vectors is self._term_vectors:
@@ -109,6 +105,7 @@ class Factors(Signal):
         return signal
 
     def recommend(self, query: Query) -> Iterator[Feature]:
+        """These propose nothing. That would take a scan of every vector, and other signals find nearly all the same."""
         if not (query.recommends_by("factors") or query.recommends_by("factors.angle")):
             return
         if (user := self.fold_in(query)) is None:
@@ -122,9 +119,7 @@ class Factors(Signal):
         def cosines(items: np.ndarray) -> np.ndarray:
             return quantized_dots(self._rows, self._scaled_steps, rounded, step * unit, items)
 
-        estimates = self._longest_codes.dots(user.vector)
-        yield LazyFeature("factors", products, estimates, self._longest, lambda item: user.attribution(codes[item]))
-        # The items with the best cosines are nearly all proposed already.
+        yield LazyFeature("factors", products, attribution=lambda item: user.attribution(codes[item]))
         yield LazyFeature(
             "factors.angle", cosines, attribution=lambda item: user.attribution(codes[item] * scales[item] * unit)
         )

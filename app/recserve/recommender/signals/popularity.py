@@ -7,6 +7,7 @@ import numpy as np
 
 from recserve.recommender.ranking.blend import Prior
 from recserve.recommender.ranking.features import Feature, LazyFeature
+from recserve.recommender.ranking.kernels import values_at
 from recserve.recommender.signals.base import Priors, Query, Signal
 
 
@@ -27,6 +28,6 @@ class Popularity(Signal):
     def recommend(self, query: Query) -> Iterator[Feature]:
         timeline = query.state.timeline
         percent = np.float32(100 / (timeline.total or 1))
-        yield LazyFeature("popular", lambda items: timeline.counts.take(items) * percent, timeline.counts)
+        yield LazyFeature("popular", lambda items: values_at(timeline.counts, items) * percent, timeline.counts)
 
     repeats = together = similar = recommend

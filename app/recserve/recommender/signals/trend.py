@@ -36,8 +36,10 @@ class Trend(Signal):
         yield from self.together(query)
         if self._shares is not None and query.recommends_by("trend.then"):
             history, timeline = query.history, query.state.timeline
-            is_past = history.timed and history.time[-1] < timeline.newest
-            yield Feature("trend.then", timeline.around(history.time[-1]) if is_past else self._shares)
+            if history.timed and history.time[-1] < timeline.newest:
+                yield Feature("trend.then", timeline.around(history.time[-1]))
+            else:
+                yield Feature("trend.then", self._shares).scoring_only()
 
     def together(self, query: Query) -> Iterator[Feature]:
         if self._shares is not None:

@@ -25,7 +25,7 @@ from recserve.recommender.training.log import TrainingLog
 from recserve.recommender.training.train import assumed_blends, train
 
 _MOST_CASES, _MOST_VALIDATED = 6000, 600
-# Cases times items: scoring a case takes time in proportion to the catalogue.
+# The most cases times items, since each case's features have a value for every item.
 _CASE_WORK = 250_000_000
 _MOST_FACTORS = 64
 
@@ -38,7 +38,10 @@ def fit(
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> Fitted:
-    """`live` never saw `events[unseen_from:]`. `metrics["better_or_equal"]` says whether the result may replace it."""
+    """`live` is the model in use, which never saw `events[unseen_from:]`.
+
+    `metrics["better_or_equal"]` says whether the new model may replace it.
+    """
     progress.need(250 * len(events), "its events")
     progress.part(0, 0.03, "reading events and items")
     log, content = TrainingLog.of(events, len(catalogue), seed), Content.of(catalogue)
@@ -75,6 +78,7 @@ def _fit_ranking(
     seed: int,
     progress: Progress,
 ) -> tuple[RecommenderModel, tuning.Choice, dict[str, Any]]:
+    """The model, the settings that were chosen for its factors, and its metrics."""
     cases, kept = make_cases(log, min(max(_CASE_WORK // log.shape[1], 1500), _MOST_CASES), unseen_from, seed)
     rest = log.only(kept)
     if len(cases) < FEWEST_CASES or not rest.liked.any():
@@ -87,7 +91,7 @@ def _fit_ranking(
     validated, fresh, others = _set_aside(log, cases, unseen_from if live else len(log.events))
     trial = learn_blends(engine, log, others, seed, progress.part(0.4, 0.65, "learning the blend"))
     engine, validating = engine.with_blends(trial), progress.part(0.65, 0.75, "validating")
-    metrics = _scores(engine, log, validated, seed, validating) | {"blend_cases": len(others)}
+    metrics = _validate(engine, log, validated, seed, validating) | {"blend_cases": len(others)}
     if live is not None:
         live_engine = Engine(live, rest.with_guests(), catalogue, content)
         metrics |= _compare(engine, live_engine, log, fresh, validating.part(1, 1))
@@ -99,7 +103,7 @@ def _fit_ranking(
 
 
 def _choose_factors(log: TrainingLog, seed: int, progress: Progress) -> tuning.Choice:
-    """Beside the signals of a sequence, factors count for little and get less of a search."""
+    """In a log with a time order, factors count for less, so their settings get a shorter search."""
     given = {"factors": _MOST_FACTORS} if min(log.shape) >= 2 * _MOST_FACTORS else {}
     return tuning.choose(log.likings, given, None, seed, progress, effort=0.3 if log.ordered else 0.7)
 
@@ -113,23 +117,13 @@ def _set_aside(log: TrainingLog, cases: list[Case], unseen_from: int) -> tuple[l
     return cases[:count], [unseen[at] for at in fresh], [case for at, case in enumerate(cases) if at not in aside]
 
 
-def _scores(engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress) -> dict[str, Any]:
+def _validate(engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress) -> dict[str, Any]:
+    """The card's metrics: for each kind of list that the cases can test, its NDCG and that of a baseline."""
     carts = validation.cart_questions(log, cases, seed) if log.has_baskets else []
+    new, repeats = (validation.history_questions(log, cases, repeats) for repeats in (False, True))
     tasks = [
-        (
-            "",
-            validation.history_questions(log, cases, False),
-            validation.new_items,
-            "popular",
-            validation.popular_items,
-        ),
-        (
-            "repeat_",
-            validation.history_questions(log, cases, True),
-            validation.repeat_items,
-            "frequent",
-            validation.own_most_frequent,
-        ),
+        ("", new, validation.new_items, "popular", validation.popular_items),
+        ("repeat_", repeats, validation.repeat_items, "frequent", validation.own_most_frequent),
         ("together_", carts, validation.completions, "popular", validation.popular_items),
     ]
     metrics: dict[str, Any] = {}

@@ -1,19 +1,8 @@
 // The terms of a score, in words.
 
 import { h } from "./dom.js";
+import { LABELS } from "./signals.js";
 
-const SIGNALS = {
-  neighbours: "liked by the same people",
-  company: "liked by the same people",
-  factors: "fits the taste",
-  content: "similar attributes",
-  next: "often comes next",
-  nearby: "chosen around the same time",
-  together: "goes in the same basket",
-  repeat: "had before",
-  popular: "popular",
-  trend: "popular lately",
-};
 const MOST_SOURCES = 2;
 const MOST_SIGNALS = 3;
 // Beside the strongest reason, a much weaker one would mislead.
@@ -34,7 +23,7 @@ function strongest(because, keyOf, most) {
 
 export function reasons(because, title) {
   const sources = strongest(because, (term) => term.item, MOST_SOURCES);
-  const signals = strongest(because, (term) => SIGNALS[term.signal] ?? term.signal, MOST_SIGNALS);
+  const signals = strongest(because, (term) => LABELS[term.signal] ?? term.signal, MOST_SIGNALS);
   const named = (id, at) => [
     at > 0 && " and ",
     h("em", title(id, because.find((term) => term.item === id).attributes)),

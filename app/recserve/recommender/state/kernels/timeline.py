@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from recserve.kernels.jit import exact_kernel, inline_kernel
+from recserve.kernels.jit import exact_kernel
+from recserve.kernels.simd.internals import unmanaged_inline
 
 Votes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """The columns of the table: time, voter (-1 for one who votes only once), item, strength, what the vote counts for,
@@ -16,16 +17,16 @@ position in that list. It may include votes that no longer count."""
 _COMPACTED = 256
 
 
-@inline_kernel
-def _version(successor: np.ndarray, row: int, size: int) -> int:
+@unmanaged_inline
+def _version(successor: np.ndarray, row: int, size: int) -> np.int64:
     """The row of a vote's last version among the first `size` rows."""
-    found = np.int64(row)
-    while 0 < successor[np.uint64(found)] < size:
-        found = np.int64(successor[np.uint64(found)])
-    return found
+    found = np.uint32(row)
+    while np.uint32(successor[found] - 1) < np.uint32(size - 1):
+        found = np.uint32(successor[found])
+    return np.int64(found)
 
 
-@inline_kernel
+@unmanaged_inline
 def _row(order: Order, place: int) -> int:
     return order[0][np.uint64(place)] if place < len(order[0]) else order[1][np.uint64(place - len(order[0]))]
 
@@ -87,7 +88,7 @@ def discount_repeats(
                             return done, size, filled, zeroed, removed
                         time[size], voter[size], item[size] = time[target], voter[target], item[target]
                         strength[size], successor[target] = strength[target], size
-                        target, size = size, size + 1
+                        target, size = np.int64(size), size + 1
                     counted[target], change = after, np.float64(before) - np.float64(after)
                     totals[item[row]] -= change
                     zeroed, removed = zeroed + (after == 0), removed + change
@@ -174,27 +175,25 @@ def share_around(
     Only places before `end` are read, and on each side only the nearest `most` votes of a voter. Those are counted in
     `tally`, int64[voters + 1]. It never needs clearing: its last entry is the count that stands for 0, and is raised.
     """
-    (time, voter, item, _, counted, successor), (head, tail) = votes, order
+    time, voter, item, _, counted, successor = votes
     shares, total, split = np.zeros(items, np.float32), np.float32(0), min(count_until(time, order, moment), end)
     for step in -1, 1:
-        place, nearness, zero = split - (step < 0), reach - (step > 0), tally[-1]
+        nearness, zero = reach - (step > 0), tally[-1]
         tally[-1] += most
-        while nearness > 0 and 0 <= place < end:
-            # `_row` and `_version` are written out, since numba would count references to their arrays at each step.
-            row = np.uint32(head[np.uint64(place)] if place < len(head) else tail[np.uint64(place - len(head))])
-            while 0 < successor[row] < size:
-                row = np.uint32(successor[row])
-            place += step
-            if counted[row] == 0:
+        for place in range(split - (step < 0), end if step > 0 else -1, step):
+            row = np.uint64(_version(successor, _row(order, place), size))
+            count, own = counted[row], voter[row]
+            if count == 0:
                 continue
-            if voter[row] >= 0:
-                taken = max(tally[np.uint32(voter[row])], zero)
+            if own >= 0:
+                taken = max(tally[np.uint32(own)], zero)
                 if taken == zero + most:
                     continue
-                tally[np.uint32(voter[row])] = taken + 1
-            weight = np.float32(nearness * nearness) * counted[row]
+                tally[np.uint32(own)] = taken + 1
+            weight = np.float32(nearness * nearness) * count
             shares[np.uint32(item[row])] += weight
-            total += weight
-            nearness -= 1
+            total, nearness = total + weight, nearness - 1
+            if nearness == 0:
+                break
     shares *= np.float32(100) / max(total, np.float32(1e-20))
     return shares
