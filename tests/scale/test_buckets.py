@@ -126,6 +126,6 @@ def test_an_upload_that_times_out_is_aborted(open_store, monkeypatch, hung):
                 store.files.publish("inputs/large")
         assert len(s3.uploads) == ("DELETE upload" in hung)
         s3.hung = set()
-        monkeypatch.setattr(bucket, "_REST_SECONDS", 0)
+        monkeypatch.setattr(bucket, "_FAIL_FAST_SECONDS", 0)
         store.files.renew()
         assert s3.uploads == {}
