@@ -93,7 +93,7 @@ class Factors(Signal):
         # This scales an item's vector to length 1, or to less if it has few users.
         self._scales = users / (users + 5) / lengths
         self._codes = Codes(vectors)
-        self._rows, self._scaled_steps = self._codes.rows(), self._codes.steps[: len(vectors)] * self._scales
+        self._rows = self._codes.rows()
         # The first fold-in pads the vectors, which a query should not wait for.
         self._factors.fold_in(np.zeros(1, np.int32))
 
@@ -113,11 +113,17 @@ class Factors(Signal):
         rounded, step = self._codes.rounded(user.vector)
         codes, scales, unit = self._codes, self._scales, user.inverse_length
 
+        scored = products_of_scored = np.empty(0)
+
         def products(items: np.ndarray) -> np.ndarray:
-            return quantized_dots(self._rows, codes.steps, rounded, step, items)
+            """Both features are asked about the same array of candidates, and share one pass over their vectors."""
+            nonlocal scored, products_of_scored
+            if items is not scored:
+                scored, products_of_scored = items, quantized_dots(self._rows, codes.steps, rounded, step, items)
+            return products_of_scored
 
         def cosines(items: np.ndarray) -> np.ndarray:
-            return quantized_dots(self._rows, self._scaled_steps, rounded, step * unit, items)
+            return products(items) * values_at(scales, items) * unit
 
         yield LazyFeature("factors", products, attribution=lambda item: user.attribution(codes[item]))
         yield LazyFeature(
@@ -153,7 +159,7 @@ class Factors(Signal):
         ):
             vector = self._factors.vectors[query.items[0]] * self._scales[query.items[0]]
             cosines = np.zeros(query.state.size, np.float32)
-            cosines[: len(self._scales)] = self._codes.dots(vector) * self._scales
+            np.multiply(self._codes.dots(vector), self._scales, out=cosines[: len(self._scales)])
             if len(self._cold):
                 cosines[self._cold] = _TRUST_IN_A_PREDICTION * self._cold_codes.dots(vector) / self._cold_lengths
             query.cache["cosines"] = np.maximum(cosines, 0, out=cosines)

@@ -30,4 +30,8 @@ class Popularity(Signal):
         percent = np.float32(100 / (timeline.total or 1))
         yield LazyFeature("popular", lambda items: values_at(timeline.counts, items) * percent, timeline.counts)
 
-    repeats = together = similar = recommend
+    repeats = together = recommend
+
+    def similar(self, query: Query) -> Iterator[Feature]:
+        """Here popularity only breaks ties."""
+        return (feature.scoring_only() for feature in self.recommend(query))
