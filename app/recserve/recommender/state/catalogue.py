@@ -117,6 +117,8 @@ class Catalogue:
 
     def mentioned(self, numbers: np.ndarray, unknown: Mapping[str, int]) -> dict[int, Item]:
         """How items change once events mention these. Those of `unknown` that none mentions only keep their number."""
+        if not unknown and self.all_available:
+            return {}
         old = numbers[numbers < len(self)] if unknown else numbers
         back = set(old[self.status.take(old) == Status.FORGOTTEN.value].tolist())
         items = {number: Item(self.ids[number], {}, Status.MENTIONED) for number in sorted(back)}

@@ -107,14 +107,7 @@ class Recommenders(LifecycleHooks):
     def get(self, name: str, *, strict: bool = False) -> Replica:
         """The replica, opened or caught up if need be. If `strict`, it asks the store even without a notification."""
         with self._replica_lock(name):
-            replica = self._registry.resident(name)
-            if replica and (strict or not replica.is_current):
-                replica.catch_up(strict=strict)
-            if replica is None or replica.invalid:
-                self._registry.remove_resident(name)
-                self._registry.add_resident(name, replica := Replica(self._store, name, self.counts.of))
-                self._registry.evict()
-            return replica
+            return self._open(name, strict)
 
     def latest(self, name: str) -> Snapshot:
         return (self.peek(name) or self.get(name)).snapshot
@@ -252,10 +245,21 @@ class Recommenders(LifecycleHooks):
     def _locked(self, name: str) -> Iterator[Replica]:
         """A replica that equals the store, and stays so until the block ends."""
         with self._database_lock(name), self._replica_lock(name):
-            replica = self.get(name, strict=True)
+            replica = self._open(name, strict=True)
             yield replica
             # If it was evicted meanwhile, keeping it spares the next request from reading it all again.
             self._registry.add_resident(name, replica)
+
+    def _open(self, name: str, strict: bool) -> Replica:
+        """`get`, for a caller that holds the replica lock."""
+        replica = self._registry.resident(name)
+        if replica and (strict or not replica.is_current):
+            replica.catch_up(strict=strict)
+        if replica is None or replica.invalid:
+            self._registry.remove_resident(name)
+            self._registry.add_resident(name, replica := Replica(self._store, name, self.counts.of))
+            self._registry.evict()
+        return replica
 
     def _replica_lock(self, name: str) -> Any:
         with self._guard:

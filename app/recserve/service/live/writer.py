@@ -156,7 +156,7 @@ class Writer:
         change = ChangeSet(
             before.revision + len(records),
             conventions=None if formats == replica.conventions else formats,
-            duplicates=replica.duplicates + admission.duplicates,
+            duplicates=replica.duplicates + admission.duplicates if admission.duplicates else None,
         )
         if not len(records):
             replica.commit(change, urgent=True)
