@@ -120,6 +120,8 @@ def test_in_an_outage_loaded_models_answer_and_writes_wait(replicas, postgres, s
             assert f"recserve_database_up {float(lost != 'database')}" in http.get("/metrics").text
         if lost == "database":
             refused(shops[1].send("events", data=[{"user": "ann", "item": "i1"}]), 503)
+            # The outage lasts until each replica's background work has met it.
+            wait_for(lambda: all("has to wait: database_down" in each.log for each in replicas))
         assert [(answering(shop.http, name), shop.lists()) for shop in shops] == before
     finally:
         service.start() if how == signal.SIGKILL else service.send(signal.SIGCONT)
