@@ -55,7 +55,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           lifecycle:
-            # Requests keep coming until every node has heard that the pod is leaving.
+            # Requests keep coming until every node knows that the pod is leaving.
             preStop:
               exec: {command: [sleep, "5"]}
           resources:

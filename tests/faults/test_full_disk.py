@@ -45,10 +45,10 @@ def small_disk(tmp_path):
     mount = 'mount -t tmpfs -o size=16m tmpfs "$0" && echo mounted && read line'
     with subprocess.Popen(
         ["unshare", "-rm", "sh", "-c", mount, tmp_path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as keeper:
-        assert keeper.stdout.readline() == b"mounted\n"
-        inside = ("nsenter", "--target", str(keeper.pid), "--user", "--mount", "--preserve-credentials")
-        yield inside, Path(f"/proc/{keeper.pid}/root{tmp_path}")
+    ) as holder:
+        assert holder.stdout.readline() == b"mounted\n"
+        inside = ("nsenter", "--target", str(holder.pid), "--user", "--mount", "--preserve-credentials")
+        yield inside, Path(f"/proc/{holder.pid}/root{tmp_path}")
 
 
 def fill(folder, leaving=0):

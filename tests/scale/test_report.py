@@ -76,6 +76,6 @@ def test_an_erasure_keeps_the_counts_of_a_user_with_a_like_hash(processes, name)
         first.delete("users", user="ann")
         assert counts(second) == [1, rounds, 0]
     with closing(Store.of(Settings(**settings)).database) as database, database.read() as connection:
-        columns = served_lists.c.person, edits.c.person, edits.c.heir
+        columns = served_lists.c.person, edits.c.person, edits.c.merged_into
         stored = {value for column in columns for value in connection.scalars(select(column))}
     assert stored & set(map(person, ["ann", "visitor", alike])) == {person(alike)}

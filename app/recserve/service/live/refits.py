@@ -113,7 +113,7 @@ class Refits:
     def start(self, name: str) -> None:
         self._starting.add(name)
         try:
-            # Under its lock, a rollback either comes first and is seen here, or comes later and outranks the fit.
+            # Under its lock, a rollback either comes first and is seen here, or comes later and supersedes the fit.
             with self._database.lock(name):
                 with self._database.read() as connection:
                     header, busy = recommenders.find(connection, name), queue.unfinished(connection, name)

@@ -19,7 +19,7 @@ Span = tuple[int, int]
 
 
 class Edit(NamedTuple):
-    """A deletion or a merge. The two hashes are stored in the columns `person` and `heir`."""
+    """A deletion or a merge. `user_hash` is stored in the column `person`."""
 
     number: int
     spans: Sequence[Span]
@@ -33,23 +33,25 @@ class Edit(NamedTuple):
 def add(connection: Connection, key: int, edit: Edit) -> None:
     spans = np.array(edit.spans, "<i8").tobytes()
     row = {"recommender": key, "number": edit.number, "spans": spans}
-    connection.execute(insert(edits).values(person=edit.user_hash, heir=edit.merged_into, **row))
+    connection.execute(insert(edits).values(person=edit.user_hash, merged_into=edit.merged_into, **row))
     connection.execute(delete(edits).where(edits.c.recommender == key, edits.c.number <= edit.number - KEPT))
 
 
 def forget_user(connection: Connection, key: int, erasure: int, user_hash: int) -> None:
     """Tell all processes whom the edit numbered `erasure` erases. Each of their merges becomes an erasure too."""
     broadcast_erasure(connection, key + erasure, user_hash)
-    theirs = or_(edits.c.person == user_hash, edits.c.heir == user_hash)
-    merges = edits.c.recommender == key, edits.c.heir.is_not(None), theirs
+    theirs = or_(edits.c.person == user_hash, edits.c.merged_into == user_hash)
+    merges = edits.c.recommender == key, edits.c.merged_into.is_not(None), theirs
     for number, visitor in connection.execute(select(edits.c.number, edits.c.person).where(*merges)):
         broadcast_erasure(connection, key + number, visitor)
-    connection.execute(update(edits).where(*merges).values(person=edits.c.person.bitwise_and(ERASED_BITS), heir=None))
+    connection.execute(
+        update(edits).where(*merges).values(person=edits.c.person.bitwise_and(ERASED_BITS), merged_into=None)
+    )
 
 
 def after(connection: Connection, key: int, number: int) -> list[Edit]:
     query = select(edits).where(edits.c.recommender == key, edits.c.number > number).order_by(edits.c.number)
     return [
-        Edit(row.number, np.frombuffer(row.spans, "<i8").reshape(-1, 2).tolist(), row.person, row.heir)
+        Edit(row.number, np.frombuffer(row.spans, "<i8").reshape(-1, 2).tolist(), row.person, row.merged_into)
         for row in connection.execute(query)
     ]

@@ -163,7 +163,7 @@ edits = Table(
     Column("number", BigInteger, primary_key=True),
     Column("spans", LargeBinary, nullable=False),
     Column("person", BigInteger),
-    Column("heir", BigInteger),
+    Column("heir", BigInteger, key="merged_into"),
 )
 
 # Rows add up. `person` is a hash of the user's id, and `placement` one of its name.

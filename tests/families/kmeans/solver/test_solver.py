@@ -176,13 +176,13 @@ def test_zeros_of_either_sign_are_one_row():
 
 
 def test_progress_only_rises_and_memory_is_checked():
-    heard = []
+    reported = []
     use_threads(1)
     try:
-        solve(around(grid(2, 5), 50), None, progress=Progress(lambda fraction, stage: heard.append(fraction)))
+        solve(around(grid(2, 5), 50), None, progress=Progress(lambda fraction, stage: reported.append(fraction)))
     finally:
         use_threads()
-    assert np.diff(heard).min() > -1e-9
+    assert np.diff(reported).min() > -1e-9
     with pytest.raises(TooLarge):
         solve(np.eye(100), 50, progress=Progress(memory=1000))
 

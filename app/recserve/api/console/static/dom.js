@@ -24,8 +24,8 @@ const latest = new WeakMap();
 
 /** Fill `element` with what `produce` resolves to, or with its error. Of overlapping calls, the last one wins. */
 export async function load(element, produce) {
-  const turn = Symbol();
-  latest.set(element, turn);
+  const call = Symbol();
+  latest.set(element, call);
   element.ariaBusy = "true";
   let content;
   try {
@@ -33,7 +33,7 @@ export async function load(element, produce) {
   } catch (error) {
     content = problem(error);
   }
-  if (latest.get(element) !== turn) return;
+  if (latest.get(element) !== call) return;
   fill(element, content);
   element.ariaBusy = null;
 }

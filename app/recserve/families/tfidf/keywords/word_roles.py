@@ -26,7 +26,7 @@ from recserve.families.tfidf.keywords.scoring import FEW_DOCUMENTS
 _FUNCTION_WORD_SHARE = 0.3
 _LONGEST_WORD, _LONGEST_CODE = 40, 12
 # A long word that keeps turning to digits or capitals is a hash or encoded data.
-_CODE_TURNS = re.compile(r"[a-z][A-Z0-9]|[0-9][A-Za-z]|[A-Z][0-9]")
+_CODE_BOUNDARIES = re.compile(r"[a-z][A-Z0-9]|[0-9][A-Za-z]|[A-Z][0-9]")
 
 _VERBS = """
     accept accomplish achieve add address adopt affect agree aim allow analyse analyze appear apply appreciate argue
@@ -121,7 +121,7 @@ def roles(
 
 
 def _role(form: str, word: str, english: bool, chinese: bool) -> int:
-    if len(form) > _LONGEST_WORD or (len(form) > _LONGEST_CODE and len(_CODE_TURNS.findall(form)) > 3):
+    if len(form) > _LONGEST_WORD or (len(form) > _LONGEST_CODE and len(_CODE_BOUNDARIES.findall(form)) > 3):
         return FILLER
     if not word.isascii() and HAN_RUN.match(word):
         return _chinese_role(word) if chinese else NOUN
