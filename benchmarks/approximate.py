@@ -1,5 +1,6 @@
-"""`index: approximate` beside usearch used directly and faiss's HNSW. Each peer is set, for free, to our recall."""
+"""`index: approximate` beside usearch, faiss's HNSW and our exact search. A peer is set, for free, to our recall."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,8 +9,10 @@ import faiss
 import numpy as np
 from usearch.index import Index
 
-from benchmarks.harness import RECALL, Bench, Entrant, Race
+from benchmarks.harness import RECALL, Bench, Entrant, Race, Row
 from benchmarks.knn import K, Searcher, Shape, recall
+from benchmarks.points import blobs
+from benchmarks.report import figure
 
 SIZES = (10**4, 10**6)
 LINKS = 16
@@ -73,4 +76,25 @@ def graphs(bench: Bench) -> Iterator[Race]:
     yield Race(f"Approximate `neighbors`, {shape.name}", RECALL, Entrant(search, our_recall), entrants)
 
 
-GROUPS = (graphs,)
+def single_queries(bench: Bench) -> Iterator[Row]:
+    """Wide, clustered rows asked about one at a time, which is what the approximate index is for."""
+    points, queries = np.split(blobs(bench.rows + 200, 768, 1000, 1), [bench.rows])
+    np.save(file := bench.scratch / "wide.npy", points)
+    del points
+    found: dict[str, list] = {"exact": [], "approximate": []}
+    for index, neighbours in found.items():
+        bench.upload("PUT", "/v1/knn/wide", file, k=K, metric="l2", scale="none", index=index)
+        seconds = []
+        for query in queries[:100]:
+            start = time.perf_counter()
+            neighbours += bench.send("POST", "/v1/knn/wide/neighbors", data=query[None])["neighbors"]
+            seconds.append(time.perf_counter() - start)
+        yield {
+            f"One query at a time, {bench.rows:,} × 768": index,
+            "Median, ms": figure(1000 * float(np.median(seconds))),
+            "Recall": f"{recall(np.array(found['exact'], int), neighbours):.2f}",
+        }
+        bench.forget("wide")
+
+
+GROUPS = (graphs, single_queries)
