@@ -50,3 +50,25 @@ def test_counts_of_days_are_dates_under_a_dates_name(read):
     table = read("release_date,createdAt,salary,year_to_date\n46083,46083.5,46083,30000\n,46084,50000,46083\n")
     assert [table.kind(column) for column in table.columns] == ["time", "time", "number", "number"]
     assert table.times("release_date")[0] == datetime(2026, 3, 2, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+@pytest.mark.parametrize(
+    ("cell", "after"),
+    [
+        ("2026-03-02", -36_000),
+        ("2026-03-02T10:00:00", 0),
+        ("2026-03-02T10:00:00.125Z", 0.125),
+        ("2026-03-02T10:00:00.125000999Z", 0.125),
+        ("2026-03-02 15:30:00+05:30", 0),
+        ("2026-03-02 07:00:00-03", 0),
+        ("2026-03-02 10:00:00 UTC", 0),
+    ],
+)
+def test_an_iso_time_is_the_same_in_a_short_and_a_long_json_body(read, cell, after, rows):
+    assert read([{"at": cell}] * rows).times("at").tolist() == [MOMENT + after] * rows
+
+
+def test_an_iso_date_that_does_not_exist_is_refused(read):
+    with pytest.raises(Invalid, match="2026-02-30"):
+        read([{"at": "2026-02-30T10:00:00Z"}]).times("at")

@@ -1,7 +1,9 @@
 """Dates and times, however they are spelled, as Unix seconds."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
 from zoneinfo import available_timezones
 
@@ -88,6 +90,17 @@ def from_numbers(numbers: np.ndarray) -> tuple[np.ndarray, str | None]:
 def _unix_seconds(numbers: np.ndarray) -> np.ndarray:
     """10^11 seconds is the year 5138, so a larger number counts milli-, micro- or nanoseconds."""
     return numbers / np.array([1, 1e3, 1e6, 1e9])[np.digitize(numbers, [1e11, 1e14, 1e17])]
+
+
+def from_iso(texts: Sequence[str]) -> np.ndarray | None:
+    """Unix seconds of a few ISO 8601 times, without the cost of starting Polars. None if any is something else."""
+    if not all(map(_ISO, texts)):
+        return None
+    try:
+        moments = list(map(datetime.fromisoformat, texts))
+    except ValueError:
+        return None
+    return np.array([moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments])
 
 
 def parse_times(text: pl.Series, notation: Notation) -> pl.Series:

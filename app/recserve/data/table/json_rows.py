@@ -13,6 +13,7 @@ import orjson
 import polars as pl
 
 from recserve.data.cells.numerals import Notation
+from recserve.data.cells.times import from_iso
 from recserve.data.cells.values import BOOLEANS, LARGEST_EXACT_FLOAT, MISSING, spell
 from recserve.data.limits import check_shape, no_rows
 from recserve.data.messages import counted, quoted
@@ -171,7 +172,11 @@ class JsonTable(Table):
         return self._plain_ids(column) or super().id_list(column)
 
     def times(self, column: str) -> np.ndarray:
-        return self._numeric_times(column) if self._column(column)[1] <= _NUMBERS else super().times(column)
+        values, types = self._column(column)
+        if types <= _NUMBERS:
+            return self._numeric_times(column)
+        seconds = from_iso(values) if types == {str} and self.rows <= _FEW_ROWS else None
+        return super().times(column) if seconds is None else seconds
 
     def encode(self, column: str, may_be_empty: bool = False) -> tuple[Vocabulary, np.ndarray]:
         few = self.rows <= _FEW_ROWS and self._plain_ids(column)
