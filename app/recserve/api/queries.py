@@ -35,7 +35,7 @@ _NOTES_BYTES = 3000
 
 
 class Query(Generic[Model]):
-    """One request's query of a live model. `model` is frozen, so the answer never mixes versions."""
+    """One request's query of `model`: a family's frozen model, or a recommender's `Snapshot`. No write changes it."""
 
     def __init__(self, context: RequestContext, live: LoadedModel) -> None:
         self.context, self._live = context, live

@@ -38,7 +38,7 @@ class Segment(TypedDict):
 
 
 class Engine:
-    """An immutable snapshot that owns a `ScoringState` and one instance of each signal.
+    """Owns a `ScoringState` and one instance of each signal, and never changes.
 
     Any thread may query it, with no lock. The `with_` methods are for one writer at a time. Each returns a new engine
     that answers like one built afresh, and leaves the answers of this one as they were.
@@ -61,7 +61,7 @@ class Engine:
 
     @property
     def keeps_users(self) -> bool:
-        """True until a fit has linked some items. Such an engine must be built afresh when users are merged."""
+        """Whether it keeps the latest events by user, as it does until a fit links items. A merge then rebuilds it."""
         return self.state.recent is not None
 
     def with_events(self, events: Events) -> "Engine":

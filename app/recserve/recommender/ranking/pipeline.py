@@ -12,7 +12,7 @@ from recserve.recommender.ranking.scorer import Scorer
 from recserve.recommender.rules.diversity import diversify, pool_size
 from recserve.recommender.rules.request_rules import Rules
 
-# Each feature proposes this many candidates, and this many more for each item that is wanted.
+# The depth: a feature that proposes gives this many candidates, and this many more for each item that is wanted.
 _DEPTH, _DEPTH_PER_ITEM = 70, 3
 # With no more than this many times the depth allowed, scoring them all is about as quick as retrieving.
 _DIRECT = 12

@@ -12,7 +12,7 @@ class VoteTable:
 
     A snapshot is the `columns` and the `size` of one moment. Nothing that it reads changes afterwards: to change a
     vote, the writer appends a new version and links it from the old row, and a reader ignores links past its own size.
-    Only the writer calls the methods and reads the other attributes, under the recommender's write lock.
+    Only the writer calls the methods and reads the other attributes, under the replica lock.
     """
 
     def __init__(self) -> None:

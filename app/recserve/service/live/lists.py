@@ -61,6 +61,7 @@ class Subject(NamedTuple):
     user: str | None
     """The user whose arm of the holdout applies."""
     scorer: Callable[[], Scorer]
+    """It is not called for a user of the holdout, who gets popular items."""
     source: str
     history: Events = NO_EVENTS
     seen: str = "include"

@@ -1,6 +1,6 @@
 """All of a server's recommenders: making, opening, locking and deleting them.
 
-A query takes no lock. Everything else takes those that it needs in this order:
+A query takes only the replica lock, and only to open the replica or catch up. Locks are taken in this order:
 
 1. The database's lock "putting NAME", for a whole PUT or its undoing.
 2. The database's lock NAME, called the recommender's lock. It keeps out the writers of all processes.

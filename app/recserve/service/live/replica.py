@@ -53,7 +53,7 @@ class Replica:
         self.behind = False
         """An outage kept it from catching up. It goes on answering, and tries again in the background."""
         self.awaited_file: str | None = None
-        """That of a new version which the bucket could not give. Events go on with the earlier version."""
+        """The file of a new version that the bucket could not give. The earlier version serves meanwhile."""
         engine = Engine(state.model, log.all_events(), state.catalogue)
         snapshot = Snapshot(
             engine, state.catalogue, log, state.settings, header.revision, header.edits, counter_of(header)
@@ -71,7 +71,7 @@ class Replica:
 
     @property
     def has_current_settings(self) -> bool:
-        """That is enough to read a request's events. Their commit catches up with the rest."""
+        """Like `is_current`, but it may lack events and items. A write catches up with those under its lock."""
         return self._seen_tokens[0] == self._store.shared_state.token(self.name) and not self.invalid
 
     def size(self) -> int:
@@ -131,7 +131,7 @@ class Replica:
         self._seen_tokens = tokens
 
     def prepare(self, model: RecommenderModel | None, damage: Damaged | None = None) -> Callable[[Version], None]:
-        """Join a model with every event so far. The function serves it, and must be called before any other change."""
+        """Build a model's engine. Returns the function that makes it live, which must run before any other change."""
         before = self.snapshot
         engine = Engine(model, before.log.all_events(), before.catalogue, content=before.engine.content)
 
@@ -184,7 +184,7 @@ class Replica:
         return {column: value for column, value in values.items() if value is not None}
 
     def _tokens(self) -> tuple[float, float]:
-        """They change when any process changes the settings or the version, and the events."""
+        """The notification tokens of the settings and the live version, and of the events and items."""
         return self._store.shared_state.token(self.name), self._store.shared_state.token(
             recommenders.log_topic(self.name)
         )

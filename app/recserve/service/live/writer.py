@@ -151,7 +151,7 @@ class Writer:
     def _append(
         self, replica: Replica, admission: Admission, staged: list[int], formats: conventions.ExportConventions
     ) -> None:
-        """Leaves in `staged` the blocks that were not used."""
+        """Commit the admitted events. `staged` lists a large import's blocks, and keeps those that were not used."""
         before, records, new_items = replica.snapshot, admission.records, admission.new_items
         change = ChangeSet(
             before.revision + len(records),

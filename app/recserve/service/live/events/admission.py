@@ -1,4 +1,4 @@
-"""Which requests of a group, and which of their events, go into the log. The caller holds the replica's lock."""
+"""Which requests of a group, and which of their events, go into the log. The caller holds the replica lock."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -53,6 +53,7 @@ class Upload:
 
     block: Block
     import_id: int
+    """Odd if the request has an idempotency key."""
     columns: dict[str, str]
     notes: list[str]
     fingerprint: Fingerprint | None
