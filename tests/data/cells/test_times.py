@@ -72,3 +72,11 @@ def test_an_iso_time_is_the_same_in_a_short_and_a_long_json_body(read, cell, aft
 def test_an_iso_date_that_does_not_exist_is_refused(read):
     with pytest.raises(Invalid, match="2026-02-30"):
         read([{"at": "2026-02-30T10:00:00Z"}]).times("at")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("day", "time"), ("Added", "time"), ("released_on", "time"), ("per_day", "number"), ("value_added", "number")],
+)
+def test_day_counts_are_dates_under_the_name_of_a_date(read, name, kind):
+    assert read(f"id,{name}\na,46083\nb,46084\n").kind(name) == kind

@@ -19,7 +19,10 @@ _DAY = 86_400
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _SPREADSHEET_EPOCH = 25_569
 # Neither `sales_to_date` nor `priced_at` is one.
-_DATE_NAME = re.compile(r"(?i:(^|(?<!to)[\W_])date$|^date[\W_]|(created|updated|published).?at$)|[a-z](?<!To)Date$")
+_DATE_NAME = re.compile(
+    r"(?i:(^|(?<!to)[\W_])date$|^date[\W_]|^day$|^(added|created|modified|published|released|updated)$"
+    r"|(added|created|modified|published|released|updated).?(at|on)$)|[a-z](?<!To)Date$"
+)
 _COMPACT_FORMATS = {"%Y%m%d": (19e6, 22e6), "%Y%m%d%H%M%S": (19e12, 22e12)}
 _ISO = re.compile(
     r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC| \+0000 UTC|[+-]\d\d(?::?\d\d)?)?)?"
