@@ -35,6 +35,9 @@ OWN_PARAMETERS = {
 WIDER = {
     "limit": "int | None",
     "history": "Iterable[Id | Mapping[str, Any]] | None",
+    # Their key `from` cannot be a field of a class.
+    "pin": "Iterable[Mapping[str, Any]] | None",
+    "promote": "Iterable[Mapping[str, Any]] | None",
     "RecommenderPaging.cursor": "int | str",
     "KnnEvaluate.k": "int | Iterable[int] | None",
     "KnnEvaluate.metric": f"{knn.Metric} | Iterable[{knn.Metric}] | None".replace("typing.", ""),

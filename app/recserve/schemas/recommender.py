@@ -1,8 +1,9 @@
 """The live recommender's lists: requests and answers. Its events, items and settings are in `recommender_data`."""
 
-from typing import Annotated, Any, Literal
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from recserve.schemas.base import Answer, BaseSchema, Count, Id, Request
 
@@ -18,6 +19,53 @@ Objection = Literal[
     "deleted", "hidden", "catalogue_only", "disliked", "seen", "unseen", "exclude", "only", "filter", "group"
 ]
 Source = Literal["user", "history", "item", "basket", "popular"]
+
+
+def _keep_days(value: object) -> object:
+    """Pydantic would read a date as its midnight, and a midnight as its date."""
+    return date.fromisoformat(value) if isinstance(value, str) and len(value) == 10 and value[4] == "-" else value
+
+
+Moment = Annotated[datetime | date, BeforeValidator(_keep_days, json_schema_input_type=datetime | date | float)]
+
+
+def _seconds(moment: datetime | date) -> float:
+    moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+class RecommenderDated(Request):
+    """When a rule holds, by the server's clock. Each end is a date, an ISO time or Unix seconds; UTC unless it says."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    from_: Moment | None = Field(None, alias="from", description="When the rule starts.")
+    until: Moment | None = Field(None, description="When it ends. A date includes that whole day.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.from_ is not None and not self.holds(_seconds(self.from_)):
+            raise ValueError("`until` must be later than `from`")
+        return self
+
+    def holds(self, now: float) -> bool:
+        if self.from_ is not None and now < _seconds(self.from_):
+            return False
+        return self.until is None or now < _seconds(self.until) + (0 if isinstance(self.until, datetime) else 86_400)
+
+
+class RecommenderPin(RecommenderDated):
+    """An item at a fixed place."""
+
+    item: Id = Field(description="Ignored if it is unknown, or if the list may not have it.")
+    position: int = Field(ge=1, le=2**31, description="From 1, counted across pages.")
+
+
+class RecommenderPromotion(RecommenderDated):
+    """Places that are kept for the items that match a filter."""
+
+    filter: Filter
+    slots: int = Field(ge=1, le=2**31, description="At least so many of every `n` items match, spread through them.")
 
 
 class RecommenderBoost(Request):
@@ -42,25 +90,39 @@ class RecommenderQuery(Request):
     revision: int | None = Field(None, ge=0, description="From a write's answer: refuse to answer without that write.")
 
 
-class RecommenderRules(RecommenderQuery):
-    """Which items may be listed, which are boosted, and which attributes come with them."""
+class RecommenderListOptions(Request):
+    """The options of a list that a placement can save."""
 
     filter: Filter | None = None
     exclude: list[Id] | None = Field(None, description="Items to leave out. Unknown ones are ignored.")
     only: list[Id] | None = Field(None, description="Rank these items alone.")
     boost: list[RecommenderBoost] | None = Field(None, max_length=100, description="Items to raise or lower.")
     attributes: list[str] | None = Field(None, description="Attributes to return with each item; `*` for all.")
+    n: Count = 10
+    diversity: float = Field(0, ge=0, le=1, description="How far to lower items that resemble those above them.")
+    max_per: dict[str, Annotated[int, Field(ge=1, le=2**30)]] | None = Field(
+        None, max_length=10, description='The most items with one value of an attribute, such as `{"brand": 2}`.'
+    )
+    pin: list[RecommenderPin] | None = Field(None, max_length=100, description="Items at fixed places.")
+    promote: list[RecommenderPromotion] | None = Field(
+        None, max_length=10, description="Places kept for the best items that match a filter."
+    )
+    explore: float = Field(0, ge=0, le=1, description="The share of places for items with little evidence yet.")
+    rotate: float = Field(0, ge=0, le=1, description="How far the list varies from one UTC day to the next.")
+
+
+class RecommenderRules(RecommenderListOptions, RecommenderQuery):
+    """What decides the items of a list and their order."""
+
+    placement: str | None = Field(
+        None, min_length=1, max_length=64, description="Where the list is shown, for the report. By default, the route."
+    )
 
 
 class RecommenderOptions(RecommenderRules):
     """The options that every list takes."""
 
-    n: Count = 10
-    explain: bool = Field(False, description="Give the terms of each score as `because`.")
-    diversity: float = Field(0, ge=0, le=1, description="How far to lower items that resemble those above them.")
-    placement: str | None = Field(
-        None, min_length=1, max_length=64, description="Where the list is shown, for the report. By default, the route."
-    )
+    explain: bool = Field(False, description="Give the terms of each score as `because`, and a `reason` to print.")
 
 
 class RecommenderPage(RecommenderOptions):
