@@ -211,6 +211,7 @@ class RecommenderSettings(_CatalogueSettings, total=False):
 
 class RecommenderEventTable(TableRequest, total=False):
     event_id_column: str | None
+    value_column: str | None
     keep_earlier: bool
 
 

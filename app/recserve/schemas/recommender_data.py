@@ -54,6 +54,7 @@ class RecommenderEventTable(TableRequest):
     """How a table of events is read, and how repeats are recognised."""
 
     event_id_column: str | None = Field(None, description="The id that makes an event safe to send again.")
+    value_column: str | None = Field(None, description="The amount of money of each row. By default, `value`.")
     idempotency_key: str | None = Field(
         None, min_length=1, max_length=128, description="The same key with the same events adds nothing a second time."
     )
@@ -106,7 +107,7 @@ class RecommenderEvents(RecommenderEventTable):
 
     data: Rows = Field(
         description="`user` (null for a guest) and `item`, and optionally `event`, `rating`, `weight`, `timestamp`, "
-        "`basket`, `event_id` and `recommendation_id`. In a form, a file."
+        "`basket`, `event_id`, `recommendation_id` and `value`. In a form, a file."
     )
 
 
@@ -154,6 +155,7 @@ class RecommenderEvent(BaseSchema):
     recommendation_id: str | None
     received_at: str = Field(description="When it arrived, which stands in for a missing timestamp.")
     import_id: str
+    value: float | None = Field(description="Its amount of money.")
 
 
 class RecommenderEventPage(Answer):

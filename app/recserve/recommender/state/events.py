@@ -21,7 +21,7 @@ class Kind(Enum):
     TEXT = "the text's number in a list that comes with the records, or -1"
 
 
-# A record's bytes go into the id of an import with an idempotency key, so reordering these changes such ids.
+# The bytes before `value` go into the id of an import with an idempotency key, so add new fields at the end.
 FIELDS = {
     "position": Kind.ASSIGNED,
     "import_id": Kind.ASSIGNED,
@@ -35,6 +35,7 @@ FIELDS = {
     "basket": Kind.TEXT,
     "event_id": Kind.TEXT,
     "recommendation_id": Kind.TEXT,
+    "value": Kind.NUMBER,
 }
 TEXTS = tuple(name for name, kind in FIELDS.items() if kind is Kind.TEXT)
 

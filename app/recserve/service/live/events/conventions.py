@@ -28,7 +28,7 @@ class TableConventions(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, columns: dict[str, str]) -> "TableConventions":
-        numbers = [columns[role] for role in ("rating", "weight") if role in columns]
+        numbers = [columns[role] for role in ("rating", "weight", "value") if role in columns]
         return cls(table.columns, table.conventions(numbers, [columns["timestamp"]] if "timestamp" in columns else []))
 
 

@@ -25,7 +25,7 @@ from recserve.data.table.digests import digest, sampled_rows, table_digest
 from recserve.data.table.nested import NestedTable, item_rows
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
-from recserve.recommender.state.events import FIELDS, TEXTS, Kind, blank_records, copy_records
+from recserve.recommender.state.events import FIELDS, RECORD, TEXTS, Kind, blank_records, copy_records
 from recserve.schemas.recommender_data import (
     RecommenderEvent,
     RecommenderEventTable,
@@ -42,6 +42,8 @@ from recserve.store.events.imports import Fingerprint
 _FEW_ROWS = 5000
 # The years 1 to 9999, which ISO 8601 can write; and what fits the 32-bit numbers that scoring uses.
 _TIMES, _AMOUNTS = (-62_135_596_800, 253_402_300_799), (-1e38, 1e38)
+# The fields of release 0.1.0, whose imports must keep their ids.
+_HASHED_BYTES = 72
 _RANDOM = random.Random()
 # The fields that only a recommender reads. Those in `ROLES` are found as for any table of interactions.
 _OWN_ROLES = [field for field, kind in FIELDS.items() if kind is not Kind.ASSIGNED and field not in ROLES]
@@ -82,12 +84,15 @@ def read_events(
     conventions: ExportConventions | None = None,
 ) -> Upload:
     table = item_rows(table, request)
-    columns = interaction_columns(table, request, needs_user=False) | _own_columns(table, request)
+    columns = interaction_columns(table, request, needs_user=False)
+    columns |= _own_columns(table, request, columns.values())
     records = blank_records(table.rows)
     texts: dict[str, list[str]] = {name: [] for name in TEXTS}
     texts["user"], records["user"], has_guests = _users(table, request, columns)
+    if "value" in columns:
+        records["value"] = _values(table, request, columns, conventions)
     for role, column in columns.items():
-        if role == "user":
+        if role in ("user", "value"):
             continue
         if role in texts:
             texts[role], records[role] = (_items if role == "item" else _optional_texts)(table, column)
@@ -157,7 +162,7 @@ def _import_number(block: Block, key: str | None) -> int:
     if key is None:
         return _RANDOM.getrandbits(62) * 2
     hashed = hashlib.sha256(orjson.dumps([key, block.texts]))
-    hashed.update(block.records.view(np.uint8).data)
+    hashed.update(block.records.view(np.uint8).reshape(len(block), RECORD.itemsize)[:, :_HASHED_BYTES].tobytes())
     return int.from_bytes(hashed.digest()[:8]) >> 1 | 1
 
 
@@ -171,11 +176,13 @@ def check_event_names(names: Collection[str], settings: RecommenderSettings, whe
         )
 
 
-def _own_columns(table: Table, request: RecommenderEventTable) -> dict[str, str]:
+def _own_columns(table: Table, request: RecommenderEventTable, taken: Collection[str]) -> dict[str, str]:
     found = {role: table.find(role) for role in _own_roles(table.columns)}
-    if "event_id_column" in request.model_fields_set:
-        name = request.event_id_column
-        found["event_id"] = None if name is None else table.require(name, "event_id_column")
+    if found.get("value") in taken:
+        del found["value"]
+    for role, name in ("event_id", request.event_id_column), ("value", request.value_column):
+        if f"{role}_column" in request.model_fields_set:
+            found[role] = None if name is None else table.require(name, f"{role}_column")
     # An export of events that are concerts or matches may well have `event_id` for its item.
     return {role: column for role, column in found.items() if column and column != request.item_column}
 
@@ -198,6 +205,28 @@ def _users(table: Table, request: RecommenderEventTable, columns: dict[str, str]
         # As `_ids` lists them, on which the number of an import with a key depends.
         return users.take(user), np.arange(table.rows), False
     return users.take(range(len(users))), user, has_guests
+
+
+def _values(
+    table: Table, request: RecommenderEventTable, columns: dict[str, str], conventions: ExportConventions | None
+) -> np.ndarray | float:
+    """Each row's money. A column that was not asked for and holds something else is taken out of `columns`."""
+    column = columns["value"]
+    try:
+        values = _within(
+            table, column, read_as_earlier(table, column, table.numbers, conventions), _AMOUNTS, "is too large"
+        )
+    except Invalid as error:
+        if request.value_column:
+            raise
+        table.note(f"no value was stored: {error.detail}")
+        del columns["value"]
+        return np.nan
+    rows = table.source_rows if isinstance(table, NestedTable) else None
+    if rows is not None and not column.startswith(columns["item"].rpartition(".")[0] + "."):
+        # It is the total of an event with a list of items, which share it.
+        return values / np.bincount(rows)[rows]
+    return values
 
 
 def _continue_orders(table: Table, columns: dict[str, str], records: np.ndarray) -> None:
