@@ -27,6 +27,7 @@ class Access(Enum):
     """What a route needs. A key in `RECSERVE_API_KEYS` has every level."""
 
     PUBLIC = "no key"
+    LISTS = "a read key or a user token"
     READ = "a read key"
     EVENTS = "an event key"
     ADMIN = "an API key"
@@ -83,6 +84,8 @@ class Authenticator:
         for level, keys in scopes.items():
             for key in keys:
                 self._callers.setdefault(_digest(key.encode()), Caller(set(), rate, next(slots))).levels.add(level)
+                if level is Access.READ:
+                    self._callers[_digest(key.encode())].levels.add(Access.LISTS)
 
     def check_source(self, headers: Mapping[bytes, bytes], http_version: str) -> None:
         """Without keys, keep others from reaching this server through a proxy, or through its user's browser."""

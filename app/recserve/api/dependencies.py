@@ -33,6 +33,7 @@ class RequireKey:
 
 API_KEY = Depends(RequireKey(Access.ADMIN))
 READ_KEY = Depends(RequireKey(Access.READ))
+LIST_KEY = Depends(RequireKey(Access.LISTS))
 EVENT_KEY = Depends(RequireKey(Access.EVENTS))
 NO_KEY = Depends(RequireKey(Access.PUBLIC))
 
