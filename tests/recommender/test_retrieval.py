@@ -10,7 +10,9 @@ from recserve.kernels.progress import SILENT
 from recserve.recommender.engine import Engine
 from recserve.recommender.ranking.kernels import mark_best, marked
 from recserve.recommender.ranking.pipeline import locate, make_page, score_candidates
+from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.request_rules import Rules
+from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
@@ -59,6 +61,7 @@ def history(user):
 
 
 def page(scorer, allowed=MASKS["all"], n=10, variants=False, **request):
+    allowed = Allowed(Selection.available(catalogue(variants))).without(np.flatnonzero(~allowed))
     return make_page(scorer, allowed, Rules(catalogue(variants), RecommenderRules(**request)), n, 0, None)
 
 

@@ -4,8 +4,10 @@ import numpy as np
 
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.ranking.pipeline import score_candidates
-from recserve.recommender.ranking.retrieval import Retrieval
+from recserve.recommender.ranking.candidates import score_candidates
+from recserve.recommender.ranking.retrieval import Retrieval, leaders
+from recserve.recommender.rules.allowed import Allowed
+from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.history import keep_latest, latest_ratings
@@ -22,7 +24,11 @@ def warm() -> None:
     engine.disliked(Events.of([0, 0], weight=[2, -1]))
     engine.popular(1)
     scorer = engine.recommend(events[:1], "include")
-    scorer.propose(Retrieval(allowed, 1))
+    retrieval = Retrieval(Allowed(Selection(allowed)), 1)
+    retrieval.add_leading(events.strength[:3], leaders(events.strength[:3]))
+    retrieval.candidates()
+    scorer.propose(retrieval)
+    retrieval.candidates()
     scorer.because(1)
     score_candidates(scorer, allowed, 1).best(1)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)

@@ -3,26 +3,61 @@
 import numpy as np
 
 from recserve.recommender.ranking.kernels import mark_best, marked
+from recserve.recommender.ranking.sparse_kernels import best_allowed, distinct_allowed
+from recserve.recommender.rules.allowed import Allowed
+
+SMALL_CATALOGUE = 32_768
+"""Up to this many items, a pass over all of them is quicker than keeping track of the few that matter."""
+_LEADERS = 4096
+
+
+def leaders(values: np.ndarray) -> np.ndarray:
+    """For `Retrieval.add_leading`: the int32 items with the highest positive values, float32[items], best first."""
+    everything, marks = np.ones(len(values), bool), np.zeros(len(values), bool)
+    mark_best(values, everything, _LEADERS, marks)
+    items = marked(marks, everything)
+    return items[np.argsort(-values[items], kind="stable")[:_LEADERS]]
 
 
 class Retrieval:
-    """The candidates of one list. Each feature adds its `depth` best items among the `allowed` ones, bool[items].
+    """The candidates of one list. Each feature adds its `depth` best items among the allowed ones."""
 
-    No signal knows of boosts. So every `boosted` item is a candidate, and the features propose among the others.
-    """
-
-    def __init__(self, allowed: np.ndarray, depth: int, boosted: np.ndarray | None = None) -> None:
-        self._allowed, self._depth = allowed, depth
-        self._searched = allowed if boosted is None else allowed & ~boosted
-        self._proposed = np.zeros(len(allowed), bool) if boosted is None else boosted.copy()
+    def __init__(self, allowed: Allowed, depth: int) -> None:
+        self.depth, self._allowed, self._proposed = depth, allowed, list[np.ndarray]()
+        self.mask, self.excluded = allowed.selection.mask, allowed.excluded
+        """An item is allowed if it is true in the first, and not in the second."""
+        self._marks: tuple[np.ndarray, np.ndarray] | None = None
 
     def add(self, items: np.ndarray) -> None:
-        self._proposed[items] = True
+        self._proposed.append(items)
 
     def add_best(self, values: np.ndarray) -> None:
-        """Propose the items with the highest positive values, float32[items]."""
-        mark_best(values, self._searched, self._depth, self._proposed)
+        """Propose the items with the highest positive values, float32[items]. It takes a pass over all items."""
+        if self._marks is None:
+            self._marks = np.zeros(len(self.mask), bool), self._allowed.mask()
+        mark_best(values, self._marks[1], self.depth, self._marks[0])
+
+    def add_best_of(self, items: np.ndarray, values: np.ndarray) -> None:
+        """Propose those of these int32 items, in any order, that have the highest positive float32 values."""
+        self._proposed.append(best_allowed(items, values, self.mask, self.excluded, self.depth))
+
+    def add_leading(self, values: np.ndarray, leading: np.ndarray) -> None:
+        """Like `add_best`, but it looks no further than `leading`, which is `leaders(values)`, if it need not."""
+        selection = self._allowed.selection
+        expected = (self.depth + len(self.excluded)) * len(self.mask) // max(selection.count, 1)
+        for items in leading[: 2 * expected], leading:
+            best = best_allowed(items, values.take(items), self.mask, self.excluded, self.depth)
+            if len(best) >= self.depth or len(items) == len(leading) < _LEADERS:
+                return self.add(best)
+        items = selection.items[: selection.items.searchsorted(len(values))]
+        return self.add_best_of(items, values.take(items))
 
     def candidates(self) -> np.ndarray:
         """int32, ascending: the proposed items that are allowed."""
-        return marked(self._proposed, self._allowed)
+        if self._marks is not None:
+            for items in self._proposed:
+                self._marks[0].put(items, True)
+            return marked(*self._marks)
+        items = np.concatenate([self.excluded[:0], *self._proposed], dtype=np.int32)
+        items.sort()
+        return distinct_allowed(items, self.mask, self.excluded)

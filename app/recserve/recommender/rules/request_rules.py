@@ -1,10 +1,10 @@
 """The rules of one request: which items it allows, and how it boosts them."""
 
-import math
-
 import numpy as np
 
-from recserve.recommender.rules.filters import passing
+from recserve.recommender.rules.allowed import Allowed
+from recserve.recommender.rules.boosts import Boosts
+from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue, Status
 from recserve.recommender.state.events import Events
 from recserve.schemas.recommender import RecommenderRules
@@ -15,32 +15,27 @@ class Rules:
 
     def __init__(self, catalogue: Catalogue, request: RecommenderRules) -> None:
         self._catalogue, self.groups = catalogue, catalogue.groups
-        self._masks: dict[str, np.ndarray] = {}
+        available = Selection.available(catalogue)
+        self._allowed, self._after = Allowed(available), dict[str, Allowed]()
         if request.exclude:
-            self._masks["exclude"] = ~self._mask(catalogue.known(request.exclude))
+            self._allowed = self._after["exclude"] = self._allowed.without(catalogue.known(request.exclude))
         if request.only is not None:
-            self._masks["only"] = self._mask(catalogue.known(request.only))
+            self._allowed = self._after["only"] = self._allowed.among(catalogue.known(request.only))
         if request.filter:
-            self._masks["filter"] = passing(catalogue, request.filter, "filter")
-        self._allowed = catalogue.available
-        for mask in self._masks.values():
-            self._allowed = self._allowed & mask
-        # Scores are on a log scale and of any sign, so a factor is added as its logarithm.
-        self.boosts: np.ndarray | None = None
-        for at, boost in enumerate(request.boost or ()):
-            lift = passing(catalogue, boost.filter, f"boost[{at}].filter") * np.float32(math.log(boost.factor))
-            self.boosts = lift if self.boosts is None else self.boosts + lift
+            self._allowed = self._after["filter"] = self._allowed.passing(request.filter, "filter")
+        self.boosts = (
+            Boosts(available, [(each.filter, each.factor) for each in request.boost]) if request.boost else None
+        )
 
-    def allowed(self, history: Events, seen: str, disliked: np.ndarray, *banned: np.ndarray) -> np.ndarray:
-        """bool[items]: what one user may be shown. `disliked` is from `with_disliked_variants`.
+    def allowed(self, history: Events, seen: str, disliked: np.ndarray, *banned: np.ndarray) -> Allowed:
+        """What one user may be shown. `disliked` is from `with_disliked_variants`.
 
         The variants of an item that is seen or `banned` may not be shown either.
         """
-        allowed = self._allowed & self._mask(_seen(history)) if seen == "only" else self._allowed.copy()
-        allowed.put(disliked, False)
+        allowed = (self._allowed.among(_seen(history)) if seen == "only" else self._allowed).without(disliked)
         for items in (*banned, _seen(history)) if seen == "exclude" else banned:
             if len(items):
-                allowed.put(self.variants(items), False)
+                allowed = allowed.without(self.variants(items))
         return allowed
 
     def variants(self, items: np.ndarray) -> np.ndarray:
@@ -64,13 +59,8 @@ class Rules:
             "disliked": item in disliked,
             "seen": seen == "exclude" and was_seen,
             "unseen": seen == "only" and not was_seen,
-        } | {name: not mask[item] for name, mask in self._masks.items()}
+        } | {name: not allowed[item] for name, allowed in self._after.items()}
         return next((reason for reason, holds in reasons.items() if holds), None)
-
-    def _mask(self, items: np.ndarray) -> np.ndarray:
-        mask = np.zeros(len(self._catalogue), bool)
-        mask[items] = True
-        return mask
 
 
 def _seen(history: Events) -> np.ndarray:

@@ -10,6 +10,8 @@ from recserve.errors import Invalid
 from recserve.recommender.ranking.pipeline import Page, locate, make_page
 from recserve.recommender.ranking.scorer import Scorer
 from recserve.recommender.rules import paging
+from recserve.recommender.rules.allowed import Allowed
+from recserve.recommender.rules.boosts import Boosts
 from recserve.recommender.rules.diversity import check_diversity
 from recserve.recommender.rules.request_rules import Rules
 from recserve.recommender.segments.keywords import segment_names
@@ -74,7 +76,7 @@ class Subject(NamedTuple):
 class ItemFormatter:
     """Writes items' attributes and the reasons for their scores, as one request wants them."""
 
-    def __init__(self, catalogue: Catalogue, request: schemas.RecommenderRules, boosts: np.ndarray | None) -> None:
+    def __init__(self, catalogue: Catalogue, request: schemas.RecommenderRules, boosts: Boosts | None) -> None:
         self._catalogue, self._boosts, names = catalogue, boosts, request.attributes or ()
         self._all = "*" in names
         self._names = {name: catalogue.attribute(name, "attributes") for name in names if name != "*"}
@@ -142,7 +144,7 @@ class ListBuilder:
 
 def _scorer_and_allowed(
     snapshot: Snapshot, rules: Rules, subject: Subject, arm: Arm, shown: np.ndarray = _NO_ITEMS
-) -> tuple[Scorer, np.ndarray]:
+) -> tuple[Scorer, Allowed]:
     """What every list and `why` rank with. A user of the holdout gets popular items under the same rules."""
     scorer = snapshot.engine.popular() if arm is Arm.HOLDOUT else subject.scorer()
     disliked = _disliked(snapshot, rules, subject.history)
