@@ -7,6 +7,7 @@ from copy import copy
 import numpy as np
 
 from recserve.recommender.state.events import Events
+from recserve.recommender.state.item_counts import ItemCounts
 from recserve.recommender.state.kernels import timeline as kernels
 from recserve.recommender.state.vote_table import VoteTable
 
@@ -40,7 +41,8 @@ class Timeline:
     """
 
     def __init__(self, items: int) -> None:
-        self.counts, self.total = np.zeros(items, np.float32), 0.0
+        self.items = items
+        self.votes, self.total = ItemCounts(), 0.0
         """The votes of all time, by item and in all."""
         self.newest = 0.0
         """The time of the newest vote that is not ahead of the clock."""
@@ -56,11 +58,16 @@ class Timeline:
         """The time after which an event is misdated. It moves with the clock, also while no event arrives."""
         return np.inf if self._mostly_ahead else horizon(_NO_TIMES)
 
+    @property
+    def counts(self) -> np.ndarray:
+        """`votes` as float32[items]. In a large catalogue each call makes a copy."""
+        return self.votes.dense(self.items)
+
     def with_items(self, items: int) -> "Timeline":
-        if items == len(self.counts):
+        if items == self.items:
             return self
         grown = copy(self)
-        grown.counts, grown._windows = np.append(self.counts, np.zeros(items - len(self.counts), np.float32)), {}
+        grown.items, grown._windows = items, {}
         return grown
 
     def with_votes(self, time: np.ndarray, voter: np.ndarray, item: np.ndarray, strength: np.ndarray) -> "Timeline":
@@ -69,21 +76,28 @@ class Timeline:
             return self
         base, chosen = self._writable(), chosen[time[chosen].argsort(kind="stable")]
         table, (head, tail) = base._table, base._order
-        rows = table.add((time, voter, item, strength), chosen, base._order, len(self.counts))
+        rows = table.add((time, voter, item, strength), chosen, base._order, self.items)
         if len(head) and time[chosen[0]] < table.columns[0][head[-1]]:
             head, tail = _NO_ROWS, np.concatenate([head, tail])
         return base._next((head, kernels.merge_by_time(table.columns, table.size, tail, rows)), item)
 
-    def with_merged_users(self, users: np.ndarray, into: np.ndarray) -> "Timeline":
-        """With all votes of each of these ascending users given to the user beside them in `into`."""
+    def with_merged_users(self, user: np.ndarray, item: np.ndarray, into: np.ndarray) -> "Timeline":
+        """With each `user`'s votes on the `item` beside them given to the user in `into`."""
         base = self._writable()
-        (_, voter, item, _, _, successor), votes = base._votes, np.concatenate(base._order)
-        current = kernels.versions(successor, votes, base._size)
-        if not len(moved := np.flatnonzero(np.isin(voter[current], 2 * users, kind="sort"))):
+        votes, places = base._table.find(2 * user, item)
+        if not len(votes):
             return self
-        votes, current = votes[moved], current[moved]
-        base._table.reassign(votes, current, 2 * into[users.searchsorted(voter[current] // 2)], base._order)
-        return base._next(base._order, item[votes])
+        base._table.reassign(votes, 2 * into[places], base._order)
+        return base._next(base._order, item[places])
+
+    def without(self, user: np.ndarray, item: np.ndarray) -> "Timeline":
+        """Without each `user`'s votes on the `item` beside them."""
+        base = self._writable()
+        votes, places = base._table.find(2 * user, item)
+        if not len(votes):
+            return self
+        base._table.remove(votes)
+        return base._next(base._order, item[places])
 
     def around(self, time: float) -> np.ndarray:
         """float32[items]: each item's percentage of the votes just before and after a time."""
@@ -91,7 +105,7 @@ class Timeline:
             tally = _scratch.tally = np.zeros(self._voters + self._voters // 4 + 1, np.int64)
         most = max(self._reach // _TREND_VOTERS, _FEW_ITEMS)
         return kernels.share_around(
-            self._votes, self._size, self._order, self._dated, float(time), self._reach, most, tally, len(self.counts)
+            self._votes, self._size, self._order, self._dated, float(time), self._reach, most, tally, self.items
         )
 
     def counts_within(self, days: float) -> np.ndarray:
@@ -101,7 +115,7 @@ class Timeline:
         """
         if (counts := self._windows.get(days)) is None:
             first = kernels.count_until(self._votes[0], self._order, np.nextafter(self.newest - days * DAY, -np.inf))
-            sums = kernels.sum_votes(self._votes, self._size, self._order, first, self._dated, len(self.counts))
+            sums = kernels.sum_votes(self._votes, self._size, self._order, first, self._dated, self.items)
             if len(self._windows) >= _CACHED_WINDOWS:
                 self._windows.clear()
             counts = self._windows[days] = (sums + np.log1p(self.counts) / 1000).astype(np.float32)
@@ -112,14 +126,14 @@ class Timeline:
         if self._size == self._table.size:
             return self
         rows = kernels.versions(self._votes[5], np.concatenate(self._order), self._size)
-        return Timeline(len(self.counts)).with_votes(*(column[rows] for column in self._votes[:4]))
+        return Timeline(self.items).with_votes(*(column[rows] for column in self._votes[:4]))
 
     def _next(self, order: kernels.Order, changed_items: np.ndarray) -> "Timeline":
         """The snapshot of the table as it is now."""
         new, table = copy(self), self._table
         votes, size = new._votes, new._size = table.columns, table.size
-        new.counts, new.total, new._voters, new._windows = self.counts.copy(), table.total, table.voters, {}
-        new.counts[changed_items] = table.totals[changed_items]
+        new.votes = self.votes.updated(table.totals[: self.items], changed_items)
+        new.total, new._voters, new._windows = table.total, table.voters, {}
 
         (head, tail), last = order, horizon(_NO_TIMES)
         dated = kernels.count_until(votes[0], order, last)

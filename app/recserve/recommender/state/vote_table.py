@@ -4,7 +4,17 @@ from typing import cast
 
 import numpy as np
 
-from recserve.recommender.state.kernels.timeline import VOTE_TYPES, Order, Votes, append_votes, discount_repeats
+from recserve.recommender.state.kernels.timeline import (
+    VOTE_TYPES,
+    Order,
+    Votes,
+    append_votes,
+    discount_repeats,
+    find_votes,
+    versions,
+)
+
+_ROUNDING = 1e-6
 
 
 class VoteTable:
@@ -35,14 +45,37 @@ class VoteTable:
         self._discount(rows, published, (*order, rows))
         return rows
 
-    def reassign(self, votes: np.ndarray, current: np.ndarray, voters: np.ndarray, order: Order) -> None:
-        """Give other voters to these votes, whose last versions are the rows `current`."""
-        published, rows = self.size, self._new_rows(len(votes))
-        for column in self.columns:
-            column[rows] = column[current]
-        self.columns[1][rows], self.columns[5][current] = voters, rows
+    def find(self, voters: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first rows of the votes that count for these pairs of voter and item, and for each the pair's place."""
+        _, pairs = np.unique(voters.astype(np.int64) << 32 | items, return_index=True)
+        rows, places = find_votes(self.columns, self.size, self._slots, voters[pairs], items[pairs]).T
+        rows, first = np.unique(rows, return_index=True)
+        return rows.astype(np.int32), pairs[places[first]]
+
+    def reassign(self, votes: np.ndarray, voters: np.ndarray, order: Order) -> None:
+        """Give other voters to the votes with these first rows."""
+        published, rows = self.size, self._new_versions(votes)
+        self.columns[1][rows] = voters
         self.voters = max(self.voters, int(voters.max()) + 1)
         self._discount(votes, published, order)
+
+    def remove(self, votes: np.ndarray) -> None:
+        """Make the votes with these first rows, which all count, nobody's and worth nothing."""
+        rows = self._new_versions(votes)
+        _, voter, item, strength, counted, _ = self.columns
+        np.subtract.at(self.totals, item[rows], counted[rows])
+        self.total, self.counting = self.total - counted[rows].sum(dtype=float), self.counting - len(rows)
+        # Rounding must not leave a trace of an item's last vote.
+        self.totals[item[rows]] *= self.totals[item[rows]] > _ROUNDING
+        voter[rows], strength[rows], counted[rows] = -1, 0, 0
+
+    def _new_versions(self, votes: np.ndarray) -> np.ndarray:
+        """The rows of a new copy of each vote, which no snapshot reads yet."""
+        current, rows = versions(self.columns[5], votes, self.size), self._new_rows(len(votes))
+        for column in self.columns:
+            column[rows] = column[current]
+        self.columns[5][current] = rows
+        return rows
 
     def _new_rows(self, count: int) -> np.ndarray:
         self._reserve(count)

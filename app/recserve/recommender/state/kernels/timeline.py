@@ -31,6 +31,12 @@ def _row(order: Order, place: int) -> int:
     return order[0][np.uint64(place)] if place < len(order[0]) else order[1][np.uint64(place - len(order[0]))]
 
 
+@unmanaged_inline
+def _first_slot(voter: int, item: int, mask: int) -> np.int64:
+    key = np.uint64(voter) << np.uint64(32) | np.uint64(item)
+    return np.int64(key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
+
+
 @exact_kernel
 def versions(successor: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
     """The last version of each of these votes among the first `size` rows."""
@@ -73,8 +79,7 @@ def discount_repeats(
         own = _version(successor, row, size)
         if voter[own] < 0 or counted[own] == 0:
             continue
-        key = np.uint64(voter[own]) << np.uint64(32) | np.uint64(item[row])
-        slot, free = np.int64(key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask, -1
+        slot, free = _first_slot(voter[own], item[row], mask), -1
         while slots[slot] >= 0:
             other = slots[slot]
             current = _version(successor, other, size)
@@ -98,6 +103,25 @@ def discount_repeats(
             slots[slot if free < 0 else free] = row
             filled += free < 0
     return len(rows), size, filled, zeroed, removed
+
+
+@exact_kernel
+def find_votes(votes: Votes, size: int, slots: np.ndarray, voters: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """int64[found, 2]: each vote of `voters[i]` on `items[i]` that still counts, as its first row and that i.
+
+    It looks them up in the hash table of `discount_repeats`. A vote may be found more than once.
+    """
+    _, voter, item, _, counted, successor = votes
+    mask, found = len(slots) - 1, []
+    for at in range(len(voters) if len(slots) else 0):
+        slot = _first_slot(voters[at], items[at], mask)
+        while slots[slot] >= 0:
+            current = _version(successor, slots[slot], size)
+            if voter[current] == voters[at] and item[current] == items[at] and counted[current] > 0:
+                found.append(np.int64(slots[slot]))
+                found.append(np.int64(at))
+            slot = (slot + 1) & mask
+    return np.array(found).reshape(-1, 2)
 
 
 @exact_kernel
