@@ -92,8 +92,10 @@ def test_a_voter_counts_with_their_strongest_vote_in_any_window_also_after_merge
     user, item = random.integers(30, size=size, dtype=np.int32), random.integers(12, size=size, dtype=np.int32)
     columns = time, 2 * user, item, strength
     timeline = timeline_of(columns, np.split(np.arange(1000), np.sort(random.integers(1000, size=300))))
-    timeline = timeline.with_merged_users(np.int32([1, 2, 3]), np.int32([0, 1, 40]))
-    user[:1000] = np.int32([0, 0, 1, 40, *range(4, 30)])[user[:1000]]
+    into = np.int32([0, 0, 1, 40, *range(4, 30)])[user[:1000]]
+    moved = np.flatnonzero(into != user[:1000])
+    timeline = timeline.with_merged_users(user[moved], item[moved], into[moved])
+    user[:1000] = into
     columns = time, 2 * user, item, strength
     timeline = timeline.with_votes(*(column[1000:] for column in columns))
     for days in None, 20, 3:

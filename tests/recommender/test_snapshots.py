@@ -21,7 +21,8 @@ def test_an_engine_keeps_its_answers_after_every_kind_of_write(fitted):
     model, events, catalogue = fitted_films().model if fitted else None, film_events(), film_catalogue()
     old, new = Engine(model, events, catalogue), len(catalogue)
     later = old.with_events(replace(events[:300], time=events.time[:300] + 200 * DAY))
-    later = later.with_merged_users(np.int32([4, 8]), np.int32([0, 0]))
+    moved = events[np.isin(events.user, [4, 8])]
+    later = later.with_merged_users(moved, np.zeros(len(moved), np.int32)).without_users(events[events.user == 5])
     changed = with_item(with_item(film_catalogue(), 3, {"genre": "horror"}), new, {"genre": "western"})
     later = later.with_items(changed, np.int32([3, new])).with_events(Events.of([new], time=START))
     assert not np.allclose(all_scores(later.popular(30))[:new], all_scores(old.popular(30)))
@@ -54,3 +55,28 @@ def test_every_snapshot_of_a_timeline_counts_the_votes_that_it_had(seed, monkeyp
         afresh = Timeline(12).with_votes(*(column[:end] for column in columns))
         assert timeline.counts == pytest.approx(afresh.counts)
         assert np.array_equal(timeline.around(time[end // 2]), afresh.around(time[end // 2]))
+
+
+@pytest.mark.parametrize("fitted", [True, False])
+def test_erasing_and_merging_leave_the_answers_of_an_engine_built_afresh(fitted):
+    model, events, catalogue = fitted_films().model if fitted else None, film_events(), film_catalogue()
+    events = Events.joined(
+        [events, replace(events[:200], time=events.time[:200] + 200 * DAY, strength=events.rating[:200])]
+    )
+    engine, moves, erased = Engine(model, events, catalogue), np.isin(events.user, [4, 8]), events.user < 3
+    engine = engine.with_merged_users(events[moves], np.full(moves.sum(), 12, np.int32)).without_users(events[erased])
+    left = replace(events, user=np.where(moves, np.int32(12), events.user))[~erased]
+    assert scores(engine) == pytest.approx(scores(Engine(model, left, catalogue)), abs=1e-5)
+
+
+def test_a_vote_in_a_large_catalogue_does_not_copy_the_counts():
+    random, items, one = np.random.default_rng(0), 40_000, np.ones(1, np.float32)
+    voted, snapshots = random.integers(100, size=500, dtype=np.int32) ** 2 * 4, [Timeline(items)]
+    voted[250:] += random.integers(9, size=250, dtype=np.int32)
+    for at in range(len(voted)):
+        snapshots.append(snapshots[-1].with_votes(np.array([START + at]), np.int32([at]), voted[at : at + 1], one))
+    assert 1 < len({id(timeline.votes.base) for timeline in snapshots}) < 5
+    for end in range(0, len(voted), 37):
+        expected = np.bincount(voted[:end], minlength=items)
+        assert np.array_equal(snapshots[end].counts, expected)
+        assert np.array_equal(snapshots[end].votes.at(voted), expected[voted])

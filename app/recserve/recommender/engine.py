@@ -59,20 +59,23 @@ class Engine:
     def content(self) -> Content:
         return self.state.content
 
-    @property
-    def keeps_users(self) -> bool:
-        """Whether it keeps the latest events by user, as it does until a fit links items. A merge then rebuilds it."""
-        return self.state.recent is not None
-
     def with_events(self, events: Events) -> "Engine":
         """The engine must already know their items."""
         return self._after_events(_with_events(self.state, events), events)
 
-    def with_merged_users(self, users: np.ndarray, into: np.ndarray) -> "Engine":
-        """With the events of each of `users` given to the user beside them in `into`. See `keeps_users`."""
-        users, first = np.unique(users, return_index=True)
-        timeline = self.state.timeline.with_merged_users(users, into[first])
-        return self._after_events(replace(self.state, timeline=timeline), Events.of())
+    def with_merged_users(self, events: Events, into: np.ndarray) -> "Engine":
+        """These are all the events of some users, and each goes to the user beside it in `into`. It reads no others."""
+        state, (users, first) = self.state, np.unique(events.user, return_index=True)
+        timeline = state.timeline.with_merged_users(events.user, events.item, into)
+        recent = state.recent and state.recent.with_merged_users(users, into[first])
+        return self._after_events(replace(state, timeline=timeline, recent=recent), Events.of())
+
+    def without_users(self, events: Events) -> "Engine":
+        """These are all the events of the users to forget. It reads no others."""
+        state = self.state
+        timeline = state.timeline.without(events.user, events.item)
+        recent = state.recent and state.recent.without_users(np.unique(events.user))
+        return self._after_events(replace(state, timeline=timeline, recent=recent), Events.of())
 
     def with_items(self, catalogue: Catalogue, changed: np.ndarray) -> "Engine":
         """`changed` has the numbers of the items that are new or different. The attributes' roles may differ too."""
@@ -129,7 +132,8 @@ class Engine:
         query = self.query(history, np.unique(items).astype(np.int32))
         features = query.features("together")
         terms = query.terms("together", features)
-        if not self.keeps_users and any(signal_name(each.key) == "together" and each.values.any() for each in features):
+        is_linked = self.state.recent is None
+        if is_linked and any(signal_name(each.key) == "together" and each.values.any() for each in features):
             # The likeliest companion of a small cart is a staple, or another flavour of what it holds. People want
             # what is particular to it instead. No held-out basket can teach that, so these terms have fixed weights.
             features += query.features("small_cart")
@@ -140,6 +144,10 @@ class Engine:
     def popular(self, days: float | None = None) -> Scorer:
         """An item scores log(1 + its votes), of all time or within `days` of the newest event."""
         return BlendScorer([self._popularity(days)], 0.0, self.state.size, False)
+
+    def evidence(self, items: np.ndarray) -> np.ndarray:
+        """float32: the votes of all time for these int32 items. A user counts once for an item."""
+        return self.state.timeline.votes.at(items)
 
     def ratings(self, history: Events, items: np.ndarray) -> np.ndarray | None:
         """Predicted ratings, if the fit saw any. Item -1 is an unknown one."""

@@ -20,7 +20,8 @@ def warm() -> None:
     events, allowed = Events.of([0, 1, 0, 1, 1], user=[0, 0, 1, 1, 2], time=[0, 1, 2, 3, 1e12]), np.ones(3, bool)
     model = fit(events, catalogue).model
     assert isinstance(model, RecommenderModel)
-    engine = Engine(model, events, catalogue).with_merged_users(events.user[:1], events.user[-1:])
+    engine = Engine(model, events, catalogue).with_merged_users(events[:2], events.user[2:4])
+    engine.evidence(events.item)
     engine.disliked(Events.of([0, 0], weight=[2, -1]))
     engine.popular(1)
     scorer = engine.recommend(events[:1], "include")

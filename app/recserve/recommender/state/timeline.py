@@ -3,6 +3,7 @@
 import threading
 import time as clock
 from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,17 @@ def voters(events: Events) -> np.ndarray:
     return np.where(events.user >= 0, 2 * events.user, 2 * events.basket + 1)
 
 
+class Walk(NamedTuple):
+    """Votes that count, the nearest to some moment first. None is misdated."""
+
+    voter: np.ndarray
+    item: np.ndarray
+    weight: np.ndarray
+    """float32: what the vote counts for."""
+    nearer: np.ndarray
+    """How many of the same voter's votes come before it in the walk."""
+
+
 class Timeline:
     """A snapshot of the votes, which are the events in favour of an item. Any thread may read it, with no lock.
 
@@ -50,7 +62,7 @@ class Timeline:
         self._votes, self._size, self._voters = self._table.columns, 0, 0
         self._order = _NO_ROWS, _NO_ROWS
         # The places of the order from `_dated` on are those of misdated votes.
-        self._dated, self._reach, self._mostly_ahead = 0, 0, False
+        self._dated, self.reach, self._mostly_ahead = 0, 0, False
         self._windows: dict[float, np.ndarray] = {}
 
     @property
@@ -99,14 +111,20 @@ class Timeline:
         base._table.remove(votes)
         return base._next(base._order, item[places])
 
-    def around(self, time: float) -> np.ndarray:
-        """float32[items]: each item's percentage of the votes just before and after a time."""
+    def walk(self, time: float, step: int, count: int, most: int) -> Walk:
+        """Up to `count` votes until a time (`step` -1) or after it (1), with at most `most` of one voter."""
         if len(tally := getattr(_scratch, "tally", _NO_ROWS)) <= self._voters:
             tally = _scratch.tally = np.zeros(self._voters + self._voters // 4 + 1, np.int64)
-        most = max(self._reach // _TREND_VOTERS, _FEW_ITEMS)
-        return kernels.share_around(
-            self._votes, self._size, self._order, self._dated, float(time), self._reach, most, tally, self.items
-        )
+        order, end = self._order, self._dated
+        return Walk(*kernels.walk_votes(self._votes, self._size, order, end, float(time), step, count, most, tally))
+
+    def around(self, time: float) -> np.ndarray:
+        """float32[items]: each item's percentage of the votes just before and after a time."""
+        shares, most = np.zeros(self.items), max(self.reach // _TREND_VOTERS, _FEW_ITEMS)
+        for step, reach in (-1, self.reach), (1, self.reach - 1):
+            walk = self.walk(time, step, reach, most)
+            shares += np.bincount(walk.item, walk.weight * (reach - np.arange(len(walk.item))) ** 2, self.items)
+        return (100 * shares / (shares.sum() or 1)).astype(np.float32)
 
     def counts_within(self, days: float) -> np.ndarray:
         """float32[items]: the votes within `days` of the newest, with those of all time to break ties.
@@ -145,7 +163,7 @@ class Timeline:
             order = np.concatenate([head, tail[:cut]]), tail[cut:].copy()
         new._order, new._dated = order, dated
         # A reach in votes, not in days, suits a log of any pace.
-        new._reach = min(max((table.counting - ahead) // 6, _LEAST_REACH), _MOST_REACH)
+        new.reach = min(max((table.counting - ahead) // 6, _LEAST_REACH), _MOST_REACH)
         # An event some hours ahead may be in another time zone. It counts, but must not move the present.
         new.newest = kernels.newest_time(votes, size, order, dated, last - DAY)
         return new

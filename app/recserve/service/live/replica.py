@@ -157,11 +157,11 @@ class Replica:
         log = self.log.snapshot(settings)
 
         is_reweighed = change.settings is not None and settings.weighs_unlike(before.settings)
-        if is_reweighed or len(change.deleted) or (len(change.moved) and engine.keeps_users):
+        if is_reweighed or len(change.deleted):
             engine = Engine(self._model, log.all_events(), items, content=engine.content)
         else:
             if len(change.moved):
-                engine = engine.with_merged_users(before.log.column("user")[change.moved], change.moved_to)
+                engine = engine.with_merged_users(before.log.events(before.log.take(change.moved)), change.moved_to)
             if len(change.events):
                 engine = engine.with_events(log.events(change.events))
         edit_count = before.edits + len(change.edits)

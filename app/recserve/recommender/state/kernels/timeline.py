@@ -191,33 +191,30 @@ def sum_votes(votes: Votes, size: int, order: Order, first: int, end: int, items
 
 
 @exact_kernel
-def share_around(
-    votes: Votes, size: int, order: Order, end: int, moment: float, reach: int, most: int, tally: np.ndarray, items: int
-) -> np.ndarray:
-    """float32[items]: each item's percentage of the `reach` votes on either side of a moment. Nearer ones count more.
+def walk_votes(
+    votes: Votes, size: int, order: Order, end: int, moment: float, step: int, count: int, most: int, tally: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The columns of a `Walk` from a moment, back in time if `step` is -1 and forward if it is 1.
 
-    Only places before `end` are read, and on each side only the nearest `most` votes of a voter. Those are counted in
-    `tally`, int64[voters + 1]. It never needs clearing: its last entry is the count that stands for 0, and is raised.
+    Only places before `end` are read, and only the nearest `most` votes of a voter. Those are counted in `tally`,
+    int64[voters + 1]. It never needs clearing: its last entry is the count that stands for 0, and is raised.
     """
     time, voter, item, _, counted, successor = votes
-    shares, total, split = np.zeros(items, np.float32), np.float32(0), min(count_until(time, order, moment), end)
-    for step in -1, 1:
-        nearness, zero = reach - (step > 0), tally[-1]
-        tally[-1] += most
-        for place in range(split - (step < 0), end if step > 0 else -1, step):
-            row = np.uint64(_version(successor, _row(order, place), size))
-            count, own = counted[row], voter[row]
-            if count == 0:
+    voters, items, nearer = np.empty(count, np.int32), np.empty(count, np.int32), np.zeros(count, np.int32)
+    weights, found, zero = np.empty(count, np.float32), 0, tally[-1]
+    tally[-1] += most
+    for place in range(min(count_until(time, order, moment), end) - (step < 0), end if step > 0 else -1, step):
+        row, at = np.uint64(_version(successor, _row(order, place), size)), np.uint64(found)
+        if counted[row] == 0:
+            continue
+        own = voter[row]
+        if own >= 0:
+            taken = max(tally[np.uint32(own)], zero)
+            if taken == zero + most:
                 continue
-            if own >= 0:
-                taken = max(tally[np.uint32(own)], zero)
-                if taken == zero + most:
-                    continue
-                tally[np.uint32(own)] = taken + 1
-            weight = np.float32(nearness * nearness) * count
-            shares[np.uint32(item[row])] += weight
-            total, nearness = total + weight, nearness - 1
-            if nearness == 0:
-                break
-    shares *= np.float32(100) / max(total, np.float32(1e-20))
-    return shares
+            tally[np.uint32(own)], nearer[at] = taken + 1, taken - zero
+        voters[at], items[at], weights[at] = own, item[row], counted[row]
+        found += 1
+        if found == count:
+            break
+    return voters[:found], items[:found], weights[:found], nearer[:found]
