@@ -35,6 +35,8 @@ class Limits(BaseSettings):
     max_factors: PositiveInt = 1024
     max_answer_values: PositiveInt = 20_000_000
     max_fit_memory: ByteSize | None = None
+    max_token_body_bytes: ByteSize = ByteSize(32 << 10)
+    max_token_answer_values: PositiveInt = 50_000
 
     @staticmethod
     def variable(limit: str) -> str:
@@ -72,6 +74,8 @@ class Settings(Limits):
     max_running_jobs: int | None = Field(None, ge=0)
     max_concurrent_requests: PositiveInt = 1024
     max_requests_per_second: PositiveFloat = 50_000
+    max_token_requests_per_minute: PositiveInt = 1200
+    max_token_events_per_minute: PositiveInt = 120
     send_timeout_seconds: PositiveFloat = 60
 
     log_format: Literal["text", "json"] = "text"

@@ -9,7 +9,7 @@ import pytest
 from fastapi import APIRouter, Body, Depends, Form, HTTPException, Response, UploadFile
 
 from recserve.api import app as application
-from recserve.api.auth import Authenticator
+from recserve.api.auth.authenticator import Authenticator
 from recserve.api.dependencies import API_KEY, READ_KEY, ServiceDep
 from recserve.api.request.context import RequestContext
 from recserve.api.route import Route
@@ -58,7 +58,7 @@ def build(service, router):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(application, "ROUTERS", [SimpleNamespace(router=router, TAG={"name": "New"}, __name__="new")])
         patch.setattr(application, "thread_count", lambda: 2)
-        app = application.create_app(service, Authenticator(service.settings, memoryview(bytearray(16)).cast("d")))
+        app = application.create_app(service, Authenticator(service.settings, service))
         app.openapi()
     return app
 

@@ -9,18 +9,19 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from recserve.api import console, openapi
-from recserve.api.auth import Access, Authenticator
+from recserve.api.auth.authenticator import Authenticator
+from recserve.api.auth.callers import Access
 from recserve.api.metrics import Metrics
 from recserve.api.middleware import RequestMiddleware
 from recserve.api.request.bodies import BodyBudget
 from recserve.api.response.encoding import problem_response
 from recserve.api.route import Route
-from recserve.api.routers import jobs, kmeans, knn, lfm, models, recommenders, service, tfidf
+from recserve.api.routers import jobs, keys, kmeans, knn, lfm, models, recommenders, service, tfidf
 from recserve.errors import Invalid, RecserveError
 from recserve.kernels.pool import thread_count
 from recserve.service.core import Service
 
-ROUTERS = (lfm, knn, kmeans, tfidf, recommenders, models, jobs, service)
+ROUTERS = (lfm, knn, kmeans, tfidf, recommenders, models, jobs, keys, service)
 """In the order of the docs page. Each module has a `router`, and the `TAG` that describes it there."""
 
 
@@ -40,7 +41,7 @@ def create_app(core: Service, authenticator: Authenticator) -> FastAPI:
     app.openapi = cache(lambda: openapi.document(routes, [module.TAG for module in ROUTERS]))  # type: ignore[method-assign]
     # Routes are tried in turn, so those of the frequent, quick requests go first. `include_router` would double
     # the time that routing takes.
-    quick_first = sorted(routes, key=lambda route: route.access not in (Access.READ, Access.EVENTS))
+    quick_first = sorted(routes, key=lambda route: route.access not in (Access.LISTS, Access.READ, Access.EVENTS))
     app.router.routes = [*quick_first, *console.ROUTES, *app.router.routes]
     # A route that is added to the application itself needs a key too.
     app.router.route_class = Route
@@ -51,6 +52,8 @@ def create_app(core: Service, authenticator: Authenticator) -> FastAPI:
             allow_origins=core.settings.cors_origins,
             allow_methods=["*"],
             allow_headers=["*"],
+            # A browser asks before each URL that it sends a token to. Chromium keeps the answer for two hours at most.
+            max_age=7200,
             expose_headers=["location", "retry-after", "x-next-cursor", "x-notes", "x-request-id"],
         )
     return app

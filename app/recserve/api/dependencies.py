@@ -5,25 +5,34 @@ from typing import Annotated, Any
 
 from fastapi import Depends
 
-from recserve.api.auth import Access
+from recserve.api.auth.callers import Access
 from recserve.api.request.context import RequestContext
-from recserve.errors import Unavailable
+from recserve.errors import Forbidden, RecserveError, Unavailable
 from recserve.schemas.base import Request
 from recserve.service.core import Service
 from recserve.service.intake import Submission
 from recserve.settings import Settings
+from recserve.store.sql.model_versions import unknown_model
 
 
 @dataclass(frozen=True)
 class RequireKey:
-    """Admits a request whose key has this access and is within its rate limit, unless the server is full."""
+    """Admits a request whose key has this access, sees its model and is within its rate limit.
+
+    A server that is full admits none.
+    """
 
     access: Access
 
     async def __call__(self, context: RequestContext) -> None:
         if self.access is Access.PUBLIC:
             return
-        context.caller = context.app.state.authenticator.authenticate(context.raw_headers, self.access)
+        caller = context.caller = await context.app.state.authenticator.identify(context.raw_headers)
+        caller.require(self.access)
+        for rate_limit in caller.rate_limits:
+            rate_limit.take()
+        if caller.models is not None and "name" in context.path_params and not caller.sees(context.name):
+            raise _out_of_scope(context)
         most = context.service.settings.max_concurrent_requests
         # A server that is full is when its metrics are wanted most.
         if context.scope["recserve.in_progress"] > most and context.scope["path"] != "/metrics":
@@ -31,6 +40,15 @@ class RequireKey:
             raise Unavailable(f"{most} requests are already in progress ({limit}). Send this one again.", "busy")
 
 
+def _out_of_scope(context: RequestContext) -> RecserveError:
+    """The same answer whether or not another tenant has a model of this name."""
+    if context.method == "PUT" and context.scope["route"].path.endswith("{name}"):
+        return Forbidden(f"This key may make only models whose name matches {context.caller.models!r}.")
+    return unknown_model(context.name)
+
+
+SERVER_KEY = Depends(RequireKey(Access.SERVER))
+METRICS_KEY = Depends(RequireKey(Access.METRICS))
 API_KEY = Depends(RequireKey(Access.ADMIN))
 READ_KEY = Depends(RequireKey(Access.READ))
 LIST_KEY = Depends(RequireKey(Access.LISTS))

@@ -10,7 +10,7 @@ from collections.abc import Awaitable
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recserve.api import descriptors
-from recserve.api.auth import Authenticator
+from recserve.api.auth.authenticator import Authenticator
 from recserve.api.metrics import Metrics
 from recserve.api.response.encoding import problem_response
 from recserve.api.route import Route

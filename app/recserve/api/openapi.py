@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 from pydantic.json_schema import models_json_schema
 
 from recserve.api import media
-from recserve.api.auth import Access
+from recserve.api.auth.callers import Access
 from recserve.api.response.encoding import PROBLEM, dumps
 from recserve.api.route import Route
 from recserve.schemas.base import TableRequest

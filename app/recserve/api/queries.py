@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from fastapi import Response
 
-from recserve.api.auth import Access
+from recserve.api.auth.callers import Access
 from recserve.api.media import ARROW, CSV, JSON
 from recserve.api.request.context import INLINE_BYTES, RequestContext
 from recserve.api.response.encoding import json_response
@@ -115,7 +115,8 @@ class Query(Generic[Model]):
         kept = len(set(request.keep or ())) if isinstance(request, RowsRequest) else 0
         values = (each + kept * (each - 1)) * (1 if table is None else table.rows)
         limits = self.context.service.settings
-        check(limits, "max_answer_values", values, "values", "The answer", "Ask for it in parts")
+        limit = "max_token_answer_values" if self.context.caller.user else "max_answer_values"
+        check(limits, limit, values, "values", "The answer", "Ask for it in parts")
 
     def _id_column(self, request: RowsRequest, table: Table) -> str | None:
         fitted = self._live.version.card.data["columns"].get("id")

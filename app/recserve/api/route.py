@@ -10,8 +10,8 @@ from fastapi.routing import APIRoute
 from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
-from recserve.api.auth import Access
-from recserve.api.dependencies import API_KEY, RawBody, RequireKey, ValidatedBody
+from recserve.api.auth.callers import Access
+from recserve.api.dependencies import API_KEY, SERVER_KEY, RawBody, RequireKey, ValidatedBody
 from recserve.api.request.context import RequestContext
 from recserve.schemas.base import Request
 
@@ -21,7 +21,8 @@ _NO_MATCH: tuple[Match, Scope] = Match.NONE, {}
 class Route(APIRoute):
     """A FastAPI route that is closed by default, and checks the key before it reads the body.
 
-    It needs an API key unless its `dependencies` name another: `READ_KEY`, `EVENT_KEY` or `NO_KEY`.
+    Unless its `dependencies` name another key, such as `READ_KEY`, it needs an API key. If no `{name}` in its path
+    confines it to one model, that must be a key from the settings, and not a scoped one.
 
     A parameter whose type is a `schemas.base.Request` is filled from the query string and from a body of any kind:
     JSON, a multipart form or a file. It becomes a dependency, so it is read after the key and the parameters before it.
@@ -36,7 +37,8 @@ class Route(APIRoute):
         for name, kind in inspect.get_annotations(endpoint, eval_str=True).items():
             if name != "return" and inspect.isclass(kind) and issubclass(kind, Request):
                 endpoint.__annotations__[name] = Annotated[kind, Depends(ValidatedBody(kind))]
-        keys: list[Any] = [each for each in dependencies if isinstance(each.dependency, RequireKey)] or [API_KEY]
+        default = API_KEY if "{name}" in path else SERVER_KEY
+        keys: list[Any] = [each for each in dependencies if isinstance(each.dependency, RequireKey)] or [default]
         super().__init__(
             path, endpoint, dependencies=keys + [each for each in dependencies if each not in keys], **options
         )

@@ -17,7 +17,7 @@ def _number_to_id(value: object) -> object:
 
 
 Id = Annotated[str, BeforeValidator(_number_to_id, json_schema_input_type=str | int)]
-Role = Literal["title", "content", "vector", "group", "filter"]
+Role = Literal["title", "content", "vector", "group", "filter", "private"]
 Count = Annotated[int, Field(ge=1, description="How many results to return.")]
 Offset = Annotated[int, Field(ge=0, le=2**62, description="How many entries to skip.")]
 Limit = Annotated[int, Field(ge=1, le=2**62, description="The most entries to return.")]

@@ -6,10 +6,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from recserve.schemas.base import Answer, BaseSchema, Count, Id, Request
+from recserve.schemas.marks import AttributeName, Mark, UserId
 
 Amount = Annotated[float, Field(ge=-1e38, le=1e38)]
 Filter = Annotated[
     dict[str, Any],
+    Mark.FILTER,
     Field(
         description='Conditions that must all hold, such as `{"genres": "Comedy", "year": {"gte": 1990}}`. '
         'The operators are `gt`, `gte`, `lt`, `lte`, `in` and `not`; `{"$any": [filter]}` is "or".'
@@ -97,10 +99,10 @@ class RecommenderListOptions(Request):
     exclude: list[Id] | None = Field(None, description="Items to leave out. Unknown ones are ignored.")
     only: list[Id] | None = Field(None, description="Rank these items alone.")
     boost: list[RecommenderBoost] | None = Field(None, max_length=100, description="Items to raise or lower.")
-    attributes: list[str] | None = Field(None, description="Attributes to return with each item; `*` for all.")
+    attributes: list[AttributeName] | None = Field(None, description="Attributes to return; `*` for all.")
     n: Count = 10
     diversity: float = Field(0, ge=0, le=1, description="How far to lower items that resemble those above them.")
-    max_per: dict[str, Annotated[int, Field(ge=1, le=2**30)]] | None = Field(
+    max_per: dict[AttributeName, Annotated[int, Field(ge=1, le=2**30)]] | None = Field(
         None, max_length=10, description='The most items with one value of an attribute, such as `{"brand": 2}`.'
     )
     pin: list[RecommenderPin] | None = Field(None, max_length=100, description="Items at fixed places.")
@@ -134,7 +136,7 @@ class RecommenderPage(RecommenderOptions):
 class RecommenderPerson(Request):
     """Whom a request is about: a stored user, a visit's history, or both."""
 
-    user: Id | None = Field(None, description="Whose events to use. An unknown user has none.")
+    user: UserId | None = Field(None, description="Whose events to use. An unknown user has none.")
     history: list[Id | RecommenderVisit] | None = Field(
         None, description="Items of a visit, oldest first, added to the user's events for this request alone."
     )
@@ -155,13 +157,13 @@ class RecommenderRecommend(RecommenderPage, RecommenderSeen, RecommenderPerson):
 class RecommenderBatch(RecommenderOptions, RecommenderSeen):
     """A request for the best items of many users."""
 
-    users: list[Id] | None = Field(None, description="Left out: everyone, streamed. That needs an API key.")
+    users: list[UserId] | None = Field(None, description="Left out: everyone, streamed. That needs an API key.")
 
 
 class RecommenderViewer(Request):
     """The user who is shown a list that is not otherwise personal."""
 
-    user: Id | None = Field(None, description="Keeps out what this user dislikes or has returned.")
+    user: UserId | None = Field(None, description="Keeps out what this user dislikes or has returned.")
 
 
 class RecommenderSimilar(RecommenderPage, RecommenderViewer):
@@ -174,7 +176,7 @@ class RecommenderTogether(RecommenderPage):
     """A request for the items that complete a basket."""
 
     items: list[Id] = Field(description="What is in the basket. Unknown items are ignored.")
-    user: Id | None = Field(None, description="Makes the list personal, and keeps out what they dislike.")
+    user: UserId | None = Field(None, description="Makes the list personal, and keeps out what they dislike.")
 
 
 class RecommenderPopular(RecommenderPage, RecommenderViewer):

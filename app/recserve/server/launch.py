@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from recserve.api import descriptors
-from recserve.api.auth import is_loopback
+from recserve.api.auth.keyless import is_loopback
 from recserve.errors import Conflict, Invalid
 from recserve.server import logs
 from recserve.server.process import FIT_GRACE_SECONDS, Server

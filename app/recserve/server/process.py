@@ -11,7 +11,7 @@ from functools import partial
 import uvicorn
 
 from recserve.api.app import create_app
-from recserve.api.auth import Authenticator
+from recserve.api.auth.authenticator import Authenticator
 from recserve.server.protocol import Protocol
 from recserve.service.core import Service
 from recserve.settings import Settings
@@ -30,7 +30,7 @@ class Server(uvicorn.Server):
         """`keys` are the settings with any generated key. `on_ready` is called on a thread, after the warm-up."""
         super().__init__(
             uvicorn.Config(
-                create_app(service, Authenticator(keys, service.store.shared_state.rate_limits)),
+                create_app(service, Authenticator(keys, service)),
                 log_config=None,
                 access_log=False,
                 server_header=False,

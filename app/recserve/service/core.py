@@ -7,6 +7,7 @@ from functools import partial
 
 from recserve.kernels.pool import thread_count, use_threads
 from recserve.service.background import BackgroundTasks
+from recserve.service.credentials import Credentials
 from recserve.service.failures import Failures
 from recserve.service.jobs.manager import Jobs
 from recserve.service.jobs.runner import Runner
@@ -49,6 +50,7 @@ class Service:
         self.store.shared_state.own_fields[WorkerField.PID] = os.getpid()
         self.failures = Failures(self.store.shared_state)
         self.registry = Registry(self.store, loaded_memory(settings), serving)
+        self.credentials = Credentials(self.store)
         self.jobs = Jobs(self.store, settings)
         self.recommenders = Recommenders(self.store, self.registry, self.failures)
         self.refits = Refits(self.store.database, self.jobs)
@@ -123,6 +125,7 @@ class Service:
         if shared_state.worker_id == 0:
             tasks.every(_SWEEP_SECONDS, "event_sweep", partial(recommenders.finish_deletions, database))
             tasks.every(_SWEEP_SECONDS, "file_sweep", partial(self.store.sweep, _ORPHAN_SECONDS))
+            tasks.every(_SWEEP_SECONDS, "token_sweep", self.credentials.remove_expired)
             tasks.every(signatures.RENEWAL_SECONDS, "signature", self.store.files.renew)
         else:
             tasks.on_notification(shared_state, counts.TOPIC, 1, "counts", live.counts.flush_if_asked)

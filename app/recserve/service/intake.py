@@ -16,8 +16,8 @@ from recserve.data.roles.names import usual_roles
 from recserve.data.table.base import Table
 from recserve.data.table.json_rows import read_rows
 from recserve.data.table.nested import unnest
-from recserve.errors import Invalid
-from recserve.schemas.base import Request, TableRequest
+from recserve.errors import Forbidden, Invalid
+from recserve.schemas.base import Request, SourceRequest, TableRequest
 from recserve.settings import Limits
 
 Schema = TypeVar("Schema", bound=Request)
@@ -38,6 +38,8 @@ class Submission:
     file: Path | None = None
     filename: str | None = None
     size: int = 0
+    scoped: bool = False
+    """Whether a scoped key sent it. A long body is parsed only in its job, where the key is no longer known."""
 
     def is_json_within(self, size: int) -> bool:
         """Whether reading it is sure to be quick. A short upload may expand to any size."""
@@ -64,6 +66,8 @@ class Submission:
             found = error.errors(include_url=False, include_input=False)[:_ERRORS_SHOWN]
             raise Invalid(" ".join(dict.fromkeys(_describe(each, schema) for each in found)), "invalid_field") from None
         _check_parameters(request, limits)
+        if self.scoped and isinstance(request, SourceRequest) and request.source is not None:
+            raise Forbidden("A scoped key may not read a `source`, which all tenants would share. Send `data`.")
         return request
 
     def table(self, request: Request, limits: Limits, lazy: bool = False) -> Table | None:

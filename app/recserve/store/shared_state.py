@@ -10,7 +10,10 @@ import numpy as np
 
 from recserve.store.events import erased
 
-_TOKENS, _RATE_LIMITS = 4096, 1024
+CREDENTIALS_TOPIC = "/credentials"
+"""Notified when a key is revoked or a token is ended. It has a slot of its own, which no model's change disturbs."""
+
+_TOKENS, _RATE_LIMITS = 4096, 1 << 17
 _FAILURES = 16_384
 
 
@@ -46,7 +49,7 @@ class SharedState:
         self.erased = erased.ErasedHashes(hashes)
         self._tokens: Any = tokens.data
         self.rate_limits: Any = rate_limits.data
-        """A number for each key's rate limit, which any worker may write."""
+        """A number for each rate limit of a key or a user, which any worker may write."""
         self.worker_fields, failures = np.hsplit(rows.reshape(-1, row), [len(WorkerField)])
         self.failures = [each.view(np.uint8) for each in failures]
         """Bytes in which each process describes the failures of its background work."""
@@ -69,4 +72,4 @@ class SharedState:
 
 
 def _slot(topic: str) -> int:
-    return zlib.crc32(topic.encode(errors="replace")) % _TOKENS
+    return 0 if topic == CREDENTIALS_TOPIC else 1 + zlib.crc32(topic.encode(errors="replace")) % (_TOKENS - 1)

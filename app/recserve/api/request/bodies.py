@@ -67,7 +67,7 @@ class BodyReader:
         if self._spooled:
             self._spooled.unlink(missing_ok=True)
 
-    async def read(self, schema: type[Request], folder: Path | None) -> Submission:
+    async def read(self, schema: type[Request], folder: Path | None, *, from_token: bool) -> Submission:
         """The query string and the body. A long body is spooled to `folder`, or else the system's temporary one."""
         headers, limits, query = self._headers, self._limits, self._scope["query_string"]
         if headers.get(b"content-encoding", b"").lower() not in (b"", b"identity"):
@@ -77,7 +77,9 @@ class BodyReader:
         is_form, is_file = takes_table and sent == media.FORM, takes_table and sent in media.FILES
         # With a file as the body, the query string carries the fields that a form would.
         submission = Submission(fields.from_query(query, schema, limits, form=is_file))
-        if not (is_form or is_file) and limits.max_json_bytes <= limits.max_upload_bytes:
+        if from_token:
+            self._limit = "max_token_body_bytes"
+        elif not (is_form or is_file) and limits.max_json_bytes <= limits.max_upload_bytes:
             self._limit = "max_json_bytes"
         self._check_size(self._length)
         await self._receive_chunks(_FIRST_BYTES)

@@ -10,7 +10,8 @@ import fastapi
 from starlette.types import Receive, Scope
 
 from recserve.api import media
-from recserve.api.auth import Access, Caller
+from recserve.api.auth.callers import Caller
+from recserve.api.auth.restrictions import for_own_user
 from recserve.api.request import fields
 from recserve.api.request.bodies import BodyReader
 from recserve.service.core import Service
@@ -31,7 +32,7 @@ class RequestContext(fastapi.Request):
     It owns the body's memory or file until `Route` leaves its `with` block. Its coroutines run on the event loop.
     """
 
-    caller = Caller({Access.PUBLIC}, 0)
+    caller = Caller(frozenset())
     """Set by the route's key dependency."""
     _reader: BodyReader | None = None
     _submission: Submission | None = None
@@ -72,20 +73,25 @@ class RequestContext(fastapi.Request):
                 self._submission = Submission(fields.from_query(query, schema, limits), size=len(query))
             else:
                 self._reader = BodyReader(scope, self.receive, limits, self.app.state.body_budget)
-                self._submission = await self._reader.read(schema, folder)
+                self._submission = await self._reader.read(schema, folder, from_token=self.caller.user is not None)
+                if self.caller.models is not None:
+                    self._submission.scoped = True
+                    # The key may have been revoked, or the token's user erased, while the body was arriving.
+                    await self.app.state.authenticator.identify(headers)
         return self._submission
 
     async def validated(self) -> Any:
-        """The submission as an instance of the route's schema."""
+        """The submission as an instance of the route's schema. With a token, it is about that token's user."""
         if self._request is None:
             submission, arguments = await self.submission(), (self.scope["route"].schema, self.service.settings)
             if submission.size <= INLINE_BYTES:
-                self._request = submission.request(*arguments)
-                return self._request
-            if submission.filename is None:
-                await self.app.state.body_budget.parsed_json.acquire()
-                self._parsed_json = self.app.state.body_budget.parsed_json
-            self._request = await self.compute(submission.request, *arguments)
+                request = submission.request(*arguments)
+            else:
+                if submission.filename is None:
+                    await self.app.state.body_budget.parsed_json.acquire()
+                    self._parsed_json = self.app.state.body_budget.parsed_json
+                request = await self.compute(submission.request, *arguments)
+            self._request = for_own_user(request, self.caller.user) if self.caller.user else request
         return self._request
 
     async def has_hung_up(self) -> bool:

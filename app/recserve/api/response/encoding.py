@@ -13,6 +13,8 @@ from recserve.errors import RecserveError
 from recserve.schemas.problems import to_problem
 
 PROBLEM = "application/problem+json"
+NO_STORE = {"cache-control": "no-store"}
+"""The headers of an answer that holds a credential."""
 
 _PROBLEM_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "2"}}
 

@@ -4,42 +4,56 @@ from asyncio import to_thread, wait, wrap_future
 
 from fastapi import APIRouter, Response
 
-from recserve.api.dependencies import ServiceDep
+from recserve.api.dependencies import API_KEY, ServiceDep
 from recserve.api.openapi import example, prefixed
+from recserve.api.request.context import RequestContext
 from recserve.api.response.encoding import json_response
 from recserve.api.route import Route
 from recserve.schemas.models import Job, JobQuery, Jobs
-from recserve.service.core import Service
+from recserve.store.sql.queue import unknown_job
 
 TAG = {
     "name": "Jobs",
     "description": "Every fit is a job. Send a fit with `Prefer: respond-async` to get its id at once.",
 }
-router = APIRouter(prefix="/v1/jobs", tags=[TAG["name"]], route_class=Route, generate_unique_id_function=prefixed(""))
+router = APIRouter(
+    prefix="/v1/jobs",
+    tags=[TAG["name"]],
+    dependencies=[API_KEY],
+    route_class=Route,
+    generate_unique_id_function=prefixed(""),
+)
 
 _LAST_ENDED = "last-ended"
 
 
-async def _resolve(service: Service, id: str) -> str:
-    if id != _LAST_ENDED:
-        return id
-    ended = (job.id for job in await to_thread(service.jobs.recent) if job.state not in ("queued", "running"))
-    return next(ended, id)
+async def _recent(context: RequestContext) -> list[Job]:
+    return [job for job in await to_thread(context.service.jobs.recent) if context.caller.sees(job.model)]
+
+
+async def _resolve(context: RequestContext, id: str) -> str:
+    """The id of a job that the caller may see."""
+    if id == _LAST_ENDED:
+        return next((job.id for job in await _recent(context) if job.state not in ("queued", "running")), id)
+    caller = context.caller
+    if caller.models is not None and not caller.sees((await to_thread(context.service.jobs.get, id)).model):
+        raise unknown_job(id)
+    return id
 
 
 @router.get("", response_model=Jobs)
-async def list_jobs(service: ServiceDep) -> Response:
+async def list_jobs(context: RequestContext) -> Response:
     """List the recent jobs, newest first."""
-    return json_response({"jobs": await to_thread(service.jobs.recent)})
+    return json_response({"jobs": await _recent(context)})
 
 
 @router.get("/{id}", response_model=Job, openapi_extra=example(id=_LAST_ENDED))
-async def get_job(service: ServiceDep, id: str, request: JobQuery) -> Response:
+async def get_job(context: RequestContext, service: ServiceDep, id: str, request: JobQuery) -> Response:
     """Get a job's state, progress and result.
 
     The id `last-ended` stands for the newest job that has ended.
     """
-    id = await _resolve(service, id)
+    id = await _resolve(context, id)
     if request.wait and (ending := await to_thread(service.jobs.ending, id)):
         waiting = wrap_future(ending)
         # How it ended is read from its row.
@@ -49,9 +63,9 @@ async def get_job(service: ServiceDep, id: str, request: JobQuery) -> Response:
 
 
 @router.delete("/{id}", response_model=Job, openapi_extra=example(id=_LAST_ENDED))
-async def cancel_job(service: ServiceDep, id: str) -> Response:
+async def cancel_job(context: RequestContext, service: ServiceDep, id: str) -> Response:
     """Cancel a job.
 
     One that has already ended stays as it is.
     """
-    return json_response(await to_thread(service.jobs.cancel, await _resolve(service, id)))
+    return json_response(await to_thread(service.jobs.cancel, await _resolve(context, id)))

@@ -4,7 +4,7 @@ from asyncio import to_thread
 
 from fastapi import APIRouter, Response
 
-from recserve.api.dependencies import ServiceDep
+from recserve.api.dependencies import API_KEY, ServiceDep
 from recserve.api.openapi import answers, example, prefixed
 from recserve.api.queries import live_model
 from recserve.api.request.context import RequestContext
@@ -24,10 +24,11 @@ _SVG = "image/svg+xml"
 _SVG_HEADERS = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
 
 
-@router.get("", response_model=Cards)
-async def list_models(service: ServiceDep) -> Response:
+@router.get("", dependencies=[API_KEY], response_model=Cards)
+async def list_models(context: RequestContext, service: ServiceDep) -> Response:
     """List the card of each model's live version."""
-    return json_response({"models": await to_thread(service.models.cards)})
+    cards = await to_thread(service.models.cards)
+    return json_response({"models": [card for card in cards if context.caller.sees(card.name)]})
 
 
 @router.get("/{name}/versions", response_model=Versions, openapi_extra=example(name="shop"))

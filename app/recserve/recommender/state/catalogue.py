@@ -165,9 +165,14 @@ class Catalogue:
             return name
         if found := self.schema.find(name):
             return found
-        near = get_close_matches(name[:100], self.names, n=1)
-        advice = f"Items have {listed(self.names)}." if self.names else "Post the items first."
-        raise Invalid(
+        raise self.unknown_attribute(name, field)
+
+    def unknown_attribute(self, name: str, field: str) -> Invalid:
+        """Any caller may get this error, so it names no private attribute."""
+        names = [each for each in self.names if each not in self.schema.private]
+        near = get_close_matches(name[:100], names, n=1)
+        advice = f"Items have {listed(names)}." if names else "Post the items first."
+        return Invalid(
             f"`{field}`: no item has the attribute {quoted(name)}. "
             + (f"Did you mean {quoted(near[0])}?" if near else advice),
             "unknown_attribute",

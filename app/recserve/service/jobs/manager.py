@@ -95,6 +95,7 @@ class Jobs:
         """
         new_id = queue.new_id(key and f"{family} {name} {detached} ".encode() + key)
         described: dict[str, Any] = {"fields": submission.fields, "filename": submission.filename}
+        described["scoped"] = submission.scoped
         try:
             if submission.file or submission.body:
                 self._store_input(queue.input_name(new_id), submission, detached)

@@ -51,8 +51,12 @@ class UserAnswer(TypedDict):
 def item_number(catalogue: Catalogue, id: str) -> int:
     number = catalogue.get(id)
     if number < 0 or catalogue.status[number] >= Status.DELETED:
-        raise NotFound(f"There is no item {quoted(id)}. Post it to /items, or an event for it.", "unknown_item")
+        raise unknown_item(id)
     return number
+
+
+def unknown_item(id: str) -> NotFound:
+    return NotFound(f"There is no item {quoted(id)}. Post it to /items, or an event for it.", "unknown_item")
 
 
 def select_rows(
@@ -91,8 +95,9 @@ def events(snapshot: Snapshot, request: schemas.RecommenderEventQuery) -> EventP
 
 
 def item(snapshot: Snapshot, request: schemas.RecommenderItemQuery) -> ItemAnswer:
-    id, attributes, status = snapshot.catalogue[item_number(snapshot.catalogue, request.item)]
-    return {"item": id, "attributes": attributes, "hidden": status == Status.HIDDEN}
+    number = item_number(snapshot.catalogue, request.item)
+    id, _, status = snapshot.catalogue[number]
+    return {"item": id, "attributes": snapshot.attributes_of(number), "hidden": status == Status.HIDDEN}
 
 
 def items(snapshot: Snapshot, request: schemas.RecommenderPaging) -> ItemPage:

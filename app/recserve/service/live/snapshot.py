@@ -1,12 +1,13 @@
 """What a query sees of a recommender."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from recserve.errors import Invalid
 from recserve.recommender.engine import Engine
-from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.catalogue import Attributes, Catalogue, Status
 from recserve.recommender.state.events import Events
 from recserve.schemas.recommender import RecommenderQuery, RecommenderVisit
 from recserve.schemas.recommender_data import RecommenderSettings
@@ -33,6 +34,26 @@ class Snapshot:
     """How many deletions and merges have been applied."""
     impressions: ImpressionCounter
     """Where a query records the lists that it serves. All snapshots of a recommender have the same one."""
+    withheld: frozenset[str] = frozenset()
+    """The attributes that this query's caller may not read. It and the next are set on a copy, for one query."""
+    shows_hidden: bool = True
+    """False for a user token, to which a hidden item does not exist."""
+
+    def attributes_of(self, item: int) -> Attributes:
+        """All that the caller may read."""
+        values = self.catalogue.attributes[item]
+        return {name: values[name] for name in values if name not in self.withheld} if self.withheld else values
+
+    def conceals(self, item: int) -> bool:
+        """Whether the caller may not learn of this item."""
+        return not self.shows_hidden and self.catalogue.status[item] >= Status.HIDDEN
+
+    def find_items(self, ids: Sequence[str]) -> np.ndarray:
+        """The int32 number of each id, or -1 if the item is unknown to the caller."""
+        numbers = self.catalogue.find(ids)
+        if not self.shows_hidden:
+            numbers[[at for at, item in enumerate(numbers.tolist()) if item >= 0 and self.conceals(item)]] = -1
+        return numbers
 
     def at(self, request: RecommenderQuery) -> "Snapshot":
         """This snapshot, if it has the write that the request asks for."""
@@ -57,7 +78,7 @@ class Snapshot:
         check_event_names({visit.event for visit in visits if visit.event is not None}, self.settings, "`history`")
         strength, seen = zip(*(event_weight(visit.event, self.settings) for visit in visits), strict=True)
         visit = Events.of(
-            self.catalogue.find([visit.item for visit in visits]),
+            self.find_items([visit.item for visit in visits]),
             time=stored.time.max() if len(stored) else 0.0,
             timed=False,
             strength=strength,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection, delete, insert, or_, select, update
 
+from recserve.store.sql import credentials
 from recserve.store.sql.database import broadcast_erasure
 from recserve.store.sql.tables import edits
 
@@ -38,7 +39,11 @@ def add(connection: Connection, key: int, edit: Edit) -> None:
 
 
 def forget_user(connection: Connection, key: int, erasure: int, user_hash: int) -> None:
-    """Tell all processes whom the edit numbered `erasure` erases. Each of their merges becomes an erasure too."""
+    """End the tokens of the user whom the edit numbered `erasure` erases, and tell all processes who it is.
+
+    Each of their merges becomes an erasure too.
+    """
+    credentials.end_tokens(connection, key, user_hash)
     broadcast_erasure(connection, key + erasure, user_hash)
     theirs = or_(edits.c.person == user_hash, edits.c.merged_into == user_hash)
     merges = edits.c.recommender == key, edits.c.merged_into.is_not(None), theirs

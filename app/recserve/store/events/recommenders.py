@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Row, bindparam, case, delete, func, insert, s
 
 from recserve.recommender.state.catalogue import Item, Status
 from recserve.store.events import logs
+from recserve.store.sql import credentials
 from recserve.store.sql.database import Database, notify_on_commit
 from recserve.store.sql.model_versions import unknown_model
 from recserve.store.sql.tables import edits, event_log, imports, items, models, recommenders, served_lists, shown_items
@@ -80,6 +81,7 @@ def advance(connection: Connection, name: str, seen: tuple[int, int, int], **val
 
 def remove(connection: Connection, name: str) -> None:
     """Its events and items stay until `sweep`."""
+    credentials.end_tokens(connection, header(connection, name).key)
     connection.execute(delete(recommenders).where(recommenders.c.name == name))
 
 

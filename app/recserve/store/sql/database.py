@@ -13,7 +13,7 @@ import orjson
 from sqlalchemy import URL, Connection, Insert, create_engine, inspect, text
 
 from recserve.errors import Conflict
-from recserve.store.shared_state import SharedState
+from recserve.store.shared_state import CREDENTIALS_TOPIC, SharedState
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -95,7 +95,8 @@ class Database(ABC):
         finally:
             erased.clear()
             # Also after a failure, which may have been only the loss of the commit's answer.
-            for topic in topics if self.shared else ():
+            # A lone process changes its models in memory itself, but has to learn that a credential has ended.
+            for topic in topics if self.shared else topics & {CREDENTIALS_TOPIC}:
                 self.shared_state.notify(topic)
 
     @contextmanager

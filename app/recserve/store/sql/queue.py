@@ -102,7 +102,11 @@ def find(connection: Connection, id: str) -> JobRow | None:
 def get(connection: Connection, id: str) -> JobRow:
     if job := find(connection, id):
         return job
-    raise NotFound(f"There is no job {id!r}. GET /v1/jobs lists the recent ones.", "unknown_job")
+    raise unknown_job(id)
+
+
+def unknown_job(id: str) -> NotFound:
+    return NotFound(f"There is no job {id!r}. GET /v1/jobs lists the recent ones.", "unknown_job")
 
 
 def with_same_key(connection: Connection, id: str) -> JobRow | None:

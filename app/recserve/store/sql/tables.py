@@ -189,3 +189,26 @@ shown_items = Table(
     # Bit i, counted from the lowest of the first byte, is set if item i was shown.
     Column("bitmap", LargeBinary, nullable=False),
 )
+
+scoped_keys = Table(
+    "scoped_keys",
+    metadata,
+    Column("id", Key(32), primary_key=True),
+    # The SHA-256 of the key, which is not stored itself.
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    # The place of its rate limit in the memory that workers share.
+    Column("slot", Integer, nullable=False),
+    Column("created", Float, nullable=False),
+    Column("description", JSON, nullable=False),
+)
+
+# A row for each user who may have a token. `person` is a hash of their id, and `id` is random.
+token_secrets = Table(
+    "token_secrets",
+    metadata,
+    Column("recommender", BigInteger, primary_key=True),
+    Column("person", BigInteger, primary_key=True),
+    Column("id", BigInteger, nullable=False, unique=True),
+    Column("secret", LargeBinary, nullable=False),
+    Column("expires", BigInteger, nullable=False),
+)

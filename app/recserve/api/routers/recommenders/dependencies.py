@@ -1,13 +1,16 @@
 """What the recommender's routes share: the router's settings, and how a request gets its snapshot or writer."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
 
+from recserve.api.auth.callers import Access
+from recserve.api.auth.restrictions import check_attributes
 from recserve.api.openapi import prefixed
 from recserve.api.queries import Query
-from recserve.api.request.context import RequestContext
+from recserve.api.request.context import INLINE_BYTES, RequestContext
 from recserve.api.route import Route
 from recserve.service.live.replica import Replica
 from recserve.service.live.snapshot import Snapshot
@@ -42,9 +45,12 @@ async def current_writer(context: RequestContext) -> Writer:
 
 
 async def _query(context: RequestContext, *, needs_model: bool) -> Query[Snapshot]:
-    """A query of the current snapshot, which has the write that the request's `revision` names."""
+    """A query of the current snapshot, which has the write that the request's `revision` names.
+
+    Without an API key, the request may name no private attribute, and the snapshot withholds them.
+    """
     # A body may be slow to arrive, so the snapshot is taken after it.
-    await context.submission()
+    submission = await context.submission()
     replica = await current_replica(context)
     if needs_model and replica.damage:
         raise replica.damage.with_traceback(None)
@@ -53,7 +59,13 @@ async def _query(context: RequestContext, *, needs_model: bool) -> Query[Snapsho
         # Another replica's notification of the write may still be on its way.
         replica = await context.look_up(partial(context.service.recommenders.get, context.name, strict=True))
     query: Query[Snapshot] = Query(context, replica.live)
-    query.model.at(request)
+    snapshot, caller = query.model.at(request), context.caller
+    withheld = frozenset() if Access.ADMIN in caller.levels else snapshot.catalogue.schema.private
+    if withheld:
+        check = partial(check_attributes, request, snapshot.catalogue)
+        check() if submission.size <= INLINE_BYTES else await context.compute(check)
+    if withheld or caller.user:
+        query.model = replace(snapshot, withheld=withheld, shows_hidden=caller.user is None)
     return query
 
 

@@ -41,7 +41,8 @@ def one_list(answer: Answer) -> Columns:
 def many_lists(snapshot: Snapshot, request: RecommenderBatch) -> Layout:
     """The header of a stream is written first, so `*` gives a column for every attribute of the catalogue."""
     names = request.attributes or []
-    attributes = list(snapshot.catalogue.names if "*" in names else dict.fromkeys(names))
+    readable = [name for name in snapshot.catalogue.names if name not in snapshot.withheld]
+    attributes = readable if "*" in names else list(dict.fromkeys(names))
     return lambda answer: _lists(answer["results"], attributes, "user")
 
 

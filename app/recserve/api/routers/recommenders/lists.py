@@ -6,12 +6,14 @@ from typing import Any
 
 from fastapi import Response
 
-from recserve.api.dependencies import READ_KEY, ServiceDep
+from recserve.api.auth.callers import Access
+from recserve.api.dependencies import LIST_KEY, READ_KEY, ServiceDep
 from recserve.api.openapi import ALSO_CSV, example
 from recserve.api.queries import Query
 from recserve.api.response.tabular import aligned
 from recserve.api.routers.recommenders import examples, layouts
 from recserve.api.routers.recommenders.dependencies import ModelQuery, new_router
+from recserve.errors import Forbidden
 from recserve.schemas import recommender as asks
 from recserve.service.live import lists
 from recserve.service.live.snapshot import Snapshot
@@ -36,7 +38,7 @@ async def answer_list(
 LIST_ROUTE: dict[str, Any] = {"methods": ["GET", "POST"], "response_model": asks.RecommenderList, "responses": ALSO_CSV}
 
 
-@router.api_route("/recommend", dependencies=[READ_KEY], openapi_extra=example(**examples.HOME), **LIST_ROUTE)
+@router.api_route("/recommend", dependencies=[LIST_KEY], openapi_extra=example(**examples.HOME), **LIST_ROUTE)
 async def recommend(query: ModelQuery, request: asks.RecommenderRecommend) -> Response:
     """The best items for a user, for a visit, or for both together."""
     return await answer_list(query, request, lists.recommend)
@@ -54,8 +56,10 @@ async def recommend_batch(
 ) -> Response:
     """The best items for each of many users.
 
-    Without `users`, everyone's are streamed, which takes an API key.
+    Without `users`, everyone's are streamed, which takes an API key. So does `"seen": "only"`, which lists histories.
     """
+    if request.seen == "only" and Access.ADMIN not in query.context.caller.levels:
+        raise Forbidden('`"seen": "only"` lists what each user has had, so for many users at once it needs an API key.')
     return await query.answer(
         request,
         lambda: lists.recommend_batch(query.model, request, partial(service.recommenders.latest, name)),
@@ -64,19 +68,19 @@ async def recommend_batch(
     )
 
 
-@router.api_route("/similar", dependencies=[READ_KEY], openapi_extra=example(item="penne"), **LIST_ROUTE)
+@router.api_route("/similar", dependencies=[LIST_KEY], openapi_extra=example(item="penne"), **LIST_ROUTE)
 async def similar(query: ModelQuery, request: asks.RecommenderSimilar) -> Response:
     """Alternatives to an item."""
     return await answer_list(query, request, lists.similar)
 
 
-@router.api_route("/together", dependencies=[READ_KEY], openapi_extra=example(**examples.CART), **LIST_ROUTE)
+@router.api_route("/together", dependencies=[LIST_KEY], openapi_extra=example(**examples.CART), **LIST_ROUTE)
 async def together(query: ModelQuery, request: asks.RecommenderTogether) -> Response:
     """What completes a basket."""
     return await answer_list(query, request, lists.together)
 
 
-@router.api_route("/popular", dependencies=[READ_KEY], openapi_extra=example(days=7), **LIST_ROUTE)
+@router.api_route("/popular", dependencies=[LIST_KEY], openapi_extra=example(days=7), **LIST_ROUTE)
 async def popular(query: ModelQuery, request: asks.RecommenderPopular) -> Response:
     """What is popular, overall or in the last days."""
     return await answer_list(query, request, lists.popular)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Response
 
+from recserve.api.auth.restrictions import own_events
 from recserve.api.dependencies import EVENT_KEY, RawBody, ServiceDep
 from recserve.api.fits import FitterDep
 from recserve.api.openapi import example
@@ -86,10 +87,18 @@ async def add_events(
     All are on disk when it answers, or none is. An event is a duplicate, and is left out, if its `event_id` is known;
     or, having none, if its user, item, event and given timestamp are, and not in another basket. Equal lines of one
     order all count, and match stored lines one for one. Stored events that are read with other roles are a 409.
+
+    With a token, they are its user's events on items of the catalogue, and are dated on arrival.
     """
+    notes: list[str] = []
+    if user := context.caller.user:
+        body, notes = own_events(
+            body, user, (await current_replica(context)).snapshot.catalogue, context.service.settings
+        )
     convert = partial(read_events, conventions=replica.conventions)
     work = partial(read, body, kept.RecommenderEvents, context.service.settings, convert, replica.snapshot.settings)
     upload = work() if body.is_json_within(_INLINE_BYTES) else await context.parse(work)
+    upload.notes.extend(notes)
     return json_response(await context.service.recommenders.submit(replica.name, upload))
 
 

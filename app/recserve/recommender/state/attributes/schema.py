@@ -38,6 +38,11 @@ class Schema:
     def vectors(self) -> list[str]:
         return sorted(self.named("vector"))
 
+    @lazy
+    def private(self) -> frozenset[str]:
+        """Those that only an API key or a saved placement may use."""
+        return frozenset(self.named("private"))
+
     def named(self, *roles: Role) -> list[str]:
         """The attributes that have any of these roles."""
         return [name for name, role in self.roles.items() if role in roles]
