@@ -25,6 +25,7 @@ def customers(rows=4000):
         since=pl.lit(date(2024, 1, 1)) + pl.duration(days=pl.Series((values[:, 2] * 30).astype(int))),
         plan=pl.when(row > rows - 500).then(pl.lit("gold")).when(pl.col("visits") > 0).then(pl.lit("free")),
         late=pl.when(row >= rows - 2).then(pl.col("visits")),
+        tips=pl.Series(np.random.default_rng(1).lognormal(1, 1.5, rows)),
         currency=pl.lit(978),
         row_number=row,
     )

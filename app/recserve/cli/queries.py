@@ -52,7 +52,7 @@ def similar(run: Run, name: Name, id: Annotated[str, typer.Argument(metavar="ID"
     run.by_family(name, lfm=ask_by_count, tfidf=ask_by_count, recommender=ask)
 
 
-@declare("knn.KnnQuery", "recommender.RecommenderPredict")
+@declare("knn.KnnPredict", "recommender.RecommenderPredict")
 def predict(run: Run, name: Name, file: OptionalFile = None) -> None:
     """The label, number or rating of each row; or a --user's ratings of --items."""
 
@@ -66,8 +66,7 @@ def predict(run: Run, name: Name, file: OptionalFile = None) -> None:
             raise Invalid("A recommender predicts for --user and --items, and takes no FILE.")
         run.show(_RATINGS, model.predict)
 
-    labels = views.aligned(prediction="predictions", confidence="confidences")
-    run.by_family(name, knn=partial(of_rows, labels), lfm=partial(of_rows, _RATINGS), recommender=of_items)
+    run.by_family(name, knn=partial(of_rows, views.predictions), lfm=partial(of_rows, _RATINGS), recommender=of_items)
 
 
 @declare("knn.KnnQuery")
@@ -79,7 +78,7 @@ def neighbors(run: Run, name: Name, file: File) -> None:
 @declare("knn.KnnEvaluate")
 def evaluate(run: Run, name: Name, file: File) -> None:
     """Score a kNN model on labelled rows, for each --k and --metric."""
-    run.show(views.listed("results"), run.client.knn(name).evaluate, run.table(file))
+    run.show(views.evaluation, run.client.knn(name).evaluate, run.table(file))
 
 
 @declare("base.RowsRequest")
@@ -117,7 +116,7 @@ def search(run: Run, name: Name, words: Annotated[list[str], typer.Argument(meta
 declare = partial(command, commands, panel="Export")
 
 
-@declare("base.PageRequest")
+@declare("kmeans.KMeansAssignmentsRequest")
 def assignments(run: Run, name: Name) -> None:
     """The cluster of each training row."""
     run.show(views.table, run.client.kmeans(name).assignments)

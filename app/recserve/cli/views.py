@@ -140,9 +140,26 @@ def rankings(answer: Answer, lists: list[list[Answer]]) -> None:
     table(row for name, entries in zip(names, lists, strict=True) for row in _ranked(entries, name))
 
 
+def predictions(answer: Answer) -> None:
+    by_class = zip(answer.get("classes") or (), zip(*answer.get("probabilities") or (), strict=True), strict=True)
+    shares = {f"p({format_value(label)})": column for label, column in by_class}
+    own = {"prediction": "predictions", "confidence": "confidences", "low": "low", "high": "high"}
+    aligned(**own, **{name: name for name in shares})(answer | shares)
+
+
 def neighbors(answer: Answer) -> None:
-    pairs = map(zip, answer["neighbors"], answer["distances"])
-    rankings(answer, [[{"neighbor": id, "distance": distance} for id, distance in row] for row in pairs])
+    keys = {"neighbor": "neighbors", "distance": "distances", "label": "labels"}
+    columns = {name: answer[key] for name, key in keys.items() if answer.get(key)}
+    rows = map(zip, *columns.values())
+    rankings(answer, [[dict(zip(columns, cells, strict=True)) for cells in row] for row in rows])
+
+
+def evaluation(answer: Answer) -> None:
+    table(
+        {name: value for name, value in result.items() if name != "per_class"}
+        | {f"recall({format_value(each['label'])})": each["recall"] for each in result.get("per_class") or ()}
+        for result in answer["results"]
+    )
 
 
 def centroids(answer: Answer) -> None:

@@ -41,7 +41,7 @@ class Knn(Model[Mode]):
         return self._put(Card, options, data=data, labels=labels)
 
     @query
-    def predict(self, data: Table, **options: Unpack[fields.KnnQuery]) -> Request[knn.KnnPredictions]:
+    def predict(self, data: Table, **options: Unpack[fields.KnnPredict]) -> Request[knn.KnnPredictions]:
         """The label or number of each row."""
         return self._post("/predict", knn.KnnPredictions, options, data=data)
 
@@ -79,7 +79,7 @@ class KMeans(Model[Mode]):
         return self._get("/centroids", kmeans.KMeansCentroids, {})
 
     @export
-    def assignments(self, **options: Unpack[fields.PageRequest]) -> Paged[Assignment]:
+    def assignments(self, **options: Unpack[fields.KMeansAssignmentsRequest]) -> Paged[Assignment]:
         """The cluster of each training row."""
         request = self._get("/assignments", kmeans.KMeansAssignments, options)
         return Paged(request, lambda page: map(Assignment, page.ids, page.clusters))

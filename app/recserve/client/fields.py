@@ -58,6 +58,10 @@ class KnnQuery(RowsRequest, total=False):
     k: int | None
 
 
+class KnnPredict(KnnQuery, total=False):
+    probabilities: bool
+
+
 class KnnEvaluate(TableRequest, total=False):
     k: int | Iterable[int] | None
     metric: Literal["l1", "l2", "cosine"] | Iterable[Literal["l1", "l2", "cosine"]] | None
@@ -73,6 +77,11 @@ class KMeansFit(SourceRequest, total=False):
     max_iter: int
     tolerance: float | None
     scale: Literal["none", "standard", "range", "robust"] | None
+    log_columns: Iterable[str] | None
+
+
+class KMeansAssignmentsRequest(PageRequest, total=False):
+    cluster: int | None
 
 
 class TfidfFit(FitRequest, total=False):
@@ -138,19 +147,27 @@ class RecommenderBoost(TypedDict, total=False):
     factor: Required[float]
 
 
-class RecommenderRules(RecommenderQuery, total=False):
+class RecommenderListOptions(TypedDict, total=False):
     filter: Mapping[str, Any] | None
     exclude: Iterable[Id] | None
     only: Iterable[Id] | None
     boost: Iterable[RecommenderBoost] | None
     attributes: Iterable[str] | None
+    n: int
+    diversity: float
+    max_per: Mapping[str, int] | None
+    pin: Iterable[Mapping[str, Any]] | None
+    promote: Iterable[Mapping[str, Any]] | None
+    explore: float
+    rotate: float
+
+
+class RecommenderRules(RecommenderListOptions, RecommenderQuery, total=False):
+    placement: str | None
 
 
 class RecommenderOptions(RecommenderRules, total=False):
-    n: int
     explain: bool
-    diversity: float
-    placement: str | None
 
 
 class RecommenderPage(RecommenderOptions, total=False):

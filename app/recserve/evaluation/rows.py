@@ -30,6 +30,7 @@ class RowMetrics(TypedDict, total=False):
     accuracy: float
     baseline_accuracy: float
     macro_f1: float
+    auc: float
     per_class: list[ClassMetrics]
     confusion: dict[str, list]
     """The `labels`, and the `counts` with a row for each actual class and a column for each predicted one."""
@@ -74,6 +75,37 @@ def rmse(predicted: np.ndarray | float, actual: np.ndarray) -> float:
     return float(np.sqrt(np.mean((predicted - actual) ** 2)))
 
 
+def auc(scores: np.ndarray, positive: np.ndarray) -> float | None:
+    """The area under the ROC curve: the chance that a positive row outscores a negative one. None without both."""
+    negatives, positives = np.sort(scores[~positive]), scores[positive]
+    if not (len(negatives) and len(positives)):
+        return None
+    beaten = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
+    return float(beaten.mean() / (2 * len(negatives)))
+
+
+def class_metrics(predicted: np.ndarray, actual: np.ndarray, labels: Sequence[Any]) -> list[ClassMetrics]:
+    """The scores of the most frequent classes. `actual` is -1 for a class that is not among `labels`."""
+    return [_class_metrics(predicted, actual, labels, code) for code in _shown_classes(actual, labels)]
+
+
+def _shown_classes(actual: np.ndarray, labels: Sequence[Any]) -> list[int]:
+    commonest_first = np.argsort(-np.bincount(actual[actual >= 0], minlength=len(labels)), kind="stable")
+    return sorted(commonest_first[:MOST_CLASSES_SHOWN].tolist(), key=lambda code: reading_order(labels[code]))
+
+
+def _class_metrics(predicted: np.ndarray, actual: np.ndarray, labels: Sequence[Any], code: int) -> ClassMetrics:
+    is_predicted, is_actual = predicted == code, actual == code
+    hits, answered, support = map(np.count_nonzero, (is_predicted & is_actual, is_predicted, is_actual))
+    return {
+        "label": labels[code],
+        "precision": float(hits / max(answered, 1)),
+        "recall": float(hits / max(support, 1)),
+        "f1": float(2 * hits / max(support + answered, 1)),
+        "support": int(support),
+    }
+
+
 def classification_report(
     predicted: np.ndarray, actual: np.ndarray, groups: np.ndarray, labels: Sequence[Any], commonest: int
 ) -> RowMetrics:
@@ -84,10 +116,8 @@ def classification_report(
     hits, support, answered = (
         np.bincount(codes, minlength=len(labels)) for codes in (actual[predicted == actual], actual, predicted)
     )
-    precision, recall = hits / np.maximum(answered, 1), hits / np.maximum(support, 1)
     f1 = 2 * hits / np.maximum(support + answered, 1)
-    commonest_first = np.argsort(-support, kind="stable")
-    shown = sorted(commonest_first[:MOST_CLASSES_SHOWN].tolist(), key=lambda code: _reading_order(labels[code]))
+    shown = _shown_classes(actual, labels)
     place = np.full(len(labels), len(shown))
     place[shown] = np.arange(len(shown))
     confusion = np.zeros((len(shown) + 1, len(shown) + 1), np.int64)
@@ -97,21 +127,12 @@ def classification_report(
         "baseline_accuracy": float(np.mean(actual == commonest)),
         "better_than_baseline": has_clearly_lower_loss(predicted != actual, actual != commonest, groups),
         "macro_f1": float(f1[support + answered > 0].mean()),
-        "per_class": [
-            {
-                "label": labels[code],
-                "precision": float(precision[code]),
-                "recall": float(recall[code]),
-                "f1": float(f1[code]),
-                "support": int(support[code]),
-            }
-            for code in shown
-        ],
+        "per_class": class_metrics(predicted, actual, labels),
         "confusion": {"labels": [labels[code] for code in shown], "counts": confusion[:-1, :-1].tolist()},
     }
 
 
-def _reading_order(label: Any) -> tuple[int, str]:
+def reading_order(label: Any) -> tuple[int, str]:
     """Whole numbers by size, and then the rest by their text."""
     text = str(label)
     return (len(text) if text.isdigit() else sys.maxsize), text

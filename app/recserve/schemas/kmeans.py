@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator, model_validator
 
-from recserve.schemas.base import Answer, BaseSchema, RowsAnswer, SourceRequest
+from recserve.schemas.base import Answer, BaseSchema, PageRequest, RowsAnswer, SourceRequest
 
 _Centroid = Annotated[list[Annotated[float, Field(ge=-1e100, le=1e100)]], Field(min_length=1)]
 _Start = Annotated[
@@ -38,6 +38,11 @@ class KMeansFit(SourceRequest):
         description="Divide each column by its standard deviation, its range or its interquartile range, or leave it. "
         "By default `standard` for named columns and `none` for number lists.",
     )
+    log_columns: list[str] | None = Field(
+        None,
+        description="Columns of numbers to take the logarithm of. If this, `scale` and a list for `init` are all left "
+        "out, they are the named columns with a heavy tail, such as spend. `[]` takes none.",
+    )
 
     @field_validator("init")
     @classmethod
@@ -67,6 +72,12 @@ class KMeansFit(SourceRequest):
         return self
 
 
+class KMeansAssignmentsRequest(PageRequest):
+    """A request for a page of the training rows."""
+
+    cluster: int | None = Field(None, ge=0, description="List only the rows of this cluster.")
+
+
 class KMeansClusters(RowsAnswer):
     """The nearest cluster of each row."""
 
@@ -78,7 +89,7 @@ class KMeansTrait(BaseSchema):
     """How one feature differs between a cluster and all rows."""
 
     feature: str = Field(description="A column, or `column=value` for a category.")
-    value: float = Field(description="Its mean in the cluster. For a category, the share of rows that have it.")
+    value: float = Field(description="Its value at the centroid. For a category, the share of rows that have it.")
     overall: float = Field(description="The same over all rows.")
     deviations: float = Field(description="The difference, in standard deviations of all rows.")
 
@@ -107,4 +118,4 @@ class KMeansAssignments(Answer):
 
     ids: list[str] = Field(description="The training rows, in the order they were sent.")
     clusters: list[int] = Field(description="The cluster of each.")
-    total: int = Field(description="How many training rows there are.")
+    total: int = Field(description="How many training rows there are, in `cluster` if it is given.")

@@ -55,6 +55,12 @@ class KnnQuery(RowsRequest):
     k: K | None = Field(None, description="How many neighbours, in place of the model's own `k`.")
 
 
+class KnnPredict(KnnQuery):
+    """Rows to predict the label or number of."""
+
+    probabilities: bool = Field(False, description="For labels, also give the probability of every class.")
+
+
 class KnnEvaluate(TableRequest):
     """Labelled rows to score a model on."""
 
@@ -73,6 +79,12 @@ class KnnPredictions(RowsAnswer):
 
     predictions: list[Label] = Field(description="A label, in the type it was sent in, or a number.")
     confidences: list[float] | None = Field(None, description="For labels, the winner's share of the vote.")
+    classes: list[Label] | None = Field(None, description="With `probabilities`: the class of each of their columns.")
+    probabilities: list[list[float]] | None = Field(
+        None, description="For each row, the probability of each class, calibrated on held-out rows."
+    )
+    low: list[float] | None = Field(None, description="For numbers, the low end of a 90% interval.")
+    high: list[float] | None = Field(None, description="Its high end.")
 
 
 class KnnNeighbors(RowsAnswer):
@@ -80,6 +92,17 @@ class KnnNeighbors(RowsAnswer):
 
     neighbors: list[list[str]] = Field(description="The ids of the nearest training rows, nearest first.")
     distances: list[list[float]] = Field(description="Their distances, after scaling.")
+    labels: list[list[Label]] | None = Field(None, description="Their labels or numbers, if the model has a target.")
+
+
+class KnnClassScore(BaseSchema):
+    """How well one class is predicted."""
+
+    label: Label
+    precision: float = Field(description="Of the rows that were given this class, the share that have it.")
+    recall: float = Field(description="Of the rows that have this class, the share that were given it.")
+    f1: float
+    support: int = Field(description="How many rows have it.")
 
 
 class KnnResult(BaseSchema):
@@ -88,6 +111,8 @@ class KnnResult(BaseSchema):
     k: int
     metric: Metric
     accuracy: float | None = Field(None, description="For classification, the share of right answers.")
+    auc: float | None = Field(None, description="For two classes, the area under the ROC curve of `probabilities`.")
+    per_class: list[KnnClassScore] | None = Field(None, description="For classification, the 50 commonest classes.")
     rmse: float | None = Field(None, description="For regression, the root of the mean squared error.")
 
 

@@ -73,7 +73,8 @@ def test_the_textbook_case(model):
     np.testing.assert_allclose(answer["centroids"], expected, atol=1e-6)
     assert answer["initial_centroids"] == init
     assert model.cluster([[0, 0], [10, 7]])["clusters"] == [1, 4]
-    assert card["params"] == {"k": 5, "init": init, "max_iter": 300, "tolerance": 0, "scale": "none", "seed": 0}
+    defaults = {"max_iter": 300, "tolerance": 0, "scale": "none", "log_columns": [], "seed": 0}
+    assert card["params"] == {"k": 5, "init": init} | defaults
     clusters, metrics = model.get("assignments")["clusters"], card["metrics"]
     assert metrics["inertia"] == pytest.approx(((points - np.array(expected)[clusters]) ** 2).sum())
     assert metrics["baseline_inertia"] == pytest.approx(((points - points.mean(axis=0)) ** 2).sum())

@@ -91,8 +91,13 @@ def test_answers_as_csv(knn):
     ok(knn(csv="id,x,label\na,0,=no\nb,3,yes\n", scale="none"))
     query = {"data": [{"x": 1, "note": "hi"}], "headers": {"Accept": "text/csv"}}
     assert knn("/predict", keep=["note"], **query).text.split() == ["note,prediction,confidence", "hi,'=no,1.0"]
-    assert knn("/neighbors", k=2, **query).text.split() == ["row,rank,neighbor,distance", "0,1,a,1.0", "0,2,b,2.0"]
-    assert knn("/evaluate", labels=["yes"], **query).text.split() == ["k,metric,accuracy", "1,l2,0.0"]
+    assert knn("/neighbors", k=2, **query).text.split() == [
+        "row,rank,neighbor,distance,label",
+        "0,1,a,1.0,'=no",
+        "0,2,b,2.0,yes",
+    ]
+    scores = knn("/evaluate", labels=["yes"], **query).text.split()
+    assert scores == ["k,metric,accuracy,auc,recall_=no,recall_yes", "1,l2,0.0,,0.0,0.0"]
 
 
 def test_timestamps_keep_their_precision(knn):

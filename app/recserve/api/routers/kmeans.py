@@ -13,8 +13,14 @@ from recserve.api.route import Route
 from recserve.data.table.base import Table
 from recserve.families.kmeans.family import FAMILY
 from recserve.families.kmeans.model import KMeansModel
-from recserve.schemas.base import PageRequest, Request, RowsRequest
-from recserve.schemas.kmeans import KMeansAssignments, KMeansCentroids, KMeansClusters, KMeansFit
+from recserve.schemas.base import Request, RowsRequest
+from recserve.schemas.kmeans import (
+    KMeansAssignments,
+    KMeansAssignmentsRequest,
+    KMeansCentroids,
+    KMeansClusters,
+    KMeansFit,
+)
 from recserve.service.intake import Submission
 
 TAG = {"name": "k-means", "description": "Group rows or texts into clusters, and say what sets each apart."}
@@ -76,11 +82,11 @@ async def centroids(kmeans: KMeans, request: Request) -> Response:
 
 
 @router.get("/assignments", response_model=KMeansAssignments, responses=ALSO_CSV)
-async def assignments(kmeans: KMeans, request: PageRequest) -> Response:
+async def assignments(kmeans: KMeans, request: KMeansAssignmentsRequest) -> Response:
     """The cluster of each training row."""
     return await kmeans.answer(
         request,
-        lambda: kmeans.model.assignments(request.offset, request.limit),
+        lambda: kmeans.model.assignments(request.offset, request.limit, request.cluster),
         layout=aligned(id="ids", cluster="clusters"),
         size=min(request.limit, len(kmeans.model.ids)),
     )

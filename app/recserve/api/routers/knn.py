@@ -12,9 +12,11 @@ from recserve.api.openapi import ALSO_CSV, ALSO_CSV_OR_ARROW, example, prefixed
 from recserve.api.queries import Query, QueryOf
 from recserve.api.response.tabular import ROW, Columns, aligned, listed
 from recserve.api.route import Route
+from recserve.data.cells.values import spell
 from recserve.families.knn.family import FAMILY
 from recserve.families.knn.model import KnnModel
-from recserve.schemas.knn import KnnEvaluate, KnnEvaluation, KnnFit, KnnNeighbors, KnnPredictions, KnnQuery
+from recserve.families.knn.targets import ClassTarget
+from recserve.schemas.knn import KnnEvaluate, KnnEvaluation, KnnFit, KnnNeighbors, KnnPredict, KnnPredictions, KnnQuery
 from recserve.service.intake import Submission
 
 TAG = {"name": "kNN", "description": "Classify, regress or search by the nearest rows of a table."}
@@ -34,17 +36,29 @@ _FLOWERS = [
 ]
 _NEW = [{"petal_cm": 1.1, "stem_cm": 10, "colour": "white"}, {"petal_cm": 5.8, "stem_cm": 40, "colour": "red"}]
 
-_PREDICTIONS = aligned(prediction="predictions", confidence="confidences")
+
+def _prediction_lines(answer: dict[str, Any]) -> Columns:
+    columns = aligned(prediction="predictions", confidence="confidences", low="low", high="high")(answer)
+    for at, label in enumerate(answer.get("classes", ())):
+        columns[f"probability_{spell(label)}"] = answer["probabilities"][:, at]
+    return columns
 
 
 def _neighbor_lines(answer: dict[str, Any]) -> Columns:
     (rows, k), ids = answer["distances"].shape, pl.Series(answer["neighbors"]).explode()
     places = np.indices((rows, k)).reshape(2, -1)
-    return {ROW: places[0], "rank": places[1] + 1, "neighbor": ids.to_list(), "distance": answer["distances"].ravel()}
+    columns: Columns = {ROW: places[0], "rank": places[1] + 1, "neighbor": ids.to_list()}
+    columns["distance"] = answer["distances"].ravel()
+    if "labels" in answer:
+        columns["label"] = np.array(answer["labels"], object).ravel().tolist()
+    return columns
 
 
 def _result_lines(answer: dict[str, Any]) -> Columns:
-    return listed("results", *answer["results"][0])(answer)
+    columns = listed("results", *(name for name in answer["results"][0] if name != "per_class"))(answer)
+    for at, each in enumerate(answer["results"][0].get("per_class", ())):
+        columns[f"recall_{spell(each['label'])}"] = [result["per_class"][at]["recall"] for result in answer["results"]]
+    return columns
 
 
 @router.put("", responses=FIT_RESPONSES, openapi_extra=example(name="flowers", data=_FLOWERS))
@@ -60,9 +74,16 @@ async def fit(fitter: FitterDep, body: Annotated[Submission, Depends(FitBody(Knn
     responses=ALSO_CSV_OR_ARROW,
     openapi_extra=example(data=_NEW),
 )
-async def predict(knn: Knn, request: KnnQuery) -> Response:
+async def predict(knn: Knn, request: KnnPredict) -> Response:
     """The label or number of each row, by its neighbours' vote. A tie goes to the label with the nearest neighbour."""
-    return await knn.answer(request, lambda table: knn.model.predict(table, request.k), layout=_PREDICTIONS, size=1)
+    target = knn.model.target
+    size = len(target.labels) if request.probabilities and isinstance(target, ClassTarget) else 1
+    return await knn.answer(
+        request,
+        lambda table: knn.model.predict(table, request.k, request.probabilities),
+        layout=_prediction_lines,
+        size=size,
+    )
 
 
 @router.post(

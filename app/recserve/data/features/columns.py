@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from recserve.data.cells.values import as_category, spell
-from recserve.data.messages import quoted
+from recserve.data.messages import listed, quoted
 from recserve.data.table.base import Table
 from recserve.errors import Invalid
 
@@ -29,6 +29,8 @@ class Column:
     levels: list[str] = field(default_factory=list)
     is_list: bool = False
     """Whether a category's cells are lists, such as tags, so that a row may have several levels."""
+    log_unit: float = 0.0
+    """If not 0, the feature is the number's logarithm in this unit."""
 
     @property
     def feature_names(self) -> list[str]:
@@ -36,24 +38,30 @@ class Column:
             return [f"{self.name}={level}" for level in self.levels]
         return [f"{self.name}[{at}]" for at in range(self.width)] if self.kind == "vector" else [self.name]
 
-    def write(self, table: Table, source: str, block: np.ndarray) -> None:
-        """Write the table's column `source` into `block`, a float64[rows, width] of zeros."""
+    def write(self, table: Table, source: str, block: np.ndarray) -> list[str]:
+        """Write the table's column `source` into `block`, a float64[rows, width] of zeros.
+
+        Returns the categories in it that are not among `levels`.
+        """
+        unknown: list[str] = []
         if self.kind == "time":
             block[:, 0] = table.times(source)
         elif self.kind == "vector":
             block[:] = self.vectors(table, source, narrow=True)
-        elif self.is_list:
-            for row, elements in enumerate(list_levels(table, source)):
-                block[row, [self._places[key] for key in map(str.lower, elements) if key in self._places]] = 1
-        elif table.rows <= _FEW_ROWS:
-            for row, text in enumerate(table.texts(source).to_list()):
-                if (place := self._places.get((as_category(text) or "").lower())) is not None:
-                    block[row, place] = 1
+        elif self.is_list or table.rows <= _FEW_ROWS:
+            for row, elements in enumerate(list_levels(table, source) if self.is_list else _levels(table, source)):
+                for level in elements:
+                    if (place := self._places.get(level.lower())) is None:
+                        unknown.append(level)
+                    else:
+                        block[row, place] = 1
         else:
             levels, codes = table.levels(source)
-            codes = np.array([*(self._places.get(level.lower(), -1) for level in levels.to_list()), -1])[codes]
+            places = np.array([*(self._places.get(level.lower(), -1) for level in levels.to_list()), -1])
+            unknown, codes = levels.filter(places[:-1] < 0).to_list(), places[codes]
             rows = np.flatnonzero(codes >= 0)
             block[rows, codes[rows]] = 1
+        return unknown
 
     def vectors(self, table: Table, source: str, narrow: bool = False) -> np.ndarray:
         if table.kind(source) == "empty":
@@ -78,7 +86,14 @@ def list_levels(table: Table, column: str) -> list[list[str]]:
     ]
 
 
-def gather(table: Table, columns: Sequence[Column], sources: Sequence[str], narrow: bool = False) -> np.ndarray:
+def _levels(table: Table, column: str) -> list[list[str]]:
+    """Each row's category as a list of one, or of none."""
+    return [[level] if (level := as_category(text)) else [] for text in table.texts(column).to_list()]
+
+
+def gather(
+    table: Table, columns: Sequence[Column], sources: Sequence[str], narrow: bool = False, note_unknown: bool = False
+) -> np.ndarray:
     """float64[rows, features] in the data's own units, NaN where a number is missing. `narrow` may keep float32."""
     numeric = [source for column, source in zip(columns, sources, strict=True) if column.kind == "number"]
     if len(numeric) == len(columns):
@@ -90,8 +105,9 @@ def gather(table: Table, columns: Sequence[Column], sources: Sequence[str], narr
     for column, source in zip(columns, sources, strict=True):
         if column.kind == "number":
             places.append(start)
-        else:
-            column.write(table, source, matrix[:, start : start + column.width])
+        elif (unknown := column.write(table, source, matrix[:, start : start + column.width])) and note_unknown:
+            values = listed(list(dict.fromkeys(unknown)))
+            table.note(f"column {quoted(source)}: took {values} as empty, which the fit never saw or saw too seldom")
         start += column.width
     if places:
         matrix[:, places] = table.matrix(numeric)

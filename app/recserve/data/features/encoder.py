@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from recserve.data.cells.numerals import Conventions
 from recserve.data.features.columns import Column, gather, join_texts
 from recserve.data.features.kernels import fill_empty, rescale
+from recserve.data.features.logarithms import take_logarithms
 from recserve.data.features.statistics import Statistics, block_rows
 from recserve.data.messages import counted, listed, quoted
 from recserve.data.table.base import Table
@@ -31,6 +32,7 @@ class Encoder:
     """Turns a table into features: it picks the fitted columns, fills empty cells and scales.
 
     A scaled feature is (x - centre) / spread. `dataclasses.replace(encoder, scale=...)` gives another scaling.
+    For one of the `log_columns`, x, its statistics and "the data's own units" are those of the logarithm.
     """
 
     columns: tuple[Column, ...]
@@ -45,6 +47,10 @@ class Encoder:
     @cached_property
     def feature_names(self) -> list[str]:
         return [name for column in self.columns for name in column.feature_names]
+
+    @cached_property
+    def log_columns(self) -> list[str]:
+        return [column.name for column in self.columns if column.log_unit]
 
     @cached_property
     def owners(self) -> np.ndarray:
@@ -79,7 +85,9 @@ class Encoder:
             sources = self.sources(table, self._names)
             if self.conventions:
                 table.assume(self.conventions, list(compress(sources, self._are_numbers)))
-            matrix = gather(table, self.columns, sources, narrow)
+            matrix = gather(table, self.columns, sources, narrow, note_unknown=True)
+        if self.log_columns:
+            matrix = take_logarithms(matrix, self.columns)
         if matrix.dtype == np.float32 and not np.isnan(matrix.min(initial=0)):
             return matrix
         return self.filled(matrix.astype(np.float64, copy=False), table)

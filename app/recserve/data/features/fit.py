@@ -10,8 +10,9 @@ from scipy.sparse import csr_array
 from recserve.data.features.columns import gather, join_texts
 from recserve.data.features.encoder import LARGEST, Encoder, Scale
 from recserve.data.features.kernels import fill_empty, rescale
+from recserve.data.features.logarithms import LogColumns, choose_logarithms, take_logarithms
 from recserve.data.features.selection import CONSTANT, choose_columns, note_left_out
-from recserve.data.features.statistics import describe
+from recserve.data.features.statistics import describe, sample_rows
 from recserve.data.messages import counted, listed
 from recserve.data.table.base import Table
 from recserve.data.text.vectorizer import TextVectorizer
@@ -39,6 +40,7 @@ def fit_encoder(
     taken: Collection[str | None] = (),
     progress: Progress = SILENT,
     narrow: bool = False,
+    log_columns: LogColumns = (),
 ) -> Encoded:
     """Choose and read the features. `taken` are the id and target columns. What was done is added to `table.notes`.
 
@@ -48,6 +50,9 @@ def fit_encoder(
     columns, texts = choose_columns(table, request, others)
     progress.need(8 * table.rows * sum(column.width for column in columns), "the features")
     matrix = gather(table, columns, [column.name for column in columns], narrow)
+    if log_columns:
+        columns = choose_logarithms(table, columns, matrix[sample_rows(len(matrix))], log_columns)
+        matrix = take_logarithms(matrix, columns)
     progress.advance(0.1)
     statistics, empty = describe(matrix)
     encoder, kept = settle_encoder(Encoder(tuple(columns), statistics, scale, [], texts), empty, table, request, others)

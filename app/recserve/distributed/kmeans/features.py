@@ -9,6 +9,7 @@ import numpy as np
 from recserve.data.features.columns import Column, gather
 from recserve.data.features.encoder import Encoder, Scale
 from recserve.data.features.fit import settle_encoder
+from recserve.data.features.logarithms import LogColumns, choose_logarithms, take_logarithms
 from recserve.data.features.selection import choose_columns
 from recserve.data.features.statistics import (
     Statistics,
@@ -28,7 +29,12 @@ from recserve.schemas.base import TableRequest
 
 
 def encode_source(
-    source: Source, request: TableRequest, scale: Scale, taken: Collection[str | None], progress: Progress
+    source: Source,
+    request: TableRequest,
+    scale: Scale,
+    taken: Collection[str | None],
+    progress: Progress,
+    log_columns: LogColumns,
 ) -> tuple[Encoder, PartitionedMatrix]:
     """The encoder that `fit_encoder` would fit to the same rows, and the scaled features."""
     others = [name for name in taken if name is not None]
@@ -44,6 +50,10 @@ def encode_source(
     raw = PartitionedMatrix(
         executor, executor.persist(_gathered, [(table, columns) for table in tables]), starts, width
     )
+    if log_columns:
+        columns = choose_logarithms(source, columns, raw.take(sample_rows(len(raw))).values, log_columns)
+    if any(column.log_unit for column in columns):
+        raw = replace(raw, parts=executor.persist(_logged, [(part, columns) for part in raw.parts]))
     statistics, empty = _describe(raw, progress.part(0.1, 1))
     encoder, kept = settle_encoder(Encoder(tuple(columns), statistics, scale, [], []), empty, source, request, others)
     calls = [(part, kept, encoder, table) for part, table in zip(raw.parts, tables, strict=True)]
@@ -61,6 +71,10 @@ def _describe(matrix: PartitionedMatrix, progress: Progress) -> tuple[Statistics
 def _gathered(table: ParquetTable, columns: Sequence[Column]) -> np.ndarray:
     names = [column.name for column in columns]
     return gather(table.with_cells(names), columns, names)
+
+
+def _logged(raw: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
+    return take_logarithms(raw.copy(), columns)
 
 
 def _scaled(raw: np.ndarray, kept: np.ndarray, encoder: Encoder, table: ParquetTable) -> np.ndarray:

@@ -15,7 +15,7 @@ def fit_kmeans(source: Source, request: KMeansFit, progress: Progress) -> Fitted
     """k and the first centroids are found in this process, on a sample. The passes over all rows run on the workers."""
     setup = Setup.of(source, request)
     encoding = progress.part(0, 0.15, "encoding")
-    encoder, matrix = encode_source(source, request, setup.scale, setup.other_columns, encoding)
+    encoder, matrix = encode_source(source, request, setup.scale, setup.other_columns, encoding, setup.log_columns)
     start, iterating = initialize(matrix, request.k, request.seed, progress.part(0.15, 0.95), setup.init(encoder))
     lloyd = PartitionedLloyd(matrix, start.centroids, iterating.part(0, 0.2))
     lloyd.run(request.max_iter, setup.tolerance, iterating.part(0.2, 1))

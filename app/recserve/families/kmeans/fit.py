@@ -7,6 +7,7 @@ import numpy as np
 from recserve.data.features.columns import join_texts
 from recserve.data.features.encoder import Encoder, Scale
 from recserve.data.features.fit import fit_encoder
+from recserve.data.features.logarithms import LogColumns, take_logarithms, undo_logarithms
 from recserve.data.messages import counted, listed, quoted
 from recserve.data.roles.columns import find_role, is_given, note_unused_fields, row_ids
 from recserve.data.table.base import ArrayTable, Table
@@ -29,7 +30,7 @@ from recserve.schemas.kmeans import KMeansFit
 def fit(table: Table, request: KMeansFit, progress: Progress) -> Fitted:
     setup = Setup.of(table, request)
     encoding, narrow = progress.part(0, 0.15, "encoding"), setup.scale == "none"
-    encoded = fit_encoder(table, request, setup.scale, setup.other_columns, encoding, narrow)
+    encoded = fit_encoder(table, request, setup.scale, setup.other_columns, encoding, narrow, setup.log_columns)
     encoder, values, text = encoded.encoder, encoded.matrix, encoded.text
     del encoded
     # The solver gets the scaled features plus `offset`. float32 is not centred, which would round it.
@@ -89,10 +90,20 @@ class Setup:
         """The columns that are no features."""
         return [self.id_column, self.target]
 
+    @property
+    def log_columns(self) -> LogColumns:
+        """Whoever gives a scale or the first centroids has the columns in mind as they are."""
+        request = self.request
+        if request.log_columns is not None:
+            return request.log_columns
+        return "auto" if request.scale is None and self.scale != "none" and isinstance(request.init, str) else ()
+
     def init(self, encoder: Encoder, offset: np.ndarray | float = 0.0) -> str | np.ndarray:
         """The solver's `init`: the name of a method, or the given centroids, scaled and moved by `offset`."""
         init = self.request.init
-        return init if isinstance(init, str) else encoder.scaled(_given_centroids(init, encoder)) + offset
+        if isinstance(init, str):
+            return init
+        return encoder.scaled(take_logarithms(_given_centroids(init, encoder), encoder.columns)) + offset
 
     def finish(
         self,
@@ -121,6 +132,7 @@ class Setup:
                 "max_iter": request.max_iter,
                 "tolerance": self.tolerance,
                 "scale": encoder.scale,
+                "log_columns": encoder.log_columns,
                 "seed": request.seed,
             },
             {
@@ -143,7 +155,8 @@ def _given_centroids(init: list[list[float]], encoder: Encoder) -> np.ndarray:
         return centroids
     # They may be written like the table's rows, with columns that turned out not to be features.
     if all(column.kind == "number" for column in encoder.columns) and width in map(len, encoder.layouts):
-        return encoder.read(ArrayTable(centroids, tuple(map(str, range(width))), named=False))
+        rows = ArrayTable(centroids, tuple(map(str, range(width))), named=False)
+        return undo_logarithms(encoder.read(rows), encoder.columns)
     raise Invalid(
         f"init: each centroid has {counted(width, 'number')}, but there are {counted(len(names), 'feature')}: "
         f"{listed(names)}. Give one number for each, in that order."
@@ -155,6 +168,7 @@ def _profile(table: Table, encoder: Encoder, ids: Vocabulary, solution: Solution
     last, found = encoder.unscaled(solution.centroids), encoder.statistics
     # Rounding must not put a mean outside its column's range, as a share of -1e-17.
     last = np.where(solution.sizes[:, None] > 0, last.clip(found.low, found.high), last)
+    first, last = undo_logarithms(first, encoder.columns), undo_logarithms(last, encoder.columns)
     if topics is None or encoder.vectorizer is None:
         return Profile(features, last, first, solution.sizes, describe(encoder, ids, solution, last, [[]] * len(last)))
     readable = readable_terms(encoder.vectorizer, topics.terms, join_texts(table, encoder.text_columns))

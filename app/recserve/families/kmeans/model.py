@@ -9,6 +9,7 @@ import numpy as np
 from recserve.data.features.encoder import Encoder
 from recserve.data.table.base import Table
 from recserve.data.vocabulary import Vocabulary
+from recserve.errors import Invalid
 from recserve.families.kmeans.report.descriptions import Description
 from recserve.families.kmeans.report.picture import Picture
 from recserve.families.kmeans.solver.choose_k import Curve
@@ -60,7 +61,13 @@ class KMeansModel:
         values, text = self.encoder.transform(table), self.encoder.read_text(table)
         return self.topics.nearest(values, text, self.scaled_centroids)
 
-    def assignments(self, offset: int, limit: int) -> Assignments:
+    def assignments(self, offset: int, limit: int, cluster: int | None = None) -> Assignments:
+        if cluster is not None:
+            if cluster >= (k := len(self.profile.sizes)):
+                raise Invalid(f"`cluster` is {cluster}, but the clusters are numbered from 0 to {k - 1}.")
+            members = np.flatnonzero(self.clusters == cluster)
+            page = members[offset : offset + limit]
+            return {"ids": self.ids.take(page), "clusters": self.clusters[page], "total": len(members)}
         rows = range(len(self.ids))[offset : offset + limit]
         return {"ids": self.ids.take(rows), "clusters": self.clusters[rows.start : rows.stop], "total": len(self.ids)}
 

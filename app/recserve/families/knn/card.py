@@ -6,10 +6,11 @@ import numpy as np
 
 from recserve.data.features.encoder import Encoder
 from recserve.data.messages import counted, listed, quoted
-from recserve.evaluation.rows import RowMetrics
+from recserve.evaluation.rows import RowMetrics, auc
 from recserve.families.knn.approximate.building import Recall
+from recserve.families.knn.calibration import Calibration, ClassCalibration
 from recserve.families.knn.plots import ValidationPlots
-from recserve.families.knn.targets import NumericTarget, Target
+from recserve.families.knn.targets import ClassTarget, NumericTarget, Target
 from recserve.families.knn.tuning.tuner import Choice
 
 _PLOTTED_ROWS, _FEWEST_TO_JUDGE = 1000, 10
@@ -36,7 +37,7 @@ class KnnMetrics(RowMetrics, total=False):
 
 
 def assess(
-    choice: Choice, target: Target | None, encoder: Encoder, chosen: list[str]
+    choice: Choice, target: Target | None, encoder: Encoder, chosen: list[str], calibration: Calibration | None
 ) -> tuple[KnnMetrics, ValidationPlots]:
     """The card's metrics, and what the plot needs. `chosen` names the parameters that validation picked."""
     found = choice.validation
@@ -44,6 +45,10 @@ def assess(
         return {}, ValidationPlots()
     report = target.report(found.predicted, found.actual, found.groups)
     metrics: KnnMetrics = {**report, "validation_rows": len(found.actual), "chosen_on_validation_rows": chosen}
+    if isinstance(target, ClassTarget) and isinstance(calibration, ClassCalibration) and len(target.labels) == 2:
+        probabilities = calibration.probabilities(target, found.neighbours, found.k, found.weights)
+        if (area := auc(probabilities[:, 1], found.actual == 1)) is not None:
+            metrics["auc"] = area
     weights = {}
     if choice.column_weights is not None:
         heaviest = np.argsort(-choice.column_weights, kind="stable")
@@ -93,6 +98,8 @@ def _verdict(metrics: KnnMetrics) -> list[str]:
     else:
         score = f"RMSE is {metrics['rmse']:.4g}, against {metrics['baseline_rmse']:.4g} for the mean"
     sentences = [f"On {metrics['validation_rows']:,} held-out rows its {score}."]
+    if "auc" in metrics:
+        sentences.append(f"Its AUC is {metrics['auc']:.3f}, where guessing gets 0.5.")
     # High accuracy can hide a rare class that is hardly ever predicted.
     judged = [each for each in metrics.get("per_class", ()) if each["support"] >= _FEWEST_TO_JUDGE]
     worst = min(judged, key=itemgetter("recall"), default=None)

@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 from recserve.data.features.fit import warm as warm_encoder
 from recserve.families.base import Family
 from recserve.families.knn.approximate.index import ShardSearch, VectorFormat
+from recserve.families.knn.calibration import ClassCalibration, IntervalCalibration
 from recserve.families.knn.exact.dense import FEWEST_SORTED_QUERIES
 from recserve.families.knn.exact.distances import mix
 from recserve.families.knn.exact.index import build_index
@@ -33,8 +34,9 @@ def warm() -> None:
         ShardSearch(points.dense, space, "l2", VectorFormat(space.centre, 1.0)).rerank(
             dense[:1], np.zeros((1, 1), np.int64), 1
         )
-    ClassTarget([0], np.zeros(1, np.int32)).predict(found, ks, "uniform")
-    NumericTarget(np.zeros(1)).predict(found, ks, "uniform")
+    classes, numbers = ClassTarget([0], np.zeros(1, np.int32)), NumericTarget(np.zeros(1))
+    ClassCalibration().probabilities(classes, found, 1, "uniform")
+    IntervalCalibration().interval(numbers, found, numbers.predict(found, ks, "uniform")[0])
     l1_gradient(dense, dense, found.rows, found.distances)
     mix(dense, space.centre, space.weights, np.ones((1, 1)), np.zeros_like(dense))
 

@@ -15,6 +15,7 @@ from recserve.evaluation.rows import MOST_CLASSES_SHOWN, duplicate_groups
 from recserve.families.base import Fitted
 from recserve.families.knn.approximate.building import FEWEST_ROWS, build_graph
 from recserve.families.knn.approximate.index import usearch_index
+from recserve.families.knn.calibration import Calibration, ClassCalibration, IntervalCalibration
 from recserve.families.knn.card import assess, summarize, summarize_recall
 from recserve.families.knn.labels import read_target
 from recserve.families.knn.model import KnnModel
@@ -61,7 +62,8 @@ def fit(table: Table, request: KnnFit, progress: Progress) -> Fitted:
         table.note(f"the index is exact, which is the quicker one below {FEWEST_ROWS:,} rows")
     tuning_end = 0.25 if approximate else 0.98
     choice = _choose(points, target, encoder, request, table, progress.part(0.15, tuning_end))
-    metrics, plots = assess(choice, target, encoder, open_parameters(request, encoder))
+    calibration = _calibrate(choice, target)
+    metrics, plots = assess(choice, target, encoder, open_parameters(request, encoder), calibration)
     if metrics and isinstance(target, ClassTarget) and len(target.labels) > MOST_CLASSES_SHOWN:
         table.note(f"the scores by class list the {MOST_CLASSES_SHOWN} commonest of {len(target.labels):,} classes")
     stored = Points(_narrowed(points.dense), points.text)
@@ -75,7 +77,7 @@ def fit(table: Table, request: KnnFit, progress: Progress) -> Fitted:
         summary += " " + summarize_recall(recall, target_recall, scored=bool(metrics))
         metrics |= {"recall": recall.share, "recall_k": recall.k, "recall_rows": recall.rows}
     voting = choice.k, choice.metric, choice.weights
-    model = KnnModel(encoder, ids, stored, choice.space, *voting, target, target_column, plots, graph)
+    model = KnnModel(encoder, ids, stored, choice.space, *voting, target, target_column, plots, graph, calibration)
     params = {
         "task": "search" if target is None else target.task,
         "k": choice.k,
@@ -148,6 +150,14 @@ def _choose(
             f"not validated, with fewer than {_FEWEST_TO_VALIDATE} distinct rows; parameters left out are defaults"
         )
     return _defaults(encoder, request, table, _VOTING_K if len(points) >= 3 * _VOTING_K else 1, "distance")
+
+
+def _calibrate(choice: Choice, target: Target | None) -> Calibration | None:
+    if (held := choice.validation) is None or target is None:
+        return None
+    if isinstance(target, ClassTarget):
+        return ClassCalibration.fit(target, held.neighbours, held.k, held.weights, held.actual)
+    return IntervalCalibration.fit(target, held.neighbours, held.k, held.predicted, held.actual)
 
 
 def _defaults(encoder: Encoder, request: KnnFit, table: Table, k: int, weights: str | None) -> Choice:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,9 @@ from recserve.data.features.encoder import Encoder
 from recserve.data.table.base import Table
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
+from recserve.evaluation.rows import auc, class_metrics
 from recserve.families.knn.approximate.index import Graph, GraphIndex
+from recserve.families.knn.calibration import Calibration, ClassCalibration, IntervalCalibration
 from recserve.families.knn.exact.index import Index, build_index
 from recserve.families.knn.labels import read_actual
 from recserve.families.knn.plots import ValidationPlots, distance_panel
@@ -29,14 +31,15 @@ _PLOTTED_ROWS, _PLOTTED_RANKS = 30, 30
 
 
 class NearestRows(TypedDict):
-    """The ids and distances of each query's neighbours, [queries, k] each."""
+    """The ids, distances and targets of each query's neighbours, [queries, k] each."""
 
     neighbors: list[list[str]] | pl.Series
     distances: np.ndarray
+    labels: NotRequired[list[Any] | np.ndarray]
 
 
 class Evaluation(TypedDict):
-    """For each `k` and `metric`, the `accuracy` or `rmse` on so many labelled rows."""
+    """For each `k` and `metric`, the scores on so many labelled rows."""
 
     results: list[dict[str, Any]]
     rows: int
@@ -62,6 +65,8 @@ class KnnModel:
     findings: ValidationPlots
     graph: Graph | None = None
     """The approximate index, if the fit asked for one."""
+    calibration: Calibration | None = None
+    """None if the model was not validated."""
 
     def reach(self, k: int | None) -> int:
         """How many neighbours a query for `k` gets."""
@@ -70,35 +75,42 @@ class KnnModel:
     def neighbors(self, table: Table, k: int | None) -> NearestRows:
         k = self.reach(k)
         found = self._index.search(self._read(table), k)
-        if found.rows.size >= _MANY_IDS:
-            return {"neighbors": self.ids.gather(found.rows), "distances": found.distances}
-        ids = self.ids.take(found.rows.ravel())
-        return {"neighbors": [ids[at : at + k] for at in range(0, len(ids), k)], "distances": found.distances}
+        answer = NearestRows(neighbors=self._ids_of(found.rows), distances=found.distances)
+        if self.target is not None:
+            answer["labels"] = self.target.of_rows(found.rows)
+        return answer
 
-    def predict(self, table: Table, k: int | None) -> Predictions:
+    def predict(self, table: Table, k: int | None, probabilities: bool = False) -> Predictions:
         target, weights = self._voting()
-        k = self.reach(k)
-        ks = np.array([k])
-        answer, *rest = (target.answer(found, ks, weights) for found in _batches(self._index, self._read(table), k))
-        for more in rest:
-            answer["predictions"] += more["predictions"]
-            if "confidences" in more:
-                answer["confidences"] += more["confidences"]
+        if isinstance(target, NumericTarget):
+            if probabilities:
+                raise Invalid("`probabilities` are for classes, and this model predicts a number. Leave it out.")
+            return self._regress(table, target, self.reach(k), weights)
+        k, calibration = self.reach(k), self._class_calibration
+        answer, shares = Predictions(predictions=[], confidences=[]), []
+        for found in _batches(self._index, self._read(table), max(k, calibration.reach) if probabilities else k):
+            winners, confidences = target.answer(found, k, weights)
+            answer["predictions"] += winners
+            answer["confidences"] += confidences
+            if probabilities:
+                shares.append(calibration.probabilities(target, found, k, weights))
+        if probabilities:
+            answer["classes"] = [target.labels[code] for code in target.order]
+            answer["probabilities"] = np.vstack(shares).take(target.order, axis=1)
+            self._note_uncalibrated(table, "`probabilities` are")
         return answer
 
     def evaluate(self, table: Table, request: KnnEvaluate) -> Evaluation:
-        target, weights = self._voting()
+        target, _ = self._voting()
         column = None if self.target_column is None else self.encoder.source(table, self.target_column)
         actual, rows = read_actual(table, request, target, column)
         queries = self._read(table).take(rows)
         asked = list(dict.fromkeys(request.k or [self.k]))
-        ks = np.array(sorted(asked))
         results = []
         for metric in dict.fromkeys(request.metric or (self.metric,)):
             index = self._index if metric == self.metric else build_index(self.points, self.space, metric)
-            batches = _batches(index, queries, self.reach(max(asked)))
-            predicted = dict(zip(ks, np.hstack([target.predict(found, ks, weights) for found in batches]), strict=True))
-            results += [{"k": k, "metric": metric, target.measure: target.score(predicted[k], actual)} for k in asked]
+            scores = self._scores(index, queries, actual, np.array(sorted(asked)))
+            results += [{"k": k, "metric": metric} | scores[k] for k in asked]
         return {"results": results, "rows": len(rows)}
 
     def plot(self) -> list[Panel]:
@@ -106,6 +118,49 @@ class KnnModel:
             return panels
         some = self.points.take(np.unique(np.linspace(0, len(self.points) - 1, _PLOTTED_ROWS).astype(int)))
         return [distance_panel(self._index.search(some.widened(), self.reach(_PLOTTED_RANKS)), self.metric)]
+
+    def _ids_of(self, rows: np.ndarray) -> list[list[str]] | pl.Series:
+        if rows.size >= _MANY_IDS:
+            return self.ids.gather(rows)
+        ids, k = self.ids.take(rows.ravel()), rows.shape[1]
+        return [ids[at : at + k] for at in range(0, len(ids), k)]
+
+    def _regress(self, table: Table, target: NumericTarget, k: int, weights: str) -> Predictions:
+        calibration = self.calibration if isinstance(self.calibration, IntervalCalibration) else IntervalCalibration()
+        parts = []
+        for found in _batches(self._index, self._read(table), self.reach(max(k, calibration.reach))):
+            means = target.predict(found, np.array([k]), weights)[0]
+            parts.append((means, *calibration.interval(target, found, means)))
+        means, low, high = np.hstack(parts)
+        self._note_uncalibrated(table, "`low` and `high` are")
+        return {"predictions": means.tolist(), "low": low, "high": high}
+
+    def _scores(
+        self, index: Index | GraphIndex, queries: Points, actual: np.ndarray, ks: np.ndarray
+    ) -> dict[int, dict[str, Any]]:
+        """The scores of each of the ascending `ks`, from one search."""
+        (target, weights), calibration = self._voting(), self._class_calibration
+        binary = target if isinstance(target, ClassTarget) and len(target.labels) == 2 else None
+        predicted, positive = [], []
+        for found in _batches(index, queries, self.reach(max(int(ks[-1]), calibration.reach if binary else 1))):
+            predicted.append(target.predict(found, ks, weights))
+            if binary:
+                positive.append([calibration.probabilities(binary, found, self.reach(k), weights)[:, 1] for k in ks])
+        scores: list[dict[str, Any]] = [{target.measure: target.score(each, actual)} for each in np.hstack(predicted)]
+        if isinstance(target, ClassTarget):
+            for score, each in zip(scores, np.hstack(predicted), strict=True):
+                score["per_class"] = class_metrics(each, actual, target.labels)
+        for score, each in zip(scores, np.hstack(positive) if binary else (), strict=False):
+            score["auc"] = auc(each[actual >= 0], actual[actual >= 0] == 1)
+        return dict(zip(ks.tolist(), scores, strict=True))
+
+    def _note_uncalibrated(self, table: Table, subject: str) -> None:
+        if self.calibration is None:
+            table.note(f"{subject} rough, since this version has no calibration on held-out rows")
+
+    @cached_property
+    def _class_calibration(self) -> ClassCalibration:
+        return self.calibration if isinstance(self.calibration, ClassCalibration) else ClassCalibration()
 
     def _read(self, table: Table) -> Points:
         return Points(self.encoder.read(table), self.encoder.read_text(table))

@@ -1,7 +1,7 @@
 """Kernels that turn neighbours into predictions.
 
-Both take `rows` and `distances` as in `Neighbours`, and answer for every k of the ascending int64 `ks` in one pass, so
-that validation can compare them all for the price of one search.
+They take `rows` and `distances` as in `Neighbours`. Those with `ks`, an ascending int64 array, answer for every k in
+one pass, so that validation can compare them all for the price of one search.
 """
 
 import numpy as np
@@ -70,4 +70,31 @@ def average(rows: np.ndarray, distances: np.ndarray, values: np.ndarray, ks: np.
                 weighted += weight * values[rows[query, rank]]
                 rank += 1
             means[at, query] = weighted / total
+    return means
+
+
+@exact_kernel
+def class_shares(
+    rows: np.ndarray, distances: np.ndarray, codes: np.ndarray, classes: int, k: int, power: int
+) -> np.ndarray:
+    """float64[queries, classes]: each class's share of the vote of the `k` nearest."""
+    shares = np.zeros((len(rows), classes))
+    for query in range(len(rows)):
+        for rank in range(min(k, rows.shape[1])):
+            if rows[query, rank] >= 0:
+                shares[query, codes[rows[query, rank]]] += _vote_weight(distances, query, rank, power)
+        shares[query] /= shares[query].sum()
+    return shares
+
+
+@exact_kernel
+def spreads(rows: np.ndarray, values: np.ndarray, centres: np.ndarray, k: int) -> np.ndarray:
+    """float64[queries]: the mean distance of the `k` nearest rows' `values` from the query's centre."""
+    means = np.empty(len(rows))
+    for query in range(len(rows)):
+        count, total = 0, 0.0
+        while count < min(k, rows.shape[1]) and rows[query, count] >= 0:
+            total += abs(values[rows[query, count]] - centres[query])
+            count += 1
+        means[query] = total / count
     return means

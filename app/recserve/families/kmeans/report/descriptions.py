@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from recserve.data.features.encoder import Encoder
+from recserve.data.features.logarithms import take_logarithms, undo_logarithms
 from recserve.data.text.readable import is_readable, visible_prose
 from recserve.data.text.vectorizer import TextVectorizer
 from recserve.data.vocabulary import Vocabulary
@@ -62,8 +63,9 @@ def describe(
     encoder: Encoder, ids: Vocabulary, solution: Solution, centroids: np.ndarray, terms: list[list[str]]
 ) -> list[Description]:
     """A description of each cluster. `centroids` are in the data's own units."""
-    overall, deviation = encoder.statistics.mean, encoder.statistics.deviation
-    deviations = (centroids - overall) / np.where(deviation > 0, deviation, np.inf)
+    mean, deviation, columns = encoder.statistics.mean, encoder.statistics.deviation, encoder.columns
+    deviations = (take_logarithms(centroids.copy(), columns) - mean) / np.where(deviation > 0, deviation, np.inf)
+    overall = undo_logarithms(mean, columns)
     kinds = [encoder.columns[owner].kind for owner in encoder.owners]
     # A category that a cluster lacks says less than the one that it has.
     strengths = np.where([kind == "category" for kind in kinds], deviations, np.abs(deviations))

@@ -49,7 +49,8 @@ def take_picture(
         last = Points.of(sample).means(labels, first)[0]
     together = np.vstack([sample, first, last])
     if dataset.width <= 2 and not encoder.text_columns:
-        flat, names = encoder.unscaled(together), [*map(display_name, encoder.feature_names), ""][:2]
+        names = [display_name(name) + " (logarithm)" * (name in encoder.log_columns) for name in encoder.feature_names]
+        flat, names = encoder.unscaled(together), [*names, ""][:2]
     else:
         together -= sample.mean(axis=0)
         axes = principal_axes(together[: len(sample)] / (np.abs(together).max() or 1), 2, random)

@@ -33,6 +33,8 @@ class GridResult:
     ks: list[int]
     curves: dict[str, list[float]]
     """For each metric, the accuracy or RMSE at each of `ks`, with the best point's voting."""
+    neighbours: Neighbours
+    """Those of the held-out rows by the best metric, as many as the largest of `ks`."""
 
 
 def grid_search(
@@ -45,7 +47,7 @@ def grid_search(
     target, ks = examples.target, np.array(grid.ks, np.int64)
     held = np.concatenate([rows for rows, _ in parts])
     actual = target.actual[held]
-    predicted, objectives = {}, {}
+    predicted, objectives, neighbours = {}, {}, {}
     for at, metric in enumerate(grid.metrics):
         metric_progress = progress.part(at / len(grid.metrics), (at + 1) / len(grid.metrics))
         pieces = [
@@ -54,13 +56,12 @@ def grid_search(
             )
             for part, (rows, space) in enumerate(parts)
         ]
-        found = Neighbours(*map(np.concatenate, zip(*pieces, strict=True)))
+        found = neighbours[metric] = Neighbours(*map(np.concatenate, zip(*pieces, strict=True)))
         for weights in grid.weights:
             predicted[metric, weights], objectives[metric, weights] = target.validate(found, ks, weights, actual)
     metric, weights = max(objectives, key=lambda key: objectives[key].max())
     best = int(objectives[metric, weights].argmax())
     curves = {each: [target.score(row, actual) for row in predicted[each, weights]] for each in grid.metrics}
     objective, answers = float(objectives[metric, weights][best]), predicted[metric, weights][best]
-    return GridResult(
-        objective, grid.ks[best], metric, weights, answers, actual, examples.groups[held], list(grid.ks), curves
-    )
+    k, groups = grid.ks[best], examples.groups[held]
+    return GridResult(objective, k, metric, weights, answers, actual, groups, list(grid.ks), curves, neighbours[metric])
