@@ -133,3 +133,16 @@ def erase(run: Run, name: Name, user: User, yes: Yes = False) -> None:
     run.confirm(f"Erase {user} from {name}?", yes)
     run.client.recommender(name).erase_user(user)
     say(f"Erased {user}.")
+
+
+def _erased_everywhere(answer: dict[str, Any]) -> None:
+    say(f"Erased from: {', '.join(answer['erased_from']) or 'no recommender'}.")
+    if answer["still_in"]:
+        say(f"Still in: {', '.join(answer['still_in'])}. Delete these models, and fit them without this user.")
+
+
+@declare(formats="json", name="erase-everywhere")
+def erase_everywhere(run: Run, user: User, yes: Yes = False) -> None:
+    """Erase a user from every recommender, and name the other models that hold the id."""
+    run.confirm(f"Erase {user} from every recommender?", yes)
+    run.show(_erased_everywhere, run.client.erase_user, user)

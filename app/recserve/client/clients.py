@@ -1,9 +1,10 @@
 """The two clients, and the calls that are about no one model."""
 
 from typing import Any, Self, Unpack
+from urllib.parse import quote
 
 from recserve.client import fields, jobs
-from recserve.client.arguments import Table
+from recserve.client.arguments import Id, Table
 from recserve.client.calls import Caller, call
 from recserve.client.families import KMeans, Knn, Lfm, Tfidf
 from recserve.client.model import Model
@@ -11,9 +12,10 @@ from recserve.client.progress import Report, reporting
 from recserve.client.recommender import Recommender
 from recserve.client.transport.failures import Unreachable
 from recserve.client.transport.modes import Async, Mode, Sync
-from recserve.client.transport.requests import Request, parse
+from recserve.client.transport.requests import Request, nothing, parse
 from recserve.client.transport.session import Session, Timeout, chosen_timeout, connection_options
 from recserve.errors import Unavailable
+from recserve.schemas.credentials import CreatedKey, ErasedUser, Key, Keys, Scope
 from recserve.schemas.models import Card, Cards, Job, Jobs, Status
 from recserve.schemas.tables import TableReport
 
@@ -113,6 +115,29 @@ class _BaseClient(Caller[Mode]):
     def jobs(self) -> Request[list[Job]]:
         """The recent jobs, newest first."""
         return Request("GET", "/v1/jobs", lambda body: parse(Jobs)(body).jobs)
+
+    @call
+    def create_key(
+        self, scope: Scope, models: str, *, label: str | None = None, max_requests_per_second: float | None = None
+    ) -> Request[CreatedKey]:
+        """Make a key for one model, or for those with a prefix such as `acme-*`. Its `key` is given only this once."""
+        sent = {"scope": scope, "models": models, "label": label, "max_requests_per_second": max_requests_per_second}
+        return Request("POST", "/v1/keys", parse(CreatedKey), sent, repeatable=False)
+
+    @call
+    def keys(self) -> Request[list[Key]]:
+        """The scoped keys, oldest first, without their secrets."""
+        return Request("GET", "/v1/keys", lambda body: parse(Keys)(body).keys)
+
+    @call
+    def revoke_key(self, id: str) -> Request[None]:
+        """Revoke a scoped key, and end the tokens that it made."""
+        return Request("DELETE", f"/v1/keys/{quote(id, safe='')}", nothing, repeatable=False)
+
+    @call
+    def erase_user(self, user: Id) -> Request[ErasedUser]:
+        """Erase a user from every recommender, and learn which other models hold the id."""
+        return Request("DELETE", "/v1/users", parse(ErasedUser), {"user": user})
 
     @call
     async def alive(self) -> bool:

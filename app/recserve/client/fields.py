@@ -215,7 +215,7 @@ class RecommenderWhy(RecommenderRules, RecommenderSeen, RecommenderPerson, total
 
 
 class _CatalogueSettings(TypedDict, total=False):
-    schema: Mapping[str, Literal["title", "content", "vector", "group", "filter"] | None] | None
+    schema: Mapping[str, Literal["title", "content", "vector", "group", "filter", "private"] | None] | None
     catalogue_only: bool
 
 

@@ -18,6 +18,7 @@ from recserve.client.transport.streams import Paged, Streamed
 from recserve.errors import Invalid, RecserveError
 from recserve.schemas import recommender as list_schemas
 from recserve.schemas import recommender_data as data_schemas
+from recserve.schemas.credentials import Token
 from recserve.schemas.recommender import RecommenderList
 
 
@@ -155,6 +156,11 @@ class Recommender(Model[Mode]):
     def merge_users(self, visitor: Id, into: Id) -> Request[data_schemas.RecommenderMerged]:
         """Give a visitor's events to an account."""
         return self._post("/users/merge", data_schemas.RecommenderMerged, {"from": visitor, "into": into})
+
+    @call
+    def create_token(self, user: Id, *, seconds: int | None = None) -> Request[Token]:
+        """A token with which one user's browser or app gets their lists and posts their events, for an hour."""
+        return self._post("/tokens", Token, {"user": user, "seconds": seconds})
 
     @listing
     def recommend(
