@@ -7,21 +7,20 @@ import stat
 import pytest
 
 from tests import examples
+from tests.api.credentials.tenants import bearer, make_token
 from tests.servers import Server, ok, refused
 
 PUBLIC = {"health", "ready"}
+LISTS = {f"recommender_{route}" for route in ("recommend", "similar", "together", "popular")}
 READ = {
-    "metrics",
     *("knn_predict", "knn_neighbors", "kmeans_cluster", "tfidf_keywords", "tfidf_search", "tfidf_similar"),
     *("lfm_predict", "lfm_recommend", "lfm_recommend_batch", "lfm_similar", "tfidf_search_batch"),
-    *(f"recommender_{route}" for route in ("recommend", "recommend_batch", "similar", "together", "popular")),
-    *(f"recommender_{route}" for route in ("predict", "why", "get_item")),
+    *(f"recommender_{route}" for route in ("recommend_batch", "predict", "why", "get_item")),
+    *LISTS,
 }
 EVENTS = {"recommender_add_events"}
-
-
-def bearer(key):
-    return {"authorization": f"Bearer {key}"}
+# What a scoped API key may do beside the routes that have a model's name in their path.
+UNNAMED = {"list_models", "list_jobs", "get_job", "cancel_job", "inspect_table", "erase_user_everywhere"}
 
 
 @pytest.fixture(scope="module")
@@ -39,17 +38,43 @@ def locked(tmp_path_factory):
         ({}, PUBLIC, 401),
         (bearer("admin-secre"), PUBLIC, 401),
         ({"authorization": "Basic admin-secret"}, PUBLIC, 401),
-        (bearer("read-secret"), PUBLIC | READ, 403),
+        (bearer("read-secret"), PUBLIC | READ | {"metrics"}, 403),
         (bearer("event-secret"), PUBLIC | EVENTS, 403),
     ],
 )
 def test_every_route_is_closed_unless_it_is_listed_here(locked, headers, allowed, refusal):
-    statuses = {
-        operation["operationId"]: examples.send(locked.http, operation, headers, name="absent", id="1").status_code
-        for operation in examples.operations(locked.http)
-    }
-    assert {id.removesuffix("_by_url") for id, status in statuses.items() if status != refusal} == allowed
+    assert admitted(locked.http, examples.operations(locked.http), headers, "absent", refusal) == allowed
     assert "secre" not in locked.log
+
+
+def admitted(http, operations, headers, name, refusal=403):
+    statuses = {each["operationId"]: examples.send(http, each, headers, name=name, id="1") for each in operations}
+    return {id.removesuffix("_by_url") for id, answer in statuses.items() if answer.status_code != refusal}
+
+
+def scoped(http, scope):
+    request = {"scope": scope, "models": "*"}
+    return bearer(ok(http.post("/v1/keys", json=request, headers=bearer("admin-secret")))["key"])
+
+
+@pytest.mark.parametrize(("scope", "allowed"), [("read", READ), ("event", EVENTS)])
+def test_a_scoped_key_has_the_routes_of_its_scope(locked, scope, allowed):
+    http = locked.http
+    assert admitted(http, examples.operations(http), scoped(http, scope), "absent") == PUBLIC | allowed
+
+
+def test_a_scoped_api_key_has_no_route_about_the_whole_server(locked):
+    unnamed = [each for each in examples.operations(locked.http) if "{name}" not in each["path"]]
+    assert admitted(locked.http, unnamed, scoped(locked.http, "api"), None) == PUBLIC | UNNAMED
+
+
+def test_a_token_has_only_lists_and_events(locked):
+    http, admin = locked.http, bearer("admin-secret")
+    ok(http.put("/v1/recommenders/site", json={}, headers=admin))
+    token = make_token(http, "/v1/recommenders/site", "ann", admin)
+    # It is refused a route before its recommender is looked for, and the examples' bodies may name other users.
+    assert admitted(http, examples.operations(http), token, "absent") == PUBLIC | LISTS | EVENTS
+    assert token["authorization"][-20:] not in locked.log
 
 
 def test_a_read_key_cannot_list_everyone(locked):
