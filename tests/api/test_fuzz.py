@@ -1,6 +1,7 @@
-"""Generated requests never get a 5xx, and every answer fits its schema."""
+"""Generated requests never get a 5xx, and every answer fits its schema, under each kind of key and token."""
 
 import math
+from collections import Counter
 from random import Random
 
 import pytest
@@ -13,6 +14,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from tests import examples
+from tests.api.credentials.tenants import bearer, make_key, make_token
 from tests.servers import Server
 
 CHECKS = [not_a_server_error, content_type_conformance, response_schema_conformance]
@@ -47,9 +49,21 @@ def with_odd_cell(body, cell, random):
     return body | {"data": rows[: random.choice([at + 1, len(rows)])]}
 
 
+def credentials(http, described):
+    """The headers of each kind of caller whom the operation admits, and those of all kinds."""
+    found = {"server": bearer("admin")} | {scope: make_key(http, scope, "*")[1] for scope in ("api", "read", "event")}
+    if http.get("/v1/models/shop").is_success:
+        found["token"] = make_token(http, "/v1/recommenders/shop", "ann")
+    needs = described["description"].rpartition("Needs ")[2]
+    words = {"server": "", "api": "", "read": "a read key", "event": "an event key", "token": "a user token"}
+    admitted = [kind for kind in found if words[kind] in needs and (kind == "server" or "RECSERVE_" not in needs)]
+    return {kind: found[kind] for kind in admitted}, found
+
+
 def fuzz(server, session, operation, described, count):
-    """Generate up to `count` cases for one operation, send them, and return the statuses."""
+    """Generate up to `count` cases for one operation, send them, and return each one's caller and status."""
     names, statuses = examples.examples(described, "path"), []
+    admitted, everyone = credentials(server.http, described)
     cases = operation.as_strategy(generation_mode=GenerationMode.POSITIVE) | operation.as_strategy(
         generation_mode=GenerationMode.NEGATIVE
     )
@@ -73,7 +87,8 @@ def fuzz(server, session, operation, described, count):
         if names and random.random() < 0.95:
             case.path_parameters |= {"name": names.get("name")}
         case.body = with_odd_cell(near_example(case, examples.body(described), random), cell, random)
-        case.headers = {"accept": "text/csv"} if random.random() < 0.1 else {}
+        kind = random.choice(list(admitted if random.random() < 0.95 else everyone))
+        case.headers = everyone[kind] | ({"accept": "text/csv"} if random.random() < 0.1 else {})
         try:
             response = case.call(session=session, timeout=LONGEST_FIT_SECONDS)
         except requests.Timeout:
@@ -81,7 +96,7 @@ def fuzz(server, session, operation, described, count):
             (job,) = (job for job in server.http.get("/v1/jobs").json()["jobs"] if job["state"] == "running")
             assert server.http.delete(f"/v1/jobs/{job['id']}").json()["state"] == "cancelled"
             return
-        statuses.append(response.status_code)
+        statuses.append((kind, response.status_code))
         case.validate_response(response, checks=CHECKS)
 
     send_variations()
@@ -91,7 +106,12 @@ def fuzz(server, session, operation, described, count):
 @pytest.mark.system
 def test_generated_requests(tmp_path, pytestconfig):
     wanted, statuses = pytestconfig.getoption("requests"), []
-    with Server(tmp_path, warm=True, max_factors=64, log_level="warning") as server, requests.Session() as session:
+    limits = {"max_factors": 64, "max_token_requests_per_minute": 10**6, "max_token_events_per_minute": 10**6}
+    with (
+        Server(tmp_path, warm=True, api_keys="admin", log_level="warning", **limits) as server,
+        requests.Session() as session,
+    ):
+        server.http.headers.update(bearer("admin"))
         schema = schemathesis.openapi.from_url(f"{server.url}/openapi.json")
         operations = examples.operations(server.http)
         # Operations without a body may have few distinct requests, so the others make up the number.
@@ -103,6 +123,8 @@ def test_generated_requests(tmp_path, pytestconfig):
             if described["method"] != "DELETE" and "{id}" not in described["path"]:
                 examples.send(server.http, described)
         assert "Traceback" not in server.log
-    print(f"{len(statuses):,} requests, of which {sum(status < 300 for status in statuses):,} succeeded")
+    succeeded = Counter(kind for kind, status in statuses if status < 300)
+    print(f"{len(statuses):,} requests, of which these succeeded: {dict(succeeded)}")
     assert len(statuses) >= wanted
-    assert sum(status < 300 for status in statuses) > wanted / 5
+    assert succeeded.total() > wanted / 5
+    assert succeeded.keys() == {"server", "api", "read", "event", "token"}

@@ -2,7 +2,6 @@
 
 import secrets
 import time
-from itertools import count
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
@@ -36,7 +35,8 @@ def add_key(connection: Connection, key: Key, digest: bytes) -> None:
     taken = set(connection.scalars(select(scoped_keys.c.slot)))
     if len(taken) >= MAX_KEYS:
         raise Conflict(f"There are {MAX_KEYS:,} keys already. Revoke one first.", "too_many_keys")
-    slot = next(slot for slot in count() if slot not in taken)
+    # The slot of a key that was just revoked may still hold its use of the rate limit.
+    slot = secrets.choice([slot for slot in range(MAX_KEYS) if slot not in taken])
     row = {"id": key.id, "digest": digest, "slot": slot, "created": time.time(), "description": key.model_dump()}
     connection.execute(insert(scoped_keys), row)
 
