@@ -1,6 +1,6 @@
 """The steps of every list: retrieve candidates among the allowed items, score them, rank them, and apply the rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,12 @@ from recserve.recommender.rules.request_rules import Rules
 class Page(NamedTuple):
     items: np.ndarray
     scores: np.ndarray
-    losses: np.ndarray | None
-    """What diversity took from each score."""
     more: bool
     """Whether other items pass the rules."""
+    lifts: Mapping[str, Mapping[int, float]] = {}
+    """For `diversity` and `rotate`, what each added to the scores of the items that it changed."""
+    placed_by: Mapping[int, str] = {}
+    """The items that `pin`, `promote` or `explore` chose, in the order of their choice."""
 
 
 def make_page(
@@ -28,14 +30,16 @@ def make_page(
     n: int,
     diversity: float,
     likeness: Callable[[np.ndarray], np.ndarray],
+    leeway: float = np.inf,
 ) -> Page:
-    """The first `n` items of a list. A rule that reorders the ranked items, as diversity does, belongs here."""
+    """The first `n` items of a plain list. One with merchandising rules is made by `Composer` instead."""
     count = pool_size(n) if diversity else n + 1
     items, scores = score_candidates(scorer, allowed, count, rules).best(count)
     if not diversity or not len(items):
-        return Page(items[:n], scores[:n], None, len(items) > n)
-    picks, losses = diversify(scores, likeness(items), n, diversity)
-    return Page(items[picks], scores[picks] - losses, losses, len(items) > n)
+        return Page(items[:n], scores[:n], len(items) > n)
+    picks, losses = diversify(scores, likeness(items), n, diversity, leeway)
+    lifts = {item: -loss for item, loss in zip(items[picks].tolist(), losses.tolist(), strict=True) if loss}
+    return Page(items[picks], scores[picks] - losses, len(items) > n, {"diversity": lifts})
 
 
 def locate(scorer: Scorer, allowed: Allowed, rules: Rules, item: int) -> tuple[int, int, np.float32]:

@@ -1,5 +1,7 @@
 """Diversity by maximal marginal relevance (Carbonell and Goldstein 1998)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from recserve.errors import Invalid
@@ -17,19 +19,25 @@ def pool_size(n: int) -> int:
     return max(100, 5 * n)
 
 
-def diversify(scores: np.ndarray, likeness: np.ndarray, n: int, diversity: float) -> tuple[list[int], np.ndarray]:
+def diversify(
+    scores: np.ndarray, likeness: np.ndarray, n: int, diversity: float, leeway: float, take: Callable[[int], bool] | None = None
+) -> tuple[list[int], np.ndarray]:
     """Pick `n` of a pool sorted by score, and return their places in it and what each lost.
 
     Each pick has the best score less 2 × diversity × the pool's range of scores × its highest likeness to an
-    earlier pick. Losses only grow, so the picks' lowered scores still descend.
+    earlier pick. Losses only grow, so the picks' lowered scores still descend. None exceeds `leeway`.
+    `take` may refuse a pick.
     """
-    scale = np.float32(2 * diversity * (float(scores[0] - scores[-1]) or 1.0))
+    scale = np.float32(2 * diversity * min(float(scores[0] - scores[-1]) or 1.0, leeway / 2))
     remaining, losses = scores.copy(), np.zeros_like(scores)
-    picks, lost = [], []
-    for _ in range(min(n, len(scores))):
+    picks, lost = list[int](), []
+    for _ in range(len(scores)):
+        if len(picks) == n:
+            break
         pick = int((remaining - losses).argmax())
-        picks.append(pick)
-        lost.append(losses[pick])
         remaining[pick] = -np.inf
-        np.maximum(losses, scale * likeness[pick], out=losses)
+        if take is None or take(pick):
+            picks.append(pick)
+            lost.append(losses[pick])
+            np.maximum(losses, scale * likeness[pick], out=losses)
     return picks, np.array(lost, np.float32)

@@ -1,0 +1,100 @@
+"""The answer of each route that lists items."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from recserve.errors import Invalid
+from recserve.recommender.ranking.scorer import Scorer
+from recserve.recommender.segments.keywords import segment_names
+from recserve.recommender.state.catalogue import Catalogue
+from recserve.schemas import recommender as schemas
+from recserve.service.live.lists.builder import ListAnswer, ListBuilder
+from recserve.service.live.lists.subject import Subject, visitor
+from recserve.service.live.lookups import item_number
+from recserve.service.live.snapshot import Snapshot
+
+_ITEMS_PER_CHUNK = 2000
+
+
+def recommend(snapshot: Snapshot, request: schemas.RecommenderRecommend) -> ListAnswer:
+    builder = ListBuilder(snapshot, request, "recommend")
+    return builder.build(visitor(snapshot, request.user, request.history, request.seen))
+
+
+def recommend_batch(
+    snapshot: Snapshot, request: schemas.RecommenderBatch, latest: Callable[[], Snapshot]
+) -> dict[str, Any]:
+    """Everyone's lists take long, so each chunk asks the `latest` snapshot who has been erased meanwhile."""
+    builder = ListBuilder(snapshot, request, "batch")
+
+    def result(user: str) -> Mapping[str, object]:
+        return {"user": user, **builder.build(visitor(snapshot, user, None, request.seen))}
+
+    def everyone() -> Iterator[list[Mapping[str, object]]]:
+        numbers, names = snapshot.log.users(), snapshot.log.texts["user"].ids
+        # A chunk keeps one of the query threads, so it is short.
+        step = max(1, min(50, _ITEMS_PER_CHUNK // request.n))
+        for first in range(0, len(numbers), step):
+            users, log = [names[number] for number in numbers[first : first + step]], latest().log
+            yield [result(user) for user in users if len(log.rows_of(user))]
+
+    return {"results": everyone() if request.users is None else list(map(result, request.users))}
+
+
+def similar(snapshot: Snapshot, request: schemas.RecommenderSimilar) -> ListAnswer:
+    builder, item = ListBuilder(snapshot, request, "similar"), item_number(snapshot.catalogue, request.item)
+    history, banned = snapshot.events_of(request.user), np.array([item])
+    scorer = partial(snapshot.engine.similar, item)
+    return builder.build(Subject(request.user, scorer, "item", history, banned=banned, is_personal=False))
+
+
+def together(snapshot: Snapshot, request: schemas.RecommenderTogether) -> ListAnswer:
+    cart, history = snapshot.catalogue.known(list(dict.fromkeys(request.items))), snapshot.events_of(request.user)
+
+    def scorer() -> Scorer:
+        found = snapshot.engine.together(cart, history)
+        # The blend for carts may give popularity no weight, and would then leave every item tied.
+        return found if found.personal else snapshot.engine.popular()
+
+    builder = ListBuilder(snapshot, request, "together")
+    return builder.build(Subject(request.user, scorer, "basket", history, banned=cart))
+
+
+def popular(snapshot: Snapshot, request: schemas.RecommenderPopular) -> ListAnswer:
+    builder, scorer = ListBuilder(snapshot, request, "popular"), partial(snapshot.engine.popular, request.days)
+    return builder.build(Subject(request.user, scorer, "popular", snapshot.events_of(request.user), is_personal=False))
+
+
+def predict(snapshot: Snapshot, request: schemas.RecommenderPredict) -> dict[str, Any]:
+    history = snapshot.with_visit(snapshot.events_of(request.user), request.history)
+    items = snapshot.catalogue.find(request.items)
+    ratings = snapshot.engine.ratings(history, items)
+    if ratings is None:
+        raise Invalid("The live version has learned no ratings. Post events with a `rating`, then fit.", "no_ratings")
+    return {"items": request.items, "ratings": ratings, "known": (items >= 0) & (len(history) > 0)}
+
+
+def _listable(catalogue: Catalogue, items: list[int]) -> list[str]:
+    """The ids of those that may be shown, with only the first variant of each group."""
+    ids, taken = [], set[int]()
+    for item in items:
+        if catalogue.available[item] and item not in taken:
+            ids.append(catalogue.ids[item])
+            if catalogue.groups:
+                taken.update(catalogue.groups.with_variants(np.array([item])).tolist())
+    return ids
+
+
+def segments(snapshot: Snapshot) -> dict[str, Any]:
+    catalogue = snapshot.catalogue
+    found = snapshot.engine.segments()
+    names = segment_names([segment["keywords"] for segment in found])
+    return {
+        "segments": [
+            segment | {"items": _listable(catalogue, segment["items"]), "name": name}
+            for segment, name in zip(found, names, strict=True)
+        ]
+    }
