@@ -20,7 +20,12 @@ def pool_size(n: int) -> int:
 
 
 def diversify(
-    scores: np.ndarray, likeness: np.ndarray, n: int, diversity: float, leeway: float, take: Callable[[int], bool] | None = None
+    scores: np.ndarray,
+    likeness: np.ndarray,
+    n: int,
+    diversity: float,
+    leeway: float,
+    take: Callable[[int], bool] | None = None,
 ) -> tuple[list[int], np.ndarray]:
     """Pick `n` of a pool sorted by score, and return their places in it and what each lost.
 

@@ -5,4 +5,16 @@ from recserve.service.live.lists.explaining import why
 from recserve.service.live.lists.routes import popular, predict, recommend, recommend_batch, segments, similar, together
 from recserve.service.live.lists.subject import Subject
 
-__all__ = ['ListAnswer', 'ListBuilder', 'Subject', 'popular', 'predict', 'recommend', 'recommend_batch', 'segments', 'similar', 'together', 'why']
+__all__ = [
+    "ListAnswer",
+    "ListBuilder",
+    "Subject",
+    "popular",
+    "predict",
+    "recommend",
+    "recommend_batch",
+    "segments",
+    "similar",
+    "together",
+    "why",
+]

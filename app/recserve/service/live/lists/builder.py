@@ -2,10 +2,12 @@
 
 import time
 from typing import NotRequired, TypedDict
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from recserve.recommender.merchandising.composer import Composer, Context
+from recserve.recommender.merchandising.exploration import Trials
 from recserve.recommender.merchandising.options import Options
 from recserve.recommender.ranking.pipeline import Page, make_page
 from recserve.recommender.ranking.scorer import Scorer
@@ -16,10 +18,12 @@ from recserve.recommender.rules.request_rules import Rules
 from recserve.recommender.state.catalogue import Attributes
 from recserve.schemas import recommender as schemas
 from recserve.service.live.analytics.impressions import NOBODY, Arm
-from recserve.service.live.lists.formatter import Because, ItemFormatter, condensed
+from recserve.service.live.lists.formatter import Because, ItemFormatter
 from recserve.service.live.lists.reasons import PrintedReason, ReasonWriter
 from recserve.service.live.lists.subject import NO_ITEMS, Subject
 from recserve.service.live.snapshot import NO_EVENTS, Snapshot
+
+_TRIALS = WeakKeyDictionary[object, Trials]()
 
 
 class Entry(TypedDict, total=False):
@@ -50,7 +54,7 @@ class Ranker:
         self.snapshot, self._now = snapshot, time.time()
         self.rules = Rules(snapshot.catalogue, request)
         self.options = Options.of(snapshot.catalogue, request, self._now)
-        self.formatter = ItemFormatter(snapshot.catalogue, request, self.rules.boosts)
+        self.formatter = ItemFormatter(snapshot, request, self.rules.boosts)
 
     def arm(self, subject: Subject) -> tuple[int, Arm]:
         """The hash under which a list is counted, and its side of the holdout."""
@@ -64,7 +68,9 @@ class Ranker:
 
     def disliked(self, subject: Subject) -> np.ndarray:
         history = subject.history
-        return self.rules.with_disliked_variants(self.snapshot.engine.disliked(history), history) if history else NO_ITEMS
+        return (
+            self.rules.with_disliked_variants(self.snapshot.engine.disliked(history), history) if history else NO_ITEMS
+        )
 
     def allowed(self, subject: Subject) -> Allowed:
         return self.rules.allowed(subject.history, subject.seen, self.disliked(subject), subject.banned)
@@ -80,8 +86,8 @@ class Ranker:
             subject.narrow(allowed) if subject.narrow else allowed,
             allowed,
             snapshot.engine.likeness,
-            snapshot.engine.state.timeline.counts.take,
-            snapshot.impressions.trials,
+            snapshot.engine.evidence,
+            _TRIALS.setdefault(snapshot.impressions, Trials()),
             seed,
             hash((*known_as, -1, *subject.banned.tolist())) if known_as else None,
             int(self._now // 86_400),
@@ -140,7 +146,7 @@ class ListBuilder(Ranker):
             if request.attributes:
                 entry["attributes"] = self.formatter.attributes(item)
             if writer:
-                terms = condensed(scorer.because(item))
+                terms = self.formatter.terms(scorer, item)
                 entry["because"] = self.formatter.because(terms, item, page.lifts)
                 entry["reason"] = writer.reason(item, terms, page.placed_by.get(item))
             if page.placed_by:

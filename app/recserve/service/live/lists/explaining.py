@@ -9,7 +9,7 @@ from recserve.recommender.merchandising.options import Options
 from recserve.recommender.ranking.pipeline import locate
 from recserve.schemas.recommender import RecommenderWhy
 from recserve.service.live.lists.builder import Ranker
-from recserve.service.live.lists.formatter import Because, condensed
+from recserve.service.live.lists.formatter import Because
 from recserve.service.live.lists.reasons import PrintedReason, ReasonWriter
 from recserve.service.live.lists.subject import visitor
 from recserve.service.live.lookups import item_number
@@ -50,7 +50,7 @@ def why(snapshot: Snapshot, request: RecommenderWhy) -> WhyAnswer:
             answer["moved_by"], answer["rank_by_score"] = found.moved_by, rank
     elif variant != item:
         return {"excluded": "group", "variant": catalogue.ids[variant]}
-    terms, writer = condensed(scorer.because(item)), ReasonWriter(snapshot, subject, request.history or ())
+    terms, writer = ranker.formatter.terms(scorer, item), ReasonWriter(snapshot, subject, request.history or ())
     answer["because"] = ranker.formatter.because(terms, item, page.lifts if page else {})
     answer["reason"] = writer.reason(item, terms, page.placed_by.get(item) if page else None)
     return answer

@@ -9,7 +9,8 @@ import numpy as np
 from recserve.recommender.ranking.scorer import Reason
 from recserve.recommender.rules.index import elements
 from recserve.recommender.state.lazy import lazy
-from recserve.schemas.recommender import ReasonKind, RecommenderVisit
+from recserve.schemas.reasons import ReasonKind
+from recserve.schemas.recommender import RecommenderVisit
 from recserve.service.live.lists.subject import Subject
 from recserve.service.live.snapshot import Snapshot
 
@@ -106,7 +107,9 @@ class ReasonWriter:
             return verb
         if not np.isnan(history.rating[own]).all():
             return "liked"
-        return "bought" if not names and (history.basket[own] >= 0).any() and (history.weight[own] > 0).any() else "chose"
+        return (
+            "bought" if not names and (history.basket[own] >= 0).any() and (history.weight[own] > 0).any() else "chose"
+        )
 
     @lazy
     def _makers(self) -> list[str]:

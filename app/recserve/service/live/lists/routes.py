@@ -52,12 +52,13 @@ def similar(snapshot: Snapshot, request: schemas.RecommenderSimilar) -> ListAnsw
 
 
 def together(snapshot: Snapshot, request: schemas.RecommenderTogether) -> ListAnswer:
-    cart, history = snapshot.catalogue.known(list(dict.fromkeys(request.items))), snapshot.events_of(request.user)
+    found = snapshot.find_items(list(dict.fromkeys(request.items)))
+    cart, history = found[found >= 0], snapshot.events_of(request.user)
 
     def scorer() -> Scorer:
-        found = snapshot.engine.together(cart, history)
+        blend = snapshot.engine.together(cart, history)
         # The blend for carts may give popularity no weight, and would then leave every item tied.
-        return found if found.personal else snapshot.engine.popular()
+        return blend if blend.personal else snapshot.engine.popular()
 
     builder = ListBuilder(snapshot, request, "together")
     return builder.build(Subject(request.user, scorer, "basket", history, banned=cart))
