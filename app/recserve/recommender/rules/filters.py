@@ -5,17 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import orjson
 
 from recserve.data.cells.values import spell
 from recserve.data.messages import quoted
 from recserve.errors import Invalid
-from recserve.recommender.rules.index import BOOLEAN, FLAG_WORDS, Index
+from recserve.recommender.rules.index import BOOLEAN, Index, Reading
+from recserve.recommender.rules.values import FLAG_WORDS, OFF, ON, Values
 from recserve.recommender.state.catalogue import Catalogue
 
 MOST_DEPTH = 8
 MOST_CONDITIONS = 200
-_REMEMBERED = 64
 _BOUNDS: dict[str, Callable[[Any, Any], Any]] = {
     "gt": operator.gt,
     "gte": operator.ge,
@@ -25,68 +24,75 @@ _BOUNDS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def passing(catalogue: Catalogue, conditions: dict[str, Any], field: str) -> np.ndarray:
-    """bool[items], not to be written to. `field` names the filter in messages."""
-    key, masks = orjson.dumps(conditions), catalogue.masks
-    mask = masks.get(key)
-    if mask is None:
-        mask = _Evaluation(catalogue, field).all_of(conditions, 1)
-        if len(masks) >= _REMEMBERED:
-            masks.clear()
-        masks[key] = mask
-    return mask
+    """bool[items]. It tests every item each time, which `Selection.narrowed` does not."""
+    return Evaluation(catalogue, field).all_of(conditions)
 
 
-class _Evaluation:
-    def __init__(self, catalogue: Catalogue, field: str) -> None:
+class Evaluation:
+    """Tests one filter on all items, or on a few `items`. `field` names the filter in messages."""
+
+    def __init__(self, catalogue: Catalogue, field: str, items: np.ndarray | None = None) -> None:
         self._catalogue, self._field, self._conditions = catalogue, field, 0
+        self._rows = None if items is None else [catalogue.attributes[item] for item in items.tolist()]
+        self._size, self._indexes = len(catalogue if items is None else items), dict[str, Index]()
+        self.readings: dict[str, Reading] = {}
+        """Of the attributes that it has tested."""
 
-    def all_of(self, conditions: Any, depth: int) -> np.ndarray:
+    def all_of(self, conditions: Any, depth: int = 1) -> np.ndarray:
         if not isinstance(conditions, dict):
             raise self._refusal('a filter is an object, such as {"brand": "Acme"}')
         self._count(depth)
-        mask = np.ones(len(self._catalogue), bool)
+        mask = np.ones(self._size, bool)
         for name, condition in conditions.items():
-            mask &= self._any_of(condition, depth) if name == "$any" else self._meeting(name, condition, depth)
+            mask &= (self._joined if name in ("$any", "$all") else self._meeting)(name, condition, depth)
         return mask
 
-    def _any_of(self, choices: Any, depth: int) -> np.ndarray:
-        if not isinstance(choices, list):
-            raise self._refusal("`$any` takes a list of filters")
-        mask = np.zeros(len(self._catalogue), bool)
-        for choice in choices:
-            mask |= self.all_of(choice, depth + 1)
+    def _joined(self, word: str, filters: Any, depth: int) -> np.ndarray:
+        if not isinstance(filters, list):
+            raise self._refusal(f"`{word}` takes a list of filters")
+        mask, join = np.full(self._size, word == "$all"), np.logical_and if word == "$all" else np.logical_or
+        for each in filters:
+            join(mask, self.all_of(each, depth + 1), out=mask)
         return mask
 
     def _meeting(self, name: str, condition: Any, depth: int) -> np.ndarray:
         """One value of the item must meet all but `not`, and no value may meet what is under `not`."""
         self._count(depth)
-        index, size = self._catalogue.index(name, self._field), len(self._catalogue)
+        (index, reading), size = self._index(name), self._size
         if condition is None:
-            return ~index.holders(np.ones(index.distinct, bool), size)
+            return ~index.holders(np.ones(len(index.values), bool), size)
         if not isinstance(condition, dict):
             condition = {"in": condition if isinstance(condition, list) else [condition]}
         if not condition:
             raise self._refusal(f"the condition on {quoted(name)} is empty. Give a value or an operator")
-        tests = [self._values(name, index, *each) for each in condition.items() if each[0] != "not"]
+        tests = [self._values(name, index.values, reading, *each) for each in condition.items() if each[0] != "not"]
         mask = index.holders(np.logical_and.reduce(tests), size) if tests else np.ones(size, bool)
         return mask & ~self._meeting(name, condition["not"], depth + 1) if "not" in condition else mask
 
-    def _values(self, name: str, index: Index, comparison: str, operand: Any) -> np.ndarray:
-        """Which of the attribute's distinct values meet one comparison."""
+    def _index(self, name: str) -> tuple[Index, Reading]:
+        """The values of the items that are tested, and how the whole catalogue's are read."""
+        index, own = self._catalogue.index(name, self._field), self._catalogue.attribute(name, self._field)
+        self.readings[own] = index.reading
+        if self._rows is not None and own not in self._indexes:
+            self._indexes[own] = Index().updated(dict(enumerate(row.get(own) for row in self._rows)), {}, self._size)
+        return self._indexes.get(own, index), index.reading
+
+    def _values(self, name: str, values: Values, reading: Reading, comparison: str, operand: Any) -> np.ndarray:
+        """Which of the attribute's values meet one comparison."""
         if comparison == "in":
             if not isinstance(operand, list) or not set(map(type, operand)) <= {str, int, float, bool}:
                 raise self._refusal(f"`in` on {quoted(name)} takes a list of texts, numbers or booleans")
-            return _equal_to(index, operand)
+            return _equal_to(values, reading, operand)
         if comparison not in _BOUNDS:
             raise self._refusal(f"{quoted(comparison)} is not an operator. Use gt, gte, lt, lte, in or not")
         if type(operand) not in (str, int, float):
             raise self._refusal(f"`{comparison}` on {quoted(name)} takes a number, or a text such as an ISO date")
         try:
-            return _BOUNDS[comparison](index.numbers, float(operand))
+            return _BOUNDS[comparison](values.numbers.values[:, int(reading.decimal_comma)], float(operand))
         except ValueError:
-            if len(index) and not np.isnan(index.numbers[index.entries[1]]).any():
+            if reading.only_numbers:
                 raise self._refusal(f"{quoted(name)} holds numbers, and {quoted(operand)} is not one") from None
-            return _BOUNDS[comparison](index.texts, operand).to_numpy()
+            return _BOUNDS[comparison](values.ranks([operand]), 1)
 
     def _count(self, depth: int) -> None:
         self._conditions += 1
@@ -99,13 +105,13 @@ class _Evaluation:
         return Invalid(f"`{self._field}`: {reason}.", "invalid_filter")
 
 
-def _equal_to(index: Index, operands: list[Any]) -> np.ndarray:
+def _equal_to(values: Values, reading: Reading, operands: list[Any]) -> np.ndarray:
     """Flags match in any spelling: `true` passes 1 and yes, and 1 passes true. A letter such as F is only itself."""
     texts = [spell(value) or "" for value in operands]
-    chosen = index.among(texts)
+    chosen = values.ranks(texts) & 1 > 0
     words = {text.lower() for text in texts}.intersection(FLAG_WORDS)
-    if not (len(index) and index.kind == BOOLEAN):
-        words &= {"true", "false", "yes", "no"} | ({"1", "0"} if words and index.only_flags else set())
+    if reading.kind != BOOLEAN:
+        words &= {"true", "false", "yes", "no"} | ({"1", "0"} if reading.only_flags else set())
     if not words:
         return chosen
-    return chosen | np.isin(index.truths, [FLAG_WORDS[word] for word in words])
+    return chosen | (values.traits.values & sum({ON if FLAG_WORDS[word] else OFF for word in words}) > 0)

@@ -1,23 +1,22 @@
-"""One attribute of every item, laid out so that a filter tests each distinct value once."""
+"""One attribute of every item, laid out so that a filter tests each value once and a write only appends."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from recserve.data.cells.numerals import Notation, parse_numbers
 from recserve.data.cells.values import spell
-from recserve.data.numbering import Numbering
-from recserve.recommender.state.lazy import lazy
+from recserve.recommender.rules import index_kernels as kernels
+from recserve.recommender.rules.values import FLAG_WORDS as FLAG_WORDS
+from recserve.recommender.rules.values import OFF, ON, WITH_COMMA, WITH_POINT, Values
+from recserve.recommender.state.columns.appendable import Appendable
 
 TEXT, NUMBER, BOOLEAN, LIST = range(4)
 _KINDS = {int: NUMBER, float: NUMBER, bool: BOOLEAN}
-_TRUE = "true yes y t 1 ja wahr oui vrai sí sì si sim verdadero tak да 是"
-_FALSE = "false no n f 0 nein nee nej falsch non faux não falso nie нет 否"
-FLAG_WORDS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
-_CURRENCY_WORD = r"^(?:[A-Z]{3}|Rs\.?|kr\.?) |^[A-Z]{1,2}\$| ?(?:[A-Z]{3}|kr\.?|zł|Kč|Ft|lei|元|円)$"
+_TRAITS = 16
+_SPARE_ENTRIES = 1000
 
 
 def elements(value: Any) -> list[str]:
@@ -33,89 +32,88 @@ def elements(value: Any) -> list[str]:
     return list(dict.fromkeys(texts))
 
 
-def _spread(values: dict[int, Any]) -> tuple[list[int], list[str], list[int]]:
-    """The item, the text and the kind of each entry."""
+def _spread(values: Mapping[int, Any]) -> tuple[list[int], list[str | None], list[int]]:
+    """The item, the text and the kind of each entry. An item without a value has one entry, with no text."""
     types = set(map(type, values.values()))
     if types in ({str}, {int}):
         return list(values), list(map(str, values.values())), [_KINDS.get(types.pop(), TEXT)] * len(values)
-    items, texts, kinds = [], [], []
+    items, texts, kinds = [], list[str | None](), []
     for item, value in values.items():
-        kind = LIST if type(value) is list else _KINDS.get(type(value), TEXT)
-        for text in elements(value):
-            items.append(item)
-            texts.append(text)
-            kinds.append(kind)
+        kind, own = LIST if type(value) is list else _KINDS.get(type(value), TEXT), elements(value)
+        items += [item] + [~item] * (len(own) - 1)
+        texts += own or [None]
+        kinds += [kind] * (len(own) or 1)
     return items, texts, kinds
+
+
+class Reading(NamedTuple):
+    """What an attribute's values have in common, which decides how each of them is read."""
+
+    kind: int = TEXT
+    """LIST if any item has a list, else the kind that all share, else TEXT."""
+    only_flags: bool = True
+    only_numbers: bool = False
+    decimal_comma: bool = False
+
+    @classmethod
+    def of(cls, tally: Counter[int]) -> "Reading":
+        if not (kinds := {key // _TRAITS for key in tally}):
+            return cls()
+        points, commas = (sum(count for key, count in tally.items() if key & mark) for mark in (WITH_POINT, WITH_COMMA))
+        return cls(
+            max(kinds) if len(kinds) == 1 or LIST in kinds else TEXT,
+            all(key & (ON | OFF) for key in tally),
+            all(key & (WITH_POINT | WITH_COMMA) for key in tally),
+            commas > points,
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """An entry for each value that an item has; a list gives one for each element."""
+    """An immutable log of the values that items were given, in which an item's latest count. See `index_kernels`."""
 
-    entries: np.ndarray = field(default_factory=lambda: np.empty((3, 0), np.int32))
-    """int32[3, entries]: the item, the code of the value, and the kind of the attribute in that item."""
-    _codes: Numbering = field(default_factory=Numbering)
-    distinct: int = 0
-    """How many codes are its own. The indexes made from it share `_codes`, and add to them."""
+    values: Values = field(default_factory=Values)
+    _entries: Appendable = field(default_factory=lambda: Appendable(np.empty((0, 2), np.int32)))
+    _tally: Counter[int] = field(default_factory=Counter)
+    """How many of the current values have each pair of a kind and traits."""
+    reading: Reading = field(default_factory=Reading)
 
     def __len__(self) -> int:
-        return self.entries.shape[1]
+        """How many values the items have now. A list has one for each element."""
+        return self._tally.total()
 
-    def updated(self, values: dict[int, Any]) -> "Index":
-        """The index after these items took these values. None removes one."""
-        codes, (items, texts, kinds) = self._codes, _spread(values)
-        added = np.array([items, codes.add(texts), kinds], np.int32)
-        kept = self.entries[:, ~np.isin(self.entries[0], list(values))]
-        entries = np.ascontiguousarray(np.hstack([kept, added]))
-        if len(codes) > 2 * entries.shape[1] + 1000:
+    @property
+    def size(self) -> int:
+        """Bytes."""
+        return self._entries.values.nbytes + self.values.size
+
+    def updated(self, new: Mapping[int, Any], old: Mapping[int, Any], size: int) -> "Index":
+        """The index after some of `size` items took `new` values in place of `old` ones. None is no value."""
+        (items, texts, kinds), (_, old_texts, old_kinds) = _spread(new), _spread(old)
+        values, codes = self.values.coded(texts + old_texts)
+        keys = np.where(
+            codes > 0, np.array(kinds + old_kinds) * _TRAITS + values.traits.values.take(codes), -1
+        ).tolist()
+        tally = self._tally + Counter(keys[: len(items)]) - Counter(keys[len(items) :])
+        del tally[-1]
+        entries = self._entries.extended(np.array([items, codes[: len(items)]], np.int32).T)
+        if len(entries) > 2 * tally.total() + _SPARE_ENTRIES:
             # Values that keep changing, such as prices, would otherwise pile up.
-            used, entries[1] = np.unique(entries[1], return_inverse=True)
-            codes = Numbering()
-            codes.add([self._codes.ids[old] for old in used.tolist()])
-        return Index(entries, codes, len(codes))
-
-    @lazy
-    def kind(self) -> int:
-        """LIST if any item has a list, else the kind that all share, else TEXT."""
-        low, high = self.entries[2].min(), self.entries[2].max()
-        return int(high) if high in (low, LIST) else TEXT
-
-    @lazy
-    def texts(self) -> pl.Series:
-        """The distinct values, by code."""
-        return pl.Series(self._codes.ids[: self.distinct], dtype=pl.String)
-
-    @lazy
-    def numbers(self) -> np.ndarray:
-        """The same as numbers, NaN for those that are none. Amounts such as `$9.50` and `1.200,00 SEK` are numbers."""
-        numbers = self.texts.cast(pl.Float64, strict=False)
-        written = (numbers.is_null() & self.texts.str.contains(r"^.{0,20}\d")).arg_true()
-        if len(written):
-            amounts = self.texts.gather(written).str.replace(_CURRENCY_WORD, "")
-            numbers = numbers.scatter(written, parse_numbers(amounts, Notation()))
-        return numbers.fill_null(np.nan).to_numpy()
-
-    @lazy
-    def truths(self) -> np.ndarray:
-        """The same as flags: 1 for true, yes or 1; 0 for their opposites; -1 for anything else."""
-        return np.array([FLAG_WORDS.get(text.lower(), -1) for text in self.texts], np.int8)
-
-    @lazy
-    def only_flags(self) -> bool:
-        # The first value settles it for a column of titles, without a pass over all of them.
-        if len(self) and self._codes.ids[self.entries[1, 0]].lower() not in FLAG_WORDS:
-            return False
-        return bool((self.truths[self.entries[1]] >= 0).all())
-
-    def among(self, texts: Iterable[str]) -> np.ndarray:
-        """For each distinct value, whether it is one of these."""
-        found = [code for text in texts if 0 <= (code := self._codes.get(text)) < self.distinct]
-        chosen = np.zeros(self.distinct, bool)
-        chosen[found] = True
-        return chosen
+            kept = entries.values[kernels.current(entries.values, np.ones(size, bool))]
+            used = np.bincount(np.append(kept[:, 1], 0), minlength=len(values)) > 0
+            kept[:, 1] = used.cumsum().take(kept[:, 1]) - 1
+            values, entries = values.only(used), Appendable(kept)
+        return Index(values, entries, tally, Reading.of(tally))
 
     def holders(self, chosen: np.ndarray, size: int) -> np.ndarray:
-        """bool[size]: the items that have any of the chosen distinct values."""
-        mask = np.zeros(size, bool)
-        mask[self.entries[0].compress(chosen.take(self.entries[1]))] = True
-        return mask
+        """bool[size]: the items that have any of the `chosen` values. That is bool[codes], and is written to."""
+        chosen[0] = False
+        return kernels.holders(self._entries.values, chosen, size)
+
+    def counts(self, mask: np.ndarray) -> dict[str, int]:
+        """How many of the items of a mask, bool[items], have each value."""
+        entries, counts = self._entries.values, Counter[str]()
+        by_code = np.bincount(entries[:, 1].compress(kernels.current(entries, mask)))
+        for code in by_code.nonzero()[0].tolist():
+            counts[self.values.text(code)] += by_code.item(code)
+        return counts

@@ -61,7 +61,7 @@ class Content:
 
     @classmethod
     def of(cls, catalogue: Catalogue) -> "Content":
-        embeddings = Embeddings.of(catalogue.attributes[: len(catalogue)], catalogue.schema.vectors)
+        embeddings = Embeddings.of(catalogue.attributes, catalogue.schema.vectors)
         return replace(cls._of_terms(catalogue), embeddings=embeddings)
 
     @classmethod
