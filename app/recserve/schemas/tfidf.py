@@ -4,7 +4,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from recserve.schemas.base import Answer, BaseSchema, Count, FitRequest, Id, Request, Rows, RowsAnswer, RowsRequest
+from recserve.schemas.base import (
+    Answer,
+    BaseSchema,
+    Count,
+    FitRequest,
+    Id,
+    Offset,
+    Request,
+    Rows,
+    RowsAnswer,
+    RowsRequest,
+)
 
 LANGUAGES = {
     "ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german", "el": "greek", "en": "english",
@@ -27,6 +38,10 @@ def _language_name(value: object) -> str:
 
 Language = Annotated[str, BeforeValidator(_language_name)]
 QueryText = Annotated[Id, Field(max_length=100_000)]
+Synonyms = Annotated[
+    list[Annotated[list[Annotated[Id, Field(min_length=1, max_length=100)]], Field(min_length=2, max_length=100)]],
+    Field(max_length=10_000),
+]
 
 
 class TfidfFit(FitRequest):
@@ -51,6 +66,7 @@ class TfidfFit(FitRequest):
         "By default `bm25`, and the card compares the two.",
     )
     phrases: bool = Field(True, description="Whether keywords may have several words.")
+    synonyms: Synonyms | None = Field(None, description="Lists of words or phrases that mean the same in a search.")
 
     @model_validator(mode="after")
     def _language_needs_words(self) -> Self:
@@ -74,6 +90,19 @@ class _Search(Request):
         description="Whether terms of the first hits help to order the rest. "
         "By default they do, unless the weighting is `classic`.",
     )
+    forgiving: bool = Field(
+        False,
+        description="Match as a search box does: forgive slips, accents and joined or split words, complete the last "
+        "word, and put documents with every word first.",
+    )
+    offset: Offset = 0
+    excerpts: bool = Field(False, description="Give each hit the words around its matches.")
+
+    @model_validator(mode="after")
+    def _one_ranking(self) -> Self:
+        if self.forgiving and self.feedback:
+            raise ValueError("`feedback` does not apply to a `forgiving` search; leave one of them out")
+        return self
 
 
 class TfidfSearchRequest(_Search):
@@ -113,6 +142,10 @@ class TfidfHit(BaseSchema):
 
     id: str = Field(description="The document.")
     score: float = Field(description="Above 0; higher is better.")
+    excerpt: str | None = Field(None, description="With `excerpts`: up to 30 of its words, without punctuation.")
+    highlights: list[list[int]] | None = Field(
+        None, description="The first character and the end of each word of the excerpt that matched."
+    )
 
 
 class TfidfHits(Answer):

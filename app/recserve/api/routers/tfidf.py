@@ -14,7 +14,7 @@ from recserve.data.table.base import Table
 from recserve.errors import Invalid
 from recserve.families.tfidf.documents import new_documents
 from recserve.families.tfidf.family import FAMILY
-from recserve.families.tfidf.model import TfidfModel
+from recserve.families.tfidf.model import Hits, TfidfModel
 from recserve.schemas.base import PageRequest
 from recserve.schemas.tfidf import (
     TfidfBatchHits,
@@ -55,6 +55,21 @@ def _keyword_lines(answer: dict[str, Any]) -> Columns:
     return beside({"id": ids}, lines) if isinstance(ids, _AskedIds) else lines
 
 
+def _search(model: TfidfModel, queries: list[str], request: TfidfSearchRequest | TfidfBatchRequest) -> list[Hits]:
+    return model.search(
+        queries,
+        request.n,
+        request.feedback,
+        forgiving=request.forgiving,
+        offset=request.offset,
+        excerpts=request.excerpts,
+    )
+
+
+def _hit_fields(request: TfidfSearchRequest | TfidfBatchRequest) -> tuple[str, ...]:
+    return ("id", "score", "excerpt") if request.excerpts else ("id", "score")
+
+
 @router.put("", responses=FIT_RESPONSES, openapi_extra=example(name="notes", data=_NOTES))
 async def fit(fitter: FitterDep, body: Annotated[Submission, Depends(FitBody(TfidfFit))]) -> Response:
     """Index documents: a list of strings, or a table with text columns and perhaps an id column."""
@@ -93,7 +108,9 @@ async def keywords(tfidf: Tfidf, request: TfidfKeywordsRequest) -> Response:
 async def search(tfidf: Tfidf, request: TfidfSearchRequest) -> Response:
     """The documents that best answer a query."""
     return await tfidf.answer(
-        request, lambda: {"results": tfidf.model.search([request.query], request.n, request.feedback)[0]}, layout=_HITS
+        request,
+        lambda: {"results": _search(tfidf.model, [request.query], request)[0]},
+        layout=listed("results", *_hit_fields(request)),
     )
 
 
@@ -108,9 +125,9 @@ async def search_batch(tfidf: Tfidf, request: TfidfBatchRequest) -> Response:
     """Many searches in one call."""
     return await tfidf.answer(
         request,
-        lambda: {"results": tfidf.model.search(request.queries, request.n, request.feedback)},
-        layout=lambda answer: ranked(answer["results"], "id", "score"),
-        size=min(request.n, len(tfidf.model.ids)) * len(request.queries),
+        lambda: {"results": _search(tfidf.model, request.queries, request)},
+        layout=lambda answer: ranked(answer["results"], *_hit_fields(request)),
+        size=min(request.n, len(tfidf.model.ids)) * len(request.queries) * (30 if request.excerpts else 1),
     )
 
 

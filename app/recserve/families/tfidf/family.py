@@ -16,6 +16,7 @@ def warm() -> None:
     assert isinstance(model, TfidfModel)
     model.keywords(texts, 1)
     model.search(texts, 1)
+    model.search(["gren tea"], 1, forgiving=True)
     model.similar("0", 1)
     model.plot()
 

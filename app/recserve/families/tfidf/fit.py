@@ -56,6 +56,7 @@ def fit(table: Table, request: TfidfFit, progress: Progress) -> Fitted:
         stems,
         index,
         phrases,
+        request.synonyms or [],
     )
     scores = None if request.weighting else validate(words, term_of, request.seed)
     params = {
@@ -65,6 +66,7 @@ def fit(table: Table, request: TfidfFit, progress: Progress) -> Fitted:
         "extra_stop_words": request.extra_stop_words,
         "weighting": index.weighting.name,
         "phrases": request.phrases,
+        "synonyms": request.synonyms,
         "seed": request.seed,
     }
     roles = {"text": columns} | ({"id": id_column} if id_column else {})

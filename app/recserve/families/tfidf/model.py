@@ -1,10 +1,10 @@
 """A fitted collection of documents, and the questions it answers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import chain
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,10 @@ from recserve.families.tfidf.keywords import word_roles
 from recserve.families.tfidf.keywords.kernels import ACTION, FILLER
 from recserve.families.tfidf.keywords.phrases import LONGEST_TEXT, PhraseStatistics, texts_per_block
 from recserve.families.tfidf.keywords.scoring import AnalyzedTexts, Keywords, keyphrases, single_words
+from recserve.families.tfidf.matching.matcher import Segment, match
+from recserve.families.tfidf.matching.query import Thesaurus, read_words
+from recserve.families.tfidf.matching.word_index import WordIndex
+from recserve.families.tfidf.search.excerpts import excerpt
 from recserve.families.tfidf.search.index import QUERY_BLOCK, InvertedIndex
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.topk import top_k
@@ -26,6 +30,7 @@ from recserve.kernels.topk import top_k
 _PLOTTED_TERMS = 20
 # The arrays of so much text stay in a near cache while its candidates are scored.
 _KEYWORD_BYTES = 1 << 16
+_SKIPPED_HITS = 1 << 20
 
 
 class Hit(TypedDict):
@@ -33,6 +38,8 @@ class Hit(TypedDict):
 
     id: str
     score: float
+    excerpt: NotRequired[str]
+    highlights: NotRequired[list[tuple[int, int]]]
 
 
 class Term(TypedDict):
@@ -62,6 +69,7 @@ class TfidfModel:
     stems: Vocabulary
     index: InvertedIndex
     usage: PhraseStatistics | None
+    synonyms: list[list[str]] = field(default_factory=list)
 
     def keywords(self, texts: Texts, n: int) -> Keywords:
         # Each step on a series is a query for Polars' threads, which takes longer than reading a short text.
@@ -81,18 +89,37 @@ class TfidfModel:
         block = texts_per_block(len(texts), int((words.starts[texts + 1] - words.starts[texts]).sum()))
         return list(chain.from_iterable(map_blocks(extract, len(texts), block)))
 
-    def search(self, queries: Sequence[str], n: int, feedback: bool | None = None) -> list[Hits]:
+    def search(
+        self,
+        queries: Sequence[str],
+        n: int,
+        feedback: bool | None = None,
+        *,
+        forgiving: bool = False,
+        offset: int = 0,
+        excerpts: bool = False,
+    ) -> list[Hits]:
+        end = min(offset + n, len(self.ids))
+        if forgiving:
+            return [self._search_forgivingly(query, offset, end, excerpts) for query in queries]
         feedback = self.index.weighting.name != "classic" if feedback is None else feedback
 
         def search_block(start: int, stop: int) -> list[Hits]:
             # Tokenizing is inside the block, so that one thread does it while the others are in the kernel.
-            words = self.analyzer.split(queries[start:stop])
-            best, scores = self.index.search(words, self.stems.find(self.analyzer.stems(words.forms)), n, feedback)
+            words = self.analyzer.split(self._with_synonyms(queries[start:stop]))
+            term_of = self.stems.find(self.analyzer.stems(words.forms))
+            best, scores = (found[:, offset:] for found in self.index.search(words, term_of, end, feedback))
             found = best >= 0
             hits, ends = self._hits(best[found], scores[found]), found.sum(1).cumsum().tolist()
-            return [hits[first:end] for first, end in zip([0, *ends], ends, strict=False)]
+            lists = [hits[first:last] for first, last in zip([0, *ends], ends, strict=False)]
+            for at, own in enumerate(lists if excerpts else ()):
+                terms = term_of[words.form[words.starts[at] : words.starts[at + 1]]]
+                self._add_excerpts(own, best[at], partial(self._have_terms, terms[terms >= 0]))
+            return lists
 
-        return list(chain.from_iterable(map_blocks(search_block, len(queries), QUERY_BLOCK)))
+        # A block holds the skipped hits of all its queries.
+        block = max(min(QUERY_BLOCK, _SKIPPED_HITS // (offset + 1)), 1)
+        return list(chain.from_iterable(map_blocks(search_block, len(queries), block)))
 
     def similar(self, id: str, n: int) -> Hits:
         return self._hits(*self.index.similar(int(self._find([id])[0]), n))
@@ -107,6 +134,32 @@ class TfidfModel:
     def plot(self) -> list[Panel]:
         terms, totals = top_k(self.index.totals(), _PLOTTED_TERMS)
         return [Bars("Top terms", "TF-IDF weight, summed over the documents", self._written(terms), totals)]
+
+    def _search_forgivingly(self, query: str, offset: int, end: int, excerpts: bool) -> Hits:
+        found = match(self.analyzer, [self._segment], self._thesaurus, query, np.ones(len(self.ids), bool))
+        if (document := self.ids.get(query.strip())) >= 0:
+            found = found.with_id(document)
+        places, scores = top_k(found.scores, end)
+        documents = found.items[places[offset:]]
+        hits = self._hits(documents, scores[offset:])
+        if excerpts:
+            self._add_excerpts(hits, documents, found.highlights)
+        return hits
+
+    def _with_synonyms(self, queries: Sequence[str]) -> Sequence[str]:
+        if not self.synonyms:
+            return queries
+        return [
+            "\n\n".join([query, *dict.fromkeys(synonym.text for synonym in self._thesaurus.synonyms(words))])
+            for query, words in zip(queries, read_words(self.analyzer, queries), strict=True)
+        ]
+
+    def _add_excerpts(self, hits: Hits, documents: np.ndarray, matched: Callable[[Words], np.ndarray]) -> None:
+        for hit, document in zip(hits, documents.tolist(), strict=False):
+            hit["excerpt"], hit["highlights"] = excerpt(self._words, document, matched)
+
+    def _have_terms(self, terms: np.ndarray, words: Words) -> np.ndarray:
+        return np.isin(self.index.term_of[self.forms.find(words.forms)], terms)[words.form]
 
     def _extract(self, words: Words, n: int) -> Keywords:
         texts, weighting = self._analyze(words), self.index.weighting
@@ -170,6 +223,16 @@ class TfidfModel:
     @cached_property
     def _words(self) -> Words:
         return Words(self.forms.take(range(len(self.forms))), self.index.form, self.gaps, self.index.starts)
+
+    @cached_property
+    def _thesaurus(self) -> Thesaurus:
+        return Thesaurus(self.analyzer, self.synonyms)
+
+    @cached_property
+    def _segment(self) -> Segment:
+        """The index of forgiving search, in which each document is all title. A model that needs none has none."""
+        words = replace(self._words, starts=np.repeat(self.index.starts, 2)[1:])
+        return Segment(WordIndex.build(self.analyzer, words), np.arange(len(self.ids), dtype=np.int32))
 
     @cached_property
     def _commonest_forms(self) -> np.ndarray:

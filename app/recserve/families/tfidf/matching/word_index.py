@@ -1,0 +1,139 @@
+"""An inverted index of words in their plain spelling, stop words included, with its terms in alphabetical order."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import polars as pl
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from recserve.data.text.analyzer import Analyzer
+from recserve.data.text.plain import plain, tokens_of
+from recserve.data.text.scanning import BREAK, TOUCHING
+from recserve.data.text.tokenizer import Words
+from recserve.families.tfidf.matching import kernels
+from recserve.families.tfidf.search.index import InvertedIndex
+
+# A posting weighs this times the logarithm of its term's share of the text, and less if that text is no title.
+_SHARE_WEIGHT, _BODY_COST = 0.5, 3.0
+_FORMS_PER_BLOCK = 1 << 13
+_STRING_BYTES = 64
+_LAST_CHARACTER = "\U0010ffff"
+
+
+@dataclass(frozen=True, eq=False)
+class WordIndex:
+    """Documents of two texts each: text 2d is the title of document d, and text 2d + 1 is the rest. It never changes.
+
+    `terms` is sorted, so all the completions of a word are one range of terms, and one range of postings.
+    """
+
+    terms: list[str]
+    letters: np.ndarray
+    """uint64[terms], from `letter_sets`."""
+    stems: list[str]
+    """Sorted, with repeats: `stems[i]` is a stem of the term `stemmed[i]`, and differs from it."""
+    stemmed: np.ndarray
+    postings: tuple[np.ndarray, np.ndarray, np.ndarray]
+    """The offsets, texts and weights of an `InvertedIndex`."""
+    documents: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+    """int32 tokens[words] and int64 starts[texts + 1], which give each text's terms in order; int32[documents], how
+    many of a title's tokens stand before its first punctuation; and bool[terms], which terms are stop words."""
+
+    @classmethod
+    def build(cls, analyzer: Analyzer, words: Words) -> "WordIndex":
+        spelled, stems = list[str](), list[str]()
+        # In blocks, so that other threads get the GIL.
+        for start in range(0, len(words.forms), _FORMS_PER_BLOCK):
+            forms = words.forms[start : start + _FORMS_PER_BLOCK]
+            spelled += plain(forms)
+            stems += plain(analyzer.stems(forms))
+        if not all(map(str.isascii, spelled)):
+            words, spelled, stems = _by_tokens(words, spelled, stems)
+        table = pl.DataFrame({"term": spelled, "stem": stems}, {"term": pl.String, "stem": pl.String})
+        table = table.with_columns(number=pl.col("term").rank("dense").cast(pl.Int32) - 1)
+        term_of, terms = table["number"].to_numpy(writable=True), table["term"].unique().sort()
+        is_stop = np.zeros(len(terms), bool)
+        is_stop[term_of[(table["stem"] == "").to_numpy()]] = True
+        inflected = table.filter(pl.col("stem") != "", pl.col("stem") != pl.col("term")).unique().sort("stem", "number")
+
+        index = InvertedIndex.build(words, term_of, "classic")
+        weights = np.log(index.frequencies, out=index.frequencies)
+        weights *= _SHARE_WEIGHT
+        weights[index.holders & 1 == 1] -= _BODY_COST
+        listed = terms.to_list()
+        return cls(
+            listed,
+            kernels.letter_sets(_characters("".join(listed)), terms.str.len_chars().to_numpy().cumsum(dtype=np.int64)),
+            inflected["stem"].to_list(),
+            inflected["number"].to_numpy(),
+            (index.offsets, index.holders, weights),
+            (term_of.take(words.form), words.starts, _name_lengths(words), is_stop),
+        )
+
+    def size(self) -> int:
+        """Bytes, by estimate."""
+        arrays = self.letters, self.stemmed, *self.postings, *self.documents
+        return sum(array.nbytes for array in arrays) + _STRING_BYTES * (len(self.terms) + len(self.stems))
+
+    def span(self, word: str, is_prefix: bool = False) -> tuple[int, int]:
+        """The range of the terms that are this word, or start with it. It is empty if there are none."""
+        terms = self.terms
+        first = bisect_left(terms, word)
+        if is_prefix:
+            return first, bisect_left(terms, word + _LAST_CHARACTER, first)
+        return first, first + (first < len(terms) and terms[first] == word)
+
+    def count(self, word: str, is_prefix: bool = False) -> int:
+        """How many postings those terms have."""
+        first, end = self.span(word, is_prefix)
+        return self.postings[0].item(end) - self.postings[0].item(first) if end > first else 0
+
+    def inflections(self, stem: str) -> list[str]:
+        """The terms with this stem, except the stem itself."""
+        first = bisect_left(self.stems, stem)
+        return [self.terms[self.stemmed.item(at)] for at in range(first, bisect_right(self.stems, stem, first))]
+
+    def near(self, word: str, edits: int) -> list[str]:
+        """The terms within 1 or 2 edits of a word. Swapping two neighbouring letters is one edit."""
+        places = kernels.similar_letters(self.letters, _characters(word), edits, False)
+        return _within(word, [self.terms[at] for at in places.tolist()], edits)
+
+    def near_prefixes(self, word: str) -> list[str]:
+        """The beginnings of terms that are one edit from a word, and have its first letter."""
+        first, end = self.span(word[0], True)
+        places = kernels.similar_letters(self.letters[first:end], _characters(word), 1, True) + first
+        lengths = range(len(word) - 1, len(word) + 2)
+        return _within(word, list({self.terms[at][:length] for at in places.tolist() for length in lengths}), 1)
+
+
+def _within(word: str, choices: list[str], edits: int) -> list[str]:
+    return [found[0] for found in process.extract(word, choices, scorer=OSA.distance, score_cutoff=edits, limit=None)]
+
+
+def _characters(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+def _by_tokens(words: Words, spelled: list[str], stems: list[str]) -> tuple[Words, list[str], list[str]]:
+    """The same texts with a word for each token, and the spelling and the stem of each of their forms."""
+    tokens = list(map(tokens_of, spelled))
+    sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
+    if sizes.max() == 1:
+        return words, spelled, stems
+    spelled = list(chain.from_iterable(tokens))
+    stems = list(chain.from_iterable([stem] if len(own) == 1 else own for own, stem in zip(tokens, stems, strict=True)))
+    counts = sizes[words.form]
+    places = np.concatenate([[0], counts.cumsum()])
+    form = np.repeat((sizes.cumsum() - sizes)[words.form] - places[:-1], counts) + np.arange(places[-1])
+    gaps = np.full(len(form), TOUCHING, np.uint8)
+    gaps[places[:-1]] = words.gaps
+    return Words(spelled, form.astype(np.int32), gaps, places[words.starts]), spelled, stems
+
+
+def _name_lengths(words: Words) -> np.ndarray:
+    """The name in "Up (2009)" or in "Matrix, The" is one word long."""
+    breaks, begins = np.append(np.flatnonzero(words.gaps == BREAK), len(words.gaps)), words.starts[:-1:2]
+    return (breaks.take(breaks.searchsorted(begins, "right"), mode="clip") - begins).astype(np.int32)
