@@ -1,0 +1,116 @@
+"""Training the network by minibatch gradient descent."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recserve.kernels.pool import map_blocks
+from recserve.kernels.progress import Progress
+from recserve.recommender.sequence.examples import Examples
+from recserve.recommender.sequence.kernels import CONTEXT, INPUTS, WIDTH, adamw
+from recserve.recommender.sequence.loss import Batch, add_gradient
+from recserve.recommender.sequence.network import Network
+
+_BATCH, _NEGATIVES, _DROPOUT = 256, 512, 0.25
+_WARM_UP_STEPS = 20
+# The learning rate and the weight decay of each of the network's arrays.
+_RATES = {"vectors": (0.03, 0.1), "log_gains": (0.03, 0.0), "first": (0.003, 0.1), "second": (0.003, 0.1)}
+_EXAMPLES_FOR_MORE_SHARDS = 1_000_000
+
+
+def item_priors(examples: Examples) -> np.ndarray:
+    """float32[rows]: each item's chance before anything is known. Negatives are sampled in proportion to it."""
+    damped = (examples.user_counts + 0.5) ** 0.75
+    return (damped / damped.sum()).astype(np.float32)
+
+
+def initial_vectors(examples: Examples, terms: csr_array, random: np.random.Generator) -> np.ndarray:
+    """A spectral embedding of which items come near each other, or share `terms` (rows, terms). It saves several passes.
+
+    The leading eigenvectors of the normalized graph are found by subspace iteration.
+    """
+    near = examples.cooccurrence(8, 0.8)
+    # Every item has the same weight of links through its terms, so they count most for a rare one.
+    term_scales = (_TERM_LINKS / np.maximum(terms.sum(axis=0), 1e-6))[:, None].astype(np.float32)
+
+    def linked(vectors: np.ndarray) -> np.ndarray:
+        return near @ vectors + near.T @ vectors + terms @ (term_scales * (terms.T @ vectors))
+
+    degrees = linked(np.ones((len(examples.items), 1), np.float32))
+    scales = (degrees + 0.2 * degrees.mean()) ** -0.5
+    basis = random.standard_normal((len(scales), WIDTH + 1), np.float32)
+    for _ in range(6):
+        for shift in 0.3, 0.0:
+            basis = scales * linked(scales * basis) + shift * basis
+        gram = (basis.T @ basis).astype(np.float64)
+        gram += 1e-5 * gram.diagonal().max() * np.eye(WIDTH + 1)
+        basis = basis @ np.linalg.inv(np.linalg.cholesky(gram)).T.astype(np.float32)
+    # The first eigenvector says only how common an item is.
+    vectors = basis[:, 1:] / (np.linalg.norm(basis[:, 1:], axis=1, keepdims=True) + 1e-9)
+    return 0.8 * vectors + 0.03 * random.standard_normal(vectors.shape, np.float32)
+
+
+_TERM_LINKS = 4.0
+
+
+def train(
+    network: Network, examples: Examples, work: float, pace: float, random: np.random.Generator, progress: Progress
+) -> None:
+    """Change the network by learning from `work` examples, at rates that fall from `pace` times the usual ones to 0.
+
+    A step sums the gradients of a few batches, which threads work out side by side. Their number follows from the data.
+    """
+    shards = 4 if len(examples) > _EXAMPLES_FOR_MORE_SHARDS else 2
+    optimizer, batches = _Optimizer(network, shards), _batches(examples, random)
+    steps = int(work / (shards * _BATCH)) + 1
+    for step in range(steps):
+        progress.advance(step / steps)
+        optimizer.step(list(islice(batches, shards)), pace * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps))
+
+
+class _Optimizer:
+    """Owns a network while it is trained, with Adam's moments and a gradient for each shard of a step."""
+
+    def __init__(self, network: Network, shards: int) -> None:
+        self._network, self._shards, arrays = network, shards, vars(network).items()
+        self._gradients = {name: np.zeros((shards, *array.shape), np.float32) for name, array in arrays}
+        self._touched = {name: np.zeros((shards, len(array)), bool) for name, array in arrays}
+        self._moments = {name: np.zeros((len(array), 2 * array.shape[1] + 2), np.float32) for name, array in arrays}
+
+    def step(self, batches: list[Batch], pace: float) -> None:
+        def differentiate(shard: int, _: int) -> None:
+            gradient = Network(**{name: gradients[shard] for name, gradients in self._gradients.items()})
+            add_gradient(self._network, batches[shard], gradient, self._touched["vectors"][shard])
+
+        def update(part: int, _: int) -> None:
+            for name, (rate, decay) in _RATES.items():
+                values, touched = getattr(self._network, name), self._touched[name]
+                start, stop = (len(values) * at // self._shards for at in (part, part + 1))
+                if name != "vectors":
+                    touched[:, start:stop] = True
+                adamw(values, self._moments[name], self._gradients[name], touched, start, stop, pace * rate, decay)
+
+        map_blocks(differentiate, self._shards, 1)
+        map_blocks(update, self._shards, 1)
+
+
+def _batches(examples: Examples, random: np.random.Generator) -> Iterator[Batch]:
+    """Pass after pass, without end."""
+    priors = item_priors(examples)
+    chances = np.minimum(priors * _NEGATIVES, 1)
+    # Drawing a new mask for each batch would take a tenth of its time.
+    dropout = ((random.random((16 * _BATCH, INPUTS), np.float32) > _DROPOUT) / (1 - _DROPOUT)).astype(np.float32)
+    dropout[:, -CONTEXT:] = 1
+    while True:
+        events, *columns = examples.shuffled(random)
+        rows = random.permutation(len(priors)).astype(np.int32)
+        bounds = np.cumsum(chances[rows], dtype=np.float64)
+        for start in range(0, len(columns[0]), _BATCH):
+            firsts, stops, targets = (column[start : start + _BATCH] for column in columns)
+            # Systematic sampling gives each row exactly its chance, and none twice.
+            negatives = rows[bounds.searchsorted(np.arange(random.random(), bounds[-1]))]
+            mask = dropout[random.integers(len(dropout) - _BATCH) :][: len(stops)]
+            corrected = priors[negatives] / chances[negatives]
+            yield Batch(events, firsts, stops, targets, priors[targets], negatives, corrected, mask)
