@@ -34,6 +34,10 @@ with warnings.catch_warnings(action="ignore"):
         catalogue_only: bool = Field(False, description="List only the items that were posted to /items.")
 
 
+MOST_EFFORT = 10
+_EFFORT = "How long a fit trains the sequence model, as a multiple of the usual work. 0 leaves that model out."
+
+
 class RecommenderSettings(_CatalogueSettings):
     """A recommender's settings, which are stored with it."""
 
@@ -45,6 +49,7 @@ class RecommenderSettings(_CatalogueSettings):
     seen_events: list[Id] | None = Field(None, description="The kinds of event that make an item seen. Null: all.")
     refit: Literal["auto", "manual"] = Field("auto", description="Whether to refit as events accumulate.")
     holdout: float = Field(0, ge=0, le=1, description="The share of users who get popular items, for the report.")
+    effort: float = Field(1, ge=0, le=MOST_EFFORT, description=f"{_EFFORT} It holds for automatic fits too.")
 
     def weighs_unlike(self, other: "RecommenderSettings") -> bool:
         return (self.event_weights, self.seen_events) != (other.event_weights, other.seen_events)
@@ -95,6 +100,7 @@ class RecommenderFit(Request):
     """A request to fit on the stored events and items."""
 
     force: bool = Field(False, description="Make the new version live even if it scores worse than the live one.")
+    effort: float | None = Field(None, ge=0, le=MOST_EFFORT, description=f"{_EFFORT} Null: the recommender's setting.")
     seed: int = Field(0, ge=0, lt=2**32, description="The same events, items and seed give the same model.")
 
 

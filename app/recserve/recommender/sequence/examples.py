@@ -43,7 +43,7 @@ class Examples:
         kept, self._is_new, self._rows = kept[rows >= 0], is_new[rows >= 0], rows[rows >= 0]
 
         user, self._times, self._kinds = events.user[kept], events.time[kept], kinds_of(log.amounts[kept])
-        self._firsts = user.searchsorted(user)
+        self.events, self._firsts = len(kept), user.searchsorted(user)
         self._moments = np.cumsum((np.diff(user, prepend=-1) != 0) | (np.diff(self._times, prepend=0) != 0))
         # A basket is chosen as a whole, so its items are predicted from what came before it.
         in_basket = events.basket[kept] >= 0

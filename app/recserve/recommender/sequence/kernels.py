@@ -1,7 +1,7 @@
 """The compiled loops of the sequence model.
 
 `events` is (rows, times, kinds), with each user's events together and oldest first. Example e is the history
-`firsts[e]:stops[e]` of them, and its window is the last `WINDOW` events of that. Numbers are float32, and times float64.
+`firsts[e]:stops[e]` of them, and its window is the last `WINDOW` events of that. Times are float64, the rest float32.
 """
 
 import numpy as np
@@ -37,8 +37,8 @@ def kinds_of(amounts: np.ndarray) -> np.ndarray:
 def _find_gains(events: EventArrays, stop: int, count: int, found: np.ndarray) -> None:
     """Fill int32[WINDOW, 3] with the rows of the gains of a window's `count` events, newest first.
 
-    Events of one time share a place. The first band of age is the time of the last event, and each is then three times as
-    long as the one before.
+    Events of one time share a place. The first band of age is the time of the last event. Each later band
+    reaches three times as far back as the one before.
     """
     _, times, kinds = events
     place, age, limit = 0, 0, 0.0

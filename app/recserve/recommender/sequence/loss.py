@@ -26,7 +26,7 @@ class Batch(NamedTuple):
 
 
 def add_gradient(network: Network, batch: Batch, gradient: Network, touched: np.ndarray) -> float:
-    """Add the gradient of the batch's loss to `gradient`, mark the rows of vectors that it `touched`, and return the loss.
+    """Add the gradient of the batch's loss to `gradient`, mark the vectors that it `touched`, and return the loss.
 
     An item's odds are its prior times its lift. The loss is the target's negative log share of the odds of all items
     that are new to the user, whose sum is estimated from the negatives (Jean and others 2015). A penalty holds that sum

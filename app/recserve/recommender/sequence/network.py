@@ -7,7 +7,7 @@ import numpy as np
 
 from recserve.recommender.sequence.kernels import AGES, HEADS, INPUTS, KINDS, WIDTH, WINDOW
 
-HIDDEN = 128
+HIDDEN = 64
 LENGTH = 3.0
 """Of the vector that the network gives for a history."""
 _DECAYS = (0.05, 0.6, 0.88, 0.98)
@@ -26,7 +26,7 @@ class Activations(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A gated linear unit (Dauphin and others 2017) beside a linear layer, on weighted sums of a history's item vectors.
+    """A gated linear unit (Dauphin and others 2017) beside a linear layer, on weighted sums of item vectors.
 
     All arrays are float32. The product of its output with an item's vector is the log of that item's lift.
     """
@@ -68,6 +68,6 @@ class Network:
         return by_layer @ self.first.T, seen.inputs.T @ by_layer, seen.hidden.T @ by_sum
 
     def input_weights(self, seen: Activations, vector: np.ndarray) -> np.ndarray:
-        """[INPUTS]: with its gates and scale held, one example's product with `vector` is that of its inputs with these."""
+        """[INPUTS]: what each input of one example adds to its product with `vector`, with gates and scale held."""
         through = (self.second @ vector) * seen.gates[0]
         return self.first[:, HIDDEN:] @ np.concatenate([through, vector]) * seen.scales[0]

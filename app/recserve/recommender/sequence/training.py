@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 from recserve.recommender.sequence.examples import Examples
-from recserve.recommender.sequence.kernels import CONTEXT, INPUTS, WIDTH, adamw
+from recserve.recommender.sequence.kernels import CONTEXT, INPUTS, adamw
 from recserve.recommender.sequence.loss import Batch, add_gradient
 from recserve.recommender.sequence.network import Network
 
@@ -24,35 +23,6 @@ def item_priors(examples: Examples) -> np.ndarray:
     """float32[rows]: each item's chance before anything is known. Negatives are sampled in proportion to it."""
     damped = (examples.user_counts + 0.5) ** 0.75
     return (damped / damped.sum()).astype(np.float32)
-
-
-def initial_vectors(examples: Examples, terms: csr_array, random: np.random.Generator) -> np.ndarray:
-    """A spectral embedding of which items come near each other, or share `terms` (rows, terms). It saves several passes.
-
-    The leading eigenvectors of the normalized graph are found by subspace iteration.
-    """
-    near = examples.cooccurrence(8, 0.8)
-    # Every item has the same weight of links through its terms, so they count most for a rare one.
-    term_scales = (_TERM_LINKS / np.maximum(terms.sum(axis=0), 1e-6))[:, None].astype(np.float32)
-
-    def linked(vectors: np.ndarray) -> np.ndarray:
-        return near @ vectors + near.T @ vectors + terms @ (term_scales * (terms.T @ vectors))
-
-    degrees = linked(np.ones((len(examples.items), 1), np.float32))
-    scales = (degrees + 0.2 * degrees.mean()) ** -0.5
-    basis = random.standard_normal((len(scales), WIDTH + 1), np.float32)
-    for _ in range(6):
-        for shift in 0.3, 0.0:
-            basis = scales * linked(scales * basis) + shift * basis
-        gram = (basis.T @ basis).astype(np.float64)
-        gram += 1e-5 * gram.diagonal().max() * np.eye(WIDTH + 1)
-        basis = basis @ np.linalg.inv(np.linalg.cholesky(gram)).T.astype(np.float32)
-    # The first eigenvector says only how common an item is.
-    vectors = basis[:, 1:] / (np.linalg.norm(basis[:, 1:], axis=1, keepdims=True) + 1e-9)
-    return 0.8 * vectors + 0.03 * random.standard_normal(vectors.shape, np.float32)
-
-
-_TERM_LINKS = 4.0
 
 
 def train(

@@ -13,6 +13,7 @@ _CLASSES = (
     "popularity:Popularity",
     "next_item:NextItem",
     "nearby:Nearby",
+    "sequence:NextInSequence",
     "trend:Trend",
     "repeat:Repeat",
     "together:Together",

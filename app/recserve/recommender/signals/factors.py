@@ -7,8 +7,6 @@ from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.linalg import solve
-from scipy.sparse import hstack
 
 from recserve.families.lfm.index import Codes
 from recserve.families.lfm.ranking import tuning
@@ -24,7 +22,6 @@ from recserve.recommender.state.lazy import lazy
 from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.training.data import TrainingData
 
-_TERM_PENALTY = 3.0
 _TRUST_IN_A_PREDICTION = 0.4
 
 
@@ -77,10 +74,7 @@ class Factors(Signal):
         learned = {field.name: getattr(factors, field.name) for field in fields(ItemFactors)}
         if data.terms:
             known = np.flatnonzero(data.user_counts[: data.described_items])
-            design = hstack([data.term_vectors[known], np.ones((len(known), 1))], "csr")
-            gram = (design.T @ design).toarray() + _TERM_PENALTY * np.eye(design.shape[1])
-            solved = solve(gram, design.T @ factors.vectors[known], assume_a="pos")
-            learned["from_terms"] = np.ascontiguousarray(solved, np.float32)
+            learned["from_terms"] = data.regress_on_terms(known, factors.vectors[known])
         return learned
 
     def __init__(self, learned: Learned, state: ScoringState) -> None:

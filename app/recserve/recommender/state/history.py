@@ -25,6 +25,8 @@ class History(NamedTuple):
     """For each event in favour of a liked item, oldest first: where that item is in `items`."""
     time: np.ndarray
     """The times of those events."""
+    amounts: np.ndarray
+    """What each of them counts for, 1 being typical."""
     timed: bool
     """Whether the last of those times was given."""
     weights: np.ndarray
@@ -38,16 +40,25 @@ class History(NamedTuple):
     def of(cls, events: Events, scale: EventScale, horizon: float = np.inf) -> "History":
         """An event dated after `horizon` has no known place, and counts as the oldest."""
         amounts = scale.rated(events).amounts(events, np.zeros(len(events.item), np.int32))
-        items, sums, place, time, liked, last = summarize_events(
+        items, sums, place, time, amounts, liked, last = summarize_events(
             events.item.argsort(), events.item, events.time, events.timed, horizon, amounts, events.rating
         )
         liking = damped(sums, MOST_LIKING)
         weights = liking if liked <= MOST_ITEMS else keep_latest(place, liking, MOST_ITEMS)
         timed, length = last >= 0 and events.timed.item(last), min(math.log10(liked or 1) / 2, 1.0)
-        return cls(items, liking, place, time, timed, weights, weigh_recency(place, time, scale.gap, weights), length)
+        recency = weigh_recency(place, time, scale.gap, weights)
+        return cls(items, liking, place, time, amounts, timed, weights, recency, length)
 
 
 _NO_VALUES = np.empty(0, np.float32)
 NO_HISTORY = History(
-    np.empty(0, np.int32), _NO_VALUES, np.empty(0, np.intp), np.empty(0), False, _NO_VALUES, np.empty((3, 0), "f4"), 0.0
+    np.empty(0, np.int32),
+    _NO_VALUES,
+    np.empty(0, np.intp),
+    np.empty(0),
+    _NO_VALUES,
+    False,
+    _NO_VALUES,
+    np.empty((3, 0), "f4"),
+    0.0,
 )

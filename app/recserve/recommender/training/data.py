@@ -1,25 +1,39 @@
 """What the signals are fitted on: a log, and the matrices that several of them learn from."""
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.linalg import solve
+from scipy.sparse import csr_array, hstack, vstack
 
 from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import Progress
+from recserve.recommender.model import RecommenderModel
 from recserve.recommender.state.baskets import basket_shares, length_normalized, repeat_shares
 from recserve.recommender.state.content import Content
 from recserve.recommender.training.link_kernels import fill_windows
 from recserve.recommender.training.log import TrainingLog
 
 _MOST_SEQUENCE_EVENTS = 3_000_000
-_MOST_TERMS = 2500
+_MOST_TERMS, _TERM_PENALTY = 2500, 3.0
 
 
 class TrainingData:
     """The input of `Signal.fit`, which must not change it. Some user or guest of the log must like something."""
 
-    def __init__(self, log: TrainingLog, content: Content, lfm_choice: tuning.Choice | None, seed: int) -> None:
+    def __init__(
+        self,
+        log: TrainingLog,
+        content: Content,
+        lfm_choice: tuning.Choice | None,
+        seed: int,
+        effort: float = 0.0,
+        trial: RecommenderModel | None = None,
+    ) -> None:
         """`lfm_choice` has the settings of the factors. It is None if only guests like anything."""
         self.log, self.lfm_choice, self.seed, items = log, lfm_choice, seed, log.shape[1]
+        self.effort = effort
+        """Scales the work of the sequence model, which 0 leaves out."""
+        self.trial = trial
+        """For the final model: the one that was validated, with its learned blends. A signal may go on from it."""
         self.liked = log.only(log.liked)
         """The log of the events in favour of an item."""
         self.has_users = len(self.liked.events) > 0
@@ -42,6 +56,12 @@ class TrainingData:
         self.term_vectors = vectors[:, commonest]
         """(items, terms)."""
         self.term_vectors.resize(items, len(commonest))
+
+    def regress_on_terms(self, items: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """float32[terms + 1, width]: a ridge regression of these items' vectors on their terms, intercept last."""
+        design = hstack([self.term_vectors[items], np.ones((len(items), 1))], "csr")
+        gram = (design.T @ design).toarray() + _TERM_PENALTY * np.eye(design.shape[1])
+        return np.ascontiguousarray(solve(gram, design.T @ vectors, assume_a="pos"), np.float32)
 
     def sequences(self, progress: Progress) -> "Sequences":
         """The latest of the liked events that have a given time."""

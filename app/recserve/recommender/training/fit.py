@@ -14,6 +14,7 @@ from recserve.recommender.model import RecommenderModel
 from recserve.recommender.ratings import fit_ratings
 from recserve.recommender.segments.fit import find_segments
 from recserve.recommender.signals.factors import item_factors
+from recserve.recommender.signals.sequence import NextInSequence
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.events import Events
@@ -37,8 +38,9 @@ def fit(
     unseen_from: int = 0,
     seed: int = 0,
     progress: Progress = SILENT,
+    effort: float = 1.0,
 ) -> Fitted:
-    """`live` is the model in use, which never saw `events[unseen_from:]`.
+    """`live` is the model in use, which never saw `events[unseen_from:]`. `effort` scales the sequence model's work.
 
     `metrics["better_or_equal"]` says whether the new model may replace it.
     """
@@ -46,9 +48,11 @@ def fit(
     progress.part(0, 0.03, "reading events and items")
     log, content = TrainingLog.of(events, len(catalogue), seed), Content.of(catalogue)
     model, metrics = RecommenderModel(log.scale, blends=assumed_blends(False)), dict[str, Any](better_or_equal=True)
-    params: dict[str, Any] = {"seed": seed}
+    params: dict[str, Any] = {"seed": seed, "effort": effort}
     if log.liked.any():
-        model, choice, found = _fit_ranking(log, catalogue, content, live, unseen_from, seed, progress.part(0.03, 0.87))
+        model, choice, found = _fit_ranking(
+            log, catalogue, content, live, unseen_from, seed, effort, progress.part(0.03, 0.87)
+        )
         factors = item_factors(model.signals["factors"])
         segments = find_segments(log.likings, factors, catalogue, seed, progress.part(0.87, 0.9, "finding segments"))
         model, metrics = replace(model, segments=segments), metrics | found
@@ -76,6 +80,7 @@ def _fit_ranking(
     live: RecommenderModel | None,
     unseen_from: int,
     seed: int,
+    effort: float,
     progress: Progress,
 ) -> tuple[RecommenderModel, tuning.Choice, dict[str, Any]]:
     """The model, the settings that were chosen for its factors, and its metrics."""
@@ -86,7 +91,7 @@ def _fit_ranking(
         return train(log, content, choice, seed, progress.part(0, 1, "training")), choice, {}
 
     choice = _choose_factors(log, seed, progress.part(0, 0.15, "choosing factors"))
-    trial = train(rest, content, choice, seed, progress.part(0.15, 0.4, "training for validation"))
+    trial = train(rest, content, choice, seed, progress.part(0.15, 0.4, "training for validation"), effort)
     engine = Engine(trial, rest.with_guests(), catalogue, content)
     validated, fresh, others = _set_aside(log, cases, unseen_from if live else len(log.events))
     trial = learn_blends(engine, log, others, seed, progress.part(0.4, 0.65, "learning the blend"))
@@ -96,10 +101,11 @@ def _fit_ranking(
         live_engine = Engine(live, rest.with_guests(), catalogue, content)
         metrics |= _compare(engine, live_engine, log, fresh, validating.part(1, 1))
         del live_engine
-    blends, odds = trial.blends, trial.repeat_odds
-    del engine, trial, rest
-    model = train(log, content, choice, seed, progress.part(0.75, 1, "training"))
-    return replace(model, blends=blends, repeat_odds=odds), choice, metrics
+    # Only the sequence model goes on from the trial, so the rest of its memory is freed.
+    trial = replace(trial, signals={name: own for name, own in trial.signals.items() if name == NextInSequence.name})
+    del engine, rest
+    model = train(log, content, choice, seed, progress.part(0.75, 1, "training"), effort, trial)
+    return replace(model, blends=trial.blends, repeat_odds=trial.repeat_odds), choice, metrics
 
 
 def _choose_factors(log: TrainingLog, seed: int, progress: Progress) -> tuning.Choice:

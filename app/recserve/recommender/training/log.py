@@ -76,7 +76,7 @@ class TrainingLog:
     @cached_property
     def liked(self) -> np.ndarray:
         """Whether each event is in favour of an item that its user still likes."""
-        return (self._amounts > 0) & (self._liking[self.pairs[2]] > 0)
+        return (self.amounts > 0) & (self._liking[self.pairs[2]] > 0)
 
     @cached_property
     def likings(self) -> csr_array:
@@ -85,14 +85,15 @@ class TrainingLog:
         return csr_array((self._liking[kept], (user[kept], item[kept])), shape=self.shape)
 
     @cached_property
-    def _amounts(self) -> np.ndarray:
+    def amounts(self) -> np.ndarray:
+        """What each event says of its item. See `EventScale.amounts`."""
         return self.scale.amounts(self.events, self.events.user)
 
     @cached_property
     def _liking(self) -> np.ndarray:
         """A flood counts only as far as other users bear it out."""
         _, item, pair = self.pairs
-        sums = sum_amounts(pair, self.events.time, self._amounts, self.events.rating, len(item))
+        sums = sum_amounts(pair, self.events.time, self.amounts, self.events.rating, len(item))
         times = np.bincount(pair, minlength=len(item))
         if (floods := times > MOST_REPEATS).any():
             sums[floods] = np.minimum(sums, times * repeat_shares(item, times))[floods]

@@ -1,5 +1,7 @@
 """Fitting every signal on one log."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from recserve.families.lfm.ranking import tuning
@@ -7,21 +9,30 @@ from recserve.kernels.progress import Progress
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.ranking.blend import Blend, BlendName
 from recserve.recommender.signals import SIGNALS, priors
+from recserve.recommender.signals.sequence import NextInSequence
 from recserve.recommender.state.content import Content
 from recserve.recommender.training.data import TrainingData
 from recserve.recommender.training.log import MOST_REPEATS, TrainingLog
 
 _LEARNED_BLENDS: tuple[BlendName, ...] = ("recommend", "repeats", "together")
+# For reports of progress: the sequence model takes about as long as so many other signals.
+_SEQUENCE_WORK = 30
 
 
 def train(
-    log: TrainingLog, content: Content, lfm_choice: tuning.Choice | None, seed: int, progress: Progress
+    log: TrainingLog,
+    content: Content,
+    lfm_choice: tuning.Choice | None,
+    seed: int,
+    progress: Progress,
+    effort: float = 0.0,
+    trial: RecommenderModel | None = None,
 ) -> RecommenderModel:
-    """A model whose blends are still the priors."""
-    data, count = TrainingData(log, content, lfm_choice, seed), len(SIGNALS)
-    signals = {
-        kind.name: kind.fit(data, progress.part(at / count, (at + 1) / count)) for at, kind in enumerate(SIGNALS)
-    }
+    """A model whose blends are still the priors. See `TrainingData` for the arguments."""
+    data = TrainingData(log, content, lfm_choice, seed, effort, trial)
+    work = np.cumsum([0, *(1 + _SEQUENCE_WORK * effort * data.ordered * (kind is NextInSequence) for kind in SIGNALS)])
+    spans = pairwise((work / work[-1]).tolist())
+    signals = {kind.name: kind.fit(data, progress.part(*span)) for kind, span in zip(SIGNALS, spans, strict=True)}
     events = np.minimum(np.bincount(data.liked.pairs[2]), MOST_REPEATS).sum()
     odds = 3 + float(np.log((events - log.likings.nnz + 1) / (events + 2))) if data.has_users else 0.0
     return RecommenderModel(

@@ -7,6 +7,7 @@ from recserve.families.base import Fitted
 from recserve.kernels.progress import Progress
 from recserve.recommender import warm as scoring
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.sequence.warm import warm as warm_sequence
 from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.hooks import StatefulFamily
@@ -20,6 +21,7 @@ class Refit(FitRequest):
     """A fit as it is queued."""
 
     force: bool = False
+    effort: float | None = None
     automatic: bool = False
     columns: dict[str, str] = {}  # noqa: RUF012  Pydantic copies it.
     notes: list[str] = []  # noqa: RUF012
@@ -34,12 +36,13 @@ def _fit(state: StoredState, request: Refit, progress: Progress) -> Fitted:
     log = state.log.snapshot(state.settings)
     check_events(state.header.name, len(log))
     events, unseen_from = log.all_events(), log.row_at(state.version.card.data["revision"] + 1)
-    fitted = learning.fit(events, state.catalogue, state.model, unseen_from, request.seed, progress)
+    effort = state.settings.effort if request.effort is None else request.effort
+    fitted = learning.fit(events, state.catalogue, state.model, unseen_from, request.seed, progress, effort)
     notes = request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, log.column("item"))
     data = {"columns": request.columns, "revision": state.header.revision}
     assert isinstance(fitted.model, RecommenderModel)
     data |= outsized.card_data(state.catalogue, events, log.column("position"), fitted.model.scale, notes)
-    return replace(fitted, params=fitted.params | state.header.settings, data=fitted.data | data)
+    return replace(fitted, params=fitted.params | state.header.settings | {"effort": effort}, data=fitted.data | data)
 
 
 def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
@@ -49,6 +52,7 @@ def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
 def _warm() -> None:
     warm_log()
     scoring.warm()
+    warm_sequence()
 
 
 FAMILY = StatefulFamily(FAMILY_NAME, Refit, RecommenderModel, _fit, _warm, StoredState.read, _promotes)

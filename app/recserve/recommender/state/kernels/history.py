@@ -66,9 +66,9 @@ def summarize_events(
     horizon: float,
     amount: np.ndarray,
     rating: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
-    """Returns `History.items`, the summed amount of each, `History.place`, `History.time`, the number of liked items,
-    and the last event in favour of one, or -1.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
+    """Returns `History.items`, the summed amount of each, `History.place`, `History.time`, `History.amounts`, the
+    number of liked items, and the last event in favour of one, or -1.
 
     These events may come in any order, and `by_item` is the order that sorts them by item.
     """
@@ -82,11 +82,11 @@ def summarize_events(
     sums, kept, last, liked = sum_amounts(pair, time, amount, rating[order], count), 0, -1, 0
     for event in range(len(pair)):
         if amount[event] > 0 and sums[pair[event]] > 0:
-            pair[kept], time[kept], last = pair[event], time[event], order[event]
+            pair[kept], time[kept], amount[kept], last = pair[event], time[event], amount[event], order[event]
             kept += 1
     for at in range(count):
         liked += sums[at] > 0
-    return items[:count], sums, pair[:kept], time[:kept], liked, last
+    return items[:count], sums, pair[:kept], time[:kept], amount[:kept], liked, last
 
 
 @exact_kernel

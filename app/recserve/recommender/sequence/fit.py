@@ -1,0 +1,82 @@
+"""Fitting the sequence model: how much work it gets, what it starts from, and what is stored."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recserve.kernels.progress import Progress
+from recserve.recommender.sequence.examples import Examples, rows_of_items
+from recserve.recommender.sequence.kernels import WIDTH
+from recserve.recommender.sequence.network import Network
+from recserve.recommender.sequence.training import item_priors, train
+from recserve.recommender.training.data import TrainingData
+
+# At an effort of 1, a new network learns from so many passes over the examples, or from so many examples if fewer.
+_PASSES, _MOST_WORK = 6, 4_000_000
+# The final model goes on from the validated one, with these shares of the work and of the learning rates.
+_FINAL_WORK, _FINAL_PACE = 0.35, 0.5
+# An item's terms link it to others about as strongly as one of its events does.
+_TERM_LINKS = 4.0
+_INITIAL_LENGTH, _ITERATIONS = 1.5, 6
+
+
+def fit(examples: Examples, data: TrainingData, earlier: dict[str, Any] | None, progress: Progress) -> dict[str, Any]:
+    """The fields of `Network`, the `items` that its vectors belong to, their `log_priors`, and perhaps `from_terms`.
+
+    That predicts the vector of any other item from its attributes. `earlier` is such a result to go on from.
+    """
+    progress.need(150 * examples.events + 50 * WIDTH * len(examples.items), "the sequence model")
+    random, work = np.random.default_rng(data.seed), data.effort * min(_PASSES * len(examples), _MOST_WORK)
+    if earlier:
+        network = _continued(earlier, examples)
+        train(network, examples, _FINAL_WORK * work, _FINAL_PACE, random, progress)
+    else:
+        network = Network.initial(_spectral_vectors(examples, data.term_vectors[examples.items], random), random)
+        train(network, examples, work, 1, random, progress)
+    learned = vars(network) | {"items": examples.items, "log_priors": np.log(item_priors(examples))}
+    if data.terms:
+        learned["from_terms"] = data.regress_on_terms(examples.items, network.vectors)
+    return learned
+
+
+def stored_network(learned: dict[str, Any]) -> Network:
+    """The network in what `fit` returned, in the form that the kernels take."""
+    return Network(*(np.require(learned[field.name], np.float32, ["C", "W", "E"]) for field in fields(Network)))
+
+
+def _spectral_vectors(examples: Examples, terms: csr_array, random: np.random.Generator) -> np.ndarray:
+    """Vectors that are alike for items that come near each other or share `terms` (rows, terms), which saves passes.
+
+    They are a few steps of subspace iteration towards the leading eigenvectors of that graph, normalized.
+    """
+    near = examples.cooccurrence(8, 0.8)
+    term_scales = (_TERM_LINKS / np.maximum(terms.sum(axis=0), 1e-6))[:, None].astype(np.float32)
+
+    def linked(vectors: np.ndarray) -> np.ndarray:
+        return near @ vectors + near.T @ vectors + terms @ (term_scales * (terms.T @ vectors))
+
+    degrees = linked(np.ones((len(examples.items), 1), np.float32))
+    scales = (degrees + 0.2 * degrees.mean()) ** -0.5
+    basis = random.standard_normal((len(scales), WIDTH + 1), np.float32)
+    for _ in range(_ITERATIONS):
+        for shift in 0.3, 0.0:
+            basis = scales * linked(scales * basis) + shift * basis
+        gram = (basis.T @ basis).astype(np.float64)
+        gram += 1e-5 * gram.trace() / WIDTH * np.eye(WIDTH + 1)
+        basis = basis @ np.linalg.inv(np.linalg.cholesky(gram)).T.astype(np.float32)
+    # The first eigenvector says only how common an item is.
+    vectors = basis[:, 1:] / (np.linalg.norm(basis[:, 1:], axis=1, keepdims=True) + 1e-9)
+    return _INITIAL_LENGTH * vectors + 0.03 * random.standard_normal(vectors.shape, np.float32)
+
+
+def _continued(earlier: dict[str, Any], examples: Examples) -> Network:
+    """A copy of an earlier network for these examples. An item that it lacks starts as the mean of those before it."""
+    old, size = stored_network(earlier), max(earlier["items"].max(), examples.items.max()) + 1
+    rows = rows_of_items(earlier["items"], size)[examples.items]
+    vectors, new = old.vectors[rows], np.flatnonzero(rows < 0)
+    vectors[new] = 0
+    before = examples.cooccurrence(3, 0.8).T.tocsr()[new]
+    vectors[new] = before @ vectors / (1 + before.sum(axis=1))[:, None]
+    return Network(vectors, old.log_gains.copy(), old.first.copy(), old.second.copy())

@@ -1,0 +1,73 @@
+"""The compiled loops with which a query reads the item vectors of the sequence model."""
+
+import numpy as np
+
+from recserve.kernels.jit import inline_kernel, kernel
+from recserve.kernels.simd.prefetch import LINE, prefetch
+from recserve.recommender.ranking.kernels import Sparse
+from recserve.recommender.sequence.kernels import WIDTH, WINDOW, EventArrays, kinds_of
+
+ItemTable = tuple[np.ndarray, np.ndarray, np.ndarray, Sparse, np.ndarray]
+"""Each item's row or -1; the rows' vectors and log priors; the items' terms; and what each term adds to a vector, with
+the intercept last. An item with no row gets its vector from its terms, and the prior of the rarest row."""
+
+
+@inline_kernel
+def _predict(terms: Sparse, from_terms: np.ndarray, item: int, vector: np.ndarray) -> bool:
+    """Set `vector` from an item's terms, and say whether it has any."""
+    starts, columns, values = terms
+    if not len(from_terms) or item >= len(starts) - 1 or starts[item] == starts[item + 1]:
+        return False
+    for at in range(WIDTH):
+        vector[at] = from_terms[-1, at]
+    for entry in range(starts[item], starts[item + 1]):
+        for at in range(WIDTH):
+            vector[at] += values[entry] * from_terms[columns[entry], at]
+    return True
+
+
+@kernel
+def read_history(
+    table: ItemTable, items: np.ndarray, place: np.ndarray, time: np.ndarray, amounts: np.ndarray
+) -> tuple[EventArrays, np.ndarray, np.ndarray]:
+    """The latest `WINDOW` events of a `History` whose items have a vector, those vectors, and the events' places."""
+    rows, known, _, terms, from_terms = table
+    vectors, chosen, first = np.empty((WINDOW, WIDTH), np.float32), np.empty(WINDOW, np.intp), WINDOW
+    for event in range(len(place) - 1, -1, -1):
+        item = items[place[event]]
+        if item < len(rows) and rows[item] >= 0:
+            for at in range(WIDTH):
+                vectors[first - 1, at] = known[rows[item], at]
+        elif not _predict(terms, from_terms, item, vectors[first - 1]):
+            continue
+        first -= 1
+        chosen[first] = event
+        if not first:
+            break
+    chosen = chosen[first:]
+    events = np.arange(len(chosen), dtype=np.int32), time[chosen], kinds_of(amounts[chosen])
+    return events, vectors[first:], place[chosen]
+
+
+@kernel
+def root_chances(table: ItemTable, output: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """float32: the square root of each item's chance to be next, by the network's `output`. 0 without a vector."""
+    rows, vectors, log_priors, terms, from_terms = table
+    found, own, predicted = np.zeros(len(items), np.float32), np.full(len(items), -1, np.int32), np.empty_like(output)
+    for at, item in enumerate(items):
+        if item < len(rows):
+            own[at] = rows[item]
+    for at, row in enumerate(own):
+        for column in range(0, WIDTH, LINE):
+            prefetch(vectors, max(own[min(at + 6, len(own) - 1)], 0) * WIDTH + column)
+        logit = log_priors[row]
+        if row >= 0:
+            for column in range(WIDTH):
+                logit += vectors[row, column] * output[column]
+        elif _predict(terms, from_terms, items[at], predicted):
+            for column in range(WIDTH):
+                logit += predicted[column] * output[column]
+        else:
+            continue
+        found[at] = np.exp(np.float32(0.5) * min(logit, np.float32(0)))
+    return found

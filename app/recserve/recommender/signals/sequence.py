@@ -1,0 +1,45 @@
+"""What a network that was trained on the order of events expects next."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from recserve.kernels.progress import Progress
+from recserve.recommender.ranking.blend import Prior
+from recserve.recommender.ranking.features import Feature, LazyFeature
+from recserve.recommender.sequence.examples import Examples
+from recserve.recommender.sequence.fit import fit
+from recserve.recommender.sequence.prediction import Predictor
+from recserve.recommender.signals.base import Learned, Priors, Query, Signal
+from recserve.recommender.state.scoring_state import ScoringState
+from recserve.recommender.training.data import TrainingData
+
+FEWEST_EXAMPLES = 20_000
+"""With fewer, the network adds little to the links of the other signals."""
+
+
+class NextInSequence(Signal):
+    """The network of `recommender.sequence`, which reads the history anew at each request."""
+
+    name = "sequence"
+    label = "follows from the latest items"
+    priors: ClassVar[Priors] = {"recommend": {"sequence": Prior(0.1, 2, ordered=True)}}
+
+    @classmethod
+    def fit(cls, data: TrainingData, progress: Progress) -> Learned:
+        """The final model has a network only if the trial's had one, and validation gave that a weight."""
+        earlier = data.trial.signals.get(cls.name) if data.trial else None
+        if data.trial and not (earlier and cls.name in data.trial.blends["recommend"].curves()):
+            return {}
+        if not (data.ordered and data.effort) or len(examples := Examples(data.log)) < FEWEST_EXAMPLES:
+            return {}
+        return fit(examples, data, earlier, progress)
+
+    def __init__(self, learned: Learned, state: ScoringState) -> None:
+        self._predictor = Predictor(learned, len(state.model.user_counts)) if learned else None
+
+    def recommend(self, query: Query) -> Iterator[Feature]:
+        """It proposes nothing. That would take a scan of every vector, and other signals find nearly all the same."""
+        if self._predictor is None or not query.recommends_by(self.name):
+            return
+        if prediction := self._predictor.predict(query.history, query.state.term_vectors):
+            yield LazyFeature(self.name, prediction.at, attribution=prediction.attribution)
