@@ -112,7 +112,7 @@ def learn(events, catalogue=None, effort=2):
 
 def best_new(prediction):
     values = prediction.at(EVERY)
-    values[prediction.items] = 0
+    values[np.isin(EVERY, prediction.items)] = 0
     return values.argmax()
 
 

@@ -224,6 +224,7 @@ class RecommenderSettings(_CatalogueSettings, total=False):
     seen_events: Iterable[Id] | None
     refit: Literal["auto", "manual"]
     holdout: float
+    effort: float
 
 
 class RecommenderEventTable(TableRequest, total=False):
@@ -238,6 +239,7 @@ class RecommenderPut(RecommenderSettings, RecommenderEventTable, FitRequest, tot
 
 class RecommenderFit(TypedDict, total=False):
     force: bool
+    effort: float | None
     seed: int
 
 
