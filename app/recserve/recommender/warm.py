@@ -8,6 +8,7 @@ from recserve.recommender.ranking.candidates import score_candidates
 from recserve.recommender.ranking.retrieval import Retrieval, leaders
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.selections import Selection
+from recserve.recommender.sequence.warm import warm as warm_sequence
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.history import keep_latest, latest_ratings
@@ -34,3 +35,4 @@ def warm() -> None:
     score_candidates(scorer, allowed, 1).best(1)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
     keep_latest(events.item.argsort(), events.strength, 1)
+    warm_sequence()

@@ -7,7 +7,6 @@ from recserve.families.base import Fitted
 from recserve.kernels.progress import Progress
 from recserve.recommender import warm as scoring
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.sequence.warm import warm as warm_sequence
 from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.hooks import StatefulFamily
@@ -52,7 +51,6 @@ def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
 def _warm() -> None:
     warm_log()
     scoring.warm()
-    warm_sequence()
 
 
 FAMILY = StatefulFamily(FAMILY_NAME, Refit, RecommenderModel, _fit, _warm, StoredState.read, _promotes)
