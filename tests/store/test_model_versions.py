@@ -78,6 +78,6 @@ def apply(connection, step, name, number):
         added = model_versions.add_version(
             connection, blank_card(name, "knn", True), Artefact(uuid4().hex, "0" * 64, 1)
         )
-        model_versions.prune(connection, name, 2, added.number)
+        model_versions.prune(connection, name, 2, [added.number])
         if step == "crash":
             raise InterruptedError

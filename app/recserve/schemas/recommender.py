@@ -20,6 +20,7 @@ Filter = Annotated[
 Objection = Literal[
     "deleted", "hidden", "catalogue_only", "disliked", "seen", "unseen", "exclude", "only", "filter", "group"
 ]
+Seen = Literal["exclude", "include", "only"]
 Source = Literal["user", "history", "item", "basket", "popular"]
 
 
@@ -117,7 +118,14 @@ class RecommenderRules(RecommenderListOptions, RecommenderQuery):
     """What decides the items of a list and their order."""
 
     placement: str | None = Field(
-        None, min_length=1, max_length=64, description="Where the list is shown, for the report. By default, the route."
+        None,
+        min_length=1,
+        max_length=64,
+        description="Where the list is shown, for its saved options and the report. The report's default is the route.",
+    )
+    preview: bool = Field(False, description="Leave this list out of the report.")
+    variant: str | None = Field(
+        None, min_length=1, max_length=64, description="Preview this variant of the placement, whatever the user's is."
     )
 
 
@@ -145,7 +153,7 @@ class RecommenderPerson(Request):
 class RecommenderSeen(Request):
     """What to do with the items that a user has seen."""
 
-    seen: Literal["exclude", "include", "only"] = Field(
+    seen: Seen = Field(
         "exclude", description="What to do with items that the user has seen. `only` is a list to buy again."
     )
 
@@ -223,6 +231,7 @@ class RecommenderListing(BaseSchema):
     source: Source = Field(description="What the list rests on; `popular` when nothing was known.")
     recommendation_id: str = Field(description="Quote it in the events that this list leads to.")
     holdout: bool = Field(False, description="Whether the user is one of those who get popular items for comparison.")
+    variant: str | None = Field(None, description="The user's, if they take part in the placement's experiment.")
 
 
 class RecommenderList(RecommenderListing, Answer):
@@ -235,6 +244,7 @@ class RecommenderUserList(RecommenderListing):
     """One user's list within a batch."""
 
     user: str
+    version: int | None = Field(None, description="The version that made it, if the user's variant names one.")
 
 
 class RecommenderLists(Answer):

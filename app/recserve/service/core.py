@@ -106,6 +106,8 @@ class Service:
         shared_state, database = self.store.shared_state, self.store.database
         tasks.for_each(1, "refits", lambda: self.refits.next_due() if self._is_leader() else [], self.refits.start)
         tasks.every(_FLUSH_SECONDS, "counts", live.counts.flush_all)
+        tasks.every(_FLUSH_SECONDS, "credits", live.follow_credits)
+        tasks.for_each(_FLUSH_SECONDS, "tested_versions", live.lacking_tested_versions, live.load_tested_versions)
         # Recommenders grow as they are written to.
         tasks.every(_FLUSH_SECONDS, "eviction", self.registry.evict)
         tasks.every(1, "file_removal", self.store.remove_pending)

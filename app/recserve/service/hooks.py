@@ -46,6 +46,10 @@ class LifecycleHooks:
     def deleted(self, connection: Connection, name: str, purge: bool) -> None:
         """May refuse, by raising."""
 
+    def versions_in_use(self, connection: Connection, name: str) -> dict[int, str]:
+        """The versions that must be kept even if they are not live, each with the reason and its cure."""
+        return {}
+
     def describe(self, connection: Connection, card: Card) -> Card:
         """Add the model's current state to a card. A job stores this as its result."""
         return card

@@ -75,7 +75,8 @@ class Models:
                 live = wanted and not current.superseded
                 card = card.model_copy(update={"live": live} | ({} if card.promoted is None else {"promoted": live}))
                 version = model_versions.add_version(connection, card, artefact)
-                pruned = model_versions.prune(connection, job.name, self._keep_versions, spare=version.number)
+                spare = {version.number, *hooks.versions_in_use(connection, job.name)}
+                pruned = model_versions.prune(connection, job.name, self._keep_versions, spare)
                 hooks.fitted(connection, current, version)
                 card = hooks.describe(connection, version.card)
                 queue.finish(connection, job.id, card)
@@ -110,6 +111,8 @@ class Models:
             version = model_versions.version(connection, name, number)
             if version.card.live:
                 raise Conflict(f"Version {number} of {name!r} is live. Activate another one first.", "version_is_live")
+            if reason := self._hooks_of(version.family).versions_in_use(connection, name).get(number):
+                raise Conflict(f"Version {number} of {name!r} is in use. {reason}", "version_in_use")
             model_versions.delete_versions(connection, [version])
         self._store.remove_versions([version])
 

@@ -33,6 +33,9 @@ class Shop:
     def add(self, *events, **fields):
         return self.post("events", data=list(events), **fields)
 
+    def save(self, placement, **options):
+        return ok(self.http.put(f"{self.path}/placements/{placement}", json=options))
+
     def items(self, route="recommend", **fields):
         return [entry["item"] for entry in self.post(route, **fields)["items"]]
 
@@ -69,6 +72,11 @@ def purchases(users=40, each=8, seed=0, start=1_700_000_000):
         for day in range(each)
         for user in range(users)
     ]
+
+
+def quoting(answer, user, **fields):
+    """An event on the first item of a list."""
+    return {"user": user, "item": answer["items"][0]["item"], "recommendation_id": answer["recommendation_id"]} | fields
 
 
 GOODS = [{"item": f"i{at}", "aisle": ("tea", "pasta", "soap")[at % 3], "price": at} for at in range(30)]

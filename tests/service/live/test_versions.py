@@ -79,7 +79,7 @@ def test_rejected_candidates_do_not_push_out_versions_that_were_live(tmp_path):
             added = model_versions.add_version(
                 connection, blank_card("m", "recommender", live), Artefact(str(at), "", 0)
             )
-            model_versions.prune(connection, "m", keep=2, spare=added.number)
+            model_versions.prune(connection, "m", keep=2, spare=[added.number])
         assert [version.number for version in model_versions.versions_of(connection, "m")] == [9, 4, 3, 2]
     store.close()
 

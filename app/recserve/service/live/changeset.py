@@ -11,6 +11,7 @@ from recserve.recommender.state.catalogue import Item
 from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.events.log import NO_RECORDS, NO_ROWS, EventLog, LogSnapshot
+from recserve.service.live.placements.saved import Placement, read_placements
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.stored import stored_schema
 from recserve.store.events import edits, logs, recommenders
@@ -26,6 +27,8 @@ class ChangeSet:
     revision: int
     settings: RecommenderSettings | None = None
     schema: Schema | None = None
+    placements: Mapping[str, Placement] | None = None
+    """All that there are after it."""
     items: Mapping[int, Item] = field(default_factory=dict)
     """Replaced or added, by number."""
     edits: Sequence[Edit] = ()
@@ -63,6 +66,7 @@ class RemoteChanges:
     """The blocks that now hold the spans that were edited."""
     appended: list[logs.StoredBlock]
     """The blocks that hold the new events. The first may begin with older ones."""
+    placements: dict[str, Placement] | None
 
     @classmethod
     def read(cls, connection: Connection, header: Header, since: Snapshot) -> "RemoteChanges":
@@ -78,7 +82,8 @@ class RemoteChanges:
             )
             rewritten = logs.read_at(connection, key, starts[wanted].tolist())
         appended = logs.read_from(connection, key, revision + 1) if header.revision > revision else []
-        return cls(header, items, edited, rewritten, appended)
+        placements = read_placements(connection, key) if header.placements_revision > revision else None
+        return cls(header, items, edited, rewritten, appended, placements)
 
     def change_set(self, since: Snapshot, log: EventLog) -> ChangeSet:
         """It stages the new events in `log`."""
@@ -91,6 +96,7 @@ class RemoteChanges:
             header.revision,
             settings=None if settings == since.settings else settings,
             schema=stored_schema(header),
+            placements=self.placements,
             items=self.items,
             edits=self.edits,
             moved=moved,

@@ -36,10 +36,13 @@ from recserve.service.failures import Failures
 from recserve.service.hooks import LifecycleHooks
 from recserve.service.live.analytics.counts import Counts
 from recserve.service.live.analytics.outsized import with_users_named
+from recserve.service.live.changeset import ChangeSet
 from recserve.service.live.events.admission import receipt_of
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.events.group_commit import GroupCommit
 from recserve.service.live.events.tables import Upload, check_event_names
+from recserve.service.live.placements.saved import read_placements, versions_under_test
+from recserve.service.live.placements.versions import load_version, missing_versions
 from recserve.service.live.refits import is_automatic
 from recserve.service.live.replica import Replica
 from recserve.service.live.snapshot import Snapshot
@@ -143,6 +146,23 @@ class Recommenders(LifecycleHooks):
         if replica and (file := replica.awaited_file) and not self._store.files.fetch(file).exists():
             replica.awaited_file, replica.behind = None, True
 
+    def lacking_tested_versions(self) -> list[str]:
+        return [name for name, each in self._registry.residents().items() if missing_versions(each.snapshot)]
+
+    def load_tested_versions(self, name: str) -> None:
+        """Try again to read the versions that variants name. The files are fetched before the lock is taken."""
+        if replica := self._registry.residents().get(name):
+            for number in missing_versions(replica.snapshot):
+                load_version(self._store, name, number)
+            with self._replica_lock(name):
+                replica.apply(ChangeSet(replica.snapshot.revision, placements=replica.snapshot.placements))
+
+    def follow_credits(self) -> None:
+        """Keep up with the events that quote lists, so that a report has few left to read."""
+        for name, replica in self._registry.residents().items():
+            with self._failures.recording("credits", name):
+                replica.credits.follow(replica.snapshot)
+
     def settings(self, name: str) -> RecommenderSettings | None:
         with suppress(NotFound):
             return self.get(name, strict=True).snapshot.settings
@@ -230,6 +250,10 @@ class Recommenders(LifecycleHooks):
                 "has_events",
             )
         recommenders.remove(connection, name)
+
+    def versions_in_use(self, connection: Connection, name: str) -> dict[int, str]:
+        tested = versions_under_test(read_placements(connection, recommenders.header(connection, name).key))
+        return {number: f"The placement {each!r} tests it. Change that first." for number, each in tested.items()}
 
     def describe(self, connection: Connection, card: Card) -> Card:
         header = recommenders.header(connection, card.name)

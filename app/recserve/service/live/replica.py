@@ -11,10 +11,12 @@ from sqlalchemy import Connection
 from recserve.errors import Damaged, Unavailable
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
+from recserve.service.live.analytics.credits import Credits
 from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.service.live.changeset import ChangeSet, RemoteChanges
 from recserve.service.live.events.block_writer import BlockWriter
 from recserve.service.live.events.conventions import ExportConventions
+from recserve.service.live.placements.versions import with_tested_versions
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.stored import StoredState, load_model
 from recserve.service.registry import LoadedModel
@@ -41,7 +43,7 @@ class Replica:
         header, log = state.header, state.log.snapshot(state.settings)
         self.key: int = header.key
         """It differs between recommenders that had the same name."""
-        self.log, self._model, self.damage = state.log, state.model, state.damage
+        self.log, self.damage, self.credits = state.log, state.damage, Credits()
         self.blocks = BlockWriter(store, header.key, header.revision + 1, state.block_sizes)
         self.separators: dict[str, str | None] = header.separators
         """What earlier tables of items split their lists by."""
@@ -56,9 +58,17 @@ class Replica:
         """The file of a new version that the bucket could not give. The earlier version serves meanwhile."""
         engine = Engine(state.model, log.all_events(), state.catalogue)
         snapshot = Snapshot(
-            engine, state.catalogue, log, state.settings, header.revision, header.edits, counter_of(header)
+            engine,
+            state.catalogue,
+            log,
+            state.settings,
+            header.revision,
+            header.edits,
+            counter_of(header),
+            state.placements,
+            {},
         )
-        self.live = LoadedModel(state.version, snapshot)
+        self.live = LoadedModel(state.version, with_tested_versions(snapshot, store, state.version))
 
     @property
     def snapshot(self) -> Snapshot:
@@ -77,7 +87,8 @@ class Replica:
     def size(self) -> int:
         """Bytes, by estimate. Scoring keeps the model's arrays in a second form."""
         snapshot = self.snapshot
-        return 2 * self.live.size() + snapshot.log.size() + snapshot.catalogue.size
+        versions = len({snapshot.engine, *snapshot.tested.values()})
+        return 2 * versions * self.live.size() + snapshot.log.size() + snapshot.catalogue.size
 
     def apply(self, change: ChangeSet) -> None:
         """Bring memory up to a change that is in the store, whichever process made it."""
@@ -85,6 +96,8 @@ class Replica:
             if change.edits:
                 self.snapshot.impressions.apply(change.edits)
             snapshot = self._next_snapshot(change)
+            if change.placements is not None:
+                snapshot = with_tested_versions(snapshot, self._store, self.live.version)
         except BaseException:
             self.invalid = True
             raise
@@ -133,20 +146,21 @@ class Replica:
     def prepare(self, model: RecommenderModel | None, damage: Damaged | None = None) -> Callable[[Version], None]:
         """Build a model's engine. Returns the function that makes it live, which must run before any other change."""
         before = self.snapshot
-        engine = Engine(model, before.log.all_events(), before.catalogue, content=before.engine.content)
+        # An engine under test goes on following the items, so it keeps its content to itself.
+        content = None if before.engine in before.tested.values() else before.engine.content
+        engine = Engine(model, before.log.all_events(), before.catalogue, content=content)
 
         def serve(version: Version) -> None:
-            self._model, self.live, self.damage = model, LoadedModel(version, replace(before, engine=engine)), damage
+            tested = {number: engine if number == version.number else each for number, each in before.tested.items()}
+            self.live, self.damage = LoadedModel(version, replace(before, engine=engine, tested=tested)), damage
 
         return serve
 
     def _next_snapshot(self, change: ChangeSet) -> Snapshot:
         before = self.snapshot
-        settings, engine = change.settings or before.settings, before.engine
+        settings = change.settings or before.settings
         items = before.catalogue.configured(change.schema or before.catalogue.schema, settings.catalogue_only)
         items = items.updated(change.items) if change.items else items
-        if items is not before.catalogue:
-            engine = engine.with_items(items, np.fromiter(change.items, np.int32, len(change.items)))
 
         if len(change.moved):
             self.log.reassign(change.moved, change.moved_to)
@@ -155,17 +169,22 @@ class Replica:
         if len(change.events):
             self.log.append(change.events)
         log = self.log.snapshot(settings)
-
         is_reweighed = change.settings is not None and settings.weighs_unlike(before.settings)
-        if is_reweighed or len(change.deleted):
-            engine = Engine(self._model, log.all_events(), items, content=engine.content)
-        else:
+
+        def next_engine(engine: Engine) -> Engine:
+            if items is not before.catalogue:
+                engine = engine.with_items(items, np.fromiter(change.items, np.int32, len(change.items)))
+            if is_reweighed or len(change.deleted):
+                return Engine(engine.state.model, log.all_events(), items, content=engine.content)
             if len(change.moved):
                 engine = engine.with_merged_users(before.log.events(before.log.take(change.moved)), change.moved_to)
-            if len(change.events):
-                engine = engine.with_events(log.events(change.events))
+            return engine.with_events(log.events(change.events)) if len(change.events) else engine
+
+        live = next_engine(before.engine)
+        tested = {at: live if each is before.engine else next_engine(each) for at, each in before.tested.items()}
+        placements = before.placements if change.placements is None else change.placements
         edit_count = before.edits + len(change.edits)
-        return Snapshot(engine, items, log, settings, change.revision, edit_count, before.impressions)
+        return Snapshot(live, items, log, settings, change.revision, edit_count, before.impressions, placements, tested)
 
     def _header_values(self, change: ChangeSet) -> dict[str, Any]:
         """The columns of the recommender's row that a change sets."""
@@ -175,6 +194,7 @@ class Replica:
             "events": len(before.log) + len(change.events) - len(change.deleted),
             "edits": change.edits[-1].number if change.edits else None,
             "items_revision": change.revision if change.items else None,
+            "placements_revision": None if change.placements is None else change.revision,
             "settings": change.settings and change.settings.model_dump(),
             "roles": change.schema and change.schema.inferred,
             "separators": change.separators,

@@ -1,6 +1,6 @@
 """What a query sees of a recommender."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.service.live.events.log import LogSnapshot, event_weight
 from recserve.service.live.events.tables import check_event_names
+from recserve.service.live.placements.saved import Placement
 
 NO_EVENTS = Events.of()
 
@@ -34,6 +35,9 @@ class Snapshot:
     """How many deletions and merges have been applied."""
     impressions: ImpressionCounter
     """Where a query records the lists that it serves. All snapshots of a recommender have the same one."""
+    placements: Mapping[str, Placement]
+    tested: Mapping[int, Engine]
+    """The engine of each version that a variant names. The live version's is `engine` itself."""
     withheld: frozenset[str] = frozenset()
     """The attributes that this query's caller may not read. It and the next are set on a copy, for one query."""
     shows_hidden: bool = True

@@ -11,6 +11,7 @@ from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live.events.log import EventLog
+from recserve.service.live.placements.saved import Placement, read_placements
 from recserve.store.events import logs, recommenders
 from recserve.store.events.blocks import Block
 from recserve.store.sql import model_versions
@@ -34,6 +35,7 @@ class StoredState:
     damage: Damaged | None
     block_sizes: dict[int, int]
     """How many events each stored block has, by its first position."""
+    placements: dict[str, Placement]
 
     @classmethod
     def read(cls, store: Store, name: str) -> "StoredState":
@@ -42,6 +44,7 @@ class StoredState:
             model_versions.check_family(name, version.family, FAMILY_NAME)
             header = recommenders.header(connection, name)
             stored_items = recommenders.read_items(connection, header.key)
+            placements = read_placements(connection, header.key)
             stored_blocks = logs.read_from(connection, header.key, 0)[::-1]
         settings = RecommenderSettings(**header.settings)
         items = Catalogue().configured(stored_schema(header), settings.catalogue_only).updated(stored_items)
@@ -58,7 +61,7 @@ class StoredState:
         model, damage = load_model(store, version)
         if damage and store.was_replaced(version):
             return cls.read(store, name)
-        return cls(header, settings, log, items, version, model, damage, block_sizes)
+        return cls(header, settings, log, items, version, model, damage, block_sizes, placements)
 
 
 def stored_schema(header: recommenders.Header) -> Schema:

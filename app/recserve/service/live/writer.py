@@ -9,6 +9,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from recserve.recommender.state.catalogue import Item, Status
+from recserve.schemas.placements import RecommenderPlacementPut
 from recserve.schemas.recommender_data import (
     RecommenderDeleted,
     RecommenderItemsWritten,
@@ -24,6 +25,8 @@ from recserve.service.live.events.tables import Upload, check_event_names
 from recserve.service.live.items import matching
 from recserve.service.live.items.changes import ItemChanges, check_vectors
 from recserve.service.live.lookups import item_number, select_rows
+from recserve.service.live.placements import changes as placements
+from recserve.service.live.placements.saved import Placement
 from recserve.service.live.replica import Replica
 from recserve.store.events import edits, imports, logs, served
 from recserve.store.events.blocks import Block
@@ -136,6 +139,14 @@ class Writer:
             # New weights change every event, which is what brings on a refit.
             revision = before.revision + 1 + is_reweighed * len(before.log)
             replica.commit(ChangeSet(revision, settings=settings, schema=schema), urgent=True)
+
+    def save_placement(self, name: str, definition: RecommenderPlacementPut) -> Placement:
+        with self._locked() as replica:
+            return placements.save(replica, name, definition)
+
+    def delete_placement(self, name: str) -> None:
+        with self._locked() as replica:
+            placements.delete(replica, name)
 
     def _number_ids(self, block: Block) -> None:
         """Number a large import's ids a few at a time, so that its commit keeps other writers waiting less long."""

@@ -13,7 +13,18 @@ from recserve.store.events import logs
 from recserve.store.sql import credentials
 from recserve.store.sql.database import Database, notify_on_commit
 from recserve.store.sql.model_versions import unknown_model
-from recserve.store.sql.tables import edits, event_log, imports, items, models, recommenders, served_lists, shown_items
+from recserve.store.sql.tables import (
+    edits,
+    event_log,
+    imports,
+    items,
+    models,
+    placements,
+    recommenders,
+    served_lists,
+    served_totals,
+    shown_items,
+)
 
 Header = Row[*tuple[Any, ...]]
 """A recommender's own row: its settings, its revision and its counts."""
@@ -125,7 +136,7 @@ def sweep(database: Database, key: int) -> None:
     """Delete what a removed recommender left."""
     with database.write(urgent=True) as connection:
         last = connection.scalar(select(func.max(items.c.number)).where(items.c.recommender == key))
-        for table in (edits, imports, served_lists, shown_items):
+        for table in (edits, imports, placements, served_lists, served_totals, shown_items):
             connection.execute(delete(table).where(table.c.recommender == key))
     logs.discard_all(database, key)
     for first in reversed(range(0, (last or 0) + 1, _ITEMS_AT_ONCE)):
@@ -136,7 +147,8 @@ def sweep(database: Database, key: int) -> None:
 
 def finish_deletions(database: Database) -> None:
     """Of recommenders whose `sweep` a crash cut short."""
-    owners = union(*(select(table.c.recommender) for table in (items, event_log, edits, imports, shown_items)))
+    tables = items, event_log, edits, imports, placements, shown_items
+    owners = union(*(select(table.c.recommender) for table in tables))
     with database.read() as connection:
         keys = set(connection.scalars(owners)) - set(connection.scalars(select(recommenders.c.key)))
     for key in keys:

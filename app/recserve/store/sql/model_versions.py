@@ -1,5 +1,6 @@
 """Which models and versions exist, and which is live. Each function runs in its caller's transaction."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -160,15 +161,15 @@ def delete_versions(connection: Connection, deleted: list[Version]) -> None:
         connection.execute(_DELETE_VERSION, [{"key": each.artefact.key} for each in deleted])
 
 
-def prune(connection: Connection, name: str, keep: int, spare: int) -> list[Version]:
-    """Delete and return all but the live version, version `spare`, and `keep` others.
+def prune(connection: Connection, name: str, keep: int, spare: Collection[int]) -> list[Version]:
+    """Delete and return all but the live version, the versions in `spare`, and `keep` others.
 
     Those that were live most recently are kept first, since a rollback wants them; then the newest.
     """
     orders = _live_orders(connection, name)
     others = [each for each in versions_of(connection, name) if not each.card.live]
     fitted = sorted((each.number for each in others if each.number != UNFITTED), key=lambda number: -orders[number])
-    deleted = [each for each in others if each.number not in (spare, *fitted[:keep])]
+    deleted = [each for each in others if each.number not in (*spare, *fitted[:keep])]
     delete_versions(connection, deleted)
     return deleted
 

@@ -110,8 +110,9 @@ recommenders = Table(
     # How many edits there have been, and how many events were answered as already stored.
     Column("edits", BigInteger, nullable=False, server_default="0"),
     Column("duplicates", BigInteger, nullable=False, server_default="0"),
-    # The latest revision of any item.
+    # The latest revision of any item, and of any placement.
     Column("items_revision", BigInteger, nullable=False, server_default="0"),
+    Column("placements_revision", BigInteger, nullable=False, server_default="0"),
 )
 
 event_blocks = Table(
@@ -166,23 +167,45 @@ edits = Table(
     Column("heir", BigInteger, key="merged_into"),
 )
 
-# Rows add up. `person` is a hash of the user's id, and `placement` one of its name.
+placements = Table(
+    "placements",
+    metadata,
+    Column("recommender", BigInteger, primary_key=True),
+    Column("name", LargeBinary, primary_key=True),
+    Column("document", LargeBinary, nullable=False),
+)
+
+# store/events/served.py explains the next three. `person` is a hash of the user's id, and `placement` one of its name.
 served_lists = Table(
     "served_lists",
     metadata,
-    Column("recommender", BigInteger, nullable=False),
-    Column("day", Integer, nullable=False),
-    Column("placement", Integer, nullable=False),
-    Column("arm", Integer, nullable=False),
-    Column("person", BigInteger, nullable=False),
+    Column("recommender", BigInteger, primary_key=True),
+    Column("person", BigInteger, primary_key=True),
+    Column("placement", Integer, primary_key=True),
+    Column("arm", Integer, primary_key=True),
+    Column("origin", Integer, primary_key=True),
+    Column("day", Integer, primary_key=True),
     Column("lists", BigInteger, nullable=False),
-    Index("ix_served_lists_person", "recommender", "person"),
+    Index("ix_served_lists_day", "recommender", "day"),
+    sqlite_with_rowid=False,
+)
+
+served_totals = Table(
+    "served_totals",
+    metadata,
+    Column("recommender", BigInteger, primary_key=True),
+    Column("span", Integer, primary_key=True),
+    Column("day", Integer, primary_key=True),
+    Column("placement", Integer, primary_key=True),
+    Column("arm", Integer, primary_key=True),
+    Column("counts", LargeBinary, nullable=False),
 )
 
 shown_items = Table(
     "shown_items",
     metadata,
     Column("recommender", BigInteger, primary_key=True),
+    Column("span", Integer, primary_key=True),
     Column("day", Integer, primary_key=True),
     Column("placement", Integer, primary_key=True),
     Column("name", LargeBinary, nullable=False),

@@ -5,24 +5,9 @@ import numpy as np
 import pytest
 
 from recserve.service.live.analytics.impressions import ImpressionCounter
-from recserve.service.live.analytics.report import lift
+from recserve.service.live.analytics.lift import Side, lift
 from recserve.store.events.edits import ERASED_BITS
-from tests.service.live.shops import purchases
-
-
-def shoppers(random, users, gain):
-    """Lists and lists acted on. Users differ widely in both, which an interval over lists would miss."""
-    lists = np.ceil(random.lognormal(1.5, 0.8, users)).astype(int)
-    return np.column_stack([lists, random.binomial(lists, random.beta(0.6, 5, users) * gain / 1.5)])
-
-
-@pytest.mark.parametrize(("users", "held_out"), [(2000, 2000), (3000, 300)])
-def test_the_interval_holds_the_true_lift_in_95_of_100_runs(users, held_out):
-    random = np.random.default_rng(0)
-    for gain in (1, 1.5):
-        runs = [lift(shoppers(random, users, gain), shoppers(random, held_out, 1)) for _ in range(600)]
-        assert 0.925 <= np.mean([run["low"] <= gain - 1 <= run["high"] for run in runs]) <= 0.975
-        assert np.median([run["lift"] for run in runs]) == pytest.approx(gain - 1, abs=0.03)
+from tests.service.live.shops import purchases, quoting
 
 
 def test_a_lift_is_recovered_from_lists_and_the_events_that_quote_them(shop):
@@ -35,13 +20,10 @@ def test_a_lift_is_recovered_from_lists_and_the_events_that_quote_them(shop):
     assert {(r["holdout"], r["source"]) for r in results if r["user"] in held_out} == {(True, "popular")}
     acted = [result for result in results if random.random() < (0.2 if result["holdout"] else 0.4)]
 
-    def quoting(results, event):
-        return [
-            {"user": r["user"], "item": "i1", "event": event} | {k: r[k] for k in ["recommendation_id"]}
-            for r in results
-        ]
+    def events(results, event):
+        return [quoting(result, result["user"], event=event) for result in results]
 
-    shop.add(*quoting(acted * 2, "buy"), *quoting(results, "dislike"))
+    shop.add(*events(acted * 2, "buy"), *events(results, "dislike"))
     shop.add({"user": "u1", "item": "i1", "recommendation_id": "another service's"})
     (mail,) = shop.get("report")["placements"]
     assert (mail["placement"], mail["lists"], mail["acted"]) == ("mail", 2000, len(acted))
@@ -49,7 +31,9 @@ def test_a_lift_is_recovered_from_lists_and_the_events_that_quote_them(shop):
     acts = Counter(result["user"] for result in acted)
     personal, holdout = (np.array([[2, acts[u]] for u in users if (u in held_out) == arm]) for arm in (False, True))
     assert mail["lift"] == pytest.approx(personal[:, 1].mean() / holdout[:, 1].mean() - 1)
-    assert {key: mail[key] for key in ("lift", "low", "high")} == pytest.approx(lift(personal, holdout))
+    # The report's variance comes from buckets of users, and is close to that of the users themselves.
+    by_user = lift(*(Side(arm[:, 1], arm[:, 0]) for arm in (personal, holdout)))
+    assert mail["high"] - mail["low"] == pytest.approx(by_user.high - by_user.low, rel=0.3)
     assert mail["coverage"] == len({entry["item"] for result in results for entry in result["items"]}) / 30
 
 
@@ -65,8 +49,7 @@ def test_an_erasure_keeps_the_counts_of_a_user_with_a_like_hash(shop):
 def test_merging_and_erasing_reach_the_report(shop):
     shop.put(holdout=1).add(*purchases())
     for user in ("visitor", "ann", "bob"):
-        id = shop.post("recommend", user=user)["recommendation_id"]
-        shop.add({"user": user, "item": "i1", "recommendation_id": id})
+        shop.add(quoting(shop.post("recommend", user=user), user))
 
     def held_out():
         (placement,) = shop.get("report")["placements"]

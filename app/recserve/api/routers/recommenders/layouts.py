@@ -2,12 +2,8 @@
 
 from typing import Any
 
-from starlette.responses import Response
-
-from recserve.api.media import CSV
-from recserve.api.response.tabular import ROW, Columns, Layout, csv_file, ranked
+from recserve.api.response.tabular import ROW, Columns, Layout, ranked
 from recserve.schemas.recommender import RecommenderBatch
-from recserve.schemas.recommender_data import RecommenderArm, RecommenderPlacement
 from recserve.service.live.snapshot import Snapshot
 
 Answer = dict[str, Any]
@@ -31,31 +27,26 @@ def _lists(results: list[Answer], attributes: list[str], *shared: str) -> Column
 def one_list(answer: Answer) -> Columns:
     """Here a column that no item has is left out."""
     entries = answer["items"]
-    columns = _lists([answer], list(dict.fromkeys(name for entry in entries for name in entry.get("attributes", ()))))
+    attributes = list(dict.fromkeys(name for entry in entries for name in entry.get("attributes", ())))
+    columns = _lists([answer], attributes, *answer.keys() & {"variant"})
     for name in ("rating", "because"):
         if not any(name in entry for entry in entries):
             del columns[name]
     return columns
 
 
-def many_lists(snapshot: Snapshot, request: RecommenderBatch) -> Layout:
-    """The header of a stream is written first, so `*` gives a column for every attribute of the catalogue."""
-    names = request.attributes or []
+def many_lists(snapshot: Snapshot, requests: list[RecommenderBatch]) -> Layout:
+    """The header of a stream is written first, so `*` gives a column for every attribute of the catalogue.
+
+    `requests` has one for each variant of the placement.
+    """
+    names = [name for request in requests for name in request.attributes or ()]
+    shared = ("user", "variant") if any(request.variant for request in requests) else ("user",)
     readable = [name for name in snapshot.catalogue.names if name not in snapshot.withheld]
     attributes = readable if "*" in names else list(dict.fromkeys(names))
-    return lambda answer: _lists(answer["results"], attributes, "user")
+    return lambda answer: _lists(answer["results"], attributes, *shared)
 
 
 def items(answer: Answer) -> Columns:
     names = dict.fromkeys(["item", *(name for row in answer["items"] for name in row)])
     return {name: [row.get(name) for row in answer["items"]] for name in names}
-
-
-def report(placements: list[Answer]) -> Response:
-    columns: Columns = {}
-    for name in RecommenderPlacement.model_fields:
-        if name in ("personal", "holdout"):
-            columns |= {f"{name}_{of}": [row[name][of] for row in placements] for of in RecommenderArm.model_fields}
-        else:
-            columns[name] = [row[name] for row in placements]
-    return Response(csv_file(columns), media_type=CSV)

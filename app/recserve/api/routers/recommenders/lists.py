@@ -16,6 +16,7 @@ from recserve.api.routers.recommenders.dependencies import ModelQuery, new_route
 from recserve.errors import Forbidden
 from recserve.schemas import recommender as asks
 from recserve.service.live import lists
+from recserve.service.live.placements.serving import every_request, place
 from recserve.service.live.snapshot import Snapshot
 
 router = new_router()
@@ -31,8 +32,11 @@ def list_size(snapshot: Snapshot, request: asks.RecommenderOptions) -> int:
 async def answer_list(
     query: Query[Snapshot], request: asks.RecommenderOptions, make: Callable[[Snapshot, Any], Mapping[str, Any]]
 ) -> Response:
-    size = list_size(query.model, request)
-    return await query.answer(request, lambda: make(query.model, request), layout=layouts.one_list, size=size)
+    snapshot, request, labels = place(query.model, request, getattr(request, "user", None))
+    size = list_size(snapshot, request)
+    return await query.answer(
+        request, lambda: {**make(snapshot, request), **labels}, layout=layouts.one_list, size=size
+    )
 
 
 LIST_ROUTE: dict[str, Any] = {"methods": ["GET", "POST"], "response_model": asks.RecommenderList, "responses": ALSO_CSV}
@@ -58,13 +62,14 @@ async def recommend_batch(
 
     Without `users`, everyone's are streamed, which takes an API key. So does `"seen": "only"`, which lists histories.
     """
-    if request.seen == "only" and Access.ADMIN not in query.context.caller.levels:
+    placed = [each.request for each in every_request(query.model, request)]
+    if any(each.seen == "only" for each in placed) and Access.ADMIN not in query.context.caller.levels:
         raise Forbidden('`"seen": "only"` lists what each user has had, so for many users at once it needs an API key.')
     return await query.answer(
         request,
         lambda: lists.recommend_batch(query.model, request, partial(service.recommenders.latest, name)),
-        layout=layouts.many_lists(query.model, request),
-        size=len(request.users or ()) * list_size(query.model, request),
+        layout=layouts.many_lists(query.model, placed),
+        size=len(request.users or ()) * max(list_size(query.model, each) for each in placed),
     )
 
 
@@ -104,4 +109,5 @@ async def predict(query: ModelQuery, request: asks.RecommenderPredict) -> Respon
 )
 async def why(query: ModelQuery, request: asks.RecommenderWhy) -> Response:
     """Where an item stands in a user's list and why, or which rule keeps it out."""
-    return await query.answer(request, lambda: lists.why(query.model, request))
+    snapshot, request, _ = place(query.model, request, request.user)
+    return await query.answer(request, lambda: lists.why(snapshot, request))

@@ -2,38 +2,32 @@
 
 import hashlib
 import random
-import re
 import threading
 import time
 import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
-from enum import IntEnum
+from itertools import islice
 
 import numpy as np
 from sqlalchemy import Connection
 
+from recserve.recommender.merchandising.exploration import Trials
+from recserve.service.live.analytics.list_ids import make_id
 from recserve.store.events import edits, recommenders, served
 from recserve.store.events.edits import ERASED_BITS, Edit
 from recserve.store.events.erased import ErasedHashes
+from recserve.store.events.served import BUCKETS, ORIGIN_BITS, Arm, CountKey
 from recserve.store.sql.database import Database
 
 KEPT_DAYS = 366
 NOBODY = 0
 _MOST_PLACEMENTS = 200
+# Every other write waits for a transaction.
+_COUNTS_AT_ONCE = 5000
 # A replica can read an erasure's row just before its notification arrives.
 _NOTIFICATION_SECONDS = 1.0
 _RANDOM = random.Random()
-_ID = re.compile(r"r([0-9a-f]{4})([0-9a-f]{8})([0-2])[0-9a-f]{16}").fullmatch
-
-
-class Arm(IntEnum):
-    """A user's side of the holdout experiment. These numbers are stored."""
-
-    OUTSIDE = 0
-    """There was no holdout, or no user."""
-    PERSONAL = 1
-    HOLDOUT = 2
 
 
 def today() -> int:
@@ -44,12 +38,6 @@ def placement_code(name: str) -> int:
     return zlib.crc32(name.encode()) >> 1
 
 
-def parse_id(recommendation_id: str) -> tuple[int, ...] | None:
-    """The day, placement and arm of a list. They are in its id, so no list needs to be stored."""
-    found = _ID(recommendation_id)
-    return tuple(int(part, 16) for part in found.groups()) if found else None
-
-
 class ImpressionCounter:
     """Owns a recommender's counts that are not stored yet, under `lock`. `record` takes no lock."""
 
@@ -57,11 +45,13 @@ class ImpressionCounter:
         self._erased = erased
         self.name, self._salt, self.key = name, name.encode(), key
         self._edits, self.lock = edit_count, threading.RLock()
-        self._recorded: deque[tuple[int, int, int, int, np.ndarray]] = deque()
-        self._lists: Counter[tuple[int, int, int, int]] = Counter()
+        self._recorded: deque[tuple[int, int, int, int, int, np.ndarray]] = deque()
+        self._lists: Counter[CountKey] = Counter()
         self._shown: dict[tuple[int, int], int] = defaultdict(int)
         self._placements = {"other": placement_code("other")}
         self._pruned = 0
+        self.trials = Trials()
+        """How often exploration showed each item. It has its own lock, and is not stored."""
 
     def user_hash(self, user: str | None) -> int:
         """A user as 63 bits, which are the same on every server."""
@@ -75,28 +65,28 @@ class ImpressionCounter:
             return Arm.OUTSIDE
         return Arm.HOLDOUT if user_hash < holdout * 2**63 else Arm.PERSONAL
 
-    def record(self, placement: str, arm: Arm, user_hash: int, items: np.ndarray) -> str:
-        """Count a list, and return its `recommendation_id`."""
+    def record(
+        self, placement: str, arm: Arm, user_hash: int, items: np.ndarray, variant: int = 0, *, is_saved: bool = False
+    ) -> str:
+        """Count a list, and return its `recommendation_id`. `variant` is the arm of its variant, if it has one."""
         codes = self._placements
-        if placement not in codes and len(codes) <= _MOST_PLACEMENTS:
+        if placement not in codes and (is_saved or len(codes) <= _MOST_PLACEMENTS):
             codes[placement] = placement_code(placement)
         day, code = today(), codes.get(placement, codes["other"])
-        self._recorded.append((day, code, int(arm), user_hash, items))
-        return f"r{day:04x}{code:08x}{arm:d}{_RANDOM.getrandbits(64):016x}"
+        self._recorded.append((day, code, int(arm), variant, user_hash, items))
+        return make_id(day, code, arm, variant, user_hash % BUCKETS, items)
 
     def flush(self, database: Database) -> None:
         """Counts that cannot be stored wait for the next call."""
         with self.lock:
             self._add_up()
-            if not self._lists:
-                return
-            with database.write() as connection:
-                if (header := recommenders.find(connection, self.name)) and header.key == self.key:
-                    # An erasure by another process must not be undone.
-                    self.apply(edits.after(connection, self.key, self._edits))
-                    self._store(connection)
-            self._lists.clear()
-            self._shown.clear()
+            while self._lists:
+                with database.write() as connection:
+                    header = recommenders.find(connection, self.name)
+                    stored = self._store(connection) if header and header.key == self.key else list(self._lists)
+                for key in stored:
+                    del self._lists[key]
+                self._shown.clear()
 
     def apply(self, changes: Iterable[Edit]) -> None:
         """Do to the counts that are not stored yet what these edits did to the stored ones."""
@@ -117,18 +107,23 @@ class ImpressionCounter:
             if not self._recorded and not self._lists:
                 self._edits = max(edit_count, self._edits)
 
-    def _store(self, connection: Connection) -> None:
+    def _store(self, connection: Connection) -> list[CountKey]:
+        """Store the items shown and some of the counts, and return which."""
+        # An erasure by another process must not be undone.
+        self.apply(edits.after(connection, self.key, self._edits))
+        counts = dict(islice(self._lists.items(), _COUNTS_AT_ONCE))
+        if counts:
+            served.add_lists(connection, self.key, counts)
         names = {code: name for name, code in list(self._placements.items())}
-        served.add_lists(connection, self.key, self._lists)
         for (day, code), bitmap in self._shown.items():
             served.add_shown(connection, self.key, day, code, names[code], bitmap)
-        if self._pruned != today():
-            served.forget_before(connection, self.key, today() - KEPT_DAYS)
+        if self._pruned != today() and served.forget_before(connection, self.key, today() - KEPT_DAYS):
             self._pruned = today()
+        return list(counts)
 
     def _erase(self, number: int, bits: int, deadline: float) -> None:
         """Drop the counts of the user whom this edit erased. Its row has only some `bits` of their hash."""
-        alike = {key[3] for key in self._lists if key[3] & ERASED_BITS == bits} - {NOBODY}
+        alike = {key.person for key in self._lists if key.person & ERASED_BITS == bits} - {NOBODY}
         while alike:
             if (user_hash := self._erased.get(self.key + number)) and user_hash & ERASED_BITS == bits:
                 return self._move(user_hash, None)
@@ -141,17 +136,18 @@ class ImpressionCounter:
         return None
 
     def _move(self, user_hash: int, merged_into: int | None) -> None:
-        for key in [key for key in self._lists if key[3] == user_hash != NOBODY]:
+        for key in [key for key in self._lists if key.person == user_hash != NOBODY]:
             lists = self._lists.pop(key)
             if merged_into is not None:
-                self._lists[*key[:3], merged_into] += lists
+                self._lists[key._replace(person=merged_into)] += lists
 
     def _add_up(self) -> None:
         """Turn the recorded lists into counts, and into a bitmap of the items shown for each day and placement."""
         shown = defaultdict(list)
         for _ in range(len(self._recorded)):
-            day, code, arm, user_hash, items = self._recorded.popleft()
-            self._lists[day, code, arm, user_hash] += 1
+            day, code, arm, variant, user_hash, items = self._recorded.popleft()
+            for each in (arm, variant) if variant else (arm,):
+                self._lists[CountKey(user_hash, code, each, user_hash & ORIGIN_BITS, day)] += 1
             shown[day, code].append(items)
         for place, lists in shown.items():
             bits = np.packbits(np.bincount(np.concatenate(lists)) > 0, bitorder="little")

@@ -1,90 +1,141 @@
-"""Do the lists help? How often they are acted on, beside the popular lists that the holdout gets."""
+"""Do the lists help? How often they are acted on and what they earn, by placement, holdout and variant."""
 
-import math
-from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Iterable, Mapping
+from datetime import date, timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from recserve.service.live.analytics.impressions import NOBODY, Arm, parse_id, placement_code, today
+from recserve.schemas.placements import RecommenderReportQuery
+from recserve.service.live.analytics.credits import ACTED, VALUE, Credits
+from recserve.service.live.analytics.impressions import KEPT_DAYS, placement_code, today
+from recserve.service.live.analytics.lift import ERROR_RATE, Lift, Side, lift
+from recserve.service.live.analytics.verdicts import Comparison, verdict
+from recserve.service.live.events.tables import check_event_names
+from recserve.service.live.placements.saved import Experiment
 from recserve.service.live.snapshot import Snapshot
 from recserve.store.events import served
+from recserve.store.events.served import BUCKETS, LAST_SEEN, LISTS, SEEN, Arm, Series, Span
 from recserve.store.sql.database import Database
 
-# With fewer users who acted in an arm, the interval would be too narrow.
-_FEWEST_WHO_ACTED = 5
+_DEFAULT_DAYS = 30
+
+Row = dict[str, Any]
 
 
-def lift(personal: np.ndarray, holdout: np.ndarray) -> dict[str, float | None]:
-    """The relative gain in the share of lists acted on, and its 95% interval.
+class Tally(NamedTuple):
+    """One arm of one placement over some days. Each field is [BUCKETS]."""
 
-    Each arm has a row per user: lists, and lists acted on. A user's lists are not independent, so the variance of
-    log(Σ acted / Σ lists) is taken over users, by the delta method, and the interval is Welch's.
-    """
-    if min(np.count_nonzero(arm[:, 1]) for arm in (personal, holdout)) < _FEWEST_WHO_ACTED:
-        return {"lift": None, "low": None, "high": None}
-    # Slow to import, and seldom needed.
-    from scipy.special import stdtrit
-
-    rates, variances, uncertainty = [], [], 0.0
-    for arm in (personal, holdout):
-        lists, acted = arm.sum(axis=0)
-        influence = arm[:, 1] / acted - arm[:, 0] / lists
-        rates.append(acted / lists)
-        variances.append(influence @ influence * len(arm) / (len(arm) - 1))
-        uncertainty += variances[-1] ** 2 / (np.count_nonzero(arm[:, 1]) - 1)
-    variance, ratio = sum(variances), rates[0] / rates[1]
-    margin = math.exp(stdtrit(variance**2 / uncertainty, 0.975) * math.sqrt(variance)) if uncertainty else 1.0
-    return {"lift": ratio - 1, "low": ratio / margin - 1, "high": ratio * margin - 1}
+    users: np.ndarray
+    lists: np.ndarray
+    acted: np.ndarray
+    value: np.ndarray
 
 
-def report(snapshot: Snapshot, database: Database, days: int) -> list[dict[str, Any]]:
-    first_day = today() - days + 1
+Tallies = Mapping[Series, Tally]
+_NOTHING = Tally(*np.zeros((4, BUCKETS)))
+
+
+def report(snapshot: Snapshot, credits: Credits, database: Database, request: RecommenderReportQuery) -> Row:
+    check_event_names(request.goal or (), snapshot.settings, "`goal`")
+    key, last_day, days = snapshot.impressions.key, today(), request.days or _DEFAULT_DAYS
+    first_day, oldest_day = last_day - days + 1, last_day - KEPT_DAYS + 1
+    tested = {name: saved for name, saved in snapshot.placements.items() if saved.running or saved.earlier}
     with database.read() as connection:
-        counts = served.lists_since(connection, snapshot.impressions.key, first_day)
-        shown = served.shown_since(connection, snapshot.impressions.key, first_day)
-    acted = _acted_on(snapshot, first_day)
-    users: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
-    for key, lists in counts.items():
-        # An event outlasts a crash, and the count of the list that it quotes may not.
-        users[key[:2]].append((lists, min(acted[key], lists)))
+        shown = served.shown(connection, key, first_day, last_day)
+        starts = {first_day, oldest_day} if tested else {first_day}
+        totals = {start: served.totals(connection, key, start, last_day) for start in starts}
+        daily_totals = served.daily_totals(connection, key, first_day) if request.by else {}
+    credits.follow(snapshot)
+
+    def tallies(counts: Mapping[Series, np.ndarray], users: int, spans: Iterable[Span]) -> Tallies:
+        sums = credits.totals(snapshot, request.goal, spans, counts)
+        return {at: Tally(each[users], each[LISTS], sums[at][ACTED], sums[at][VALUE]) for at, each in counts.items()}
+
+    since = {start: tallies(totals[start], LAST_SEEN, served.spans_covering(start, last_day)) for start in starts}
+    daily = {day: tallies(counts, SEEN, [(1, day)]) for day, counts in daily_totals.items()}
     available = int.from_bytes(np.packbits(snapshot.catalogue.available, bitorder="little").tobytes(), "little")
     placements = []
-    for name in sorted(shown):
-        code = placement_code(name)
-        outside, personal, holdout = (np.array(users[code, arm], np.int64).reshape(-1, 2) for arm in Arm)
-        lists = int(sum(arm[:, 0].sum() for arm in (outside, personal, holdout)))
-        others = min(acted[code, Arm.OUTSIDE, NOBODY], int(outside[:, 0].sum()))
-        if lists:
-            placements.append(
-                {"placement": name}
-                | _share(lists, others + int(personal[:, 1].sum() + holdout[:, 1].sum()))
-                | {"coverage": (shown[name] & available).bit_count() / max(available.bit_count(), 1)}
-                | {"personal": _arm(personal), "holdout": _arm(holdout)}
-                | lift(personal, holdout)
-            )
-    return placements
+    for name in sorted(shown.keys() | tested.keys()):
+        code, saved = placement_code(name), tested.get(name)
+        coverage = (shown.get(name, 0) & available).bit_count() / max(available.bit_count(), 1)
+        row = {"placement": name} | _overall(since[first_day], code) | {"coverage": coverage}
+        row |= _holdout(since[first_day], code) | {"variants": [], "started": None, "verdict": None, "earlier": []}
+        if saved:
+            whole = since[oldest_day]
+            row["earlier"] = [_results(each, whole, code) | {"ended": each.ended} for each in saved.earlier]
+            if saved.running:
+                row |= _results(saved.running, whole, code)
+                if request.days:
+                    row["variants"] = _results(saved.running, since[first_day], code)["variants"]
+        if request.by:
+            row["by_day"] = _by_day(daily, code, saved.running if saved else None)
+        if row["lists"] or saved:
+            placements.append(row)
+    return {"days": days, "placements": placements}
 
 
-def _acted_on(snapshot: Snapshot, first_day: int) -> Counter[served.CountKey]:
-    """Lists that a positive event quotes. In the experiment a list counts for the user who acted; outside, once."""
-    quoting = snapshot.log.take(np.flatnonzero(snapshot.log.column("recommendation_id") >= 0))
-    quoting = quoting[snapshot.log.events(quoting).strength > 0]
-    users, ids = snapshot.log.texts["user"].ids, snapshot.log.texts["recommendation_id"].ids
-    lists = set()
-    for user, id in set(zip(quoting["user"].tolist(), quoting["recommendation_id"].tolist(), strict=True)):
-        day, placement, arm = parse_id(ids[id]) or (-1, 0, 0)
-        # The experiment compares users, and a guest is none.
-        if day >= first_day and (user >= 0 or arm == Arm.OUTSIDE):
-            lists.add(
-                (id, (placement, arm, NOBODY if arm == Arm.OUTSIDE else snapshot.impressions.user_hash(users[user])))
-            )
-    return Counter(key for _, key in lists)
+def _counts(*tallies: Tally) -> Row:
+    lists, acted, value = 0, 0, 0.0
+    for tally in tallies:
+        count = int(tally.lists.sum())
+        # An event outlasts a crash, and the count of the list that it quotes may not.
+        lists, acted, value = (
+            lists + count,
+            acted + min(int(tally.acted.sum()), count),
+            value + float(tally.value.sum()),
+        )
+    # Sums of prices pick up digits that no currency has.
+    return {"lists": lists, "acted": acted, "rate": acted / lists if lists else None, "value": round(value, 8)}
 
 
-def _arm(users: np.ndarray) -> dict[str, Any]:
-    return {"users": len(users)} | _share(*users.sum(axis=0).tolist())
+def _arm(tally: Tally) -> Row:
+    return {"users": int(tally.users.sum())} | _counts(tally)
 
 
-def _share(lists: int, acted: int) -> dict[str, Any]:
-    return {"lists": lists, "acted": acted, "rate": acted / lists if lists else None}
+def _overall(tallies: Tallies, code: int) -> Row:
+    return _counts(*(tallies.get((code, arm), _NOTHING) for arm in Arm))
+
+
+def _holdout(tallies: Tallies, code: int) -> Row:
+    personal, holdout = (tallies.get((code, arm), _NOTHING) for arm in (Arm.PERSONAL, Arm.HOLDOUT))
+    gain = lift(Side(personal.acted, personal.lists), Side(holdout.acted, holdout.lists))
+    return {"personal": _arm(personal), "holdout": _arm(holdout)} | gain._asdict()
+
+
+def _variant(name: str, tally: Tally) -> Row:
+    row = {"variant": name} | _arm(tally)
+    return row | {"value_per_user": row["value"] / row["users"] if row["users"] else None}
+
+
+def _results(experiment: Experiment, tallies: Tallies, code: int) -> Row:
+    sides = {name: tallies.get((code, arm), _NOTHING) for name, arm in experiment.arms().items()}
+    (control_name, control), *others = sides.items()
+    tried = [(name, tally) for name, tally in others if experiment.shares[name]]
+    # Bonferroni's correction: the error rate holds for all of an experiment's intervals together.
+    error_rate = ERROR_RATE / (2 * max(len(tried), 1))
+    comparisons = {
+        name: Comparison(
+            name,
+            lift(Side(tally.acted, tally.lists), Side(control.acted, control.lists), error_rate),
+            lift(Side(tally.value, tally.users), Side(control.value, control.users), error_rate),
+        )
+        for name, tally in tried
+    }
+    variants = []
+    for name, tally in sides.items():
+        _, rate, value = comparisons.get(name) or Comparison(name, Lift(), Lift())
+        of_value = {f"value_{field}": number for field, number in value._asdict().items()}
+        variants.append(_variant(name, tally) | {"share": experiment.shares[name]} | rate._asdict() | of_value)
+    outcome = verdict(control_name, list(comparisons.values()))
+    return {"started": experiment.started, "variants": variants, "verdict": outcome.model_dump()}
+
+
+def _by_day(daily: Mapping[int, Tallies], code: int, running: Experiment | None) -> list[Row]:
+    rows, arms = [], running.arms() if running else {}
+    for day, tallies in daily.items():
+        if (counts := _overall(tallies, code))["lists"]:
+            variants = [_variant(name, tallies.get((code, arm), _NOTHING)) for name, arm in arms.items()]
+            row = {"day": (date(1970, 1, 1) + timedelta(day)).isoformat()} | counts
+            rows.append(row | {"variants": variants if any(each["lists"] for each in variants) else []})
+    return rows

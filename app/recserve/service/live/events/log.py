@@ -76,6 +76,14 @@ class LogSnapshot:
         # np.searchsorted would first copy the whole column.
         return bisect_left(self._records["position"], position)
 
+    def rows_between(self, first: int, end: int) -> np.ndarray:
+        """The rows of the events at positions from `first` up to `end`."""
+        return np.arange(self.row_at(first), self.row_at(end))
+
+    def count_between(self, first: int, end: int) -> int:
+        """How many `rows_between` has. Every report asks it of the whole log, so it must not read the rows."""
+        return self.row_at(end) - self.row_at(first)
+
     def rows_of(self, user: str) -> np.ndarray:
         """Oldest first."""
         return _rows_of(self._records, self._previous, self._latest, self.texts["user"].get(user))

@@ -2,12 +2,10 @@
 
 import time
 from typing import NotRequired, TypedDict
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from recserve.recommender.merchandising.composer import Composer, Context
-from recserve.recommender.merchandising.exploration import Trials
 from recserve.recommender.merchandising.options import Options
 from recserve.recommender.ranking.pipeline import Page, make_page
 from recserve.recommender.ranking.scorer import Scorer
@@ -17,13 +15,13 @@ from recserve.recommender.rules.diversity import check_diversity
 from recserve.recommender.rules.request_rules import Rules
 from recserve.recommender.state.catalogue import Attributes
 from recserve.schemas import recommender as schemas
-from recserve.service.live.analytics.impressions import NOBODY, Arm
+from recserve.service.live.analytics.impressions import NOBODY
 from recserve.service.live.lists.formatter import Because, ItemFormatter
 from recserve.service.live.lists.reasons import PrintedReason, ReasonWriter
 from recserve.service.live.lists.subject import NO_ITEMS, Subject
+from recserve.service.live.placements.serving import count_list
 from recserve.service.live.snapshot import NO_EVENTS, Snapshot
-
-_TRIALS = WeakKeyDictionary[object, Trials]()
+from recserve.store.events.served import Arm
 
 
 class Entry(TypedDict, total=False):
@@ -87,7 +85,7 @@ class Ranker:
             allowed,
             snapshot.engine.likeness,
             snapshot.engine.evidence,
-            _TRIALS.setdefault(snapshot.impressions, Trials()),
+            snapshot.impressions.trials,
             seed,
             hash((*known_as, -1, *subject.banned.tolist())) if known_as else None,
             int(self._now // 86_400),
@@ -112,7 +110,7 @@ class ListBuilder(Ranker):
         answer = ListAnswer(
             items=self._entries(subject, scorer, page),
             source=subject.source if scorer.personal else "popular",
-            recommendation_id=self.snapshot.impressions.record(self._placement, arm, user_hash, page.items),
+            recommendation_id=count_list(self.snapshot, self._request, self._placement, arm, user_hash, page.items),
             holdout=arm is Arm.HOLDOUT,
         )
         if self._paged:
@@ -129,7 +127,8 @@ class ListBuilder(Ranker):
             return make_page(scorer, allowed, rules, request.n, request.diversity, likeness, subject.leeway)
         context = self.context(subject, scorer, allowed)
         page = Composer(context, self.options, self._shown.tolist()).page()
-        if explored := [item for item, rule in page.placed_by.items() if rule == "explore"]:
+        explored = [item for item, rule in page.placed_by.items() if rule == "explore"]
+        if explored and not request.preview:
             context.trials.record(explored, context.visitor, context.day)
         return page
 

@@ -14,6 +14,7 @@ from recserve.schemas import recommender as schemas
 from recserve.service.live.lists.builder import ListAnswer, ListBuilder
 from recserve.service.live.lists.subject import Subject, visitor
 from recserve.service.live.lookups import item_number
+from recserve.service.live.placements.serving import every_request, place
 from recserve.service.live.snapshot import Snapshot
 
 _ITEMS_PER_CHUNK = 2000
@@ -28,15 +29,18 @@ def recommend_batch(
     snapshot: Snapshot, request: schemas.RecommenderBatch, latest: Callable[[], Snapshot]
 ) -> dict[str, Any]:
     """Everyone's lists take long, so each chunk asks the `latest` snapshot who has been erased meanwhile."""
-    builder = ListBuilder(snapshot, request, "batch")
+    # Made beforehand, so that a bad option is refused before anything is streamed.
+    everyones = every_request(snapshot, request)
+    builders = {each.request.variant: ListBuilder(each.snapshot, each.request, "batch") for each in everyones}
 
     def result(user: str) -> Mapping[str, object]:
-        return {"user": user, **builder.build(visitor(snapshot, user, None, request.seen))}
+        own, placed, labels = place(snapshot, request, user)
+        return {"user": user, **builders[placed.variant].build(visitor(own, user, None, placed.seen)), **labels}
 
     def everyone() -> Iterator[list[Mapping[str, object]]]:
         numbers, names = snapshot.log.users(), snapshot.log.texts["user"].ids
         # A chunk keeps one of the query threads, so it is short.
-        step = max(1, min(50, _ITEMS_PER_CHUNK // request.n))
+        step = max(1, min(50, _ITEMS_PER_CHUNK // max(each.request.n for each in everyones)))
         for first in range(0, len(numbers), step):
             users, log = [names[number] for number in numbers[first : first + step]], latest().log
             yield [result(user) for user in users if len(log.rows_of(user))]

@@ -1,0 +1,175 @@
+"""The events that are credited to lists, gathered from the log as it grows and added up by span of days."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from recserve.service.live.analytics.impressions import KEPT_DAYS, today
+from recserve.service.live.analytics.list_ids import parse_id
+from recserve.service.live.events.log import LogSnapshot, event_weight
+from recserve.service.live.snapshot import Snapshot
+from recserve.store.events.served import BUCKETS, SPANS, Arm, Series, Span, spans_holding
+
+ACTED, VALUE = range(2)
+"""The rows of a sum, which is float64[2, BUCKETS]."""
+
+# A cell is the number of a placement, arm and variant, times BUCKETS, plus the bucket.
+_CREDIT = np.dtype([("position", "i8"), ("cell", "i8"), ("serial", "u8"), ("event", "i4"), ("value", "f8")])
+_NO_CREDITS = np.empty(0, _CREDIT)
+_POSITIONS_PER_PART = 1 << 15
+_GOALS_REMEMBERED = 4
+
+
+class _Sums(NamedTuple):
+    """Lists acted on and their value, for each cell that has any."""
+
+    cells: np.ndarray
+    acted: np.ndarray
+    value: np.ndarray
+
+    @classmethod
+    def of(cls, cells: np.ndarray, acted: np.ndarray, value: np.ndarray) -> "_Sums":
+        distinct, at = np.unique(cells, return_inverse=True)
+        return cls(distinct, np.bincount(at, acted), np.bincount(at, value))
+
+    @classmethod
+    def joined(cls, parts: Iterable["_Sums"]) -> "_Sums":
+        return cls.of(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Credits:
+    """Owns what is derived from one replica's log, under `_lock`. It names no user, and any thread may call it."""
+
+    def __init__(self) -> None:
+        self._lock, self._revision = threading.Lock(), -1
+        self._sizes: list[int] = []
+        """How many events each part of the log had when it was read. A part that has fewer is read again."""
+        self._by_day: dict[int, np.ndarray] = {}
+        """By the day of the list, in no order."""
+        self._series: dict[tuple[int, int, int], int] = {}
+        self._events: dict[str | None, int] = {}
+        self._sums: dict[frozenset[int], dict[Span, _Sums]] = {}
+        """For each goal that was asked for lately."""
+
+    def follow(self, snapshot: Snapshot) -> None:
+        """Read the events that were added, and drop those that were deleted."""
+        with self._lock:
+            if snapshot.revision <= self._revision or not len(snapshot.log.texts["recommendation_id"]):
+                return
+            log, found = snapshot.log, defaultdict[int, list[np.ndarray]](list)
+            sizes = self._sizes + [0] * (snapshot.revision // _POSITIONS_PER_PART + 1 - len(self._sizes))
+            shrunk = self._shrunk_parts(log)
+            ranges = [(part * _POSITIONS_PER_PART, self._end_of(part, self._revision)) for part in shrunk]
+            ranges += [
+                (max(part * _POSITIONS_PER_PART, self._revision + 1), self._end_of(part, snapshot.revision))
+                for part in range((self._revision + 1) // _POSITIONS_PER_PART, len(sizes))
+            ]
+            for part in shrunk:
+                sizes[part] = 0
+            for first, end in ranges:
+                records = log.take(log.rows_between(first, end))
+                sizes[first // _POSITIONS_PER_PART] += len(records)
+                for day, credits in self._credited(snapshot, records).items():
+                    found[day].append(np.array(credits, _CREDIT))
+            self._replace(shrunk, found)
+            self._sizes, self._revision = sizes, snapshot.revision
+
+    def totals(
+        self, snapshot: Snapshot, goal: Collection[str] | None, spans: Iterable[Span], wanted: Collection[Series]
+    ) -> dict[Series, np.ndarray]:
+        """The sum for each `wanted` series over the lists of these spans. Without a `goal`, positive events count."""
+        with self._lock:
+            counted = frozenset(
+                number
+                for name, number in self._events.items()
+                if (event_weight(name, snapshot.settings)[0] > 0 if goal is None else name in goal)
+            )
+            self._sums[counted] = self._sums.pop(counted, {})
+            if len(self._sums) > _GOALS_REMEMBERED:
+                del self._sums[next(iter(self._sums))]
+            parts = [self._sum(counted, span) for span in spans]
+            series = list(self._series)
+        cells, acted, value = map(np.concatenate, zip(*parts, strict=True))
+        numbers, buckets = np.divmod(cells, BUCKETS)
+        found = {each: np.zeros((2, BUCKETS)) for each in wanted}
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
+            placement, arm, variant = series[number]
+            if targets := found.keys() & {(placement, arm), (placement, variant or arm)}:
+                chosen = numbers == number
+                sums = [np.bincount(buckets[chosen], column[chosen], BUCKETS) for column in (acted, value)]
+                for each in targets:
+                    found[each] += sums
+        return found
+
+    def _sum(self, goal: frozenset[int], span: Span) -> _Sums:
+        known, (length, first_day) = self._sums[goal], span
+        if span not in known:
+            if length > 1:
+                shorter = SPANS[SPANS.index(length) - 1]
+                days = range(first_day, first_day + length, shorter)
+                known[span] = _Sums.joined(self._sum(goal, (shorter, day)) for day in days)
+            else:
+                credits = self._by_day.get(first_day, _NO_CREDITS)
+                credits = credits[np.isin(credits["event"], list(goal))]
+                # A list is acted on once, however many events quote it.
+                is_first = np.zeros(len(credits))
+                is_first[np.unique(credits["serial"], return_index=True)[1]] = 1
+                known[span] = _Sums.of(credits["cell"], is_first, credits["value"])
+        return known[span]
+
+    def _shrunk_parts(self, log: LogSnapshot) -> list[int]:
+        if log.count_between(0, self._revision + 1) == sum(self._sizes):
+            return []
+        return [
+            part
+            for part, size in enumerate(self._sizes)
+            if log.count_between(part * _POSITIONS_PER_PART, self._end_of(part, self._revision)) != size
+        ]
+
+    @staticmethod
+    def _end_of(part: int, revision: int) -> int:
+        return min((part + 1) * _POSITIONS_PER_PART, revision + 1)
+
+    def _credited(self, snapshot: Snapshot, records: np.ndarray) -> dict[int, list[tuple[int, int, int, int, float]]]:
+        """The credits of those events that quote a list with their item, by the day of the list."""
+        records = records[records["recommendation_id"] >= 0]
+        ids, users, events = (snapshot.log.texts[field].ids for field in ("recommendation_id", "user", "event"))
+        columns = [records[field].tolist() for field in ("position", "recommendation_id", "item", "user", "event")]
+        found, days = defaultdict(list), range(today() - KEPT_DAYS, today() + 2)
+        for position, id, item, user, event, value in zip(
+            *columns, np.nan_to_num(records["value"]).tolist(), strict=True
+        ):
+            served = parse_id(ids[id])
+            if served is None or served.day not in days or not served.has(item):
+                continue
+            if (bucket := served.bucket) is None:
+                if user < 0 and served.arm != Arm.OUTSIDE:
+                    continue
+                bucket = snapshot.impressions.user_hash(users[user] if user >= 0 else None) % BUCKETS
+            series = self._series.setdefault((served.placement, served.arm, served.variant), len(self._series))
+            name = self._events.setdefault(events[event] if event >= 0 else None, len(self._events))
+            found[served.day].append((position, series * BUCKETS + bucket, served.serial, name, value))
+        return found
+
+    def _replace(self, shrunk: list[int], found: dict[int, list[np.ndarray]]) -> None:
+        """Drop the credits of the `shrunk` parts and of days that are no longer reported, and add those `found`."""
+        expired = today() - KEPT_DAYS
+        for day in self._by_day.keys() | found.keys():
+            credits = before = self._by_day.get(day, _NO_CREDITS)
+            if shrunk and len(credits) and credits["position"].max() >= shrunk[0] * _POSITIONS_PER_PART:
+                stale = np.isin(credits["position"] // _POSITIONS_PER_PART, shrunk)
+                credits = credits[~stale] if stale.any() else credits
+            if day in found:
+                credits = np.concatenate([credits, *found[day]])
+            if day < expired:
+                del self._by_day[day]
+            elif credits is not before:
+                self._by_day[day] = credits
+            else:
+                continue
+            for known in self._sums.values():
+                for span in spans_holding(day):
+                    known.pop(span, None)
