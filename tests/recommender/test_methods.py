@@ -125,7 +125,7 @@ def test_content_is_the_cosine_of_tf_idf_vectors():
     content = Content.of(Catalogue.of({str(at): {"tags": own} if own else {} for at, own in enumerate(tags)}))
     vectors = np.array([[1, 1, 0], [1, 0, 1], [0, 1, 1], [1, 0, 0]]) * np.log(5 / np.array([3.5, 2.5, 2.5]))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    found = content.feature("content", np.int32([0, 3]), np.float32([1, 2])).values
+    found = content.feature("content", np.int32([0, 3]), np.float32([1, 2])).at(np.arange(5, dtype=np.int32))
     assert found == pytest.approx([*(vectors @ (vectors[0] + 2 * vectors[3])), 0], abs=1e-6)
 
 

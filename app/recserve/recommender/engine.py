@@ -79,13 +79,21 @@ class Engine:
 
     def with_items(self, catalogue: Catalogue, changed: np.ndarray) -> "Engine":
         """`changed` has the numbers of the items that are new or different. The attributes' roles may differ too."""
-        engine, old = copy(self), self.state
-        content, size = old.content.updated(catalogue, changed), len(catalogue)
-        vectors = old.term_vectors if content.terms is old.content.terms else content.in_terms(old.model.terms)
-        timeline = old.timeline.with_items(size)
-        engine.state = replace(old, size=size, timeline=timeline, content=content, term_vectors=vectors)
-        engine._signals = {kind: signal.with_items(engine.state, changed) for kind, signal in self._signals.items()}
-        return engine
+        return self._with_content(self.content.updated(catalogue, changed), len(catalogue), changed)
+
+    def settled(self, catalogue: Catalogue) -> "Engine":
+        """With `Content.settled`. That is slow in a large catalogue, so it may run beside the writer."""
+        return self._with_content(self.content.settled(catalogue), len(catalogue), _NO_ITEMS)
+
+    def with_settled(self, earlier: "Engine", settled: "Engine", catalogue: Catalogue) -> "Engine":
+        """Take over the work that made an `earlier` engine `settled`, unless it no longer applies."""
+        written = self.content.written_since(earlier.content)
+        if written is None or self.state.model is not earlier.state.model:
+            return self
+        engine = copy(self)
+        engine.state = replace(self.state, content=settled.content, model_terms=settled.state.model_terms)
+        engine._signals = self._signals | {Factors: settled._signals[Factors]}
+        return engine.with_items(catalogue, written)
 
     def with_blends(self, model: RecommenderModel) -> "Engine":
         """For a model that differs from this engine's only in its blends and its odds of a repeat."""
@@ -172,6 +180,16 @@ class Engine:
         if self.content.describes:
             alike = np.maximum(alike, self.content.likeness(items))
         return np.minimum(alike, 1)
+
+    def _with_content(self, content: Content, size: int, changed: np.ndarray) -> "Engine":
+        engine, old, terms = copy(self), self.state, self.state.model_terms
+        if content.terms is not old.content.terms:
+            is_alike = content.terms.postings is old.content.terms.postings
+            terms = content.in_terms(old.model.terms, terms.settled if is_alike else None)
+        timeline = old.timeline.with_items(size)
+        engine.state = replace(old, size=size, timeline=timeline, content=content, model_terms=terms)
+        engine._signals = {kind: signal.with_items(engine.state, changed) for kind, signal in self._signals.items()}
+        return engine
 
     def _after_events(self, state: ScoringState, events: Events) -> "Engine":
         engine = copy(self)

@@ -54,7 +54,7 @@ class Codes:
 
     def rows(self) -> np.ndarray:
         """int8[items, factors]: a copy for reading single items, whose codes a tile spreads over many cache lines."""
-        padded = self.tiles.transpose(0, 2, 1, 3).reshape(len(self.steps), -1)
+        padded = self.tiles.transpose(0, 2, 1, 3).reshape(len(self.steps), 2 * self.tiles.shape[1])
         return np.ascontiguousarray(padded[: self._count, : self._factors])
 
     def rounded(self, vector: np.ndarray) -> tuple[np.ndarray, float]:

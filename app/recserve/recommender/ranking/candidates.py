@@ -15,6 +15,7 @@ from recserve.recommender.rules.selections import Selection
 _DEPTH, _DEPTH_PER_ITEM = 70, 3
 # With no more than this many times the depth allowed, scoring them all is about as quick as retrieving.
 _DIRECT = 12
+_USUAL_VARIANTS = 4
 
 
 class Candidates(NamedTuple):
@@ -35,7 +36,7 @@ def score_candidates(
     """Score enough of the `allowed` items, which may be given as bool[items], to choose the best `count` from."""
     allowed = allowed if isinstance(allowed, Allowed) else Allowed(Selection(allowed))
     boosts, groups = (rules.boosts, rules.groups) if rules else (None, None)
-    depth = _DEPTH + _DEPTH_PER_ITEM * count * (groups.largest if groups else 1)
+    depth = _DEPTH + _DEPTH_PER_ITEM * count * (min(groups.largest, _USUAL_VARIANTS) if groups else 1)
 
     def scored(items: np.ndarray) -> Candidates:
         scores = scorer.score(items)
@@ -55,11 +56,18 @@ def score_candidates(
     def favoured(some: Allowed) -> np.ndarray:
         return some.items() if are_few(some) or len(found := retrieved(some)) < depth else found
 
-    if not are_few(allowed):
+    while not are_few(allowed):
         items = retrieved(allowed)
         if boosts is not None:
             items = np.unique(np.concatenate([items, *map(favoured, boosts.favoured(allowed))]))
         # An item that no signal speaks for scores 0, so the list must be full of better ones.
-        if np.count_nonzero((candidates := scored(items)).scores > 0) >= count:
+        is_full = np.count_nonzero((candidates := scored(items)).scores > 0) >= count
+        # The variants of a few products may have taken all of a feature's places.
+        if groups and groups.largest > _USUAL_VARIANTS:
+            is_full &= np.count_nonzero(candidates.scores > -np.inf) >= _DEPTH + _DEPTH_PER_ITEM * count
+        if is_full:
             return candidates
+        if not groups:
+            break
+        depth *= _USUAL_VARIANTS
     return scored(allowed.items())

@@ -1,16 +1,28 @@
 """A feature is one number for each item, worked out for one query. Signals make them, and a blend adds them up."""
 
 from collections.abc import Callable
+from copy import copy
 
 import numpy as np
 
-from recserve.recommender.ranking.kernels import Sparse, dot_rows, read_column, sum_rows, sum_strongest_rows, values_at
+from recserve.recommender.ranking.kernels import (
+    Sparse,
+    dot_rows,
+    read_column,
+    strongest,
+    sum_rows,
+    sum_strongest_rows,
+    values_at,
+)
 from recserve.recommender.ranking.retrieval import Retrieval
+from recserve.recommender.ranking.sparse_kernels import scratch, sparse_at, sum_sparse_rows
 
 Attribution = Callable[[int], tuple[np.ndarray, np.ndarray]]
 """For one item: the items of the query, and how much of its value each of them is behind."""
 
-_SECOND_HOP_WIDTH = 40
+SECOND_HOP_WIDTH = 40
+SMALL_CATALOGUE = 40_000
+"""Up to this many items, a pass over all of them is quicker than keeping track of the few that matter."""
 _NO_VALUES = np.empty(0, np.float32)
 
 
@@ -57,6 +69,46 @@ class SparseFeature(Feature):
         return self.values.take(places, mode="clip") * (self._items.take(places, mode="clip") == items)
 
 
+class ScatteredFeature(Feature):
+    """Values for some of `size` items, in no order. It proposes the best of them, and others have 0."""
+
+    def __init__(
+        self, key: str, items: np.ndarray, values: np.ndarray, size: int, attribution: Attribution | None = None
+    ) -> None:
+        super().__init__(key, values, attribution)
+        self.items, self._size = items, size
+
+    def propose(self, retrieval: Retrieval) -> None:
+        retrieval.add_best_of(self.items, self.values)
+
+    def at(self, items: np.ndarray) -> np.ndarray:
+        return sparse_at(self.items, self.values, items, scratch(self._size))
+
+
+class RetrievedFeature(Feature):
+    """Values that `compute` works out for the candidates, with a search of its own to `propose` them.
+
+    `values` says only whether there can be any: if it is all zeros, so is the feature.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        compute: Callable[[np.ndarray], np.ndarray],
+        search: Callable[[Retrieval], None],
+        values: np.ndarray,
+        attribution: Attribution | None = None,
+    ) -> None:
+        super().__init__(key, values, attribution)
+        self._compute, self._search = compute, search
+
+    def propose(self, retrieval: Retrieval) -> None:
+        self._search(retrieval)
+
+    def at(self, items: np.ndarray) -> np.ndarray:
+        return self._compute(items)
+
+
 class LazyFeature(Feature):
     """Values that `compute` works out for the candidates alone.
 
@@ -77,26 +129,51 @@ class LazyFeature(Feature):
         return self._compute(items)
 
 
-def of_one_item(key: str, item: np.ndarray, values: np.ndarray) -> Feature:
-    """Values that are wholly due to the query's only item, int32[1]."""
-    return Feature(key, values, lambda target: (item, values[target, None]))
+def due_to(item: np.ndarray, feature: Feature) -> Feature:
+    """This feature, set to be wholly due to the query's only item, int32[1]."""
+    # The copy keeps the feature from referring to itself, which would leave its arrays to the garbage collector.
+    values = copy(feature).at
+    feature.attribution = lambda target: (item, values(np.array([target], np.int32)))
+    return feature
 
 
 def one_hop(key: str, links: Sparse, items: np.ndarray, weights: np.ndarray, size: int) -> Feature:
     """weights @ links[items]: what the query's items link to."""
-    values = sum_rows(links, items, weights, size)
-    return Feature(key, values, lambda target: (items, weights * read_column(links, items, target)))
+    return _sum(key, links, items, weights, size, lambda target: (items, weights * read_column(links, items, target)))
 
 
 def two_hops(
-    key: str, first: Sparse, reached: np.ndarray, second: Sparse, items: np.ndarray, weights: np.ndarray, size: int
+    key: str,
+    first: Sparse,
+    reached: np.ndarray | Feature,
+    second: Sparse,
+    items: np.ndarray,
+    weights: np.ndarray,
+    size: int,
+    rows: np.ndarray | None = None,
 ) -> Feature:
-    """reached @ second, where `reached` is weights @ first[items]. Only its strongest entries take the second hop."""
-    middle, values = sum_strongest_rows(second, reached, _SECOND_HOP_WIDTH, size)
+    """reached @ second, where `reached` is weights @ first[items], as an array or from `one_hop`.
+
+    Only its strongest entries take the second hop. `rows` are those of the items in `first`, if not their numbers.
+    """
 
     def attribution(target: int) -> tuple[np.ndarray, np.ndarray]:
-        onward = np.zeros(len(reached), np.float32)
+        onward = np.zeros(max(len(second[0]), len(strengths)), np.float32)
         onward[middle] = read_column(second, middle, target)
-        return items, weights * dot_rows(first, items, onward)
+        return items, weights * dot_rows(first, items if rows is None else rows, onward)
 
-    return Feature(key, values, attribution)
+    strengths = reached.values if isinstance(reached, Feature) else reached
+    if size <= SMALL_CATALOGUE and not isinstance(reached, ScatteredFeature):
+        middle, values = sum_strongest_rows(second, strengths, SECOND_HOP_WIDTH, size)
+        return Feature(key, values, attribution)
+    places = strongest(strengths, SECOND_HOP_WIDTH)
+    middle = reached.items.take(places) if isinstance(reached, ScatteredFeature) else places
+    return _sum(key, second, middle, strengths.take(places), size, attribution)
+
+
+def _sum(
+    key: str, matrix: Sparse, rows: np.ndarray, weights: np.ndarray, size: int, attribution: Attribution
+) -> Feature:
+    if size <= SMALL_CATALOGUE:
+        return Feature(key, sum_rows(matrix, rows, weights, size), attribution)
+    return ScatteredFeature(key, *sum_sparse_rows(matrix, rows, weights, scratch(size)), size, attribution)

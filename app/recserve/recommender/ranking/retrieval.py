@@ -6,8 +6,6 @@ from recserve.recommender.ranking.kernels import mark_best, marked
 from recserve.recommender.ranking.sparse_kernels import best_allowed, distinct_allowed
 from recserve.recommender.rules.allowed import Allowed
 
-SMALL_CATALOGUE = 32_768
-"""Up to this many items, a pass over all of them is quicker than keeping track of the few that matter."""
 _LEADERS = 4096
 
 

@@ -4,12 +4,23 @@ Values are float32, and item numbers int32. An item is allowed if it is true in 
 the ascending `excluded`.
 """
 
+import threading
+
 import numpy as np
 
 from recserve.kernels.jit import kernel
-from recserve.recommender.ranking.kernels import _threshold
+from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, Sparse, _prefetch_row, _threshold, values_at
 
 _BLOOM = 4096
+_local = threading.local()
+
+
+def scratch(size: int) -> np.ndarray:
+    """This thread's float32 zeros, at least `size` of them. A kernel that writes there leaves zeros again."""
+    zeros = getattr(_local, "zeros", None)
+    if zeros is None or len(zeros) < size:
+        zeros = _local.zeros = np.zeros(size + size // 4, np.float32)
+    return zeros
 
 
 @kernel
@@ -46,3 +57,80 @@ def distinct_allowed(items: np.ndarray, mask: np.ndarray, excluded: np.ndarray) 
         found += (item != last) & mask[np.uint32(item)] & (not is_excluded)
         last = item
     return kept[:found]
+
+
+@kernel
+def collect(touched: np.ndarray, scratch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """These items with their values in `scratch`, which is left all zeros. An item that comes again has 0."""
+    values = np.empty(len(touched), np.float32)
+    for at, item in enumerate(touched):
+        values[at] = scratch[np.uint32(item)]
+        scratch[np.uint32(item)] = 0
+    return touched, values
+
+
+@kernel
+def sum_sparse_rows(
+    matrix: Sparse, rows: np.ndarray, weights: np.ndarray, scratch: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and values of the weighted sum of these rows, in no order, by Gustavson's sparse accumulator."""
+    starts, columns, values = matrix
+    spans, entries = np.zeros((len(rows) + 1, 2), np.uint32), 0
+    for at, row in enumerate(rows):
+        if weights[at] != 0 and row < len(starts) - 1:
+            spans[at, 0], spans[at, 1] = starts[row], starts[row + 1]
+            entries += starts[row + 1] - starts[row]
+            _prefetch_row(columns, values, spans, at, 1)
+    touched, count = np.empty(entries + 1, np.int32), 0
+    for at in range(len(rows)):
+        _prefetch_row(columns, values, spans, at + 1, _ENTRIES_AHEAD)
+        weight = weights[at]
+        for entry in range(spans[at, 0], spans[at, 1]):
+            column = np.uint32(columns[entry])
+            touched[np.uint64(count)] = column
+            count += scratch[column] == 0
+            scratch[column] += weight * values[entry]
+    return collect(touched[:count], scratch)
+
+
+@kernel
+def sparse_at(own_items: np.ndarray, own_values: np.ndarray, items: np.ndarray, scratch: np.ndarray) -> np.ndarray:
+    """The values of `items` in a sparse vector whose items are in no order."""
+    for at, item in enumerate(own_items):
+        scratch[np.uint32(item)] += own_values[at]
+    found = values_at(scratch, items)
+    for item in own_items:
+        scratch[np.uint32(item)] = 0
+    return found
+
+
+@kernel
+def overlay(values: np.ndarray, items: np.ndarray, own_items: np.ndarray, own_values: np.ndarray) -> np.ndarray:
+    """The `values` of `items`, overwritten for those that are among the ascending `own_items`."""
+    for at, item in enumerate(items):
+        if len(own_items) and item >= own_items[0]:
+            place = min(np.searchsorted(own_items, item), len(own_items) - 1)
+            values[at] = own_values[place] if own_items[place] == item else values[at]
+    return values
+
+
+@kernel
+def gather_rows(settled: Sparse, recent_items: np.ndarray, recent: Sparse, items: np.ndarray) -> Sparse:
+    """A row for each item: from `recent` for the ascending `recent_items`, else from `settled`, else an empty one."""
+    starts, firsts = np.zeros(len(items) + 1, np.int32), np.zeros(len(items), np.int64)
+    for at, item in enumerate(items):
+        place, length = np.searchsorted(recent_items, item), 0
+        if place < len(recent_items) and recent_items[place] == item:
+            firsts[at], length = ~recent[0][place], recent[0][place + 1] - recent[0][place]
+        elif item < len(settled[0]) - 1:
+            firsts[at], length = settled[0][item], settled[0][item + 1] - settled[0][item]
+        starts[at + 1] = starts[at] + length
+    columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for at, first in enumerate(firsts):
+        for step in range(starts[at + 1] - starts[at]):
+            place = starts[at] + step
+            if first >= 0:
+                columns[place], values[place] = settled[1][first + step], settled[2][first + step]
+            else:
+                columns[place], values[place] = recent[1][~first + step], recent[2][~first + step]
+    return starts, columns, values

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from recserve.kernels.progress import Progress
 from recserve.recommender.ranking.blend import Prior
-from recserve.recommender.ranking.features import Feature, two_hops
-from recserve.recommender.ranking.kernels import csr_arrays, sum_rows
+from recserve.recommender.ranking.features import Feature, one_hop, two_hops
+from recserve.recommender.ranking.kernels import csr_arrays
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal, learned_matrix
 from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.training.data import TrainingData
@@ -45,5 +45,5 @@ class CoPurchase(Signal):
     def similar(self, query: Query) -> Iterator[Feature]:
         if self._matrices:
             (rows, columns), weights, size = self._matrices, np.ones(1, np.float32), query.state.size
-            reached = sum_rows(rows, query.items, weights, size)
+            reached = one_hop("company", rows, query.items, weights, size)
             yield two_hops("company", rows, reached, columns, query.items, weights, size)

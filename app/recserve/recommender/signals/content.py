@@ -6,13 +6,16 @@ from typing import ClassVar
 import numpy as np
 
 from recserve.recommender.ranking.blend import Prior
-from recserve.recommender.ranking.features import Feature, of_one_item
+from recserve.recommender.ranking.features import Feature, due_to
 from recserve.recommender.signals.base import Priors, Query, Signal
 from recserve.recommender.signals.factors import Factors
+from recserve.recommender.state.content.alike import Alike
 from recserve.recommender.state.kernels.history import mix_evenly
 
 # With this many users, an item is placed half by them and half by its attributes alone.
 _HALF_EVIDENCE = 10
+# How many postings a search reads for each candidate. Likeness is most of `similar`, and a small part of `recommend`.
+_BUDGET, _SIMILAR_BUDGET = 40, 400
 
 
 class ContentBased(Signal):
@@ -34,14 +37,11 @@ class ContentBased(Signal):
         state, history = query.state, query.history
         if not state.content.describes:
             return
-        yield (
-            alike := state.content.feature("content", history.items, mix_evenly(history.weights, history.recency[1]))
-        )
-        if len(alike.values) > (fitted := len(state.model.user_counts)):
+        weights = mix_evenly(history.weights, history.recency[1])
+        yield (alike := state.content.feature("content", history.items, weights, _BUDGET))
+        if state.size > (fitted := len(state.model.user_counts)):
             # No link leads to an item that was added since the fit, so its attributes count for more.
-            added = alike.values.copy()
-            added[:fitted] = 0
-            yield Feature("content.added", added, alike.attribution)
+            yield Alike("content.added", alike.profile, alike.attribution, _BUDGET, fitted)
         yield from query.signal(Factors).for_cold_items("content.new", query)
 
     def similar(self, query: Query) -> Iterator[Feature]:
@@ -49,15 +49,19 @@ class ContentBased(Signal):
         content, users, item = query.state.content, query.state.model.user_counts, query.items
         if not content.describes:
             return
-        alike = content.feature("content", item, np.ones(1, np.float32)).values
-        if len(alike) > len(users):
+        profile, fitted = content.feature("content", item, np.ones(1, np.float32)).profile, len(users)
+        if query.state.size > fitted:
             # An item that was added since the fit is assumed to be used like the items that it closely resembles.
-            close = alike**4
-            close[: len(users)] = 0
-            yield of_one_item("content.added", item, close)
-        if (cosines := query.signal(Factors).cosines(query)) is not None:
+            yield due_to(
+                item, Alike("content.added", profile, None, _SIMILAR_BUDGET, fitted, lambda alike, _: alike**4)
+            )
+        cosines = query.signal(Factors).cosines(query)
+
+        def confirmed(alike: np.ndarray, items: np.ndarray) -> np.ndarray:
+            if cosines is None:
+                return alike
             doubt = _HALF_EVIDENCE / (_HALF_EVIDENCE + users.item(item[0]))
-            # Such an item has no factors to agree, so its attributes stand in for them.
-            agreement = np.append(cosines[: min(len(users), len(alike))], alike[len(users) :])
-            alike = alike * (doubt + (1 - doubt) * alike * agreement)
-        yield of_one_item("content", item, alike)
+            # An added item has no factors to agree, so its attributes stand in for them.
+            return alike * (doubt + (1 - doubt) * alike * np.where(items < fitted, cosines.at(items), alike))
+
+        yield due_to(item, Alike("content", profile, None, _SIMILAR_BUDGET, function=confirmed))

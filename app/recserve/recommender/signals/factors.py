@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,9 +14,11 @@ from recserve.families.lfm.ranking import tuning
 from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.kernels.progress import Progress
 from recserve.recommender.ranking.blend import Prior
-from recserve.recommender.ranking.features import Feature, LazyFeature, of_one_item
+from recserve.recommender.ranking.features import SMALL_CATALOGUE, Feature, LazyFeature, RetrievedFeature, due_to
 from recserve.recommender.ranking.kernels import quantized_dots, values_at
+from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
+from recserve.recommender.state.content.cold_items import ColdItems
 from recserve.recommender.state.history import History
 from recserve.recommender.state.kernels.history import known_likes
 from recserve.recommender.state.lazy import lazy
@@ -78,8 +81,9 @@ class Factors(Signal):
         return learned
 
     def __init__(self, learned: Learned, state: ScoringState) -> None:
-        self._factors, self._from_terms = item_factors(learned) if learned else None, learned.get("from_terms")
-        self._predict_cold_items(state)
+        self._factors, self._terms = item_factors(learned) if learned else None, state.model_terms
+        has_terms = "from_terms" in learned
+        self._cold = ColdItems(self._terms, learned["from_terms"], state.model.user_counts) if has_terms else None
         if self._factors is None:
             return
         vectors, users = self._factors.vectors, state.model.user_counts
@@ -88,14 +92,17 @@ class Factors(Signal):
         self._scales = users / (users + 5) / lengths
         self._codes = Codes(vectors)
         self._rows = self._codes.rows()
+        # Only the most used items are scanned for similar ones. The vectors of the others say little.
+        self._scanned = np.sort(np.argsort(-users, kind="stable")[:SMALL_CATALOGUE]).astype(np.int32)
+        self._scanned_codes = Codes(vectors[self._scanned] * self._scales[self._scanned, None])
         # The first fold-in pads the vectors, which a query should not wait for.
         self._factors.fold_in(np.zeros(1, np.int32))
 
     def with_items(self, state: ScoringState, changed: np.ndarray) -> Self:
-        if state.term_vectors is self._term_vectors:
+        if self._cold is None or state.model_terms is self._terms:
             return self
         signal = copy(self)
-        signal._predict_cold_items(state)
+        signal._terms, signal._cold = state.model_terms, self._cold.updated(state.model_terms)
         return signal
 
     def recommend(self, query: Query) -> Iterator[Feature]:
@@ -126,15 +133,19 @@ class Factors(Signal):
 
     def similar(self, query: Query) -> Iterator[Feature]:
         if (cosines := self.cosines(query)) is not None:
-            yield of_one_item("factors", query.items, cosines)
+            yield due_to(query.items, cosines)
 
     def for_cold_items(self, key: str, query: Query) -> Iterator[Feature]:
         """The product of the user's vector with the factors that terms predict."""
-        cold, predicted = self._cold, self._cold_codes
-        if len(cold) and (user := self.fold_in(query)):
-            values = np.zeros(query.state.size, np.float32)
-            values[cold] = predicted.dots(user.vector)
-            yield Feature(key, values, lambda item: user.attribution(predicted[int(cold.searchsorted(item))]))
+        if (cold := self._cold) and (user := self.fold_in(query)):
+            rounded = self._codes.rounded(user.vector)
+            yield RetrievedFeature(
+                key,
+                partial(cold.dots, rounded),
+                lambda retrieval: cold.propose(retrieval, user.vector, rounded),
+                user.vector,
+                lambda item: user.attribution(cold.vector(item)),
+            )
 
     def fold_in(self, query: Query) -> UserVector | None:
         """None if the history likes no item that has factors."""
@@ -144,20 +155,23 @@ class Factors(Signal):
             query.cache["user_vector"] = UserVector(self._factors, history, items, likings) if len(items) else None
         return query.cache.get("user_vector")
 
-    def cosines(self, query: Query) -> np.ndarray | None:
-        """float32[items], not negative: the cosines with the query's one item. None if that has no factors."""
-        if (
-            "cosines" not in query.cache
-            and self._factors is not None
-            and values_at(query.state.model.user_counts, query.items)[0]
-        ):
-            vector = self._factors.vectors[query.items[0]] * self._scales[query.items[0]]
-            cosines = np.zeros(query.state.size, np.float32)
-            np.multiply(self._codes.dots(vector), self._scales, out=cosines[: len(self._scales)])
-            if len(self._cold):
-                cosines[self._cold] = _TRUST_IN_A_PREDICTION * self._cold_codes.dots(vector) / self._cold_lengths
-            query.cache["cosines"] = np.maximum(cosines, 0, out=cosines)
-        return query.cache.get("cosines")
+    def cosines(self, query: Query) -> Feature | None:
+        """The cosines with the query's one item, and 0 for negative ones. None if that item has no factors."""
+        if self._factors is None or not values_at(query.state.model.user_counts, query.items)[0]:
+            return None
+        vector, cold = self._factors.vectors[query.items[0]] * self._scales[query.items[0]], self._cold
+        rounded = self._codes.rounded(vector)
+
+        def cosines(items: np.ndarray) -> np.ndarray:
+            found = quantized_dots(self._rows, self._codes.steps, *rounded, items) * values_at(self._scales, items)
+            return np.maximum(found + _TRUST_IN_A_PREDICTION * cold.dots(rounded, items, True) if cold else found, 0)
+
+        def search(retrieval: Retrieval) -> None:
+            retrieval.add_best_of(self._scanned, self._scanned_codes.dots(vector))
+            if cold:
+                cold.propose(retrieval, vector, rounded, True)
+
+        return RetrievedFeature("factors", cosines, search, vector)
 
     def likeness(self, items: np.ndarray) -> np.ndarray:
         """float32[n, n]: the cosines among these items, and 0 for one without factors."""
@@ -165,16 +179,6 @@ class Factors(Signal):
             return np.zeros((len(items), len(items)), np.float32)
         vectors = self._factors.vectors.take(items, 0, mode="clip") * values_at(self._scales, items)[:, None]
         return vectors @ vectors.T
-
-    def _predict_cold_items(self, state: ScoringState) -> None:
-        self._term_vectors, self._cold = state.term_vectors, np.empty(0, np.intp)
-        predicted = np.empty((0, 1), np.float32)
-        if self._from_terms is not None:
-            described = np.flatnonzero(np.diff(state.term_vectors.indptr)).astype(np.int32)
-            self._cold = described[values_at(state.model.user_counts, described) == 0]
-            predicted = state.term_vectors[self._cold] @ self._from_terms + self._from_terms[-1]
-        self._cold_codes = Codes(np.ascontiguousarray(predicted, np.float32))
-        self._cold_lengths = np.linalg.norm(predicted, axis=1) + 1e-12
 
 
 def item_factors(learned: Learned) -> ItemFactors:

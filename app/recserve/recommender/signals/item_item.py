@@ -51,7 +51,7 @@ class ItemItem(Signal):
         if links:
             yield (near := one_hop("neighbours", links, items, weights, size))
             if query.recommends_by("neighbours.wider"):
-                yield two_hops("neighbours.wider", links, near.values, links, items, weights, size).scoring_only()
+                yield two_hops("neighbours.wider", links, near, links, items, weights, size).scoring_only()
             if query.recommends_by("neighbours.recent"):
                 yield one_hop("neighbours.recent", links, items, query.history.recency[2], size).scoring_only()
         if recent := query.state.recent:

@@ -39,4 +39,4 @@ class Nearby(Signal):
             items, weights, size = query.history.items, query.history.recency[1], query.state.size
             yield (near := one_hop("nearby", links, items, weights, size))
             if query.recommends_by("nearby.wider"):
-                yield two_hops("nearby.wider", links, near.values, links, items, weights, size).scoring_only()
+                yield two_hops("nearby.wider", links, near, links, items, weights, size).scoring_only()

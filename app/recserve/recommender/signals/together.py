@@ -8,7 +8,7 @@ import numpy as np
 from recserve.kernels.progress import Progress
 from recserve.recommender.ranking.blend import Prior
 from recserve.recommender.ranking.features import Feature, one_hop, two_hops
-from recserve.recommender.ranking.kernels import csr_arrays, sum_rows
+from recserve.recommender.ranking.kernels import sum_rows
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal, learned_matrix
 from recserve.recommender.signals.co_purchase import CoPurchase
 from recserve.recommender.signals.item_item import ItemItem
@@ -60,6 +60,6 @@ class Together(Signal):
         if links := query.signal(CoPurchase).links:
             yield one_hop("together.counted", links, cart, weights, state.size)
         if self._complements:
-            terms = csr_arrays(state.term_vectors)
-            reached = sum_rows(terms, cart, weights, state.term_vectors.shape[1])
-            yield two_hops("together.by_kind", terms, reached, self._complements, cart, weights, state.size)
+            terms, rows = state.model_terms.rows(cart), np.arange(len(cart), dtype=np.int32)
+            reached = sum_rows(terms, rows, weights, state.model_terms.width)
+            yield two_hops("together.by_kind", terms, reached, self._complements, cart, weights, state.size, rows)

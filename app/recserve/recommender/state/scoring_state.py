@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.state.content import Content
+from recserve.recommender.state.content.layers import Layers
 from recserve.recommender.state.recent_cooccurrence import RecentCooccurrence
 from recserve.recommender.state.timeline import Timeline
 
@@ -19,7 +20,12 @@ class ScoringState:
     """The number of items in the catalogue, which may have grown since the fit."""
     timeline: Timeline
     content: Content
-    term_vectors: csr_array
+    model_terms: Layers
     """`content.in_terms(model.terms)`."""
     recent: RecentCooccurrence | None
     """None once a fit has found links between items."""
+
+    @property
+    def term_vectors(self) -> csr_array:
+        """`model_terms` as one matrix, which lacks the changes since the content was last settled."""
+        return self.model_terms.settled

@@ -46,12 +46,12 @@ class TrainingData:
         """(baskets, items), of users and guests. Where the log gives no baskets, they are visits or whole histories."""
         self.baskets = length_normalized(self.basket_shares)
 
-        vectors = content.terms.vectors
+        vectors = content.terms.vectors.settled
         self.described_items = vectors.shape[0]
         known = np.flatnonzero(self.user_counts[: self.described_items])
         item_counts = np.bincount(vectors[known].indices, minlength=vectors.shape[1])
         commonest = np.argsort(-item_counts, kind="stable")[: min(np.count_nonzero(item_counts), _MOST_TERMS)]
-        self.terms = [content.numbering.ids[term] for term in commonest.tolist()]
+        self.terms = [content.numbering[term] for term in commonest.tolist()]
         """The commonest terms among the items that have users."""
         self.term_vectors = vectors[:, commonest]
         """(items, terms)."""

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -12,6 +13,7 @@ Rows = Sequence[Mapping[str, Any]]
 # How alike two typical items count as, which is about what their words give.
 _TYPICAL = 0.05
 _STEEPEST = 50.0
+_ROWS_AT_ONCE = 2000
 
 
 def is_vector(value: Any) -> TypeGuard[list[float]]:
@@ -25,61 +27,97 @@ def usual_length(rows: Rows, name: str) -> int:
 
 
 class Embeddings:
-    """Immutable. An item's vectors stand side by side in one row, so that each attribute counts the same."""
+    """Immutable. An item's vectors stand side by side in one row, so that each attribute counts the same.
+
+    A write adds to the recent rows, which override the others until `settled` puts them together.
+    """
 
     def __init__(self, lengths: dict[str, int] | None = None, units: np.ndarray | None = None) -> None:
         self.lengths = lengths or {}
-        self.units = np.empty((0, 0), np.float32) if units is None else units
+        self.width = sum(self.lengths.values())
+        self.units = np.empty((0, self.width), np.float32) if units is None else units
         """float32[items, numbers]: rows of length 1, or of zeros. Items past the last row have no vector."""
-        self.present = np.asarray(self.units.any(axis=1))
-        """bool[rows]: which items have a vector."""
-        self.count = int(self.present.sum())
+        self._recent_items, self._recent = np.empty(0, np.int32), self.units[:0]
+        self._present = np.asarray(self.units.any(axis=1))
+        self.count = int(self._present.sum())
+        """How many items have a vector."""
         self._power = self._find_power()
 
     @classmethod
     def of(cls, rows: Rows, names: Sequence[str]) -> "Embeddings":
+        if not names:
+            return cls()
         lengths = {name: usual_length(rows, name) for name in names}
-        return cls(lengths, _unit_rows(rows, lengths)) if names else cls()
+        units = np.empty((len(rows), sum(lengths.values())), np.float32)
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            units[first : first + _ROWS_AT_ONCE] = _unit_rows(rows[first : first + _ROWS_AT_ONCE], lengths)
+        return cls(lengths, units)
 
-    def updated(self, rows: Rows, size: int, changed: np.ndarray, names: Sequence[str]) -> "Embeddings":
-        """For the first `size` rows, of which some `changed`. This one if no vector did."""
+    @property
+    def size(self) -> int:
+        """Bytes."""
+        return self.units.nbytes + self._recent.nbytes
+
+    def updated(self, rows: Rows, changed: np.ndarray, names: Sequence[str]) -> "Embeddings":
+        """After some ascending items `changed`. This one if no vector did."""
         if not names and not self.lengths:
             return self
-        new_rows = [rows[item] for item in changed.tolist()]
-        if list(names) != list(self.lengths) or any(
-            usual_length(new_rows, name) not in (0, length) for name, length in self.lengths.items()
-        ):
-            return self.of(rows[:size], names)
-        new = _unit_rows(new_rows, self.lengths)
-        if np.array_equal(new, self._rows(changed)):
+        new_rows, base = [rows[item] for item in changed.tolist()], self
+        lengths = {name: usual_length(new_rows, name) or self.lengths.get(name, 0) for name in names}
+        if lengths != self.lengths:
+            if self.count:
+                return self.of(rows, names)
+            base = Embeddings(lengths)
+        new, old = _unit_rows(new_rows, lengths), base._rows(changed)
+        if not (differs := (new != old).any(axis=1)).any():
+            return base
+        updated = copy(base)
+        updated._recent_items, first = np.unique(np.append(changed[differs], base._recent_items), return_index=True)
+        updated._recent = np.vstack([new[differs], base._recent])[first]
+        updated.count += int(new.any(axis=1).sum() - old.any(axis=1).sum())
+        return updated
+
+    def settled(self) -> "Embeddings":
+        if not len(self._recent):
             return self
-        units = np.zeros((size, self.units.shape[1]), np.float32)
+        units = np.zeros((self._items, self.width), np.float32)
         units[: len(self.units)] = self.units
-        units[changed] = new
+        units[self._recent_items] = self._recent
         return Embeddings(self.lengths, units)
 
     def has(self, items: np.ndarray) -> np.ndarray:
-        return np.append(self.present, False).take(items, mode="clip")
+        return np.asarray(self._rows(items).any(axis=1))
 
     def closeness(self, items: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """float32[rows]: how close each item is to the weighted sum of these, times that sum's length.
 
         Items with negative weights make a sum of their own, which counts against.
         """
-        values, own = np.zeros(len(self.units), np.float32), self._rows(items)
+        values, own = np.zeros(self._items, np.float32), self._rows(items)
         for sign in 1, -1:
             profile = np.maximum(sign * weights, 0).astype(np.float32) @ own
             if length := float(np.linalg.norm(profile)):
-                values += sign * length * self._scaled(self.units @ (profile / length))
-        return values * self.present
+                part, unit = np.zeros_like(values), profile / length
+                part[: len(self.units)] = self._scaled(self.units @ unit) * self._present
+                part[self._recent_items] = self._scaled(self._recent @ unit) * self._recent.any(axis=1)
+                values += sign * length * part
+        return values
 
     def likeness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """float32[first, second], from 0 to 1."""
         return self._scaled(self._rows(first) @ self._rows(second).T) * np.outer(self.has(first), self.has(second))
 
+    @property
+    def _items(self) -> int:
+        return max(len(self.units), int(self._recent_items.max(initial=-1)) + 1)
+
     def _rows(self, items: np.ndarray) -> np.ndarray:
         rows, inside = np.zeros((len(items), self.units.shape[1]), np.float32), items < len(self.units)
         rows[inside] = self.units[items[inside]]
+        if len(self._recent):
+            places = self._recent_items.searchsorted(items)
+            is_recent = self._recent_items.take(places, mode="clip") == items
+            rows[is_recent] = self._recent[places[is_recent]]
         return rows
 
     def _scaled(self, cosines: np.ndarray) -> np.ndarray:

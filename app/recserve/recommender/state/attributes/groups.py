@@ -42,6 +42,14 @@ class Groups:
         """Bytes."""
         return 8 * len(self._keys) + 12 * (len(self._settled[0]) + len(self._recent[0]))
 
+    @property
+    def keys(self) -> np.ndarray:
+        """int64[items]: the same for variants of each other, and 0 for an item without a value."""
+        return self._keys.values
+
+    def key(self, item: int) -> int:
+        return self.keys.item(item)
+
     def grown(self, size: int) -> "Groups":
         """For a catalogue of `size` items, whose new ones are in no group."""
         return replace(self, _keys=self._keys.extended(np.zeros(size - len(self._keys), np.int64)))

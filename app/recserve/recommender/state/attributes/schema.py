@@ -45,11 +45,22 @@ class Schema:
 
     def named(self, *roles: Role) -> list[str]:
         """The attributes that have any of these roles."""
-        return [name for name, role in self.roles.items() if role in roles]
+        if (names := self._named.get(roles)) is None:
+            names = self._named[roles] = [name for name, role in self.roles.items() if role in roles]
+        return names
+
+    @lazy
+    def parents(self) -> frozenset[str]:
+        """The objects whose fields are attributes, such as `stock` of `stock.berlin`."""
+        return frozenset(name.partition(".")[0] for name in self.inferred if "." in name)
 
     def find(self, name: str) -> str | None:
         """The posted attribute of this name, but for case and spacing."""
         return name if name in self.inferred else self._spellings.get(folded(name))
+
+    @lazy
+    def _named(self) -> dict[tuple[Role, ...], list[str]]:
+        return {}
 
     @lazy
     def _spellings(self) -> dict[str, str]:

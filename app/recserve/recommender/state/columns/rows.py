@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, overload
 
 import orjson
@@ -64,12 +64,6 @@ class Rows(Sequence[Attributes]):
         for at in sorted(touched):
             pages[at : at + 1] = [tuple(touched[at])]
         return Rows(tuple(pages), count, size)
-
-    def chunks(self, length: int) -> Iterator[list[Attributes]]:
-        """All rows, a few at a time, so that they are never all dicts at once."""
-        rows = iter(self)
-        while chunk := list(islice(rows, length)):
-            yield chunk
 
 
 def _bytes(row: bytes) -> int:

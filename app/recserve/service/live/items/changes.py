@@ -1,7 +1,7 @@
 """What one request changes in the catalogue, whatever table it came in."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from recserve.data.cells.values import spell
@@ -48,15 +48,24 @@ class ItemChanges:
     separators: dict[str, str | None]
     """Of this table's lists, and None for each column that was declared not to be one."""
     notes: list[str]
+    schema: Schema | None = None
+    """For a part of a table: the schema that the whole table came to, which has the roles of its new attributes."""
+
+    def part(self, first: int, end: int, schema: Schema) -> "ItemChanges":
+        rows = slice(first, end)
+        return replace(
+            self, ids=self.ids[rows], attributes=self.attributes[rows], hidden=self.hidden[rows], schema=schema
+        )
 
     def applied(self, catalogue: Catalogue) -> ItemUpdate:
         """Changes nothing yet. The caller holds the recommender's lock until it has stored the update."""
-        known = catalogue.schema
+        known = catalogue.schema if self.schema is None else _with_inferred(catalogue.schema, self.schema)
         renamed = {name: found for name in self.names if (found := known.find(name) or name) != name}
         notes = [f"read column {quoted(name)} as the attribute {quoted(found)}" for name, found in renamed.items()]
         names = [renamed.get(name, name) for name in self.names]
-        switches = {name: _WITHDRAWN[folded(name)] for name in (*known.inferred, *names) if folded(name) in _WITHDRAWN}
-        parents = {name.partition(".")[0] for name in (*known.inferred, *names) if "." in name}
+        known_switches = filter(None, map(known.find, _WITHDRAWN))
+        switches = {name: _WITHDRAWN[folded(name)] for name in (*known_switches, *names) if folded(name) in _WITHDRAWN}
+        parents = known.parents.union(name.partition(".")[0] for name in names if "." in name)
         rows, items, withdrawn = [], {}, 0
         for at, number in enumerate(catalogue.number(self.ids, {}).tolist()):
             old = catalogue[number] if number < len(catalogue) else Item(self.ids[at], {}, Status.FORGOTTEN)
@@ -78,12 +87,20 @@ class ItemChanges:
         if withdrawn:
             notes.append(f"hid {counted(withdrawn, 'item')} by {listed(switches)}; `hidden` overrides that")
         schema = with_roles(known, rows)
-        for name in set(schema.named("vector")).intersection(names):
+        for name in set(schema.vectors).intersection(names):
             check_vectors(name, items.values(), (catalogue[at] for at in range(len(catalogue)) if at not in items))
         return ItemUpdate(items, schema, notes)
 
 
-def _with_nested(old: Attributes, sent: Attributes, parents: set[str]) -> Attributes:
+def _with_inferred(schema: Schema, whole: Schema) -> Schema:
+    """`whole` may have moved the title to a new attribute, so its roles go first. Another write may have added some."""
+    if not any(role and not schema.inferred.get(name) for name, role in whole.inferred.items()):
+        return schema
+    others = {name: role for name, role in schema.inferred.items() if not whole.inferred.get(name)}
+    return replace(schema, inferred={**whole.inferred, **others})
+
+
+def _with_nested(old: Attributes, sent: Attributes, parents: frozenset[str]) -> Attributes:
     """`old | sent`, where a null `stock` clears `stock.berlin`, and `stock.berlin` replaces an object kept whole."""
     cleared = {name for name in parents.intersection(sent) if sent[name] is None}
     split = {name.partition(".")[0] for name in sent if "." in name}

@@ -1,0 +1,109 @@
+"""The compiled loops of a query by terms. A profile is int32 terms with their float32 strengths."""
+
+import numpy as np
+
+from recserve.kernels.jit import kernel
+from recserve.kernels.simd.prefetch import prefetch
+from recserve.recommender.ranking.kernels import Sparse, strongest
+from recserve.recommender.ranking.sparse_kernels import collect, gather_rows, overlay, sum_sparse_rows
+
+Pairs = tuple[np.ndarray, np.ndarray]
+
+_BLOOM = 4096
+# A search reads at most so many postings for each that it may use, however few items pass.
+_MOST_SKIPPED = 16
+
+
+@kernel
+def _row_products(matrix: Sparse, rows: np.ndarray, terms: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+    """The product of each of these rows with a profile. A row that the matrix lacks is empty."""
+    starts, columns, values = matrix
+    # Chained hashing. Nearly all of a row's terms find an empty bucket.
+    heads, links = np.zeros(_BLOOM, np.int32), np.zeros(len(terms) + 1, np.int32)
+    for at, term in enumerate(terms):
+        links[at + 1], heads[np.uint32(term) % _BLOOM] = heads[np.uint32(term) % _BLOOM], at + 1
+    spans, found = np.zeros((len(rows) + 8, 2), np.uint32), np.zeros(len(rows), np.float32)
+    for at, row in enumerate(rows):
+        if row < len(starts) - 1:
+            spans[at, 0], spans[at, 1] = starts[np.uint32(row)], starts[np.uint32(row + 1)]
+    for at in range(len(rows)):
+        prefetch(columns, np.int64(spans[at + 8, 0]))
+        prefetch(values, np.int64(spans[at + 8, 0]))
+        for entry in range(spans[at, 0], spans[at, 1]):
+            link = heads[np.uint32(columns[entry]) % _BLOOM]
+            while link:
+                found[at] += (terms[link - 1] == columns[entry]) * strengths[link - 1] * values[entry]
+                link = links[link]
+    return found
+
+
+@kernel
+def profile(
+    settled: Sparse,
+    recent_items: np.ndarray,
+    recent: Sparse,
+    items: np.ndarray,
+    weights: np.ndarray,
+    width: int,
+    scratch: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `width` strongest terms of the weighted sum of these items' rows, and its products with all recent rows."""
+    rows = gather_rows(settled, recent_items, recent, items)
+    terms, sums = sum_sparse_rows(rows, np.arange(len(items), dtype=np.int32), weights, scratch)
+    kept = strongest(sums, width)
+    terms, sums = terms[kept], sums[kept]
+    return terms, sums, _row_products(recent, np.arange(len(recent_items), dtype=np.int32), terms, sums)
+
+
+@kernel
+def products(
+    settled: Sparse,
+    recent_items: np.ndarray,
+    recent_products: np.ndarray,
+    terms: np.ndarray,
+    strengths: np.ndarray,
+    items: np.ndarray,
+) -> np.ndarray:
+    """The product of each of these items' rows with a profile."""
+    return overlay(_row_products(settled, items, terms, strengths), items, recent_items, recent_products)
+
+
+@kernel
+def search(
+    postings: Sparse, profile: Pairs, recent: Pairs, mask: np.ndarray, first: int, budget: int, scratch: np.ndarray
+) -> Pairs:
+    """Items from `first` on that `mask` allows, with estimates of their products. Recent items have their own.
+
+    This is term-at-a-time search of impact-ordered postings. The rarest terms come first, and each may use a share of
+    the remaining `budget` in proportion to its strength. The estimates are exact if the budget is enough for all.
+    """
+    (starts, items, values), (terms, strengths), (recent_items, recent_products) = postings, profile, recent
+    lengths, total = np.zeros(len(terms), np.int32), 0.0
+    for at, term in enumerate(terms):
+        if term < len(starts) - 1 and strengths[at] > 0:
+            lengths[at] = starts[term + 1] - starts[term]
+            total += strengths[at]
+    touched, count = np.empty(budget + len(terms) + len(recent_items) + 1, np.int32), 0
+    for _ in range(np.count_nonzero(lengths)):
+        at = 0
+        for other in range(len(terms)):
+            if lengths[other] and (not lengths[at] or lengths[other] < lengths[at]):
+                at = other
+        strength, start = strengths[at], starts[terms[at]]
+        share, used = int(budget * strength / max(total, strength)), 0
+        for entry in range(np.uint32(start), np.uint32(start + min(lengths[at], _MOST_SKIPPED * share))):
+            item = np.uint32(items[entry])
+            passes = mask[item] & (item >= first)
+            touched[np.uint64(count)] = item
+            count += passes & (scratch[item] == 0)
+            scratch[item] += passes * strength * values[entry]
+            used += passes
+            if used >= share:
+                break
+        budget, total, lengths[at] = budget - used, total - strength, 0
+    for at, recent_item in enumerate(recent_items):
+        if recent_item >= first:
+            touched[count] = recent_item
+            count += scratch[recent_item] == 0
+            scratch[recent_item] = recent_products[at]
+    return collect(touched[:count], scratch)

@@ -1,0 +1,26 @@
+"""Compile the kernels that only a large or changing catalogue reaches."""
+
+import numpy as np
+
+from recserve.recommender.ranking.kernels import strongest
+from recserve.recommender.ranking.retrieval import Retrieval
+from recserve.recommender.ranking.sparse_kernels import overlay, scratch, sparse_at, sum_sparse_rows
+from recserve.recommender.rules.allowed import Allowed
+from recserve.recommender.rules.selections import Selection
+from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.content.content import Content
+
+
+def warm() -> None:
+    catalogue = Catalogue.of({id: {"name": f"green {id}", "parent_sku": "tea"} for id in ("sencha", "matcha")})
+    selection, index = Selection.available(catalogue).narrowed({"name": "tea"}, "filter"), catalogue.indexes["name"]
+    index.counts(selection.mask)
+    index.values.only(np.ones(len(index.values), bool))
+    items, weights, content = np.arange(2, dtype=np.int32), np.ones(2, np.float32), Content.of(catalogue)
+    assert catalogue.groups is not None
+    catalogue.groups.keep_best(items, weights.copy())
+    alike = content.feature("content", items, weights, 1)
+    alike.propose(Retrieval(Allowed(selection), 1))
+    alike.at(items)
+    sparse_at(*sum_sparse_rows(content.terms.vectors.rows(items), items, weights, scratch(10)), items, scratch(10))
+    strongest(overlay(weights, items, items, weights), 1)

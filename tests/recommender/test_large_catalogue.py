@@ -1,0 +1,128 @@
+"""What only a large catalogue does, run on small ones: sparse features, and content that is settled later."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+from recserve.recommender.engine import Engine
+from recserve.recommender.ranking import features
+from recserve.recommender.ranking.candidates import score_candidates
+from recserve.recommender.ranking.retrieval import Retrieval, leaders
+from recserve.recommender.rules.allowed import Allowed
+from recserve.recommender.rules.selections import Selection
+from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.content import cold_items, content
+from recserve.recommender.state.content.content import Content
+from recserve.recommender.state.content.layers import Layers
+from tests.recommender import test_retrieval
+from tests.recommender.logs import all_scores, film_catalogue, film_events, fitted_films, with_item
+from tests.recommender.test_engine import answers
+
+
+@pytest.fixture
+def large(monkeypatch):
+    for name in ("_FEW_ITEMS", "_FEW_ENTRIES", "_FEW_NUMBERS"):
+        monkeypatch.setattr(content, name, -1)
+
+
+def scores(engine):
+    return np.concatenate([all_scores(scorer) for scorer in answers(engine)])
+
+
+def changed(engine, catalogue, number, attributes):
+    catalogue = with_item(catalogue, number, attributes)
+    return engine.with_items(catalogue, np.int32([number])), catalogue
+
+
+def test_sparse_features_give_the_lists_and_reasons_of_dense_ones(monkeypatch):
+    engine, own = test_retrieval.engine(), test_retrieval.history(3)
+
+    def lists():
+        for scorer in engine.recommend(own), engine.similar(3), engine.together(own.item[:2], own):
+            items, found = score_candidates(scorer, test_retrieval.MASKS["half"], 10).best(10)
+            yield items.tolist(), found, [reason.contribution for reason in scorer.because(int(items[0]))]
+
+    dense = list(lists())
+    monkeypatch.setattr(features, "SMALL_CATALOGUE", 0)
+    for (items, found, reasons), expected in zip(lists(), dense, strict=True):
+        assert items == expected[0]
+        assert [*found, *reasons] == pytest.approx([*expected[1], *expected[2]], abs=1e-5)
+
+
+def test_writes_count_at_once_and_settle_to_what_is_built_afresh(large):
+    model, events, catalogue = fitted_films().model, film_events(), Catalogue.of(film_rows())
+    first, new = Engine(model, events, catalogue), len(catalogue)
+    before = scores(first)
+    earlier, then = changed(first, catalogue, new, catalogue.attributes[70])
+    earlier, then = changed(earlier, then, 3, {"genre": "horror"})
+    assert not earlier.content.is_settled
+    assert scores(earlier) == pytest.approx(scores(Engine(model, events, then)), abs=0.2)
+
+    settled = earlier.settled(then)
+    later, now = changed(earlier, then, new + 1, then.attributes[5])
+    later = later.with_settled(earlier, settled, now)
+    assert later.content.terms.recent.tolist() == [new + 1]
+    assert scores(later.settled(now)) == pytest.approx(scores(Engine(model, events, now)), abs=1e-5)
+    assert later.with_settled(earlier, settled, now) is later
+    assert np.array_equal(scores(first), before)
+
+
+def film_rows():
+    catalogue = film_catalogue()
+    return dict(zip(catalogue.ids, catalogue.attributes, strict=False))
+
+
+@pytest.mark.parametrize(
+    "attributes", [{"title": "Zorblax two"}, {"e": [0.9, 0.1, 0.0]}, {"title": "Other", "maker": "Acme"}]
+)
+def test_a_new_item_is_at_once_like_the_only_one_that_it_resembles(large, attributes):
+    rows = {f"t{at}": {"title": f"Green tea {at}", "e": [0.0, 0.1 * at, 0.9]} for at in range(9)}
+    catalogue = Catalogue.of(rows | {"z": {"title": "Zorblax", "e": [0.8, 0.2, 0.0]}})
+    engine = Engine(None, film_events()[:0], catalogue)
+    engine, catalogue = changed(engine, catalogue, 9, catalogue.attributes[9] | {"maker": "Acme"})
+    engine, catalogue = changed(engine.settled(catalogue), catalogue, 10, attributes)
+    assert not engine.content.is_settled
+    assert all_scores(engine.similar(10))[:10].argmax() == 9
+
+
+def test_an_attribute_that_changes_its_type_is_read_again(large):
+    catalogue = Catalogue.of({str(at): {"year": 1990 + at} for at in range(4)})
+    later = with_item(catalogue, 3, {"year": "unknown"})
+    settled, items = Content.of(catalogue).updated(later, np.int32([3])).settled(later), np.arange(4, dtype=np.int32)
+    assert Content.of(catalogue).likeness(items).any()
+    assert np.array_equal(settled.likeness(items), Content.of(later).likeness(items))
+
+
+def test_clusters_of_cold_items_give_nearly_the_best(monkeypatch):
+    monkeypatch.setattr(cold_items, "_SCANNED", 500)
+    random = np.random.default_rng(0)
+    terms = features_of(random.integers(20, size=(6000, 2)))
+    from_terms = random.normal(size=(21, 8)).astype(np.float32)
+    cold, vector = (
+        cold_items.ColdItems(Layers(terms, recent=terms[:0]), from_terms, np.ones(100, np.float32)),
+        from_terms[0],
+    )
+    exact, items = (
+        (terms @ from_terms + from_terms[-1]) @ vector * (np.arange(6000) >= 100),
+        np.arange(6000, dtype="i4"),
+    )
+    query = np.rint(vector * 1000).astype(np.int16), 0.001
+    assert cold.dots(query, items) == pytest.approx(exact, abs=0.2)
+    cold.propose(retrieval := Retrieval(Allowed(Selection(items >= 0)), 20), vector, query)
+    assert np.sort(exact[retrieval.candidates()])[-20:].mean() > 0.95 * np.sort(exact)[-20:].mean()
+
+
+def features_of(columns):
+
+    starts = np.arange(0, columns.size + 1, columns.shape[1])
+    return csr_array((np.ones(columns.size, np.float32), columns.ravel(), starts), shape=(len(columns), 21))
+
+
+@pytest.mark.parametrize("share", [1, 0.1, 0.005])
+def test_leaders_give_the_best_allowed_items_however_few_are_allowed(share):
+    random = np.random.default_rng(0)
+    values, mask = random.random(30_000, np.float32), random.random(30_000) < share
+    best = np.argsort(-values * mask)
+    retrieval = Retrieval(Allowed(Selection(mask)).without(best[:5]), 50)
+    retrieval.add_leading(values, leaders(values))
+    assert set(best[5:55]) <= set(retrieval.candidates()) <= set(np.flatnonzero(mask)) - set(best[:5])
