@@ -63,7 +63,7 @@ def test_the_page_shows_a_row_reports_the_click_and_survives_a_login(browser, si
         page = browser.new_page()
         links = page.locator("#row a")
         page.goto(origin)
-        expect(links).to_have_count(3, timeout=300_000)
+        expect(links).to_have_count(3, timeout=60_000)
         assert sorted(links.all_inner_texts()) == sorted(NAMES.values())
         page.get_by_text(NAMES["a/b?c"]).click()
         page.wait_for_url(f"{origin}/products/a%2Fb%3Fc")
