@@ -12,8 +12,8 @@ def test_keys_and_tokens_are_printed_for_a_script_to_use(run, name, monkeypatch)
     run("keys list", 6)
     assert run("erase-everywhere ann").stdout == f"Erased from: {name}.\n"
     monkeypatch.setenv("RECSERVE_API_KEY", token := run("token NAME ann --seconds 600").stdout.strip())
-    run("recommend NAME ann")
-    run("recommend NAME bob", 6)
+    run("popular NAME")
+    run("popular NAME --user bob", 6)
 
     monkeypatch.delenv("RECSERVE_API_KEY")
     run(f"keys revoke {made['id']}")
