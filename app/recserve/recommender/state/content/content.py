@@ -1,6 +1,7 @@
 """The items as TF-IDF vectors and embeddings. They need no fit, so an item is comparable once it is posted."""
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -184,7 +185,9 @@ class Content:
         if not (found := list(read_terms(catalogue.terms(items), self.analyzer))):
             return csr_array((len(items), len(self.numbering)), dtype=np.float32)
         rows = np.concatenate([mentions.rows for mentions in found], dtype=np.int32)
-        columns = np.concatenate([self.numbering.add(mentions.terms)[mentions.term] for mentions in found])
+        numbers = self.numbering.add([term for mentions in found for term in mentions.terms])
+        firsts = accumulate((len(mentions.terms) for mentions in found), initial=0)
+        columns = np.concatenate([numbers[first:][each.term] for each, first in zip(found, firsts, strict=False)])
         weights = np.repeat(np.array([each.weight for each in found], np.float32), [len(each.rows) for each in found])
         return csr_array((weights, (rows, columns)), shape=(len(items), len(self.numbering)))
 
