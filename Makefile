@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 # Without cached bytecode, every server that a test starts would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-system kernels lint crash chaos fuzz soak bench lock
+.PHONY: run test test-system kernels lint crash chaos fuzz soak mixed bench lock
 
 run: .venv/has-demo ## Serve on localhost:8000 with a demo; pass options as ARGS="--port 9000"
 	$(BIN)/recserve serve --demo $(ARGS)
@@ -36,6 +36,9 @@ fuzz: .venv/has-dev ## 50,000 generated requests
 
 soak: .venv/has-dev ## Ten minutes of fits and queries, watching memory
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+mixed: .venv/has-dev ## Half an hour of everything that a large shop does, watching memory and stalls
+	$(BIN)/python -m benchmarks.mixed $(ARGS)
 
 bench: .venv/has-bench ## Race the peers; see docs/benchmarks.md
 	$(BIN)/python -m benchmarks $(ARGS)

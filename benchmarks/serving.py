@@ -12,7 +12,6 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import interactions, texts
 from benchmarks.als_peers import CONFIDENCE, Peer, fit_implicit
-from benchmarks.calls import Model
 from benchmarks.harness import ACCURACY, COMPLETE, NDCG, Bench, Entrant, Race, Row, answer
 from benchmarks.lfm import Shop
 from benchmarks.load import load
@@ -21,7 +20,6 @@ from benchmarks.report import figure
 
 SIZES = (500_000,)
 EVENTS_AN_ITEM, FACTORS = 25, 64
-FILTER = "&filter=" + quote('{"price":{"lt":90}}')
 
 
 def ask(http: httpx.Client, request: str) -> dict:
@@ -44,9 +42,9 @@ def rate(bench: Bench, work: str, requests: list[str]) -> Row:
     return {"Query with no peer": work, "A second": figure(measured.per_second), "p50, p99, ms": measured.latency}
 
 
-def recommend(bench: Bench) -> Iterator[Race | Row]:
+def recommend(bench: Bench) -> Iterator[Race]:
     pairs = interactions.generate(bench.rows, items=bench.rows // EVENTS_AN_ITEM).select("user", "item")
-    shop, live = Shop(bench, pairs, judged=500), Model(bench, "recommender", "live")
+    shop = Shop(bench, pairs, judged=500)
     options = {"factors": FACTORS, "regularization": 50, "alpha": 1 + CONFIDENCE, "iterations": 15}
     peer = fit_implicit(Peer.of(shop.train), bench.threads, **options)
     peer.model.num_threads = 1
@@ -57,8 +55,8 @@ def recommend(bench: Bench) -> Iterator[Race | Row]:
         lists = ([hit["item"] for hit in each["items"]] for each in answers)
         return interactions.ndcg(dict(zip(shop.relevant, lists, strict=True)), shop.relevant)
 
-    def for_users(port: int, path: str, more: str = "") -> Entrant:
-        return entrant(port, [f"{path}/recommend?user={user}{more}" for user in shop.relevant], judge)
+    def for_users(port: int, path: str) -> Entrant:
+        return entrant(port, [f"{path}/recommend?user={user}" for user in shop.relevant], judge)
 
     def for_items(port: int, path: str) -> Entrant:
         requests = [f"{path}/similar?item={item}" for item in items[:200]]
@@ -71,14 +69,6 @@ def recommend(bench: Bench) -> Iterator[Race | Row]:
         yield Race(f"LFM `recommend`, {shape} × {FACTORS}", NDCG, for_users(bench.port, path), peers, count=1)
         similar = {name: for_items(port, "")}
         yield Race(f"LFM `similar`, {shape} × {FACTORS}", COMPLETE, for_items(bench.port, path), similar, count=1)
-
-        live.call("fit", shop.file, refit="manual")()
-        live.call("add_items", data=interactions.catalogue(pairs["item"]).select("item", "price").to_dicts())()
-        work = f"Live `recommend` with a filter that drops a tenth (the peer has none), {shape}"
-        yield Race(work, NDCG, for_users(bench.port, live.path, FILTER), peers, goal=1, count=1)
-    for action, field, ids in ("recommend", "user", users), ("similar", "item", items), ("together", "items", items):
-        yield rate(bench, f"Live `{action}`", [f"{live.path}/{action}?{field}={id}" for id in ids[:500]])
-    yield rate(bench, "Live `popular`", [f"{live.path}/popular"])
 
 
 def predict(bench: Bench) -> Iterator[Race | Row]:

@@ -15,7 +15,7 @@ from recserve.recommender.state.kernels.history import mix_evenly
 # With this many users, an item is placed half by them and half by its attributes alone.
 _HALF_EVIDENCE = 10
 # How many postings a search reads for each candidate. Likeness is most of `similar`, and a small part of `recommend`.
-_BUDGET, _SIMILAR_BUDGET = 40, 400
+_BUDGET, _SIMILAR_BUDGET = 20, 300
 
 
 class ContentBased(Signal):

@@ -27,7 +27,7 @@ from recserve.recommender.state.columns.rows import Attributes as Attributes
 from recserve.recommender.state.columns.rows import Rows
 
 # An id as a string, its number, and their places in a list and a dict.
-_ID_BYTES = 140
+_ID_BYTES = 170
 _INDEX_BYTES = 2500
 _LONGEST_JOURNAL = 50_000
 _ITEMS_AT_ONCE = 20_000

@@ -135,7 +135,7 @@ def _set(
 ) -> None:
     """Give each item the value in its picked row. `spellings` has the first spelling of each name so far."""
     chosen = [(attributes, values[row]) for attributes, row in zip(rows, picks.tolist(), strict=True) if row >= 0]
-    if column in ("item", "$any", "*"):
+    if column in ("item", "$any", "$all", "*"):
         raise Invalid(f"An attribute cannot be named {quoted(column)}. Rename the column, or give `names`.")
     has_objects = any(type(value) is dict for _, value in chosen)
     if not has_objects and spellings.setdefault(folded(column), column) == column:
