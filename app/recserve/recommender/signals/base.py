@@ -29,7 +29,7 @@ class Signal:
     An instance never changes, since queries read it with no lock. Whatever can be worked out before a query is built
     by the constructor or by a `with_` method, which the writer calls.
 
-    The last five methods give the features of the blend of the same name. A `Feature` proposes candidates, has a value
+    The last six methods give the features of the blend of the same name. A `Feature` proposes candidates, has a value
     for each, and explains it. It counts once its key has a prior for that blend and, in a learned blend, after a fit.
     """
 
@@ -57,6 +57,10 @@ class Signal:
 
     def recommend(self, query: "Query") -> Iterable[Feature]:
         """For items that are not in `query.history`."""
+        return ()
+
+    def newcomer(self, query: "Query") -> Iterable[Feature]:
+        """For a visitor who likes nothing yet, where the log has a time order."""
         return ()
 
     def repeats(self, query: "Query") -> Iterable[Feature]:
@@ -87,6 +91,8 @@ class Query:
     items: np.ndarray
     """int32, ascending: the cart, or the item that is asked about."""
     now: float
+    absence: int = 0
+    """How long before the newest vote the history ends, as an `absence_level`. `curves` are those of this level."""
     cache: dict[str, Any] = field(default_factory=dict)
     """For what several signals need, such as the user's vector."""
 

@@ -1,48 +1,124 @@
-"""Popularity of late."""
+"""Popularity of late, at several speeds."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import ClassVar, Self
 
 import numpy as np
 
-from recserve.recommender.ranking.blend import Prior
-from recserve.recommender.ranking.features import Feature
+from recserve.kernels.progress import Progress
+from recserve.recommender.ranking.blend import ANY_SIGN, Prior
+from recserve.recommender.ranking.features import Attribution, Feature, LazyFeature
+from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.scoring_state import ScoringState
+from recserve.recommender.state.vote_window import Tally, shares_near
+from recserve.recommender.training.data import TrainingData
+
+_FAST = 8
+_SEASONS = 16
+# An item is assumed to have so many more votes of all time, so that its first few do not make it rise steeply.
+_ASSUMED_VOTES = 5
+
+
+class TallyFeature(Feature):
+    """The values of a `Tally`. It costs the same in a catalogue of any size."""
+
+    def __init__(self, key: str, tally: Tally, attribution: Attribution | None = None) -> None:
+        super().__init__(key, tally.values, attribution)
+        self._tally = tally
+
+    def propose(self, retrieval: Retrieval) -> None:
+        retrieval.add_best_of(self._tally.items, self._tally.values)
+
+    def at(self, items: np.ndarray) -> np.ndarray:
+        return self._tally.at(items)
 
 
 class Trend(Signal):
-    """An item's percentage of the latest votes, and of those around the user's own last event.
+    """An item's percentage of the latest votes at three speeds, and of those around the user's own last event.
 
-    It learns nothing, but counts only after a fit has found the log to have a time order.
+    It also learns `season`, float32[items]: each item's percentage of the events, with a half-life of a sixteenth of
+    the log. It counts only after a fit has found the log to have a time order.
     """
 
     name = "trend"
     label = "popular lately"
     priors: ClassVar[Priors] = {
-        "recommend": {"trend": Prior(0.3, 0.15, ordered=True), "trend.then": Prior(0.3, 0.3, ordered=True)},
-        "repeats": {"trend": Prior(0.2, 0)},
+        "recommend": {
+            "trend.fast": Prior(0.5, 0.1, ordered=True),
+            "trend": Prior(0.3, 0.2, ordered=True),
+            "trend.slow": Prior(0.3, 0.5, ordered=True),
+            "trend.season": Prior(0.3, 0, ANY_SIGN, ordered=True),
+            "trend.rising": Prior(2, 0.2, ordered=True),
+            "trend.then": Prior(0.3, 0.3, ordered=True),
+        },
+        "newcomer": {
+            "trend.fast": Prior(0.5, 0.3),
+            "trend": Prior(0.3, 0.7),
+            "trend.slow": Prior(0.3, 1),
+            "trend.season": Prior(0.3, 0.3),
+        },
+        "repeats": {
+            "trend": Prior(0.2, 0),
+            "trend.slow": Prior(0.2, 0.1, ordered=True),
+            "trend.rising": Prior(2, 0.1, ordered=True),
+        },
         "together": {"trend": Prior(0.2, 0.2, ordered=True)},
     }
 
+    @classmethod
+    def fit(cls, data: TrainingData, progress: Progress) -> Learned:
+        if not data.ordered:
+            return {}
+        item, ages = data.first_choices
+        counts = np.bincount(item, 0.5 ** (_SEASONS * ages), data.log.shape[1])
+        return {"season": (100 * counts / counts.sum()).astype(np.float32)}
+
     def __init__(self, learned: Learned, state: ScoringState) -> None:
-        self._shares = state.timeline.around(np.inf) if state.model.ordered else None
+        self._season = learned.get("season", np.empty(0, np.float32))
+        self._fast: Tally | None = None
 
     def with_events(self, state: ScoringState, events: Events) -> Self:
-        return type(self)({}, state)
+        signal = copy(self)
+        signal._fast = None
+        return signal
 
     def recommend(self, query: Query) -> Iterator[Feature]:
-        yield from self.together(query)
-        if self._shares is not None and query.recommends_by("trend.then"):
-            history, timeline = query.history, query.state.timeline
-            if history.timed and history.time[-1] < timeline.newest:
-                yield Feature("trend.then", timeline.around(history.time[-1]))
+        state, history = query.state, query.history
+        if not state.model.ordered:
+            return
+        yield from self.repeats(query)
+        yield Feature("trend.season", self._season).scoring_only()
+        if query.recommends_by("trend.fast"):
+            yield self._fast_feature(state).scoring_only()
+        if query.recommends_by("trend.then"):
+            if history.timed and query.absence > 0:
+                yield TallyFeature("trend.then", shares_near(state.timeline, history.time[-1], state.timeline.reach))
             else:
-                yield Feature("trend.then", self._shares).scoring_only()
+                yield TallyFeature("trend.then", state.window.shares).scoring_only()
+
+    def newcomer(self, query: Query) -> Iterator[Feature]:
+        yield self._fast_feature(query.state)
+        yield Feature("trend.season", self._season).scoring_only()
+        yield from self.repeats(query)
+
+    def repeats(self, query: Query) -> Iterator[Feature]:
+        state = query.state
+        if not state.model.ordered:
+            return
+        slow, votes, percent = state.window.slow_shares, state.timeline.votes, np.float32(state.timeline.total / 100)
+        yield TallyFeature("trend", state.window.shares)
+        yield TallyFeature("trend.slow", slow)
+        yield LazyFeature("trend.rising", lambda items: slow.at(items) * percent / (votes.at(items) + _ASSUMED_VOTES))
 
     def together(self, query: Query) -> Iterator[Feature]:
-        if self._shares is not None:
-            yield Feature("trend", self._shares)
+        if query.state.model.ordered:
+            yield TallyFeature("trend", query.state.window.shares)
 
-    repeats = together
+    def _fast_feature(self, state: ScoringState) -> Feature:
+        """It follows every event, so the first query after one counts it. Two threads would count the same."""
+        if self._fast is None:
+            self._fast = shares_near(state.timeline, np.inf, state.timeline.reach // _FAST)
+        return TallyFeature("trend.fast", self._fast)

@@ -1,28 +1,31 @@
 """Learning to rank: the blend's weights under which held-out items are likeliest among the best candidates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.ranking.blend import BENDS, Blend, BlendName, Prior
+from recserve.recommender.ranking.blend import ABSENCES, BENDS, Blend, BlendName, Prior, absence_shares
 from recserve.recommender.ranking.pipeline import score_candidates
 from recserve.recommender.ranking.scorer import BlendScorer
 from recserve.recommender.signals import priors
 from recserve.recommender.signals.base import Query
+from recserve.recommender.state.events import Events
 from recserve.recommender.training.conditional_logit import Choices, learn_weights
 from recserve.recommender.training.holdout import Case, cart_case
 from recserve.recommender.training.log import TrainingLog
+from recserve.recommender.training.replay import replay
 
 FEWEST_CASES = 30
+# With fewer replayed cases, the weights do not depend on the user's absence.
+_FEWEST_FOR_ABSENCES = 300
 _BEST, _RANDOM = 104, 24
 _NEGLIGIBLE = 0.25
-# Holds the weights near the prior, and those of short and long histories near each other.
-_PENALTY = 0.4 * np.array([[2.0, -1.5], [-1.5, 2.0]])
+# How firmly the weights are held near the prior, and those of different contexts near each other.
+_TO_THE_PRIOR, _TO_EACH_OTHER = 0.4, 1.2
 
 
 @dataclass(frozen=True)
@@ -34,61 +37,67 @@ class CandidateSet:
     chosen: np.ndarray
     """bool[candidates]: which were held out."""
     length: float
+    absence: int
 
     def design(self, bends: np.ndarray) -> np.ndarray:
-        """float32[candidates, 4 * features], in the order of a blend's `short` and then its `long`."""
+        """float32[candidates, 2 * features]: the two parts of each feature's curve."""
         values = self.values.repeat(2, axis=1)
-        curves = values / (np.abs(values) + bends.ravel())
-        return np.concatenate([curves * (1 - self.length), curves * self.length], axis=1)
+        return values / (np.abs(values) + bends.ravel())
+
+
+_Sets = dict[BlendName, CandidateSet | None]
 
 
 def learn_blends(
-    engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress
+    engine: Engine, log: TrainingLog, future: Events, cases: list[Case], seed: int, progress: Progress
 ) -> RecommenderModel:
     """The engine's model, which must not have trained on the cases, with its blends learned from them."""
     model, catalogue = engine.state.model, np.arange(engine.state.size, dtype=np.int32)
 
-    def of_history(at: int) -> tuple[CandidateSet | None, CandidateSet | None]:
+    def of_history(engine: Engine, at: int) -> _Sets:
         case, random = cases[at], np.random.default_rng([seed, at])
-        query = engine.query(log.events[case.before], now=log.events.time[case.held[0]])
+        query = engine.query(log.events[case.before], now=None if case.moment else log.events.time[case.held[0]])
         history, targets = query.history, log.events.item[case.held]
         if not len(history.place):
-            return None, None
-        return (
-            _candidate_set(query, "recommend", catalogue, history.items, targets, random),
-            _candidate_set(query, "repeats", history.items, history.items[history.liking <= 0], targets, random),
-        )
+            return {"newcomer": _candidate_set(query, "newcomer", catalogue, history.items, targets, random)}
+        sets: _Sets = {"recommend": _candidate_set(query, "recommend", catalogue, history.items, targets, random)}
+        if has_repeats:
+            disliked = history.items[history.liking <= 0]
+            sets["repeats"] = _candidate_set(query, "repeats", history.items, disliked, targets, random)
+        return sets
 
-    pairs = _each(of_history, len(cases), progress.part(0, 0.5))
-    new = _learn(priors("recommend", log.ordered), [pair[0] for pair in pairs], progress.part(0.5, 0.6))
-    repeats = _learn(priors("repeats", log.ordered), [pair[1] for pair in pairs], progress.part(0.6, 0.65))
-    model = replace(model, blends={**model.blends, "recommend": new, "repeats": repeats})
+    has_repeats = len(log.pairs[0]) < len(log.events)
+    found = replay(engine, future, cases, of_history, progress.part(0, 0.55))
+    is_replayed = sum(case.moment is not None and len(case.before) > 0 for case in cases) >= _FEWEST_FOR_ABSENCES
+    blends, learning = dict(model.blends), progress.part(0.55, 0.7)
+    for at, name in enumerate(names := [name for name in blends if name != "together"]):
+        absences = len(ABSENCES) if is_replayed and name != "newcomer" else 1
+        part = learning.part(at / len(names), (at + 1) / len(names))
+        blends[name] = _learn(priors(name, log.ordered), [sets.get(name) for sets in found], absences, part)
+    model = replace(model, blends=blends)
     if not (log.ordered or log.has_baskets):
         return model
-    model = replace(model, repeat_odds=_repeat_odds(model, pairs))
-    together = _learn_together(engine.with_blends(model), log, cases, seed, progress.part(0.65, 1))
+    model = replace(model, repeat_odds=_repeat_odds(model, found))
+    together = _learn_together(engine.with_blends(model), log, cases, seed, progress.part(0.7, 1))
     return replace(model, blends={**model.blends, "together": together})
 
 
 def _learn_together(engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress) -> Blend:
     # Carts have few features, and need fewer cases. Each is asked with its history and without.
-    cases, catalogue = cases[:1500], np.arange(engine.state.size, dtype=np.int32)
+    cases = [case for case in cases if case.moment is None][:1500] * 2
+    catalogue = np.arange(engine.state.size, dtype=np.int32)
 
-    def of_cart(at: int) -> CandidateSet | None:
-        case, random = cases[at // 2], np.random.default_rng([seed, at])
+    def of_cart(engine: Engine, at: int) -> CandidateSet | None:
+        case, random = cases[at], np.random.default_rng([seed, at])
         if (asked := cart_case(log, case, random)) is None:
             return None
         cart, targets, before = asked
-        query = engine.query(log.events[before] if at % 2 else None, cart, log.events.time[case.held[0]])
+        history = log.events[before] if 2 * at < len(cases) else None
+        query = engine.query(history, cart, log.events.time[case.held[0]])
         return _candidate_set(query, "together", catalogue, cart, targets, random)
 
-    found = _each(of_cart, 2 * len(cases), progress.part(0, 0.8))
-    return _learn(priors("together", log.ordered), found, progress.part(0.8, 1))
-
-
-def _each(work: Callable[[int], object], count: int, progress: Progress) -> list:
-    blocks = map_blocks(lambda start, stop: [work(at) for at in range(start, stop)], count, 32, progress)
-    return [result for block in blocks for result in block]
+    found = replay(engine, Events.of(), cases, of_cart, progress.part(0, 0.8))
+    return _learn(priors("together", log.ordered), found, 1, progress.part(0.8, 1))
 
 
 def _candidate_set(
@@ -117,7 +126,7 @@ def _candidate_set(
     for feature in features:
         if feature.key in keys:
             values[:, keys.index(feature.key)] = feature.at(candidates)
-    return CandidateSet(values, _among(candidates, targets), query.history.length)
+    return CandidateSet(values, _among(candidates, targets), query.history.length, query.absence)
 
 
 def _among(items: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -125,7 +134,9 @@ def _among(items: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.fromiter(map(set(targets.tolist()).__contains__, items.tolist()), bool, len(items))
 
 
-def _learn(assumed: Mapping[str, Prior], found: Sequence[CandidateSet | None], progress: Progress) -> Blend:
+def _learn(
+    assumed: Mapping[str, Prior], found: Sequence[CandidateSet | None], absences: int, progress: Progress
+) -> Blend:
     start = Blend.assumed(assumed)
     sets = [each for each in found if each is not None and each.chosen.any() and not each.chosen.all()]
     if len(sets) < FEWEST_CASES:
@@ -138,44 +149,48 @@ def _learn(assumed: Mapping[str, Prior], found: Sequence[CandidateSet | None], p
     bends = np.maximum(np.array(highs, np.float32), 1e-9)[:, None] * BENDS
 
     shape = len(sets), _BEST + _RANDOM
-    choices = Choices(np.zeros((*shape, 2 * bends.size), "f4"), np.full(shape, -np.inf, "f4"), np.zeros(shape, "f4"))
+    features, contexts = np.zeros((*shape, bends.size), "f4"), _contexts(sets, absences)
+    choices = Choices(features, np.full(shape, -np.inf, "f4"), np.zeros(shape, "f4"), contexts)
     for at, each in enumerate(sets):
         filled = at, slice(len(each.chosen))
         choices.features[filled], choices.offsets[filled] = each.design(bends), 0
         # A case with many choices says more than one with a single choice, but not in proportion.
         choices.chosen[filled] = each.chosen / np.sqrt(each.chosen.sum())
-    lowest = np.array([prior.least for prior in assumed.values()]).T.repeat(2, axis=1).ravel()
-    weights = learn_weights(choices, _weights(start), lowest, np.kron(_PENALTY, np.eye(bends.size)), progress)
-    weights = weights.astype(np.float32).reshape(2, -1, 2)
-    # A feature that adds next to nothing is not worth computing for every request.
-    has_floor = (lowest > 0).reshape(weights.shape).any((0, 2))
-    weights[:, (np.abs(weights).sum(axis=2).max(axis=0) < _NEGLIGIBLE) & ~has_floor] = 0
-    short, long = weights
-    return Blend(
-        start.keys, bends, short, long, [key for key, row in zip(assumed, sizes, strict=True) if not row.any()]
-    )
+    prior = start.weights.repeat(absences, axis=0)
+    lowest = np.broadcast_to(np.array([each.least for each in assumed.values()]).T[:, :, None], prior.shape)
+    penalty = np.kron(_penalty(2 * absences), np.eye(bends.size))
+    weights = learn_weights(choices, prior.ravel(), lowest.ravel(), penalty, progress)
+    weights = weights.astype(np.float32).reshape(prior.shape)
+    # A feature that adds next to nothing after some absence is not worth computing for those requests.
+    is_negligible = (np.abs(weights).sum(axis=3).max(axis=1) < _NEGLIGIBLE) & ~(lowest > 0).any((0, 1, 3))
+    weights *= ~is_negligible[:, None, :, None]
+    return Blend(start.keys, bends, weights, [key for key, row in zip(assumed, sizes, strict=True) if not row.any()])
 
 
-def _weights(blend: Blend) -> np.ndarray:
-    return np.append(blend.short, blend.long)
+def _contexts(sets: Sequence[CandidateSet], absences: int) -> np.ndarray:
+    """float32[sets, 2 * absences]: how much each of a blend's weights counts in each case."""
+    lengths = np.array([(1 - each.length, each.length) for each in sets])
+    shares = absence_shares(np.array([each.absence for each in sets]), absences)
+    return (shares[:, :, None] * lengths[:, None, :]).reshape(len(sets), -1).astype(np.float32)
 
 
-def _repeat_odds(
-    model: RecommenderModel, sets: Sequence[tuple[CandidateSet | None, CandidateSet | None]]
-) -> tuple[float, float]:
+def _penalty(contexts: int) -> np.ndarray:
+    return _TO_THE_PRIOR / contexts * np.eye(contexts) + _TO_EACH_OTHER * (np.eye(contexts) - 1 / contexts)
+
+
+def _repeat_odds(model: RecommenderModel, found: Sequence[_Sets]) -> tuple[float, float]:
     """Each case chooses between two candidates: something new, and something that the user has had."""
-    pairs = [(new, old) for new, old in sets if new and old and (new.chosen.any() or old.chosen.any())]
+    both = ((sets.get("recommend"), sets.get("repeats")) for sets in found)
+    pairs = [(new, old) for new, old in both if new and old and (new.chosen.any() or old.chosen.any())]
     if len(pairs) < FEWEST_CASES:
         return model.repeat_odds
-    choices = Choices(np.zeros((len(pairs), 2, 2), "f4"), *np.zeros((2, len(pairs), 2), "f4"))
-    scores = np.full((len(pairs), 2, _BEST + _RANDOM), -np.inf)
-    for at, pair in enumerate(pairs):
-        choices.features[at, 1] = 1 - pair[0].length, pair[0].length
-        for side, (each, blend) in enumerate(
-            zip(pair, (model.blends["recommend"], model.blends["repeats"]), strict=True)
-        ):
-            scores[at, side, : len(each.chosen)] = each.design(blend.bends) @ _weights(blend)
+    features = np.tile(np.array([[0], [1]], "f4"), (len(pairs), 1, 1))
+    choices = Choices(features, *np.zeros((2, len(pairs), 2), "f4"), _contexts([new for new, _ in pairs], 1))
+    for side, blend in enumerate((model.blends["recommend"], model.blends["repeats"])):
+        sets = [pair[side] for pair in pairs]
+        weights = _contexts(sets, len(blend.weights)) @ blend.weights.reshape(-1, blend.bends.size)
+        for at, each in enumerate(sets):
+            choices.offsets[at, side] = np.logaddexp.reduce(each.design(blend.bends) @ weights[at])
             choices.chosen[at, side] = each.chosen.sum()
-    choices.offsets[:] = np.logaddexp.reduce(scores, axis=2)
-    short, long = learn_weights(choices, np.array(model.repeat_odds), np.full(2, -np.inf), _PENALTY / 10).tolist()
+    short, long = learn_weights(choices, np.array(model.repeat_odds), np.full(2, -np.inf), _penalty(2) / 10).tolist()
     return short, long

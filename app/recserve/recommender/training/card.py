@@ -28,10 +28,11 @@ def _verdict(metrics: dict[str, Any]) -> list[str]:
     if not metrics["better_or_equal"]:
         return ["This version predicts recent events worse than the live version does."]
     for task, goal, baseline, named in (
+        ("", "go on to choose", "counters", "a live count of what is popular and what came next"),
         ("", "go on to choose", "popular", "a list of popular items"),
         ("repeat_", "choose again", "frequent", "a list of their most frequent items"),
     ):
-        if f"{task}ndcg" not in metrics:
+        if f"{task}{baseline}_ndcg" not in metrics:
             continue
         if not metrics[f"{task}beats_{baseline}"]:
             return [f"Its lists do not yet predict what users {goal} better than {named} does."]
@@ -53,12 +54,15 @@ def summarize(metrics: dict[str, Any], has_live: bool) -> str:
         *_verdict(metrics),
         f"The blend was learned on {metrics['blend_cases']:,} held-out cases, and is scored on others.",
     ]
+    if metrics.get("replayed"):
+        sentences.append("Those come from a replay of the end of the log, in which only the past was known.")
     for task, goal, baseline, named in (
+        ("", "items new to the user", "counters", "the best live counter"),
         ("", "items new to the user", "popular", "popular items"),
         ("repeat_", "repeats", "frequent", "the user's most frequent items"),
         ("together_", "completing a basket", "popular", "popular items"),
     ):
-        if f"{task}ndcg" in metrics:
+        if f"{task}{baseline}_ndcg" in metrics:
             doubt = "" if metrics[f"{task}beats_{baseline}"] else ", so it is not clearly better"
             sentences.append(
                 f"For {goal}, NDCG@10 is {metrics[f'{task}ndcg']:.3f} against "

@@ -1,14 +1,17 @@
-"""A conditional logit (McFadden 1974) with lower bounds on its weights, fitted by Newton's method."""
+"""A conditional logit (McFadden 1974) whose weights vary with each case's context and have lower bounds.
+
+It is fitted by Newton's method.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import solve
 
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
-_STEPS = 12
+_STEPS, _PIVOTS = 12, 30
 _BLOCK = 128
 
 
@@ -22,20 +25,20 @@ class Choices:
     """float32[cases, candidates], added to the scores; -inf where a case has too few candidates."""
     chosen: np.ndarray
     """float32[cases, candidates]: how much it counts that the candidate was chosen."""
+    contexts: np.ndarray
+    """float32[cases, contexts]: a case's weights are `contexts[case] @ w`, with w of shape (contexts, features)."""
 
 
 def learn_weights(
     choices: Choices, prior: np.ndarray, lowest: np.ndarray, penalty: np.ndarray, progress: Progress = SILENT
 ) -> np.ndarray:
-    """The w >= lowest that minimizes -sum(chosen * log softmax(features @ w + offsets)) + d'(penalty)d / 2.
+    """The flattened w >= lowest that minimizes -sum(chosen * log softmax(scores)) + d'(penalty)d / 2.
 
     d is w - prior, so with few cases the weights stay near the prior.
     """
-    # Only fits need it, and it is slow to import.
-    from scipy.optimize import lsq_linear
 
     def measure(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        single, away = weights.astype(np.float32), weights - prior
+        single, away = weights.astype(np.float32).reshape(choices.contexts.shape[1], -1), weights - prior
         blocks = map_blocks(lambda start, stop: _derivatives(choices, slice(start, stop), single), cases, _BLOCK)
         losses, slopes, curvatures = zip(*blocks, strict=True)
         return sum(losses, away @ penalty @ away / 2), sum(slopes, penalty @ away), sum(curvatures, penalty)
@@ -44,9 +47,8 @@ def learn_weights(
     loss, slope, curvature = measure(weights)
     for done in range(_STEPS):
         progress.advance(done / _STEPS)
-        root = cholesky(curvature + 1e-5 * np.diag(curvature.diagonal()))
-        step = lsq_linear(root, -solve_triangular(root, slope, trans="T"), (lowest - weights, np.inf), "bvls").x
-        if -slope @ step < 0.2:
+        step = _bounded_step(curvature + 1e-5 * np.diag(curvature.diagonal()), slope, lowest - weights)
+        if abs(slope @ step) < 0.2:
             break
         tried = measure(weights + length * step)
         if tried[0] < loss:
@@ -56,17 +58,30 @@ def learn_weights(
     return np.maximum(weights, lowest)
 
 
+def _bounded_step(curvature: np.ndarray, slope: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """The x >= least that minimizes slope'x + x'(curvature)x / 2, by the primal-dual active set method."""
+    bound = (least >= 0) & (slope > 0)
+    for _ in range(_PIVOTS):
+        step, free = np.where(bound, least, 0), ~bound
+        step[free] = solve(curvature[np.ix_(free, free)], -(slope + curvature @ step)[free], assume_a="pos")
+        before, bound = bound, np.where(bound, slope + curvature @ step > 0, step < least)
+        if np.array_equal(before, bound):
+            break
+    return np.maximum(step, least)
+
+
 def _derivatives(choices: Choices, cases: slice, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    features, chosen = choices.features[cases], choices.chosen[cases]
-    flat = features.reshape(-1, len(weights))
-    scores = (flat @ weights).reshape(chosen.shape) + choices.offsets[cases]
+    """The Hessian is a sum of Kronecker products, so more contexts add little work."""
+    features, chosen, contexts = choices.features[cases], choices.chosen[cases], choices.contexts[cases]
+    scores = (features @ (contexts @ weights)[:, :, None])[:, :, 0] + choices.offsets[cases]
     scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -50)
     odds = np.exp(scores)
     total, count = odds.sum(axis=1, keepdims=True), chosen.sum(axis=1, keepdims=True)
     share = odds / total
     centred = features - share[:, None, :] @ features
-    slope = -chosen.ravel() @ centred.reshape(flat.shape)
+    slope = -contexts.T @ (chosen[:, None, :] @ centred)[:, 0]
     centred *= np.sqrt(share * count)[:, :, None]
-    spread = centred.reshape(flat.shape)
+    pairs, covariances = contexts[:, :, None] * contexts[:, None, :], centred.transpose(0, 2, 1) @ centred
+    curvature = np.tensordot(pairs, covariances, (0, 0)).transpose(0, 2, 1, 3).reshape(weights.size, weights.size)
     loss = -np.sum(chosen * (scores - np.log(total)), dtype=np.float64)
-    return float(loss), slope.astype(np.float64), (spread.T @ spread).astype(np.float64)
+    return float(loss), slope.ravel().astype(np.float64), curvature.astype(np.float64)

@@ -21,7 +21,7 @@ from recserve.recommender.state.events import Events
 from recserve.recommender.training import validation
 from recserve.recommender.training.blend_weights import FEWEST_CASES, learn_blends
 from recserve.recommender.training.card import describe_data, summarize
-from recserve.recommender.training.holdout import Case, make_cases
+from recserve.recommender.training.holdout import Case, Split, split_log
 from recserve.recommender.training.log import TrainingLog
 from recserve.recommender.training.train import assumed_blends, train
 
@@ -29,6 +29,7 @@ _MOST_CASES, _MOST_VALIDATED = 6000, 600
 # The most cases times items, since each case's features have a value for every item.
 _CASE_WORK = 250_000_000
 _MOST_FACTORS = 64
+_MOST_SEEN = 0.1
 
 
 def fit(
@@ -84,26 +85,26 @@ def _fit_ranking(
     progress: Progress,
 ) -> tuple[RecommenderModel, tuning.Choice, dict[str, Any]]:
     """The model, the settings that were chosen for its factors, and its metrics."""
-    cases, kept = make_cases(log, min(max(_CASE_WORK // log.shape[1], 1500), _MOST_CASES), unseen_from, seed)
-    rest = log.only(kept)
-    if len(cases) < FEWEST_CASES or not rest.liked.any():
+    split = split_log(log, min(max(_CASE_WORK // log.shape[1], 1500), _MOST_CASES), unseen_from, seed)
+    rest, future = split.past, split.future
+    if len(split.cases) < FEWEST_CASES or not rest.liked.any():
         choice = tuning.choose(log.likings, seed=seed, effort=0)
         return train(log, content, choice, seed, progress.part(0, 1, "training")), choice, {}
 
     choice = _choose_factors(log, seed, progress.part(0, 0.15, "choosing factors"))
     trial = train(rest, content, choice, seed, progress.part(0.15, 0.4, "training for validation"), effort)
     engine = Engine(trial, rest.with_guests(), catalogue, content)
-    validated, fresh, others = _set_aside(log, cases, unseen_from if live else len(log.events))
-    trial = learn_blends(engine, log, others, seed, progress.part(0.4, 0.65, "learning the blend"))
+    validated, fresh, others = _set_aside(log, split, unseen_from if live else len(log.events))
+    trial = learn_blends(engine, log, future, others, seed, progress.part(0.4, 0.65, "learning the blend"))
     engine, validating = engine.with_blends(trial), progress.part(0.65, 0.75, "validating")
-    metrics = _validate(engine, log, validated, seed, validating) | {"blend_cases": len(others)}
+    metrics = _validate(engine, log, future, validated, seed, validating) | {"blend_cases": len(others)}
     if live is not None:
         live_engine = Engine(live, rest.with_guests(), catalogue, content)
-        metrics |= _compare(engine, live_engine, log, fresh, validating.part(1, 1))
+        metrics |= _compare(engine, live_engine, log, future, fresh, validating.part(1, 1))
         del live_engine
     # Only the sequence model goes on from the trial, so the rest of its memory is freed.
     trial = replace(trial, signals={name: own for name, own in trial.signals.items() if name == NextInSequence.name})
-    del engine, rest
+    del engine, rest, future, split
     model = train(log, content, choice, seed, progress.part(0.75, 1, "training"), effort, trial)
     return replace(model, blends=trial.blends, repeat_odds=trial.repeat_odds), choice, metrics
 
@@ -114,51 +115,62 @@ def _choose_factors(log: TrainingLog, seed: int, progress: Progress) -> tuning.C
     return tuning.choose(log.likings, given, None, seed, progress, effort=0.3 if log.ordered else 0.7)
 
 
-def _set_aside(log: TrainingLog, cases: list[Case], unseen_from: int) -> tuple[list[Case], list[Case], list[Case]]:
-    """Cases to score the model on, cases that the live version never saw either, and the others to learn from."""
-    count = min(len(cases) // 5, _MOST_VALIDATED)
+def _set_aside(log: TrainingLog, split: Split, unseen_from: int) -> tuple[list[Case], list[Case], list[Case]]:
+    """Cases to score the model on, cases that the live version never saw either, and the others to learn from.
+
+    The model is scored on replayed cases, if there are enough. The extra ones of new users are left out of that.
+    """
+    cases = split.cases
+    replayed = [at for at, case in enumerate(cases) if case.moment is not None and not case.is_extra]
+    pool = replayed if len(replayed) >= 5 * FEWEST_CASES else range(len(cases))
+    scored = pool[: min(len(pool) // 5, _MOST_VALIDATED)]
+    # A live version that trained on the replayed part knows a future that the trial does not.
+    seen = log.row[log.events.time >= split.cut] < unseen_from
+    is_fair = np.count_nonzero(seen) <= _MOST_SEEN * len(seen)
     unseen = [replace(case, held=case.held[log.row[case.held] >= unseen_from]) for case in cases]
-    fresh = [at for at, case in enumerate(unseen) if len(case.held)][: 2 * count]
-    aside = {*range(count), *fresh}
-    return cases[:count], [unseen[at] for at in fresh], [case for at, case in enumerate(cases) if at not in aside]
+    fresh = [at for at, case in enumerate(unseen) if len(case.held) and (is_fair or case.moment is None)]
+    fresh = sorted(fresh, key=lambda at: cases[at].moment is None)[: 2 * len(scored)]
+    aside = {*scored, *fresh}
+    others = [case for at, case in enumerate(cases) if at not in aside]
+    return [cases[at] for at in scored], [unseen[at] for at in fresh], others
 
 
-def _validate(engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress) -> dict[str, Any]:
-    """The card's metrics: for each kind of list that the cases can test, its NDCG and that of a baseline."""
+def _validate(
+    engine: Engine, log: TrainingLog, future: Events, cases: list[Case], seed: int, progress: Progress
+) -> dict[str, Any]:
+    """The card's metrics: for each kind of list that the cases can test, its NDCG and that of its baselines."""
     carts = validation.cart_questions(log, cases, seed) if log.has_baskets else []
-    new, repeats = (validation.history_questions(log, cases, repeats) for repeats in (False, True))
-    tasks = [
-        ("", new, validation.new_items, "popular", validation.popular_items),
-        ("repeat_", repeats, validation.repeat_items, "frequent", validation.own_most_frequent),
-        ("together_", carts, validation.completions, "popular", validation.popular_items),
-    ]
-    metrics: dict[str, Any] = {}
-    for at, (task, questions, ours, baseline, theirs) in enumerate(tasks):
-        if questions:
-            part = progress.part(at / len(tasks), (at + 1) / len(tasks))
-            scores = validation.ndcgs(questions, ours(engine), log.shape[1], part)
-            plain = validation.ndcgs(questions, theirs(engine), log.shape[1], part.part(1, 1))
-            metrics |= {
-                f"{task}ndcg": float(scores.mean()),
-                f"{task}{baseline}_ndcg": float(plain.mean()),
-                f"{task}beats_{baseline}": is_clearly_better(scores, plain),
-                f"{task}cases": len(questions),
-            }
+    is_replayed = bool(cases) and all(case.moment is not None for case in cases)
+    rankers: dict[validation.Task, list[validation.Ranker]] = {
+        "new": [validation.recommended, validation.popular_items, *(validation.COUNTERS if is_replayed else ())],
+        "repeat": [validation.recommended, validation.own_most_frequent],
+        "together": [validation.recommended, validation.popular_items],
+    }
+    scores = validation.ndcgs(engine, future, validation.history_questions(log, cases) + carts, rankers, progress)
+    metrics: dict[str, Any] = {"replayed": is_replayed}
+    for task, (ours, plain, *counters) in scores.items():
+        prefix = "" if task == "new" else f"{task}_"
+        metrics |= {f"{prefix}ndcg": float(ours.mean()), f"{prefix}cases": len(ours)}
+        baselines = {"frequent" if task == "repeat" else "popular": plain}
+        if counters:
+            baselines["counters"] = max([plain, *counters], key=np.mean)
+        for name, theirs in baselines.items():
+            metrics[f"{prefix}{name}_ndcg"] = float(theirs.mean())
+            metrics[f"{prefix}beats_{name}"] = is_clearly_better(ours, theirs)
     return metrics
 
 
 def _compare(
-    candidate: Engine, live: Engine, log: TrainingLog, cases: list[Case], progress: Progress
+    candidate: Engine, live: Engine, log: TrainingLog, future: Events, cases: list[Case], progress: Progress
 ) -> dict[str, Any]:
     """The candidate is worse if the live version leads by more than chance would explain."""
-    ours, theirs = [], []
-    for repeats, ranker in ((False, validation.new_items), (True, validation.repeat_items)):
-        if questions := validation.history_questions(log, cases, repeats):
-            ours.append(validation.ndcgs(questions, ranker(candidate), log.shape[1], progress))
-            theirs.append(validation.ndcgs(questions, ranker(live), log.shape[1], progress))
-    if not ours:
+    if not (questions := validation.history_questions(log, cases)):
         return {}
-    scores, live_scores = np.concatenate(ours), np.concatenate(theirs)
+    rankers = {question.task: [validation.recommended] for question in questions}
+    scores, live_scores = (
+        np.concatenate([*validation.ndcgs(engine, future, questions, rankers, progress).values()], axis=1)[0]
+        for engine in (candidate, live)
+    )
     return {
         "candidate_ndcg": float(scores.mean()),
         "live_ndcg": float(live_scores.mean()),

@@ -1,14 +1,18 @@
 """Held-out events, each with the history that came before it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from recserve.evaluation.holdout import hold_out
+from recserve.recommender.state.events import Events
 from recserve.recommender.training.log import TrainingLog
 
 _SHARE = 0.15
 _MOST_VISITS_A_USER = 8
+_REPLAYED_SHARE, _MOST_REPLAYED_SHARE = 0.1, 0.25
+# A replay is shortened to what the live version never saw, if that has so many visits.
+_ENOUGH_VISITS = 1000
 
 
 @dataclass(frozen=True)
@@ -18,19 +22,101 @@ class Case:
     before: np.ndarray
     held: np.ndarray
     """Only events in favour of their item."""
+    moment: float | None = None
+    """For a replayed case, its time: only what came before is known then. Its history may be empty."""
+    is_extra: bool = False
+    """True of a new user's visit that was drawn beyond their share, so that their blend has enough to learn from."""
 
 
-def make_cases(log: TrainingLog, most: int, unseen_from: int, seed: int) -> tuple[list[Case], np.ndarray]:
-    """About `most` cases at most, in a random order, and which events are left to train on.
+@dataclass(frozen=True)
+class Split:
+    """A log divided into what a trial model trains on, and cases to ask it."""
 
-    It holds out users' last visits where the log has an order, else some baskets, else some of their items.
+    cases: list[Case]
+    """In a random order."""
+    past: TrainingLog
+    future: Events
+    """All other events, in time order."""
+    cut: float = np.inf
+    """The time from which the log is replayed."""
+
+
+def split_log(log: TrainingLog, most: int, unseen_from: int, seed: int) -> Split:
+    """A log with an order has its end replayed, and some users' last visits before that held out.
+
+    One without an order has some baskets held out, or else some of each user's items. There are about `most` cases,
+    and half as many again with a replay.
     """
-    random = np.random.default_rng(seed)
-    in_visits = log.ordered or log.has_baskets
-    cases, held = _hold_out_visits(log, most, unseen_from, random) if in_visits else _hold_out_items(log, most, seed)
-    usable = [Case(before, rows[log.liked[rows]]) for before, rows in cases]
-    usable = [case for case in usable if len(case.held) and log.liked[case.before].any()]
-    return [usable[at] for at in random.permutation(len(usable))], ~held
+    random, cut, cases = np.random.default_rng(seed), np.inf, list[Case]()
+    if log.ordered or log.has_baskets:
+        visits = _Visits(log, random)
+        if log.ordered and (cut := _replay_start(log, visits, unseen_from)) < np.inf:
+            most = 2 * most // 3
+            cases = _replayed_cases(log, visits, cut, most, random)
+        pairs, held = _hold_out_visits(log, visits, cut, most, unseen_from, random)
+    else:
+        pairs, held = _hold_out_items(log, most, seed)
+    cases += [Case(before, rows[log.liked[rows]]) for before, rows in pairs if log.liked[before].any()]
+    cases = [case for case in cases if len(case.held)]
+
+    later_guests = log.guests.time >= cut
+    future = Events.joined([log.events[held], log.guests[later_guests]])
+    past = replace(log.only(~held), guests=log.guests[~later_guests])
+    arrival = np.lexsort((np.append(log.row[held], np.flatnonzero(later_guests)), future.time))
+    return Split([cases[at] for at in random.permutation(len(cases))], past, future[arrival], cut)
+
+
+class _Visits:
+    """A log's visits, by user and then by time. A visit is a basket, or else a user's events of one time."""
+
+    def __init__(self, log: TrainingLog, random: np.random.Generator) -> None:
+        events, baskets = log.events, log.baskets.max() + 1
+        moments = np.full(baskets, np.inf) if log.ordered else random.random(baskets)
+        if log.ordered:
+            np.minimum.at(moments, log.baskets, events.time)
+        self.event_moment = np.where((events.basket >= 0) | (not log.ordered), moments[log.baskets], events.time)
+        self._order = np.lexsort((self.event_moment, events.user))
+        moment = self.event_moment[self._order]
+        opens = np.flatnonzero(np.append(True, (np.diff(events.user) != 0) | (np.diff(moment) != 0)))
+        self._bounds, self.user, self.moment = np.append(opens, len(events)), events.user[opens], moment[opens]
+        self.first = self.user.searchsorted(np.arange(log.shape[0], dtype=np.int32))
+        """Each user's first visit."""
+        self.first_row = self._order[opens]
+        """Of each visit."""
+
+    def split(self, visit: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the same user's earlier visits, and those of this one."""
+        first, start, stop = self._bounds[[self.first[self.user[visit]], visit, visit + 1]]
+        return self._order[first:start], self._order[start:stop]
+
+
+def _replay_start(log: TrainingLog, visits: _Visits, unseen_from: int) -> float:
+    """The time from which on to replay, or infinity if the log's times leave no such end."""
+    moments = visits.event_moment[log.is_usual[log.events.user]]
+    cut = float(np.quantile(moments, 1 - _REPLAYED_SHARE, method="higher"))
+    if np.mean(moments >= cut) > _MOST_REPLAYED_SHARE:
+        cut = float(moments[moments > cut].min(initial=np.inf))
+    # The trial then trains on what the live version did, so that the two can be compared fairly.
+    unseen = visits.moment[visits.moment > visits.moment[log.row[visits.first_row] < unseen_from].max(initial=cut)]
+    return float(unseen.min()) if unseen_from and len(unseen) >= _ENOUGH_VISITS else cut
+
+
+def _replayed_cases(
+    log: TrainingLog, visits: _Visits, cut: float, most: int, random: np.random.Generator
+) -> list[Case]:
+    """Visits from the `cut` on. No one user may have many of them."""
+    later = random.permutation(np.flatnonzero((visits.moment >= cut) & log.is_usual[visits.user]))
+    drawn = later[: 4 * most]
+    by_user = np.argsort(visits.user[drawn], kind="stable")
+    users = visits.user[drawn[by_user]]
+    is_kept = np.arange(len(users)) - users.searchsorted(users) < max(len(drawn) // 50, _MOST_VISITS_A_USER)
+    drawn = drawn[np.sort(by_user[is_kept])][:most]
+    firsts = later[later == visits.first[visits.user[later]]][: most // 4]
+    cases = []
+    for at, visit in enumerate([*drawn.tolist(), *np.setdiff1d(firsts, drawn).tolist()]):
+        before, rows = visits.split(visit)
+        cases.append(Case(before, rows[log.liked[rows]], float(visits.moment[visit]), at >= len(drawn)))
+    return cases
 
 
 def _hold_out_items(log: TrainingLog, most: int, seed: int) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
@@ -42,33 +128,22 @@ def _hold_out_items(log: TrainingLog, most: int, seed: int) -> tuple[list[tuple[
 
 
 def _hold_out_visits(
-    log: TrainingLog, most: int, unseen_from: int, random: np.random.Generator
+    log: TrainingLog, visits: _Visits, cut: float, most: int, unseen_from: int, random: np.random.Generator
 ) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
-    """A visit is a basket, or else the events of one time."""
-    events = log.events
-    moments = np.full(log.baskets.max() + 1, np.inf) if log.ordered else random.random(log.baskets.max() + 1)
-    if log.ordered:
-        np.minimum.at(moments, log.baskets, events.time)
-    moment = np.where((events.basket >= 0) | (not log.ordered), moments[log.baskets], events.time)
-    order = np.lexsort((moment, events.user))
-    opens = np.flatnonzero(np.append(True, (np.diff(events.user) != 0) | (np.diff(moment[order]) != 0)))
-    bounds, visits = np.append(opens, len(order)), np.bincount(events.user[opens])
-    ends = np.cumsum(visits)
-
-    users = random.permutation(np.flatnonzero(visits > 1))
+    """Some users' last visits before the `cut`, and which events are in those or after the cut."""
+    counts = np.bincount(visits.user[visits.moment < cut], minlength=log.shape[0])
+    ends, users = visits.first + counts, random.permutation(np.flatnonzero(counts > 1))
     # Some users with new events come first, so that a live version can be judged on events that it never saw.
-    is_new = log.row[order[bounds[ends[users]] - 1]] >= unseen_from
+    is_new = log.row[visits.first_row[ends[users] - 1]] >= unseen_from
     users = users[np.argsort(~(is_new & (np.cumsum(is_new) <= most // 6)), kind="stable")][:most]
     each = min(-(-most // max(len(users), 1)), _MOST_VISITS_A_USER)
-    cases, held = list[tuple[np.ndarray, np.ndarray]](), np.zeros(len(order), bool)
+    cases, held = list[tuple[np.ndarray, np.ndarray]](), visits.event_moment >= cut
     for user in users.tolist():
         if len(cases) >= most:
             break
-        end, count = ends[user], visits[user]
-        for visit in range(end - min(each, max(count // 5, 1)), end):
-            rows = order[bounds[visit] : bounds[visit + 1]]
-            cases.append((order[bounds[end - count] : bounds[visit]], rows))
-            held[rows] = True
+        for visit in range(ends[user] - min(each, max(counts[user] // 5, 1)), ends[user]):
+            cases.append(visits.split(visit))
+            held[cases[-1][1]] = True
     return cases, held
 
 

@@ -37,6 +37,8 @@ class TrainingLog:
     """Whether given times put a fair share of the events in an order."""
     has_baskets: bool
     """Whether most events are in a given basket."""
+    is_usual: np.ndarray
+    """bool[users]: false for one with an outsized share of the log, such as a crawler."""
 
     @classmethod
     def of(cls, events: Events, items: int, seed: int) -> "TrainingLog":
@@ -46,14 +48,13 @@ class TrainingLog:
         guests, row = events[events.user < 0], np.flatnonzero(events.user >= 0)
         row = row[np.lexsort((np.random.default_rng(seed).random(len(row)), events.time[row], events.user[row]))]
         # A crawler must not decide what kind of log this is.
-        is_usual = ~np.isin(events.user, outsized_users(events))
+        is_usual = ~np.isin(events.user, outsized := outsized_users(events))
         scale, ordered = EventScale.of(events[is_usual]), _is_ordered(events[row[is_usual[row]]])
         has_baskets = bool(2 * np.count_nonzero(events.basket[is_usual] >= 0) > np.count_nonzero(is_usual))
         users, user = np.unique(events.user[row], return_inverse=True)
         events = replace(events[row], user=user.astype(np.int32))
-        return cls(
-            events, guests, row, basket_numbers(events, scale.gap), (len(users), items), scale, ordered, has_baskets
-        )
+        baskets, shape = basket_numbers(events, scale.gap), (len(users), items)
+        return cls(events, guests, row, baskets, shape, scale, ordered, has_baskets, ~np.isin(users, outsized))
 
     def only(self, kept: np.ndarray) -> "TrainingLog":
         return replace(self, events=self.events[kept], row=self.row[kept], baskets=self.baskets[kept])

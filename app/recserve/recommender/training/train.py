@@ -14,7 +14,7 @@ from recserve.recommender.state.content import Content
 from recserve.recommender.training.data import TrainingData
 from recserve.recommender.training.log import MOST_REPEATS, TrainingLog
 
-_LEARNED_BLENDS: tuple[BlendName, ...] = ("recommend", "repeats", "together")
+_LEARNED_BLENDS: tuple[BlendName, ...] = ("recommend", "newcomer", "repeats", "together")
 # For reports of progress: the sequence model takes about as long as so many other signals.
 _SEQUENCE_WORK = 30
 
@@ -49,4 +49,5 @@ def train(
 
 def assumed_blends(ordered: bool) -> dict[BlendName, Blend]:
     """The blends that a fit learns, as they are before it does."""
-    return {name: Blend.assumed(priors(name, ordered)) for name in _LEARNED_BLENDS}
+    names = [name for name in _LEARNED_BLENDS if ordered or name != "newcomer"]
+    return {name: Blend.assumed(priors(name, ordered)) for name in names}

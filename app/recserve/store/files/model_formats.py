@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from recserve.recommender.model import RecommenderModel
 
 FORMAT = 2
@@ -31,6 +33,7 @@ def _signals_by_name(old: State) -> State:
         "together": {"links": links.get("basket"), "complements": terms.get("complements")},
         "company": {"links": links.get("company"), "guest_counts": old.get("guests", old["fans"][:0])},
     }
+    blends = {"recommend": old["discovery"], "repeats": old["repeats"], "together": old["together"]}
     return {
         "scale": old["units"],
         "ordered": "next" in links,
@@ -39,5 +42,11 @@ def _signals_by_name(old: State) -> State:
         "signals": {
             name: {key: each for key, each in own.items() if each is not None} for name, own in signals.items()
         },
-        "blends": {"recommend": old["discovery"], "repeats": old["repeats"], "together": old["together"]},
+        "blends": {name: _weights_by_context(blend) for name, blend in blends.items()},
     } | {name: old[name] for name in ("has_baskets", "repeat_odds", "ratings", "segments")}
+
+
+def _weights_by_context(old: State) -> State:
+    """A blend of format 1 had weights for a short and a long history, whatever the user's absence."""
+    kept = {name: value for name, value in old.items() if name not in ("short", "long")}
+    return kept | {"weights": np.array([[old["short"], old["long"]]])}

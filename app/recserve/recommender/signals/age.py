@@ -1,0 +1,44 @@
+"""How new an item is."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from recserve.kernels.progress import Progress
+from recserve.recommender.ranking.blend import ANY_SIGN, Prior
+from recserve.recommender.ranking.features import Feature, LazyFeature
+from recserve.recommender.ranking.kernels import values_at
+from recserve.recommender.signals.base import Learned, Priors, Query, Signal
+from recserve.recommender.state.scoring_state import ScoringState
+from recserve.recommender.training.data import TrainingData
+
+# An item is half as new once this share of the log has come after its first event.
+_HALF_NEW = 0.05
+
+
+class Age(Signal):
+    """1 for an item whose first vote came after the fit, less for an older one, and 0 for one without votes.
+
+    It learns `ages`, float32[items]: the share of the log that came after each item's first event.
+    """
+
+    name = "new"
+    label = "new"
+    priors: ClassVar[Priors] = {"recommend": {"new": Prior(0.3, 0, ANY_SIGN, ordered=True)}}
+
+    @classmethod
+    def fit(cls, data: TrainingData, progress: Progress) -> Learned:
+        if not data.ordered:
+            return {}
+        ages = np.zeros(data.log.shape[1], np.float32)
+        np.maximum.at(ages, *data.first_choices)
+        return {"ages": ages}
+
+    def __init__(self, learned: Learned, state: ScoringState) -> None:
+        self._ages = learned.get("ages")
+
+    def recommend(self, query: Query) -> Iterator[Feature]:
+        ages, votes = self._ages, query.state.timeline.votes
+        if ages is not None:
+            yield LazyFeature("new", lambda items: np.sign(votes.at(items)) / (1 + values_at(ages, items) / _HALF_NEW))
