@@ -50,10 +50,10 @@ class NextItem(Signal):
             yield came_next(query)
 
 
-def came_next(query: Query) -> Feature:
+def came_next(query: Query, scale: float = 1.0) -> Feature:
     """About the share of those who lately chose the history's last items that went on to each item."""
     sources = query.history.items
-    places, items, parts = query.state.window.followers(sources, query.history.recency[0])
+    places, items, parts = query.state.window.followers(sources, query.history.recency[0] * np.float32(scale))
 
     def attribution(target: int) -> tuple[np.ndarray, np.ndarray]:
         return sources, np.bincount(places, parts * (items == target), len(sources))

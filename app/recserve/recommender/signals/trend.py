@@ -72,7 +72,7 @@ class Trend(Signal):
     def fit(cls, data: TrainingData, progress: Progress) -> Learned:
         if not data.ordered:
             return {}
-        item, ages = data.first_choices
+        item, ages = data.log.ages
         counts = np.bincount(item, 0.5 ** (_SEASONS * ages), data.log.shape[1])
         return {"season": (100 * counts / counts.sum()).astype(np.float32)}
 

@@ -86,6 +86,15 @@ class TrainingLog:
         return csr_array((self._liking[kept], (user[kept], item[kept])), shape=self.shape)
 
     @cached_property
+    def ages(self) -> tuple[np.ndarray, np.ndarray]:
+        """The item of each pair that a user likes, and the share of such pairs that began after it."""
+        _, item, pair = self.pairs
+        first = np.full(len(item), np.inf)
+        np.minimum.at(first, pair[self.liked], self.events.time[self.liked])
+        order = np.argsort(first, kind="stable")[: np.count_nonzero(first < np.inf)]
+        return item[order], (1 - first[order].searchsorted(first[order], "right") / len(order)).astype(np.float32)
+
+    @cached_property
     def amounts(self) -> np.ndarray:
         """What each event says of its item. See `EventScale.amounts`."""
         return self.scale.amounts(self.events, self.events.user)

@@ -11,7 +11,6 @@ from recserve.kernels.progress import Progress
 from recserve.kernels.topk import top_k
 from recserve.recommender.engine import Engine
 from recserve.recommender.ranking.candidates import score_candidates
-from recserve.recommender.ranking.features import Feature, LazyFeature
 from recserve.recommender.ranking.scorer import BlendScorer, Scorer
 from recserve.recommender.signals.next_item import came_next
 from recserve.recommender.state.baskets import incidence
@@ -102,10 +101,9 @@ def own_most_frequent(engine: Engine, question: Question) -> np.ndarray:
 def _counted(speed: str, next_weight: float, engine: Engine, question: Question) -> np.ndarray:
     """An item's percentage of the latest votes, plus so many times the share of voters who chose it next."""
     query = engine.query(question.history)
-    features: list[Feature] = [each for each in query.features("newcomer") if each.key == speed]
+    features = [each for each in query.features("newcomer") if each.key == speed]
     if next_weight:
-        following = came_next(query)
-        features += [following, LazyFeature("next", lambda items: (next_weight - 1) * following.at(items))]
+        features.append(came_next(query, next_weight))
     return _best(BlendScorer([(feature, None) for feature in features], 0.0, engine.state.size, True), question)
 
 
