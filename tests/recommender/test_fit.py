@@ -18,7 +18,7 @@ from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.card import summarize
 from recserve.recommender.training.fit import fit
-from recserve.recommender.training.holdout import make_cases
+from recserve.recommender.training.holdout import split_log
 from recserve.recommender.training.log import TrainingLog
 from recserve.store.files.serialization import from_state, to_state
 from tests.recommender.logs import (
@@ -45,7 +45,7 @@ def test_the_card_compares_with_plain_baselines():
     assert shop["repeat_ndcg"] > shop["repeat_frequent_ndcg"]
     assert shop["together_ndcg"] > 2 * shop["together_popular_ndcg"]
     assert f"{films['ndcg']:.3f}" in fitted_films().summary
-    assert f"{films['ndcg'] / films['popular_ndcg']:.1f} times as well" in fitted_films().summary.split(". ")[0]
+    assert f"{films['ndcg'] / films['counters_ndcg']:.1f} times as well" in fitted_films().summary.split(". ")[0]
 
 
 def test_the_plot_shows_the_learned_weights():
@@ -82,14 +82,17 @@ def test_withheld_items_are_ranked_for_their_audience():
 @pytest.mark.parametrize("events", [film_events(), untimed(film_events()), shop_events(), untimed(shop_events())])
 def test_held_out_events_are_neither_trained_on_nor_in_their_own_history(events):
     log = TrainingLog.of(events, 4 * EACH, 0)
-    cases, kept = make_cases(log, 500, 0, 0)
-    assert len(cases) > 100
-    for case in cases:
-        assert not kept[case.held].any()
+    split = split_log(log, 500, 0, 0)
+    assert len(split.cases) > 100
+    assert len(split.past.events) + len(split.future) == len(events)
+    assert (split.past.events.time < split.cut).all()
+    assert any(case.moment for case in split.cases) == log.ordered
+    for case in split.cases:
+        assert set(log.row[case.held]).isdisjoint(split.past.row)
         assert set(case.held).isdisjoint(case.before)
         assert len({*log.events.user[case.before], *log.events.user[case.held]}) == 1
         if log.ordered:
-            assert log.events.time[case.before].max() < log.events.time[case.held].min()
+            assert log.events.time[case.before].max(initial=0) < log.events.time[case.held].min()
         if log.has_baskets:
             assert set(log.events.basket[case.before]).isdisjoint(log.events.basket[case.held])
 

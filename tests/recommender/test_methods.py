@@ -16,6 +16,7 @@ from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import MOST_ITEMS, History
 from recserve.recommender.state.kernels.history import weigh_habits
 from recserve.recommender.state.timeline import Timeline
+from recserve.recommender.state.vote_window import shares_near
 from recserve.recommender.training.conditional_logit import Choices, learn_weights
 from recserve.recommender.training.link_kernels import fill_windows
 from recserve.recommender.training.links import PENALTY, associate, lift, regress
@@ -91,14 +92,18 @@ def test_a_window_stays_within_its_user_and_holds_an_item_once():
 def test_weights_are_the_bounded_optimum():
     random = np.random.default_rng(0)
     features, offsets = random.normal(size=(300, 6, 3)).astype("f4"), random.normal(size=(300, 6)).astype("f4")
-    chosen = np.eye(6, dtype="f4")[(features @ [2, -1, -1] + offsets + random.gumbel(size=(300, 6))).argmax(axis=1)]
-    prior, lowest = np.full(3, 0.5), np.array([0, 0, -np.inf])
+    contexts = random.dirichlet([1, 1], 300).astype("f4")
+
+    def scores(weights):
+        return np.einsum("ijf,ic,cf->ij", features, contexts, np.reshape(weights, (2, 3))) + offsets
 
     def loss(weights):
-        return -(chosen * log_softmax(features @ weights + offsets, axis=1)).sum() + ((weights - prior) ** 2).sum()
+        return -(chosen * log_softmax(scores(weights), axis=1)).sum() + ((weights - prior) ** 2).sum()
 
+    chosen = np.eye(6, dtype="f4")[(scores([2, -1, -1, 0, 2, 1]) + random.gumbel(size=(300, 6))).argmax(axis=1)]
+    prior, lowest = np.full(6, 0.5), np.tile([0, 0, -np.inf], 2)
     expected = minimize(loss, prior, bounds=[(low, None) for low in lowest]).x
-    found = learn_weights(Choices(features, offsets, chosen), prior, lowest, 2 * np.eye(3))
+    found = learn_weights(Choices(features, offsets, chosen, contexts), prior, lowest, 2 * np.eye(6))
     assert found == pytest.approx(expected, abs=0.06)
     assert found[1] == pytest.approx(0, abs=1e-9)
 
@@ -138,8 +143,8 @@ def test_the_timeline_counts_a_window_whatever_the_order_of_arrival():
     assert timeline.counts == pytest.approx(np.bincount(item), rel=1e-5)
     assert timeline.counts_within(7) == pytest.approx(np.bincount(item[time >= time.max() - 7 * DAY]), abs=0.01)
     weights = (83 - np.arange(83)) ** 2
-    assert timeline.around(np.inf) == pytest.approx(
-        100 * np.bincount(item[np.argsort(-time)[:83]], weights) / weights.sum()
+    assert shares_near(timeline, np.inf, timeline.reach).at(np.arange(9, dtype=np.int32)) == pytest.approx(
+        100 * np.bincount(item[np.argsort(-time)[:83]], weights) / weights.sum(), rel=1e-5
     )
 
 

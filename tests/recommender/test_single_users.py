@@ -10,6 +10,7 @@ from recserve.recommender.state.baskets import basket_shares
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.timeline import Timeline
+from recserve.recommender.state.vote_window import shares_near
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.log import TrainingLog
 from tests.recommender.logs import AISLES, BRANDS, DAY, START, all_scores, best, shop_events
@@ -43,7 +44,7 @@ def test_a_flood_reaches_nobodys_list(flood, when):
         assert max(best(scorer, 20)) < SPAM
     for scorer in engine.recommend(visit), engine.together(np.int32([0])), engine.similar(0):
         assert max(best(scorer, 3, [0])) < SPAM
-    assert engine.state.timeline.around(np.inf)[SPAM:].sum() < 20
+    assert (shares := engine.state.window.shares).values[shares.items >= SPAM].sum() < 20
     if model:
         assert (model.has_baskets, model.scale) == (True, honest_model().scale)
         assert "next" in model.signals
@@ -106,4 +107,4 @@ def test_a_voter_counts_with_their_strongest_vote_in_any_window_also_after_merge
         )
     afresh = timeline_of(columns, [np.arange(size)])
     for moment in START + 30 * DAY, np.inf:
-        assert np.array_equal(timeline.around(moment), afresh.around(moment))
+        assert np.array_equal(*(shares_near(each, moment, each.reach).at(item) for each in (timeline, afresh)))

@@ -8,6 +8,7 @@ import pytest
 from recserve.recommender.engine import Engine
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.timeline import Timeline
+from recserve.recommender.state.vote_window import shares_near
 from tests.recommender.logs import DAY, START, all_scores, film_catalogue, film_events, fitted_films, with_item
 from tests.recommender.test_engine import answers
 
@@ -54,7 +55,7 @@ def test_every_snapshot_of_a_timeline_counts_the_votes_that_it_had(seed, monkeyp
         assert timeline.counts_within(9) == pytest.approx(strongest.sum(axis=0), abs=0.01)
         afresh = Timeline(12).with_votes(*(column[:end] for column in columns))
         assert timeline.counts == pytest.approx(afresh.counts)
-        assert np.array_equal(timeline.around(time[end // 2]), afresh.around(time[end // 2]))
+        assert np.array_equal(*(shares_near(each, time[end // 2], each.reach).at(item) for each in (timeline, afresh)))
 
 
 @pytest.mark.parametrize("fitted", [True, False])

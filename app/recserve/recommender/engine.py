@@ -2,13 +2,13 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import TypedDict, get_args
+from typing import TypedDict, cast, get_args
 
 import numpy as np
 
 from recserve.families.kmeans.solver.points import Centroids
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.ranking.blend import Blend, BlendName, signal_name
+from recserve.recommender.ranking.blend import ABSENCE_LEVELS, Blend, BlendName, absence_level, signal_name
 from recserve.recommender.ranking.features import Feature, LazyFeature
 from recserve.recommender.ranking.kernels import values_at
 from recserve.recommender.ranking.scorer import BlendScorer, RepeatScorer, Scorer, Term
@@ -16,6 +16,7 @@ from recserve.recommender.ratings import predict_ratings
 from recserve.recommender.signals import SIGNALS, priors
 from recserve.recommender.signals.base import Curves, Query
 from recserve.recommender.signals.factors import Factors
+from recserve.recommender.signals.popularity import Popularity
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.dislikes import disliked
@@ -26,6 +27,7 @@ from recserve.recommender.state.kernels.event_scale import any_negative
 from recserve.recommender.state.recent_cooccurrence import RecentCooccurrence
 from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.state.timeline import Timeline, voters
+from recserve.recommender.state.vote_window import VoteWindow, window_lag
 
 _NO_ITEMS = np.empty(0, np.int32)
 
@@ -68,14 +70,14 @@ class Engine:
         state, (users, first) = self.state, np.unique(events.user, return_index=True)
         timeline = state.timeline.with_merged_users(events.user, events.item, into)
         recent = state.recent and state.recent.with_merged_users(users, into[first])
-        return self._after_events(replace(state, timeline=timeline, recent=recent), Events.of())
+        return self._after_edit(replace(state, timeline=timeline, recent=recent))
 
     def without_users(self, events: Events) -> "Engine":
         """These are all the events of the users to forget. It reads no others."""
         state = self.state
         timeline = state.timeline.without(events.user, events.item)
         recent = state.recent and state.recent.without_users(np.unique(events.user))
-        return self._after_events(replace(state, timeline=timeline, recent=recent), Events.of())
+        return self._after_edit(replace(state, timeline=timeline, recent=recent, events=state.events - len(events)))
 
     def with_items(self, catalogue: Catalogue, changed: np.ndarray) -> "Engine":
         """`changed` has the numbers of the items that are new or different. The attributes' roles may differ too."""
@@ -104,9 +106,10 @@ class Engine:
     def query(self, history: Events | None = None, items: np.ndarray = _NO_ITEMS, now: float | None = None) -> Query:
         """What the signals are asked. `now` is by default the time of the newest event."""
         own = self.history(history) if history else NO_HISTORY
-        return Query(
-            self.state, self._signals, self._curves, own, items, self.state.timeline.newest if now is None else now
-        )
+        newest = self.state.timeline.newest
+        absence = absence_level(newest - own.time.item(-1)) if len(own.time) else 0
+        curves = self._curves[absence]
+        return Query(self.state, self._signals, curves, own, items, newest if now is None else now, absence)
 
     def history(self, events: Events) -> History:
         return History.of(events, self._scale(), self.state.timeline.horizon)
@@ -122,7 +125,7 @@ class Engine:
         query, state = self.query(history), self.state
         own = query.history
         if not len(own.place):
-            return self._popular_except_disliked(query)
+            return self._for_newcomer(query)
         # Items that the fit never saw give the features of a long history nothing to go on.
         length = own.length if np.count_nonzero(values_at(state.model.user_counts, own.items)) else 0.0
         new = BlendScorer([] if seen == "only" else query.terms("recommend"), length, state.size, True)
@@ -197,6 +200,10 @@ class Engine:
         engine._signals = {kind: signal.with_events(state, events) for kind, signal in self._signals.items()}
         return engine
 
+    def _after_edit(self, state: ScoringState) -> "Engine":
+        """After stored events were removed or given to other users."""
+        return self._after_events(replace(state, window=VoteWindow(state.timeline)), Events.of())
+
     def _scale(self) -> EventScale:
         scale, recent = self.state.model.scale, self.state.recent
         if scale.rating_scale is None and recent is not None:
@@ -205,25 +212,36 @@ class Engine:
         return scale
 
     def _popularity(self, days: float | None) -> Term:
-        counts = self.state.timeline.counts if days is None else self.state.timeline.counts_within(days)
+        if days is None:
+            return cast(Popularity, self._signals[Popularity]).feature(self.state, np.log1p), None
+        counts = self.state.timeline.counts_within(days)
         return LazyFeature("popular", lambda items: np.log1p(values_at(counts, items)), counts), None
 
-    def _popular_except_disliked(self, query: Query) -> Scorer:
-        """For a user who likes nothing yet: popular items, less those that resemble what the user dislikes."""
-        if not query.history.liking.any():
-            return self.popular()
-        against = [(feature, curve) for feature, curve in query.terms("recommend") if feature.attribution]
-        return BlendScorer([self._popularity(None), *against], 0.0, self.state.size, True)
+    def _for_newcomer(self, query: Query) -> Scorer:
+        """For a user who likes nothing yet: what new users choose now, less what resembles this one's dislikes."""
+        terms: list[Term] = [*query.terms("newcomer")] if self.state.model.ordered else [self._popularity(None)]
+        if has_dislikes := bool(query.history.liking.any()):
+            terms += [(feature, curve) for feature, curve in query.terms("recommend") if feature.attribution]
+        return BlendScorer(terms, 0.0, self.state.size, has_dislikes)
 
 
 def _with_events(state: ScoringState, events: Events) -> ScoringState:
-    timeline = state.timeline.with_votes(events.time, voters(events), events.item, state.model.scale.votes(events))
-    return replace(state, timeline=timeline, recent=state.recent and state.recent.with_events(events))
+    columns, count = (events.time, voters(events), events.item, state.model.scale.votes(events)), len(events)
+    timeline, window = state.timeline, state.window
+    if (settled := count - window_lag(state.events + count)) > 0:
+        timeline = timeline.with_votes(*(column[:settled] for column in columns))
+        window = VoteWindow(timeline)
+    if settled < count:
+        timeline = timeline.with_votes(*(columns if settled <= 0 else (column[settled:] for column in columns)))
+    recent = state.recent and state.recent.with_events(events)
+    return replace(state, timeline=timeline, recent=recent, window=window, events=state.events + count)
 
 
-def _curves(model: RecommenderModel) -> Curves:
+def _curves(model: RecommenderModel) -> list[Curves]:
+    """For each level of absence."""
     names = get_args(BlendName)
-    return {name: (model.blends.get(name) or Blend.assumed(priors(name, model.ordered))).curves() for name in names}
+    blends = {name: model.blends.get(name) or Blend.assumed(priors(name, model.ordered)) for name in names}
+    return [{name: blend.curves(level) for name, blend in blends.items()} for level in range(ABSENCE_LEVELS)]
 
 
 def _is_personal(features: list[Feature]) -> bool:

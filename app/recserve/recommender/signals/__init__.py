@@ -15,6 +15,7 @@ _CLASSES = (
     "nearby:Nearby",
     "sequence:NextInSequence",
     "trend:Trend",
+    "age:Age",
     "repeat:Repeat",
     "together:Together",
     "co_purchase:CoPurchase",

@@ -1,6 +1,6 @@
 """The model and the live state that several signals read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scipy.sparse import csr_array
 
@@ -9,6 +9,7 @@ from recserve.recommender.state.content import Content
 from recserve.recommender.state.content.layers import Layers
 from recserve.recommender.state.recent_cooccurrence import RecentCooccurrence
 from recserve.recommender.state.timeline import Timeline
+from recserve.recommender.state.vote_window import VoteWindow
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,3 +30,8 @@ class ScoringState:
     def term_vectors(self) -> csr_array:
         """`model_terms` as one matrix, which lacks the changes since the content was last settled."""
         return self.model_terms.settled
+
+    window: VoteWindow = field(default_factory=lambda: VoteWindow(Timeline(0)))
+    """The timeline as it was `window_lag(events)` events ago, or at the last erasure or merge."""
+    events: int = 0
+    """How many events the log has."""
