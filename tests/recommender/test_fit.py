@@ -45,7 +45,10 @@ def test_the_card_compares_with_plain_baselines():
     assert shop["repeat_ndcg"] > shop["repeat_frequent_ndcg"]
     assert shop["together_ndcg"] > 2 * shop["together_popular_ndcg"]
     assert f"{films['ndcg']:.3f}" in fitted_films().summary
-    assert f"{films['ndcg'] / films['counters_ndcg']:.1f} times as well" in fitted_films().summary.split(". ")[0]
+    # What came next is all that there is to these films, so a counter does about as well, and the card says so.
+    assert films["replayed"]
+    assert films["counters_ndcg"] > 0.7
+    assert "better than a live count" in fitted_films().summary.split(". ")[0]
 
 
 def test_the_plot_shows_the_learned_weights():

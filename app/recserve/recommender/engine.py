@@ -126,9 +126,11 @@ class Engine:
         own = query.history
         if not len(own.place):
             return self._for_newcomer(query)
-        # Items that the fit never saw give the features of a long history nothing to go on.
-        length = own.length if np.count_nonzero(values_at(state.model.user_counts, own.items)) else 0.0
-        new = BlendScorer([] if seen == "only" else query.terms("recommend"), length, state.size, True)
+        terms, length = [] if seen == "only" else query.terms("recommend"), own.length
+        if not np.count_nonzero(values_at(state.model.user_counts, own.items)):
+            # The fitted signals know none of these items. Negative weights only offset those signals, so they go too.
+            terms, length = [(feature, np.maximum(curve, 0)) for feature, curve in terms], 0.0
+        new = BlendScorer(terms, length, state.size, True)
         if seen == "exclude" and np.count_nonzero(history.seen) == len(history):
             return new
         short, long = state.model.repeat_odds

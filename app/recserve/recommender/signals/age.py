@@ -15,10 +15,11 @@ from recserve.recommender.training.data import TrainingData
 
 # An item is half as new once this share of the log has come after its first event.
 _HALF_NEW = 0.05
+_HALF_EVIDENCE = 4
 
 
 class Age(Signal):
-    """1 for an item whose first vote came after the fit, less for an older one, and 0 for one without votes.
+    """Up to 1 for an item whose first vote came after the fit, and less for an older one. One voter alone gives 0.
 
     It learns `ages`, float32[items]: the share of the log that came after each item's first event.
     """
@@ -40,5 +41,11 @@ class Age(Signal):
 
     def recommend(self, query: Query) -> Iterator[Feature]:
         ages, votes = self._ages, query.state.timeline.votes
-        if ages is not None:
-            yield LazyFeature("new", lambda items: np.sign(votes.at(items)) / (1 + values_at(ages, items) / _HALF_NEW))
+        if ages is None:
+            return
+
+        def newness(items: np.ndarray) -> np.ndarray:
+            others = np.maximum(votes.at(items) - 1, 0)
+            return others / ((others + _HALF_EVIDENCE) * (1 + values_at(ages, items) / _HALF_NEW))
+
+        yield LazyFeature("new", newness)

@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from recserve.recommender.ranking.blend import Prior
-from recserve.recommender.ranking.features import Feature
-from recserve.recommender.ranking.retrieval import SMALL_CATALOGUE, Retrieval, leaders
+from recserve.recommender.ranking.features import SMALL_CATALOGUE, Feature
+from recserve.recommender.ranking.retrieval import Retrieval, leaders
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.item_counts import ItemCounts

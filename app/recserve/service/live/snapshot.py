@@ -83,7 +83,7 @@ class Snapshot:
         strength, seen = zip(*(event_weight(visit.event, self.settings) for visit in visits), strict=True)
         visit = Events.of(
             self.find_items([visit.item for visit in visits]),
-            time=stored.time.max() if len(stored) else 0.0,
+            time=stored.time.max(initial=self.engine.state.timeline.newest),
             timed=False,
             strength=strength,
             seen=seen,
