@@ -52,7 +52,7 @@ def blocks(service):
 def test_the_process_that_made_it_finds_out(service):
     add(service, purchases())
     with answer_lost(service):
-        service.recommenders.writer("shop").delete_events(RecommenderSelection(user="u1"), erase=True)
+        service.recommenders.writer("shop").erase(["u1"])
     assert len(service.recommenders.get("shop").snapshot.log) == 312
     with answer_lost(service):
         service.delete("shop", purge=True)
@@ -84,7 +84,7 @@ def test_an_erasure_clears_what_an_import_left_in_an_outage(service):
     with patch("recserve.store.events.logs.discard", side_effect=Outage("down")), answer_lost(service, 2):
         add(service, purchases(40_000, 1, start=10**9))
     assert blocks(service) == 21
-    service.recommenders.writer("shop").delete_events(RecommenderSelection(user="u7"), erase=True)
+    service.recommenders.writer("shop").erase(["u7"])
     assert blocks(service) == 1
 
 

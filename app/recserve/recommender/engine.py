@@ -1,5 +1,6 @@
 """The engine joins a model with the live items and events, and gives the scorer behind every list."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import TypedDict, cast, get_args
@@ -64,6 +65,11 @@ class Engine:
     def with_events(self, events: Events) -> "Engine":
         """The engine must already know their items."""
         return self._after_events(_with_events(self.state, events), events)
+
+    def with_log(self, timeline: Timeline, events: int, latest: Callable[[], Events]) -> "Engine":
+        """For another log, with so many `events`. `latest` gives the last of them, if they are needed."""
+        recent = self.state.recent and RecentCooccurrence(Events.of()).with_events(latest())
+        return self._after_edit(replace(self.state, timeline=timeline, recent=recent, events=events))
 
     def with_merged_users(self, events: Events, into: np.ndarray) -> "Engine":
         """These are all the events of some users, and each goes to the user beside it in `into`. It reads no others."""

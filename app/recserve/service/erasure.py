@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from recserve.errors import Damaged, NotFound
 from recserve.schemas.credentials import ErasedUser
-from recserve.schemas.recommender_data import RecommenderSelection
 from recserve.service.core import Service
 from recserve.service.live.stored import FAMILY_NAME
 from recserve.store.sql import model_versions
@@ -20,7 +19,7 @@ def erase_everywhere(service: Service, user: str, is_visible: Callable[[str], bo
     for name in dict.fromkeys(version.name for version in versions if version.family == FAMILY_NAME):
         # It may have been deleted meanwhile.
         with suppress(NotFound):
-            service.recommenders.writer(name).delete_events(RecommenderSelection(user=user), erase=True)
+            service.recommenders.writer(name).erase([user])
             erased_from.append(name)
     for version in versions:
         if version.family != FAMILY_NAME and version.name not in still_in and _holds(service, version, user):

@@ -45,6 +45,7 @@ def test_the_least_recently_used_is_freed_and_keeps_its_events_and_counts(servic
     answer = lists.popular(first().snapshot, RecommenderPopular())["items"]
     crowd_out(service)
     assert first() is None
+    service.registry.evict()
     assert ROOM / 2 < service.registry.loaded_bytes() <= ROOM
     snapshot = service.recommenders.get("first").snapshot
     assert lists.popular(snapshot, RecommenderPopular())["items"] == answer
@@ -91,7 +92,7 @@ def test_a_stream_leaves_out_every_user_erased_since_it_began(service):
     next(chunks)
     service.registry.drop("shop")
     for user in ("u55", "u56"):
-        service.recommenders.writer("shop").delete_events(RecommenderSelection(user=user), erase=True)
+        service.recommenders.writer("shop").erase([user])
     assert [result["user"] for result in next(chunks)] == [f"u{at}" for at in range(50, 60) if at not in (55, 56)]
 
 

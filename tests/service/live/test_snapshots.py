@@ -111,7 +111,7 @@ class Writes:
         self.writer.delete_events(kept.RecommenderSelection(item=self.item()))
 
     def erase(self):
-        self.writer.delete_events(kept.RecommenderSelection(user=self.user()), erase=True)
+        self.writer.erase([self.user()])
 
     def merge(self):
         self.writer.merge(self.user(), self.user())

@@ -14,7 +14,7 @@ from sqlalchemy import event
 
 from recserve.data.table.json_rows import read_rows
 from recserve.errors import DiskFull
-from recserve.schemas.recommender_data import RecommenderPut, RecommenderSelection
+from recserve.schemas.recommender_data import RecommenderPut
 from recserve.service.core import Service
 from recserve.service.live.events.tables import read_put
 from recserve.settings import Settings
@@ -109,7 +109,7 @@ def test_no_erased_id_stays_in_pages_that_were_split_and_joined(service):
         add(service, [{"user": draw.choice(users), "item": "tea"} for _ in range(draw.choice([1, 1, 1, 30]))])
     for user in users:
         assert holding(service.store.root, user)
-        service.recommenders.writer("shop").delete_events(RecommenderSelection(user=user), erase=True)
+        service.recommenders.writer("shop").erase([user])
         assert holding(service.store.root, user) == []
 
 

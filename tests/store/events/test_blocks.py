@@ -42,7 +42,7 @@ def test_a_block_keeps_the_columns_in_use_and_no_id_in_its_first_page(size, seed
     sent, read = Block(records, {name: [f"secret-{at}" for at in range(9)] for name in TEXTS}), []
     for start, payload in sent.split():
         header = orjson.loads(payload[4 : 4 + int.from_bytes(payload[:4], "little")])
-        assert header["columns"].keys() - {"position"} == used
+        assert header["columns"].keys() | header["constants"].keys() == used
         assert payload.index(b"secret") >= 4096
         assert b"secret-0" not in payload
         read.append(Block.parse(LAYOUT, payload, start))

@@ -55,6 +55,10 @@ class EventScale:
         """float32: each event's strength, 1 being typical. A low rating or a negative quantity makes it negative."""
         return count_votes(events.strength, events.weight, events.rating, self.strength, self._scale)
 
+    def votes_like(self, other: "EventScale") -> bool:
+        """Whether `votes` gives the same on both scales."""
+        return (self.strength, self.rating_scale) == (other.strength, other.rating_scale)
+
     def amounts(self, events: Events, user: np.ndarray) -> np.ndarray:
         """Votes, times at most 2 either way for quantity and rating. One far below its `user`'s mean is negative.
 

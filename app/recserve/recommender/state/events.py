@@ -4,7 +4,7 @@
 from it. Scoring gets a field if `Events` has a column of the same name.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Any
@@ -43,6 +43,14 @@ _TYPES = {Kind.ASSIGNED: "<i8", Kind.TIME: "<f8", Kind.NUMBER: "<f8", Kind.TEXT:
 _MISSING = {Kind.ASSIGNED: 0, Kind.TIME: np.nan, Kind.NUMBER: np.nan, Kind.TEXT: -1}
 RECORD = np.dtype([(name, _TYPES[kind]) for name, kind in FIELDS.items()])
 _RAW = np.dtype(f"V{RECORD.itemsize}")
+_TEXT_CODES = np.dtype(
+    {
+        "names": ["codes"],
+        "formats": [("<i4", len(TEXTS))],
+        "offsets": [(RECORD.fields or {})["user"][1]],
+        "itemsize": RECORD.itemsize,
+    }
+)
 _BLANK = np.array([tuple(_MISSING[kind] for kind in FIELDS.values())], RECORD)
 
 
@@ -59,6 +67,15 @@ def blank_records(count: int) -> np.ndarray:
 def copy_records(records: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """A copy of these rows, or of all."""
     return (raw(records).copy() if rows is None else raw(records).take(rows)).view(RECORD)
+
+
+def joined_records(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([raw(_BLANK[:0]), *map(raw, parts)]).view(RECORD)
+
+
+def text_codes(records: np.ndarray) -> np.ndarray:
+    """A view of the text fields, which are next to each other, as int32[records, len(TEXTS)]."""
+    return records.view(_TEXT_CODES)["codes"]
 
 
 @dataclass
@@ -97,8 +114,10 @@ class Events:
         return cls(**arrays, **columns)
 
     @classmethod
-    def from_records(cls, records: np.ndarray, strengths: np.ndarray, seen: np.ndarray) -> "Events":
-        """`strengths` and `seen` are indexed by the number of the event's name."""
+    def from_records(
+        cls, records: np.ndarray | Mapping[str, np.ndarray], strengths: np.ndarray, seen: np.ndarray
+    ) -> "Events":
+        """From records, or the columns `SCORED`. `strengths` and `seen` are by the number of the event's name."""
         timestamp, event = records["timestamp"], records["event"]
         timed = timestamp == timestamp
         return cls(
@@ -124,3 +143,5 @@ class Events:
 
 _COLUMNS = {column.name: column.metadata for column in fields(Events)}
 _STORED_COLUMNS = [(name, np.dtype(column["dtype"])) for name, column in _COLUMNS.items() if name in FIELDS]
+SCORED = ("timestamp", "received_at", "event", *dict(_STORED_COLUMNS))
+"""The fields that `Events` are made from."""

@@ -1,6 +1,6 @@
 """One step from a snapshot to the next: a write of this process, or all that others have written since."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +8,9 @@ from sqlalchemy import Connection
 
 from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Item
+from recserve.recommender.state.events import joined_records
 from recserve.schemas.recommender_data import RecommenderSettings
+from recserve.service.live.events.block_writer import Payloads, payloads_of
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.events.log import NO_RECORDS, NO_ROWS, EventLog, LogSnapshot
 from recserve.service.live.placements.saved import Placement, read_placements
@@ -16,7 +18,7 @@ from recserve.service.live.snapshot import Snapshot
 from recserve.service.live.stored import stored_schema
 from recserve.store.events import edits, logs, recommenders
 from recserve.store.events.blocks import Block
-from recserve.store.events.edits import Edit
+from recserve.store.events.edits import Edit, Span
 from recserve.store.events.recommenders import Header
 
 
@@ -46,13 +48,15 @@ class ChangeSet:
     conventions: ExportConventions | None = None
     duplicates: int | None = None
 
-    def edited(self, before: Snapshot, first: int, end: int) -> Block:
+    def edited(self, before: Snapshot, first: int, end: int) -> Payloads:
         """The events at positions from `first` up to `end`, as its moves and deletions leave them."""
-        start, stop = before.log.row_at(first), before.log.row_at(end)
-        records = before.log.take(np.arange(start, stop))
-        moved, deleted = (slice(*rows.searchsorted([start, stop])) for rows in (self.moved, self.deleted))
-        records["user"][self.moved[moved] - start] = self.moved_to[moved]
-        return before.log.block(np.delete(records, self.deleted[deleted] - start), before.catalogue.ids)
+        rows = before.log.rows_between(first, end)
+        bounds = np.array([rows[0], rows[-1] + 1], np.int32)
+        moved, deleted = (slice(*edited.searchsorted(bounds)) for edited in (self.moved, self.deleted))
+        rows = np.delete(rows, rows.searchsorted(self.deleted[deleted]))
+        records = before.log.take(rows)
+        records["user"][rows.searchsorted(self.moved[moved])] = self.moved_to[moved]
+        return payloads_of(before.log, records, before.catalogue.ids)
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,8 @@ class RemoteChanges:
     header: Header
     items: dict[int, Item]
     edits: list[Edit]
-    rewritten: list[logs.StoredBlock]
-    """The blocks that now hold the spans that were edited."""
+    rewritten: list[tuple[Span, list[logs.StoredBlock]]]
+    """The spans that were edited, with the blocks that now hold them."""
     appended: list[logs.StoredBlock]
     """The blocks that hold the new events. The first may begin with older ones."""
     placements: dict[str, Placement] | None
@@ -73,14 +77,11 @@ class RemoteChanges:
         key, revision = header.key, since.revision
         items = recommenders.read_items(connection, key, revision) if header.items_revision > revision else {}
         edited = edits.after(connection, key, since.edits) if header.edits > since.edits else []
-        rewritten = []
-        if spans := [span for edit in edited for span in edit.spans]:
-            starts = np.array(logs.starts(connection, key), np.int64)
-            firsts, ends = np.array(spans).T
-            wanted = _covered(
-                np.maximum(starts.searchsorted(firsts, "right") - 1, 0), np.asarray(starts.searchsorted(ends))
-            )
-            rewritten = logs.read_at(connection, key, starts[wanted].tolist())
+        spans = _joined(span for edit in edited for span in edit.spans)
+        rewritten = [
+            ((first, end), logs.read_from(connection, key, first, end))
+            for first, end in ((first, min(end, revision + 1)) for first, end in spans if first <= revision)
+        ]
         appended = logs.read_from(connection, key, revision + 1) if header.revision > revision else []
         placements = read_placements(connection, key) if header.placements_revision > revision else None
         return cls(header, items, edited, rewritten, appended, placements)
@@ -102,35 +103,40 @@ class RemoteChanges:
             moved=moved,
             moved_to=moved_to,
             deleted=deleted,
-            events=log.stage((block, catalogue.number(block.texts["item"], new_items)) for block in blocks),
+            events=joined_records(
+                [log.stage(block, catalogue.number(block.texts["item"], new_items)) for block in blocks]
+            ),
         )
 
     def _edited_rows(self, log: LogSnapshot) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`moved`, `moved_to` and `deleted`, found by comparing the edited spans: no stored edit names a user."""
-        if not (spans := [span for edit in self.edits for span in edit.spans]):
-            return NO_ROWS, NO_ROWS, NO_ROWS
-        rows = _covered(*np.array([[log.row_at(position) for position in span] for span in spans]).T)
-        positions, users = [], []
-        for stored in self.rewritten:
-            block = Block.parse(*stored)
-            positions.append(block.records["position"].copy())
-            users.append(np.append(log.texts["user"].add(block.texts["user"]), -1).take(block.records["user"]))
-        stored_positions, stored_users = np.concatenate([*positions, [2**62]]), np.concatenate([*users, [-1]])
-        own_positions = log.column("position")[rows]
-        at = stored_positions.searchsorted(own_positions)
-        kept = stored_positions[at] == own_positions
-        moved = kept & (stored_users[at] != log.column("user")[rows])
-        return rows[moved], stored_users[at[moved]].astype(np.int32), rows[~kept]
+        moved, moved_to, deleted = [NO_ROWS], [NO_ROWS], [NO_ROWS]
+        for span, stored in self.rewritten:
+            positions, users = [], []
+            for block in (Block.parse(*each) for each in stored):
+                positions.append(block.records["position"].copy())
+                users.append(log.texts["user"].add(block.texts["user"]).take(block.records["user"]))
+            stored_positions, stored_users = np.concatenate([*positions, [logs.END]]), np.concatenate([*users, [-1]])
+            rows = log.rows_between(*span)
+            at = stored_positions.searchsorted(own_positions := log.column("position", rows))
+            kept = stored_positions[at] == own_positions
+            is_moved = kept & (stored_users[at] != log.column("user", rows))
+            moved.append(rows[is_moved])
+            moved_to.append(stored_users[at[is_moved]].astype(np.int32))
+            deleted.append(rows[~kept])
+        return np.concatenate(moved), np.concatenate(moved_to), np.concatenate(deleted)
 
 
 def _after(block: Block, position: int) -> Block:
     return Block(block.records[block.records["position"].searchsorted(position, "right") :], block.texts)
 
 
-def _covered(firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """The numbers that are in any of these ranges, which may overlap, in order."""
-    low = int(firsts.min())
-    inside = np.zeros(max(int(ends.max()) - low, 0), bool)
-    for first, end in zip((firsts - low).tolist(), (ends - low).tolist(), strict=True):
-        inside[first:end] = True
-    return low + np.flatnonzero(inside)
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    """The same positions, as ascending spans that do not overlap."""
+    joined: list[Span] = []
+    for first, end in sorted(spans):
+        if joined and first < joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((first, end))
+    return joined

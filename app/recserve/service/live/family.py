@@ -15,6 +15,9 @@ from recserve.service.live.events.log import warm as warm_log
 from recserve.service.live.items import matching
 from recserve.service.live.stored import FAMILY_NAME, StoredState
 
+# This bounds a fit's memory.
+_MOST_EVENTS = 15_000_000
+
 
 class Refit(FitRequest):
     """A fit as it is queued."""
@@ -34,13 +37,21 @@ def check_events(name: str, events: int) -> None:
 def _fit(state: StoredState, request: Refit, progress: Progress) -> Fitted:
     log = state.log.snapshot(state.settings)
     check_events(state.header.name, len(log))
-    events, unseen_from = log.all_events(), log.row_at(state.version.card.data["revision"] + 1)
+    rows = log.latest_rows(_MOST_EVENTS)
+    events, unseen_from = (
+        log.events_at(rows),
+        int(rows.searchsorted(log.row_at(state.version.card.data["revision"] + 1))),
+    )
     effort = state.settings.effort if request.effort is None else request.effort
     fitted = learning.fit(events, state.catalogue, state.model, unseen_from, request.seed, progress, effort)
-    notes = request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, log.column("item"))
+    notes = request.notes + fitted.data["notes"] + matching.of_log(state.catalogue, events.item)
+    if len(rows) < len(log):
+        notes.append(
+            f"It learned from the last {len(rows):,} of {len(log):,} events. Histories and popularity use all."
+        )
     data = {"columns": request.columns, "revision": state.header.revision}
     assert isinstance(fitted.model, RecommenderModel)
-    data |= outsized.card_data(state.catalogue, events, log.column("position"), fitted.model.scale, notes)
+    data |= outsized.card_data(state.catalogue, events, log.column("position", rows), fitted.model.scale, notes)
     return replace(fitted, params=fitted.params | state.header.settings | {"effort": effort}, data=fitted.data | data)
 
 

@@ -10,10 +10,9 @@ from recserve.recommender.state.catalogue import Attributes, Catalogue, Status
 from recserve.schemas import recommender_data as schemas
 from recserve.schemas.base import Role
 from recserve.service.live.analytics.impressions import Arm
+from recserve.service.live.events.log import NO_ROWS
 from recserve.service.live.events.tables import import_number, write_events
 from recserve.service.live.snapshot import Snapshot
-
-_SCANNED_AT_ONCE = 1 << 16
 
 
 class EventPage(TypedDict):
@@ -71,15 +70,15 @@ def select_rows(
 
     def matching(rows: np.ndarray) -> np.ndarray:
         for field, value in wanted.items():
-            rows = rows[snapshot.log.column(field)[rows] == value]
+            rows = rows[snapshot.log.column(field, rows) == value]
         return rows
 
     if selection.user is not None:
         rows = snapshot.log.rows_of(selection.user)
         return matching(rows[rows >= first])
-    size, found = len(snapshot.log), [np.empty(0, np.int64)]
-    for start in range(first, size, _SCANNED_AT_ONCE):
-        found.append(matching(np.arange(start, min(start + _SCANNED_AT_ONCE, size))))
+    found = [NO_ROWS]
+    for rows in snapshot.log.scan(first):
+        found.append(matching(rows))
         if (most := most - len(found[-1])) <= 0:
             break
     return np.concatenate(found)

@@ -14,6 +14,7 @@ from recserve.recommender.model import RecommenderModel
 from recserve.service.live.analytics.credits import Credits
 from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.service.live.changeset import ChangeSet, RemoteChanges
+from recserve.service.live.engines import build_engine, edit_engine
 from recserve.service.live.events.block_writer import BlockWriter
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.placements.versions import with_tested_versions
@@ -56,7 +57,7 @@ class Replica:
         """An outage kept it from catching up. It goes on answering, and tries again in the background."""
         self.awaited_file: str | None = None
         """The file of a new version that the bucket could not give. The earlier version serves meanwhile."""
-        engine = Engine(state.model, log.all_events(), state.catalogue)
+        engine = build_engine(state.model, log, state.catalogue)
         snapshot = Snapshot(
             engine,
             state.catalogue,
@@ -87,8 +88,9 @@ class Replica:
     def size(self) -> int:
         """Bytes, by estimate. Scoring keeps the model's arrays in a second form."""
         snapshot = self.snapshot
-        versions = len({snapshot.engine, *snapshot.tested.values()})
-        return 2 * versions * self.live.size() + snapshot.log.size() + snapshot.catalogue.size
+        engines = {snapshot.engine, *snapshot.tested.values()}
+        scoring = sum(2 * self.live.size() + engine.state.timeline.size() for engine in engines)
+        return scoring + self.log.size() + snapshot.catalogue.size
 
     def apply(self, change: ChangeSet) -> None:
         """Bring memory up to a change that is in the store, whichever process made it."""
@@ -147,8 +149,8 @@ class Replica:
         """Build a model's engine. Returns the function that makes it live, which must run before any other change."""
         before = self.snapshot
         # An engine under test goes on following the items, so it keeps its content to itself.
-        content = None if before.engine in before.tested.values() else before.engine.content
-        engine = Engine(model, before.log.all_events(), before.catalogue, content=content)
+        replaced = None if before.engine in before.tested.values() else before.engine
+        engine = build_engine(model, before.log, before.catalogue, replaced and replaced.content, replaced)
 
         def serve(version: Version) -> None:
             tested = {number: engine if number == version.number else each for number, each in before.tested.items()}
@@ -166,18 +168,21 @@ class Replica:
             self.log.reassign(change.moved, change.moved_to)
         if len(change.deleted):
             self.log.delete(change.deleted)
+        edited = self.log.snapshot(settings) if len(change.moved) or len(change.deleted) else None
         if len(change.events):
-            self.log.append(change.events)
+            self.log.append(change.events, len(items))
+        if change.edits:
+            self.log.wipe_unused()
         log = self.log.snapshot(settings)
         is_reweighed = change.settings is not None and settings.weighs_unlike(before.settings)
 
         def next_engine(engine: Engine) -> Engine:
             if items is not before.catalogue:
                 engine = engine.with_items(items, np.fromiter(change.items, np.int32, len(change.items)))
-            if is_reweighed or len(change.deleted):
-                return Engine(engine.state.model, log.all_events(), items, content=engine.content)
-            if len(change.moved):
-                engine = engine.with_merged_users(before.log.events(before.log.take(change.moved)), change.moved_to)
+            if is_reweighed:
+                return build_engine(engine.state.model, log, items, engine.content)
+            if edited is not None:
+                engine = edit_engine(engine, before.log, edited, change.moved, change.deleted)
             return engine.with_events(log.events(change.events)) if len(change.events) else engine
 
         live = next_engine(before.engine)

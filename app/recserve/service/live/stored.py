@@ -1,9 +1,6 @@
 """Reading a whole recommender from the store. The server does so to open it, and the fitting process to fit it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from recserve.errors import Damaged
 from recserve.recommender.model import RecommenderModel
@@ -13,7 +10,6 @@ from recserve.schemas.recommender_data import RecommenderSettings
 from recserve.service.live.events.log import EventLog
 from recserve.service.live.placements.saved import Placement, read_placements
 from recserve.store.events import logs, recommenders
-from recserve.store.events.blocks import Block
 from recserve.store.sql import model_versions
 from recserve.store.sql.model_versions import Version
 from recserve.store.store import Store
@@ -48,16 +44,9 @@ class StoredState:
             stored_blocks = logs.read_from(connection, header.key, 0)[::-1]
         settings = RecommenderSettings(**header.settings)
         items = Catalogue().configured(stored_schema(header), settings.catalogue_only).updated(stored_items)
-        log, block_sizes = EventLog(header.events + header.events // 2), dict[int, int]()
-
-        def blocks() -> Iterator[tuple[Block, np.ndarray]]:
-            # Each payload is dropped once it is read, so that the events are not in memory twice.
-            while stored_blocks:
-                block = Block.parse(*(stored := stored_blocks.pop()))
-                block_sizes[stored.start] = len(block)
-                yield block, items.find(block.texts["item"])
-
-        log.append(log.stage(blocks()))
+        log = EventLog()
+        # Each payload is dropped once it is read, so that the events are not in memory twice.
+        block_sizes = log.load((stored_blocks.pop() for _ in range(len(stored_blocks))), items.ids)
         model, damage = load_model(store, version)
         if damage and store.was_replaced(version):
             return cls.read(store, name)

@@ -21,6 +21,7 @@ from recserve.service.live.changeset import ChangeSet
 from recserve.service.live.events import block_writer, conventions
 from recserve.service.live.events.admission import Admission, Outcome, admit
 from recserve.service.live.events.duplicates import duplicates_if_merged
+from recserve.service.live.events.log import NO_ROWS
 from recserve.service.live.events.tables import Upload, check_event_names
 from recserve.service.live.items import matching
 from recserve.service.live.items.changes import ItemChanges, check_vectors
@@ -29,11 +30,8 @@ from recserve.service.live.placements import changes as placements
 from recserve.service.live.placements.saved import Placement
 from recserve.service.live.replica import Replica
 from recserve.store.events import edits, imports, logs, served
-from recserve.store.events.blocks import Block
 from recserve.store.events.edits import ERASED_BITS, Edit
 from recserve.store.store import Store
-
-_IDS_AT_ONCE = 20_000
 
 
 class Writer:
@@ -51,7 +49,6 @@ class Writer:
         with self._store.staging.importing() if is_large else nullcontext(list[int]()) as staged:
             if is_large:
                 block_writer.stage(self._database, uploads[0].block, staged)
-                self._number_ids(uploads[0].block)
             with self._locked() as replica:
                 admission = admit(replica.snapshot, replica.log, uploads, partial(self._earlier_imports, replica.key))
                 shown = [each.shown for each in uploads if each.shown and each.import_id not in admission.refused]
@@ -67,7 +64,9 @@ class Writer:
             separators = replica.separators | changes.separators
             replica.commit(ChangeSet(revision, schema=schema, items=items, separators=separators))
             after = replica.snapshot
-        notes += matching.of_items(after.catalogue, changes.ids, changes.column, after.log.column("item"))
+            notes += matching.of_items(
+                after.catalogue, changes.ids, changes.column, after.log, replica.log.item_events()
+            )
         return RecommenderItemsWritten(
             accepted=len(changes.ids),
             revision=revision,
@@ -85,29 +84,20 @@ class Writer:
                 deleted = {item_number(catalogue, id): Item(id, {}, Status.DELETED)}
                 replica.commit(ChangeSet(replica.snapshot.revision + 1, items=deleted))
 
-    def delete_events(self, selection: RecommenderSelection, *, erase: bool = False) -> RecommenderDeleted:
-        """To `erase` the selected user is to delete their counts in the report too."""
+    def delete_events(self, selection: RecommenderSelection) -> RecommenderDeleted:
         with self._locked() as replica:
-            before, key = replica.snapshot, replica.key
-            log, rows = before.log, select_rows(before, selection)
-            erased = before.impressions.user_hash(selection.user) if erase and selection.user else None
-            items = before.catalogue.forgotten(log.column("item"), rows) if len(rows) else {}
-            undone = np.unique(log.column("import_id")[rows])
-            # A table's digest was made from the erased user's rows too, so it goes even if others' rows stay.
-            undone = undone if erase else undone[~np.isin(undone, np.delete(log.column("import_id"), rows))]
-            spans = replica.blocks.spans_holding(log.column("position")[rows])
-            edit = Edit(before.edits + 1, spans, None if erased is None else erased & ERASED_BITS)
-            change = ChangeSet(before.revision + len(rows), items=items, edits=[edit], deleted=rows)
-            with self._editing(replica, change, urgent=True) as connection:
-                imports.forget(connection, key, undone.tolist())
-                if erased is not None:
-                    served.move_user(connection, key, erased, None)
-                    edits.forget_user(connection, key, edit.number, erased)
-        # Blocks that an outage or a crash left outside any recommender may hold the same events.
-        self._store.staging.tidy()
-        logs.undo_abandoned_imports(self._database)
-        self._database.wipe_journal()
-        return RecommenderDeleted(deleted=len(rows), revision=change.revision)
+            rows = select_rows(replica.snapshot, selection)
+            revision = self._delete(replica, rows)
+        self._wipe_copies()
+        return RecommenderDeleted(deleted=len(rows), revision=revision)
+
+    def erase(self, users: Sequence[str]) -> None:
+        """Delete their events, their counts in the report and their tokens, all in one transaction."""
+        with self._locked() as replica:
+            before, users = replica.snapshot, list(dict.fromkeys(users))
+            rows = np.sort(np.concatenate([NO_ROWS, *map(before.log.rows_of, users)]))
+            self._delete(replica, rows, [before.impressions.user_hash(user) for user in users if user])
+        self._wipe_copies()
 
     def merge(self, visitor: str, account: str) -> RecommenderMerged:
         with self._locked() as replica:
@@ -115,13 +105,13 @@ class Writer:
             if visitor == account:
                 return RecommenderMerged(moved=0, revision=before.revision)
             rows, hashes = log.rows_of(visitor), [before.impressions.user_hash(user) for user in (visitor, account)]
-            edit = Edit(before.edits + 1, replica.blocks.spans_holding(log.column("position")[rows]), *hashes)
+            edit = Edit(before.edits + 1, replica.blocks.spans_holding(log.column("position", rows)), *hashes)
             change = ChangeSet(before.revision + bool(len(rows)), edits=[edit])
             if len(rows):
                 # An event that was sent again after an earlier merge must not count twice.
                 repeated = duplicates_if_merged(log.take(log.rows_of(account)), log.take(rows))
                 change.moved, change.deleted = rows[~repeated], rows[repeated]
-                change.moved_to = replica.log.texts["user"].add([account]).repeat(len(change.moved))
+                change.moved_to = replica.log.texts["user"].add([account])[0].repeat(len(change.moved))
             with self._editing(replica, change) as connection:
                 served.move_user(connection, replica.key, *hashes)
         return RecommenderMerged(moved=len(change.moved), revision=change.revision)
@@ -132,7 +122,7 @@ class Writer:
             if settings == before.settings:
                 return
             if is_reweighed := settings.weighs_unlike(before.settings):
-                check_event_names(before.log.event_names(), settings, "The stored log")
+                check_event_names(replica.log.event_names(), settings, "The stored log")
             schema = replace(catalogue.schema, declared=settings.schema or {})
             for name in set(schema.vectors).difference(catalogue.schema.vectors):
                 check_vectors(name, map(catalogue.__getitem__, range(len(catalogue))))
@@ -148,12 +138,33 @@ class Writer:
         with self._locked() as replica:
             placements.delete(replica, name)
 
-    def _number_ids(self, block: Block) -> None:
-        """Number a large import's ids a few at a time, so that its commit keeps other writers waiting less long."""
-        for field, texts in block.texts.items():
-            for first in range(0, len(texts) if field != "item" else 0, _IDS_AT_ONCE):
-                with self._locked() as replica:
-                    replica.log.texts[field].add(texts[first : first + _IDS_AT_ONCE])
+    def _delete(self, replica: Replica, rows: np.ndarray, erased: Sequence[int] = ()) -> int:
+        """Delete these ascending rows, and erase the users with these hashes. Returns the revision."""
+        before, key, log = replica.snapshot, replica.key, replica.snapshot.log
+        numbers, lost = np.unique(log.column("item", rows), return_counts=True)
+        # An item that is known only from these events goes with them.
+        numbers = numbers[
+            (lost == replica.log.item_events()[numbers]) & (before.catalogue.status[numbers] == Status.MENTIONED)
+        ]
+        items = {number: Item(before.catalogue.ids[number], {}, Status.FORGOTTEN) for number in numbers.tolist()}
+        # A table's digest was made from an erased user's rows too, so it goes even if others' rows stay.
+        undone = np.unique(log.column("import_id", rows)) if erased else log.imports_within(rows)
+        spans = replica.blocks.spans_holding(log.column("position", rows))
+        bits = [user_hash & ERASED_BITS for user_hash in erased] or [None]
+        made = [Edit(before.edits + 1 + at, [] if at else spans, each) for at, each in enumerate(bits)]
+        change = ChangeSet(before.revision + len(rows), items=items, edits=made, deleted=rows)
+        with self._editing(replica, change, urgent=True) as connection:
+            imports.forget(connection, key, undone.tolist())
+            for edit, user_hash in zip(made, erased, strict=False):
+                served.move_user(connection, key, user_hash, None)
+                edits.forget_user(connection, key, edit.number, user_hash)
+        return change.revision
+
+    def _wipe_copies(self) -> None:
+        """Of deleted events: in the journal, and in blocks that an outage or a crash left outside any recommender."""
+        self._store.staging.tidy()
+        logs.undo_abandoned_imports(self._database)
+        self._database.wipe_journal()
 
     def _earlier_imports(self, key: int, digest: int) -> dict[int, dict[str, int]]:
         with self._database.read() as connection:
@@ -174,22 +185,20 @@ class Writer:
             return
         records["position"] = np.arange(before.revision + 1, change.revision + 1)
         change.events, change.items = records, before.catalogue.mentioned(records["item"], new_items)
-        new = before.log.block(records, [*before.catalogue.ids, *new_items] if new_items else before.catalogue.ids)
         with replica.committing(change) as connection:
             replica.blocks.compact(connection, before.log, before.catalogue.ids, before.revision + 1)
-            unused = replica.blocks.append(connection, admission.block, new, admission.is_new, staged)
+            unused = replica.blocks.append(connection, admission.block, before.revision + 1, admission.is_new, staged)
             for import_id, fingerprint in admission.fingerprints.items():
                 imports.add(connection, replica.key, import_id, fingerprint)
         staged[:] = unused
 
     @contextmanager
     def _editing(self, replica: Replica, change: ChangeSet, *, urgent: bool = False) -> Iterator[Connection]:
-        """Commit a deletion or a merge: its rewritten blocks, its edit, and what the caller adds."""
-        (edit,) = change.edits
+        """Commit a deletion or a merge: its rewritten blocks, its edits, and what the caller adds."""
         with (
-            replica.blocks.rewriting(edit.spans, partial(change.edited, replica.snapshot)) as rewrite,
+            replica.blocks.rewriting(change.edits[0].spans, partial(change.edited, replica.snapshot)) as rewrite,
             replica.committing(change, urgent=urgent) as connection,
         ):
             rewrite(connection)
-            edits.add(connection, replica.key, edit)
+            edits.add(connection, replica.key, change.edits)
             yield connection

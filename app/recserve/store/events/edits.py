@@ -10,7 +10,7 @@ from recserve.store.sql import credentials
 from recserve.store.sql.database import broadcast_erasure
 from recserve.store.sql.tables import edits
 
-KEPT = 1000
+KEPT = 4000
 ERASED_BITS = 0xFFFF
 """All that is kept of an erased user's hash. It identifies nobody, and tells a process when to ask for the rest."""
 
@@ -31,11 +31,13 @@ class Edit(NamedTuple):
     """The hash of the user who gets their counts in the report."""
 
 
-def add(connection: Connection, key: int, edit: Edit) -> None:
-    spans = np.array(edit.spans, "<i8").tobytes()
-    row = {"recommender": key, "number": edit.number, "spans": spans}
-    connection.execute(insert(edits).values(person=edit.user_hash, merged_into=edit.merged_into, **row))
-    connection.execute(delete(edits).where(edits.c.recommender == key, edits.c.number <= edit.number - KEPT))
+def add(connection: Connection, key: int, new: Sequence[Edit]) -> None:
+    rows = [
+        {"number": number, "spans": np.array(spans, "<i8").tobytes(), "person": user_hash, "merged_into": merged_into}
+        for number, spans, user_hash, merged_into in new
+    ]
+    connection.execute(insert(edits).values(recommender=key), rows)
+    connection.execute(delete(edits).where(edits.c.recommender == key, edits.c.number <= new[-1].number - KEPT))
 
 
 def forget_user(connection: Connection, key: int, erasure: int, user_hash: int) -> None:

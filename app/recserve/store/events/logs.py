@@ -25,6 +25,9 @@ class StoredBlock(NamedTuple):
     start: int
 
 
+END = 2**62
+"""A position after all others."""
+
 # Deleted pages are zeroed through the journal, and a transaction this small fits on a full disk.
 _DELETED_AT_ONCE = 8
 # SQLite before 3.32 takes 999 parameters in a statement.
@@ -42,7 +45,13 @@ _EARLIER = event_log.alias()
 _HOLDING = select(func.max(_EARLIER.c.start)).where(
     _EARLIER.c.recommender == bindparam("key"), _EARLIER.c.start <= bindparam("first")
 )
-_BLOCKS_FROM = _BLOCKS.where(event_log.c.start >= func.coalesce(_HOLDING.scalar_subquery(), 0))
+_FOLLOWING = select(func.min(event_log.c.start)).where(
+    event_log.c.recommender == bindparam("key"), event_log.c.start > bindparam("first")
+)
+_SPAN = select(_HOLDING.scalar_subquery(), _FOLLOWING.scalar_subquery())
+_BLOCKS_FROM = _BLOCKS.where(
+    event_log.c.start >= func.coalesce(_HOLDING.scalar_subquery(), 0), event_log.c.start < bindparam("end")
+)
 
 
 def append(connection: Connection, key: int, payloads: Iterable[tuple[int | None, bytes]]) -> list[int]:
@@ -68,10 +77,11 @@ def link_staged(connection: Connection, key: int, instance_id: int, blocks: Mapp
 def unlink(connection: Connection, key: int, instance_id: int, chosen: Sequence[int]) -> list[int]:
     """Move the blocks with these starts into a process's staging log, to be discarded from there. Returns their ids."""
     of_log = event_log.c.recommender == key
-    ids = dict(connection.execute(select(event_log.c.start, event_log.c.block).where(of_log)).all())
+    query = select(event_log.c.block).where(of_log)
+    ids = [id for part in _in_parts(chosen) for id in connection.scalars(query.where(event_log.c.start.in_(part)))]
     move = update(event_log).where(of_log, event_log.c.start == bindparam("at"))
     connection.execute(move.values(recommender=-instance_id, start=event_log.c.block), [{"at": at} for at in chosen])
-    return [ids[start] for start in chosen]
+    return ids
 
 
 def starts(connection: Connection, key: int, first: int = 0) -> list[int]:
@@ -79,21 +89,20 @@ def starts(connection: Connection, key: int, first: int = 0) -> list[int]:
     return list(connection.scalars(select(event_log.c.start).where(*chosen).order_by(event_log.c.start)))
 
 
+def span_holding(connection: Connection, key: int, position: int) -> tuple[int, int]:
+    """The start of the last block that starts by this position, or 0; and that of the next, or `END`."""
+    first, end = connection.execute(_SPAN, {"key": key, "first": position}).one()
+    return first or 0, end or END
+
+
 def cut(connection: Connection, key: int, first: int, last: int) -> None:
     """Delete the blocks that start at `first`, at `last` or between them."""
     _delete(connection, event_log.c.recommender == key, event_log.c.start.between(first, last))
 
 
-def read_from(connection: Connection, key: int, first: int) -> list[StoredBlock]:
-    """In order, from the block that holds this position on."""
-    return [StoredBlock(*row) for row in connection.execute(_BLOCKS_FROM, {"key": key, "first": first})]
-
-
-def read_at(connection: Connection, key: int, chosen: Sequence[int]) -> list[StoredBlock]:
-    """The blocks with these starts."""
-    parts = (chosen[first : first + _NAMED_AT_ONCE] for first in range(0, len(chosen), _NAMED_AT_ONCE))
-    queries = (_BLOCKS.where(event_log.c.start.in_(part)) for part in parts)
-    return [StoredBlock(*row) for query in queries for row in connection.execute(query, {"key": key})]
+def read_from(connection: Connection, key: int, first: int, end: int = END) -> list[StoredBlock]:
+    """In order, the blocks that hold the positions from `first` up to `end`."""
+    return [StoredBlock(*row) for row in connection.execute(_BLOCKS_FROM, {"key": key, "first": first, "end": end})]
 
 
 def discard(database: Database, key: int, chosen: Sequence[int]) -> None:
@@ -153,6 +162,10 @@ def undo_abandoned_imports(database: Database) -> None:
         keys = connection.scalars(select(event_log.c.recommender).where(event_log.c.recommender < 0).distinct()).all()
     for instance_id in database.dead_instances([-key for key in keys]) if keys else ():
         discard_all(database, -instance_id)
+
+
+def _in_parts(starts: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (starts[first : first + _NAMED_AT_ONCE] for first in range(0, len(starts), _NAMED_AT_ONCE))
 
 
 def _delete(connection: Connection, *chosen: ColumnElement[bool]) -> None:

@@ -101,7 +101,7 @@ def test_names_are_checked_at_the_commit_and_refuse_only_their_own_request(tmp_p
         service.recommenders.put("shop", RecommenderPut(event_weights={"buy": 1}))
         first, second, third = writer.add_events([unknown, corrected, good])
         assert (first.code, second.code, third.accepted) == ("unknown_event", "read_differently", 1)
-        assert (shop.snapshot.log.event_names(), shop.snapshot.catalogue.ids, shop.duplicates) == (
+        assert (shop.log.event_names(), shop.snapshot.catalogue.ids, shop.duplicates) == (
             ["buy"],
             ["tea", "jam"],
             0,

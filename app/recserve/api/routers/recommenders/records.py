@@ -72,6 +72,5 @@ async def delete_item(context: RequestContext, request: kept.RecommenderItemQuer
 @router.delete("/users", status_code=204, openapi_extra=example(user="eve"))
 async def erase_user(context: RequestContext, request: kept.RecommenderUserQuery) -> Response:
     """Erase a user from every answer and every stored file."""
-    selection = kept.RecommenderSelection(user=request.user)
-    await context.change((await current_writer(context)).delete_events, selection, erase=True)
+    await context.change((await current_writer(context)).erase, [request.user])
     return Response(status_code=204)

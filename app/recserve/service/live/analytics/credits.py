@@ -70,8 +70,9 @@ class Credits:
             for part in shrunk:
                 sizes[part] = 0
             for first, end in ranges:
-                records = log.take(log.rows_between(first, end))
-                sizes[first // _POSITIONS_PER_PART] += len(records)
+                rows = log.rows_between(first, end)
+                sizes[first // _POSITIONS_PER_PART] += len(rows)
+                records = log.take(rows[log.column("recommendation_id", rows) >= 0])
                 for day, credits in self._credited(snapshot, records).items():
                     found[day].append(np.array(credits, _CREDIT))
             self._replace(shrunk, found)
@@ -134,23 +135,23 @@ class Credits:
         return min((part + 1) * _POSITIONS_PER_PART, revision + 1)
 
     def _credited(self, snapshot: Snapshot, records: np.ndarray) -> dict[int, list[tuple[int, int, int, int, float]]]:
-        """The credits of those events that quote a list with their item, by the day of the list."""
-        records = records[records["recommendation_id"] >= 0]
-        ids, users, events = (snapshot.log.texts[field].ids for field in ("recommendation_id", "user", "event"))
-        columns = [records[field].tolist() for field in ("position", "recommendation_id", "item", "user", "event")]
+        """The credits of those quoting events whose list had their item, by the day of the list."""
+        texts = snapshot.log.block(records, snapshot.catalogue.ids)
+        columns = [records[field].tolist() for field in ("position", "item")]
+        columns += [texts.column(field) for field in ("recommendation_id", "user", "event")]
         found, days = defaultdict(list), range(today() - KEPT_DAYS, today() + 2)
-        for position, id, item, user, event, value in zip(
+        for position, item, id, user, event, value in zip(
             *columns, np.nan_to_num(records["value"]).tolist(), strict=True
         ):
-            served = parse_id(ids[id])
+            served = parse_id(id)
             if served is None or served.day not in days or not served.has(item):
                 continue
             if (bucket := served.bucket) is None:
-                if user < 0 and served.arm != Arm.OUTSIDE:
+                if user is None and served.arm != Arm.OUTSIDE:
                     continue
-                bucket = snapshot.impressions.user_hash(users[user] if user >= 0 else None) % BUCKETS
+                bucket = snapshot.impressions.user_hash(user) % BUCKETS
             series = self._series.setdefault((served.placement, served.arm, served.variant), len(self._series))
-            name = self._events.setdefault(events[event] if event >= 0 else None, len(self._events))
+            name = self._events.setdefault(event, len(self._events))
             found[served.day].append((position, series * BUCKETS + bucket, served.serial, name, value))
         return found
 

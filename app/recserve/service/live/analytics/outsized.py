@@ -61,8 +61,7 @@ def with_users_named(connection: Connection, card: Card) -> Card:
 
 
 def _user_at(connection: Connection, key: int, position: int) -> str | None:
-    earlier = [start for start in logs.starts(connection, key) if start <= position]
-    for stored in logs.read_at(connection, key, earlier[-1:]):
+    for stored in logs.read_from(connection, key, position, position + 1):
         block = Block.parse(*stored)
         for user in block.records["user"][block.records["position"] == position].tolist():
             return block.texts["user"][user]

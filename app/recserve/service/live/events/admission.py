@@ -57,8 +57,8 @@ class Admission:
 
 
 def admit(snapshot: Snapshot, log: EventLog, uploads: Sequence[Upload], earlier_imports: EarlierImports) -> Admission:
-    known = log.keyed_imports() if any(upload.import_id % 2 for upload in uploads) else ()
-    new = {upload.import_id: upload for upload in uploads if upload.import_id not in known}
+    known = log.keyed_imports(snapshot.log) if any(upload.import_id % 2 for upload in uploads) else {}
+    new = {upload.import_id: upload for upload in uploads if not known.get(upload.import_id)}
     refused: dict[int, RecserveError] = {}
     fingerprints = {}
     for id, upload in new.items():
@@ -85,13 +85,13 @@ def admit(snapshot: Snapshot, log: EventLog, uploads: Sequence[Upload], earlier_
 def _stage(snapshot: Snapshot, log: EventLog, uploads: list[Upload]) -> Admission:
     block, new_items = Block.joined([upload.block for upload in uploads]), dict[str, int]()
     items = snapshot.catalogue.number(block.texts["item"], new_items)
-    originals, records = log.drop_duplicates(log.stage([(block, items)]))
-    admission = Admission(block, originals < 0, records, new_items)
+    staged = log.stage(block, items)
+    is_new, records, stored = log.drop_duplicates(staged)
+    admission = Admission(block, is_new, records, new_items)
     admission.accepted = {upload.import_id: len(upload.block) for upload in uploads}
     if len(records) < len(block):
-        rows = np.flatnonzero(originals >= 0)
-        sent, stored = copy_records(block.records, rows), log.take(originals[rows])
-        log.renumber(sent, block, items)
+        rows = np.flatnonzero(~is_new)
+        sent = copy_records(staged, rows)
         ends = rows.searchsorted(np.cumsum(list(admission.accepted.values()))).tolist()
         for upload, start, end in zip(uploads, [0, *ends], ends, strict=False):
             admission.accepted[upload.import_id] -= end - start

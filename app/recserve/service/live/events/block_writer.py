@@ -7,12 +7,16 @@ from itertools import islice
 import numpy as np
 from sqlalchemy import Connection
 
+from recserve.recommender.state.events import copy_records
 from recserve.service.live.events.log import LogSnapshot
 from recserve.store.events import logs
 from recserve.store.events.blocks import BLOCK_EVENTS, Block
 from recserve.store.events.edits import Span
 from recserve.store.sql.database import Database
 from recserve.store.store import Store
+
+Payloads = Iterator[tuple[int, bytes]]
+"""Blocks to store, each with its first position."""
 
 # More blocks than this are staged before their commit, this many to a transaction, so that other writers get in.
 _BLOCKS_AT_ONCE = 16
@@ -22,6 +26,19 @@ _COMPACT_AFTER = 128
 
 def is_large(block: Block) -> bool:
     return len(block) > _BLOCKS_AT_ONCE * BLOCK_EVENTS
+
+
+def payloads_of(log: LogSnapshot, records: np.ndarray, item_ids: Sequence[str]) -> Payloads:
+    """Records of a log as blocks to store."""
+    for first in range(0, len(records), BLOCK_EVENTS):
+        yield log.block(records[first : first + BLOCK_EVENTS], item_ids).stored()
+
+
+def _kept(block: Block, rows: np.ndarray, first: int) -> Block:
+    """These rows, at positions from `first` on."""
+    records = copy_records(block.records, rows)
+    records["position"] = np.arange(first, first + len(rows))
+    return Block(records, block.texts)
 
 
 def stage(database: Database, block: Block, staged: list[int]) -> None:
@@ -45,27 +62,27 @@ class BlockWriter:
             self._small_blocks += 1
 
     def append(
-        self, connection: Connection, sent: Block, new: Block, is_new: np.ndarray, staged: list[int]
+        self, connection: Connection, sent: Block, first: int, is_new: np.ndarray, staged: list[int]
     ) -> list[int]:
-        """Add the `new` events, which are those that `is_new` marks among the ones `sent`.
+        """Add the events that `is_new` marks among the ones `sent`, from the position `first` on.
 
         If the sent ones were `staged`, their blocks are reused. Returns those that held duplicates, and so were not.
         """
         self._small_blocks += 1
         if not staged:
-            as_sent = len(new) == len(sent) <= BLOCK_EVENTS
-            payloads = [(int(new.records["position"][0]), sent.payload())] if as_sent else new.split()
+            as_sent = len(sent) <= BLOCK_EVENTS and is_new.all()
+            payloads = [(first, sent.payload())] if as_sent else _kept(sent, np.flatnonzero(is_new), first).split()
             logs.append(connection, self._key, payloads)
             return []
-        row, reused, unused = 0, {}, []
+        reused, unused = {}, []
         for at, id in enumerate(staged):
             kept = is_new[at * BLOCK_EVENTS : (at + 1) * BLOCK_EVENTS]
-            records = new.records[row : (row := row + int(np.count_nonzero(kept)))]
             if kept.all():
-                reused[int(records["position"][0])] = id
+                reused[first] = id
             else:
-                logs.append(connection, self._key, Block(records, new.texts).split())
+                logs.append(connection, self._key, _kept(sent, at * BLOCK_EVENTS + np.flatnonzero(kept), first).split())
                 unused.append(id)
+            first += int(np.count_nonzero(kept))
         logs.link_staged(connection, self._key, self._store.database.instance_id, reused)
         return unused
 
@@ -74,21 +91,23 @@ class BlockWriter:
         if self._small_blocks >= _COMPACT_AFTER:
             # Another process may have joined some, so that `_small_from` is now inside a block.
             first = min(logs.starts(connection, self._key, self._small_from), default=end)
-            if len(rows := range(log.row_at(first), len(log))) <= _BLOCKS_AT_ONCE * BLOCK_EVENTS:
+            if log.count_between(first, end) <= _BLOCKS_AT_ONCE * BLOCK_EVENTS:
                 logs.cut(connection, self._key, first, end)
-                logs.append(connection, self._key, log.block(log.take(np.array(rows, int)), item_ids).split())
+                logs.append(connection, self._key, payloads_of(log, log.take(log.rows_between(first, end)), item_ids))
             self._small_from, self._small_blocks = end, 0
 
     def spans_holding(self, positions: np.ndarray) -> list[Span]:
-        """Of the stored blocks that hold any of these positions."""
+        """Of the stored blocks that hold any of these ascending positions."""
+        spans, done = list[Span](), 0
         with self._store.database.read() as connection:
-            starts = [*logs.starts(connection, self._key), 2**62]
-        holders = np.unique(np.searchsorted(starts, positions, "right") - 1).tolist()
-        return [(starts[at], starts[at + 1]) for at in holders]
+            while done < len(positions):
+                spans.append(logs.span_holding(connection, self._key, int(positions[done])))
+                done = int(positions.searchsorted(spans[-1][1]))
+        return spans
 
     @contextmanager
     def rewriting(
-        self, spans: Sequence[Span], events: Callable[[int, int], Block]
+        self, spans: Sequence[Span], events: Callable[[int, int], Payloads]
     ) -> Iterator[Callable[[Connection], None]]:
         """Replace the block of each span by `events(*span)`. Call the function that it gives in the commit.
 
@@ -102,7 +121,7 @@ class BlockWriter:
         def replace(connection: Connection) -> None:
             for first, end in spans:
                 logs.cut(connection, self._key, first, first)
-                logs.append(connection, self._key, events(first, end).split())
+                logs.append(connection, self._key, events(first, end))
 
         def swap(connection: Connection) -> None:
             old.extend(logs.unlink(connection, self._key, instance_id, [first for first, _ in spans]))
@@ -112,7 +131,7 @@ class BlockWriter:
             yield replace
             return
         with self._store.staging.importing() as staged:
-            payloads = (payload for span in spans for payload in events(*span).split())
+            payloads = (payload for span in spans for payload in events(*span))
             while some := dict(islice(payloads, _BLOCKS_AT_ONCE)):
                 with database.write(urgent=True) as connection:
                     ids = logs.append(connection, -instance_id, ((None, payload) for payload in some.values()))

@@ -1,31 +1,40 @@
 """A recommender's events in memory: the log that the writer changes, and the snapshots of it that queries read.
 
-Records are only ever appended, so snapshots share them. Each user's rows are linked from the latest backwards, and a
-snapshot skips those that came after it. Whatever a merge or a deletion would change is copied first.
+Events are appended to pages that snapshots share, and each snapshot ignores the rows that came after it. A merge or a
+deletion copies the pages that it changes. A deleted event leaves a blank row, so no other row's number changes.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import orjson
 
-from recserve.data.numbering import Numbering
 from recserve.data.roles.event_names import default_weight
-from recserve.kernels.jit import exact_kernel
-from recserve.kernels.simd.prefetch import prefetch
-from recserve.recommender.state.events import RECORD, TEXTS, Events, blank_records, copy_records, raw
+from recserve.recommender.state.events import (
+    RECORD,
+    SCORED,
+    TEXTS,
+    Events,
+    blank_records,
+    copy_records,
+    joined_records,
+    text_codes,
+)
 from recserve.schemas.recommender_data import RecommenderSettings
-from recserve.service.live.events.duplicates import DuplicateIndex, grown
-from recserve.store.events.blocks import Block
+from recserve.service.live.events.duplicates import drop_duplicates
+from recserve.service.live.events.memory import chains, packing
+from recserve.service.live.events.memory.pages import Pages
+from recserve.service.live.events.memory.texts import Texts, TextTable, grown
+from recserve.store.events.blocks import Block, narrowed, taker, unpack
+from recserve.store.events.logs import StoredBlock
 
 NO_ROWS = np.empty(0, np.int32)
 NO_RECORDS = blank_records(0)
 
-# Put last in a table of numbers, it makes the -1 of a missing text stay -1.
-_MISSING = np.array([-1], np.int32)
-# A record with its entries in the indexes here and in scoring; a short text with its entry in a dict.
-_EVENT_BYTES, _TEXT_BYTES = 132, 150
+_ROWS_AT_ONCE = 1 << 16
+_OWN_TEXTS = [field for field in TEXTS if field != "item"]
 
 
 def event_weight(event: str | None, settings: RecommenderSettings) -> tuple[float, bool]:
@@ -37,242 +46,312 @@ def event_weight(event: str | None, settings: RecommenderSettings) -> tuple[floa
 
 
 @dataclass(slots=True, eq=False)
+class _Generation:
+    """What the snapshots between two edits share. The writer sets `pages` before `heads` points into them."""
+
+    pages: Pages
+    heads: np.ndarray
+    """The copy of `Heads.users` that queries read."""
+
+    def rows_of(self, user: int, end: int) -> np.ndarray:
+        heads = self.heads
+        head = heads.item(user) if 0 <= user < len(heads) else 0
+        pages = self.pages
+        return chains.linked_rows(pages.addresses, head, end) if head else NO_ROWS
+
+
+@dataclass(slots=True, eq=False)
 class LogSnapshot:
     """The log at one moment. Any thread may read it without a lock, and no later write changes what it answers.
 
-    A row is an index into it. A position identifies an event for good, whatever is deleted before it.
+    A row is an int32 index into it, which holds until the log is read from the store again. No method gives a deleted
+    row. A position identifies an event for good.
     """
 
-    texts: Mapping[str, Numbering]
+    texts: Mapping[str, Texts]
     """What the numbers in each text field stand for. Items are numbered by the catalogue."""
-    _records: np.ndarray
-    _users: np.ndarray
-    _previous: np.ndarray
-    _latest: np.ndarray
+    end: int
+    """The number of rows, deleted ones included."""
+    _count: int
+    _generation: _Generation
+    _pages: Pages
     _weights: tuple[np.ndarray, np.ndarray]
-    """`event_weight` by the number of the event's name. The other arrays are those of `EventLog`."""
+    """`event_weight` by the number of the event's name."""
 
     def __len__(self) -> int:
-        return len(self._records)
+        return self._count
 
-    def size(self) -> int:
-        """Bytes, by estimate."""
-        return len(self) * _EVENT_BYTES + sum(map(len, self.texts.values())) * _TEXT_BYTES
-
-    def column(self, field: str) -> np.ndarray:
-        """One field of every event. It is no copy, and must not be changed."""
-        return self._users[: len(self)] if field == "user" else self._records[field]
+    def before(self, last: np.ndarray) -> "LogSnapshot":
+        """The log without these, its last rows."""
+        return replace(self, end=int(last[0]), _count=self._count - len(last)) if len(last) else self
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """A copy of the records in these rows."""
-        return _take(self._records, self._users, rows)
+        """The records in these rows."""
+        return self._pages.take(rows)
+
+    def column(self, field: str, rows: np.ndarray) -> np.ndarray:
+        """One field of these ascending rows."""
+        return self._pages.column(field, rows)
 
     def block(self, records: np.ndarray, item_ids: Sequence[str]) -> Block:
         """Records of this log, with the texts that they refer to."""
-        return Block(records, {field: texts.ids for field, texts in self.texts.items()} | {"item": item_ids})
+        takers = {field: texts.take for field, texts in self.texts.items()}
+        return narrowed(records, takers | {"item": taker(item_ids)})
 
     def row_at(self, position: int) -> int:
-        """The first row at or after a position."""
-        # np.searchsorted would first copy the whole column.
-        return bisect_left(self._records["position"], position)
+        """The first row at or after a position. It may be a deleted one."""
+        return packing.find_position(self._pages.addresses, self.end, position)
 
     def rows_between(self, first: int, end: int) -> np.ndarray:
         """The rows of the events at positions from `first` up to `end`."""
-        return np.arange(self.row_at(first), self.row_at(end))
+        return packing.rows_not_deleted(self._pages.addresses, self.row_at(first), self.row_at(end))
 
     def count_between(self, first: int, end: int) -> int:
-        """How many `rows_between` has. Every report asks it of the whole log, so it must not read the rows."""
-        return self.row_at(end) - self.row_at(first)
+        """How many `rows_between` has, without reading them."""
+        return self._pages.count_before(self.row_at(end)) - self._pages.count_before(self.row_at(first))
 
-    def rows_of(self, user: str) -> np.ndarray:
-        """Oldest first."""
-        return _rows_of(self._records, self._previous, self._latest, self.texts["user"].get(user))
+    def rows_of(self, user: str | int) -> np.ndarray:
+        """Of the user with this id or number, oldest first."""
+        return self._generation.rows_of(self.texts["user"].get(user) if isinstance(user, str) else user, self.end)
+
+    def scan(self, first: int = 0) -> Iterator[np.ndarray]:
+        """All rows from `first` on, some thousands at a time."""
+        for start in range(first, self.end, _ROWS_AT_ONCE):
+            yield packing.rows_not_deleted(self._pages.addresses, start, min(start + _ROWS_AT_ONCE, self.end))
+
+    def rows_where(self, test: Callable[..., np.ndarray], *fields: str) -> np.ndarray:
+        """The rows that pass a test of these fields' columns."""
+        found = (rows[test(*(self.column(field, rows) for field in fields))] for rows in self.scan())
+        return np.concatenate([NO_ROWS, *found])
+
+    def latest_rows(self, count: int) -> np.ndarray:
+        """The last `count` rows, or all."""
+        reach = count
+        while True:
+            rows = packing.rows_not_deleted(self._pages.addresses, max(self.end - reach, 0), self.end)
+            if len(rows) >= min(count, self._count):
+                return rows[max(len(rows) - count, 0) :]
+            reach *= 2
+
+    def imports_within(self, rows: np.ndarray) -> np.ndarray:
+        """The imports that have events in these ascending rows, and in no others."""
+        # An import's events are next to each other, so one that has others has one beside these rows.
+        beside = np.unique(packing.neighbours(self._pages.addresses, rows, self.end))
+        return np.setdiff1d(self.column("import_id", rows), self.column("import_id", beside))
 
     def users(self) -> np.ndarray:
         """The numbers of the users who have events, in the order of their latest."""
-        last = np.full(len(self._latest), -1)
-        np.maximum.at(last, self.column("user"), np.arange(len(self)))
+        last = np.full(len(self.texts["user"]) + 1, -1, np.int32)
+        for rows in self.scan():
+            np.maximum.at(last, self.column("user", rows), rows)
         present = np.flatnonzero(last[:-1] >= 0)
         return present[last[present].argsort()]
-
-    def event_names(self) -> list[str]:
-        return [self.texts["event"].ids[code] for code in np.unique(self.column("event")).tolist() if code >= 0]
 
     def events(self, records: np.ndarray) -> Events:
         """Records of this log as scoring takes them."""
         return Events.from_records(records, *self._weights)
 
-    def all_events(self) -> Events:
-        events = self.events(self._records)
-        events.user[:] = self.column("user")
-        return events
+    def events_at(self, rows: np.ndarray) -> Events:
+        """`events(take(rows))` for many ascending rows, in a fraction of the time and memory."""
+        return Events.from_records({field: self.column(field, rows) for field in SCORED}, *self._weights)
+
+    def times(self, rows: np.ndarray) -> np.ndarray:
+        """`events_at(rows).time`."""
+        times = self.column("timestamp", rows)
+        return (
+            np.where(lacking, self.column("received_at", rows), times) if (lacking := np.isnan(times)).any() else times
+        )
+
+    def oldest_time(self) -> float:
+        """The earliest of all `times`, or infinity."""
+        return min((self.times(rows).min(initial=np.inf) for rows in self.scan()), default=np.inf)
 
 
 class EventLog:
-    """Owns the buffers that snapshots share, and the index of duplicates. Call it under the replica's lock.
+    """Owns the pages and the texts that snapshots share, and the indexes that only writes need.
 
-    New events are first staged after the last row, where no snapshot looks, and appended once they are on disk.
+    Call it under the replica lock. New events are first staged, which numbers their texts, and appended once they are
+    on disk.
     """
 
-    _size: int
-    _records: np.ndarray
-    """RECORD[capacity]. The first `_size` are the log."""
-    _users: np.ndarray
-    """int32[capacity]: each row's user now. A record keeps the one it came with, so that a merge copies no record."""
-    _previous: np.ndarray
-    """int32[capacity]: the user's row before this one, or -1."""
-    _heads: np.ndarray
-    """int32[more than users]: each user's latest row. The last entry, which is that of guests, stays -1."""
-    _latest: np.ndarray
-    """The copy of `_heads` that snapshots read."""
-    _duplicates: DuplicateIndex
-    _indexed_records: np.ndarray | None
-    """What `drop_duplicates` last returned. They are in the buffers and in the index already."""
-    _keyed: set[int]
-    """The imports with an idempotency key in the first `_keyed_rows` rows."""
-    _keyed_rows: int
-
-    def __init__(self, capacity: int = 0) -> None:
-        self.texts = {field: Numbering() for field in TEXTS if field != "item"}
+    def __init__(self) -> None:
+        self.texts = {field: Texts(TextTable()) for field in _OWN_TEXTS}
+        self.end = self.count = 0
+        self._generation = _Generation(Pages(), NO_ROWS)
+        self._heads = chains.Heads(NO_ROWS, NO_ROWS, NO_ROWS, np.empty(0))
+        self._uses = dict.fromkeys(TEXTS, NO_ROWS)
+        """For each text field and number, how many events have it."""
+        self._released: dict[str, list[np.ndarray]] = {field: [] for field in _OWN_TEXTS}
+        """Numbers that edits have taken from events since `wipe_unused`."""
+        self._checked = dict.fromkeys(_OWN_TEXTS, 0)
+        """How many texts there were at that call."""
+        self._keyed, self._keyed_rows = Counter[int](), 0
+        """The events of each import with an idempotency key, in so many rows."""
         self._weights = RecommenderSettings(), np.ones(1, np.float32), np.ones(1, bool)
-        self._start_over(np.empty(capacity, RECORD), np.empty(capacity, np.int32), 0)
+
+    def load(self, blocks: Iterable[StoredBlock], item_ids: Sequence[str]) -> dict[int, int]:
+        """Append stored blocks, and return their sizes by their starts. No id becomes a Python object on the way."""
+        tables = {field: texts.table for field, texts in self.texts.items()} | {"item": TextTable()}
+        tables["item"].add(orjson.dumps(item_ids), 0, len(item_ids))
+        sizes, parts, waiting = {}, [], 0
+        for layout, payload, start in blocks:
+            records, lists = unpack(layout, payload, start)
+            for field, at in lists.items():
+                codes = records[field]
+                codes[:] = tables[field].add(payload, at, int(codes.max()) + 1).take(codes)
+            parts.append(records)
+            sizes[start], waiting = len(records), waiting + len(records)
+            if waiting >= _ROWS_AT_ONCE // 4:
+                self.append(joined_records(parts), len(item_ids))
+                parts, waiting = [], 0
+        self.append(joined_records(parts), len(item_ids))
+        return sizes
+
+    def size(self) -> int:
+        """Bytes, by estimate. Any thread may ask."""
+        pages, users, tables = (
+            self._generation.pages,
+            len(self.texts["user"]),
+            [each.table for each in self.texts.values()],
+        )
+        indexes = 16 * users + 4 * len(self.texts["event_id"]) + self._heads.guests.nbytes + self._uses["item"].nbytes
+        open_rows = self.end % packing.PAGE_ROWS * RECORD.itemsize
+        return pages.size + open_rows + indexes + sum(table.size() + 4 * table.count for table in tables)
 
     def snapshot(self, settings: RecommenderSettings) -> LogSnapshot:
         """With events weighted as these settings say."""
-        names, (used, strengths, seen) = self.texts["event"].ids, self._weights
+        names, (used, strengths, seen) = self.texts["event"], self._weights
         if used is not settings or len(seen) <= len(names):
             # The last entry, number -1, is for events without a name.
-            weights = np.array([event_weight(name, settings) for name in (*names, None)])
+            weights = np.array([event_weight(name, settings) for name in (*names.take(np.arange(len(names))), None)])
             strengths, seen = weights[:, 0].astype(np.float32), weights[:, 1].astype(bool)
             self._weights = settings, strengths, seen
-        records = self._records[: self._size]
-        return LogSnapshot(self.texts, records, self._users, self._previous, self._latest, (strengths, seen))
+        generation = self._generation
+        return LogSnapshot(self.texts, self.end, self.count, generation, generation.pages, (strengths, seen))
 
-    def stage(self, blocks: Iterable[tuple[Block, np.ndarray]]) -> np.ndarray:
-        """The records of these blocks, in place of any staged before. Each comes with the numbers of its item ids."""
-        end = self._size
-        for block, items in blocks:
-            start, end = end, end + len(block)
-            self._reserve(start, end)
-            raw(self._records)[start:end] = raw(block.records)
-            self.renumber(self._records[start:end], block, items)
-        return self._records[self._size : end]
+    def item_events(self) -> np.ndarray:
+        """int32: how many events each item has. It is no copy, and may be longer than the catalogue or shorter."""
+        return self._uses["item"]
 
-    def renumber(self, records: np.ndarray, block: Block, items: np.ndarray) -> None:
-        """Change some of a block's records in place, to hold this log's numbers for texts."""
+    def event_names(self) -> list[str]:
+        return self.texts["event"].take(np.flatnonzero(self._uses["event"]))
+
+    def keyed_imports(self, snapshot: LogSnapshot) -> Counter[int]:
+        """How many events each import with an idempotency key has. `snapshot` is the latest."""
+        for rows in snapshot.scan(self._keyed_rows):
+            self._keyed.update(_keyed_counts(snapshot.column("import_id", rows)))
+        self._keyed_rows = snapshot.end
+        return self._keyed
+
+    def stage(self, block: Block, items: np.ndarray) -> np.ndarray:
+        """A block's records with this log's numbers for texts. `items` has the numbers of its item ids."""
+        records = copy_records(block.records)
         records["item"] = items.take(records["item"])
         for field, known in self.texts.items():
             if texts := block.texts[field]:
-                records[field] = np.concatenate((known.add(texts), _MISSING)).take(records[field])
+                records[field] = known.add(texts).take(records[field])
+        return records
 
-    def drop_duplicates(self, staged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The row that each staged event repeats, or -1; and the records of the new ones, which stay staged."""
-        size, event_ids = self._size, len(self.texts["event_id"])
-        originals = self._duplicates.drop(self._records, self._users, size, len(staged), event_ids)
-        self._indexed_records = self._records[size : size + np.count_nonzero(originals < 0)]
-        return originals, self._indexed_records
+    def drop_duplicates(self, staged: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which of the staged records are new; those; and for each of the others, the record that it repeats."""
+        self._make_room(staged)
+        pages = self._generation.pages
+        rows = chains.similar_rows(pages.addresses, self._heads, staged)
+        return drop_duplicates(pages.take(np.unique(rows)) if len(rows) else NO_RECORDS, staged)
 
-    def take(self, rows: np.ndarray) -> np.ndarray:
-        """A copy of the records in these rows, which `drop_duplicates` may have named among the staged ones."""
-        return _take(self._records, self._users, rows)
+    def append(self, records: np.ndarray, items: int) -> None:
+        """`items` is the size of the catalogue."""
+        self._uses["item"] = grown(self._uses["item"], items)
+        self._make_room(records)
+        generation, rows = self._generation, np.arange(self.end, self.end + len(records), dtype=np.int32)
+        links = chains.link_rows(self._heads, records, rows)
+        generation.pages = generation.pages.appended(self.end, records, links)
+        # Only now may a reader reach these rows. The last entry of both arrays is no user's, and stays 0.
+        users = records["user"]
+        generation.heads[users] = self._heads.users.take(users)
+        self._count_uses(records, 1)
+        self.end, self.count = self.end + len(records), self.count + len(records)
 
-    def keyed_imports(self) -> set[int]:
-        """The imports that were sent with an idempotency key."""
-        imports = self._records["import_id"][self._keyed_rows : self._size]
-        self._keyed.update(np.unique(imports[imports % 2 == 1]).tolist())
-        self._keyed_rows = self._size
-        return self._keyed
+    def reassign(self, moved: np.ndarray, users: np.ndarray) -> None:
+        """Give each of these ascending rows to the user whose number is beside it."""
+        self._make_room(NO_RECORDS)
+        pages = self._generation.pages
+        affected = np.union1d(pages.column("user", moved), users)
+        rows = np.sort(np.concatenate([self._generation.rows_of(user, self.end) for user in affected.tolist()]))
+        records, at = pages.take(rows), rows.searchsorted(moved)
+        self._release(copy_records(records, at))
+        records["user"][at] = users
+        self._count_uses(copy_records(records, at), 1)
+        self._heads.users[affected] = 0
+        links = chains.link_rows(self._heads, records, rows)
+        changed = np.union1d(at, np.flatnonzero(links != chains.links_at(pages.addresses, rows)))
+        self._start_generation(pages.replaced(rows[changed], copy_records(records, changed), links[changed]))
 
-    def append(self, records: np.ndarray) -> None:
-        start, end = self._size, self._size + len(records)
-        if records is self._indexed_records:
-            self._duplicates.size, self._indexed_records = end, None
-        else:
-            self._reserve(start, end)
-            raw(self._records)[start:end] = raw(records)
-            self._users[start:end] = records["user"]
-        self._size = end
-        self._link(np.arange(start, end, dtype=np.int32))
+    def delete(self, deleted: np.ndarray) -> None:
+        """Blank these ascending rows."""
+        pages = self._generation.pages
+        for first in range(0, len(deleted), _ROWS_AT_ONCE):
+            rows = deleted[first : first + _ROWS_AT_ONCE]
+            records, blanks = pages.take(rows), blank_records(len(rows))
+            self._release(records)
+            self._keyed.subtract(_keyed_counts(records["import_id"][rows < self._keyed_rows]))
+            blanks["position"] = records["position"]
+            pages = pages.replaced(rows, blanks, None)
+        self.count -= len(deleted)
+        self._start_generation(pages)
 
-    def reassign(self, rows: np.ndarray, users: np.ndarray) -> None:
-        """Give each of these rows to the user whose number is beside it."""
-        affected, records = np.union1d(self._users[rows], users), self._records[: self._size]
-        theirs = [_rows_of(records, self._previous, self._latest, user) for user in affected.tolist()]
-        self._users, self._previous, self._latest = self._users.copy(), self._previous.copy(), self._latest.copy()
-        self._users[rows] = users
-        linked = affected[affected < len(self._heads)]
-        self._heads[linked] = self._latest[linked] = -1
-        self._link(np.sort(np.concatenate(theirs)))
-        self._duplicates.update(self._records, self._users, rows)
+    def wipe_unused(self) -> None:
+        """Wipe the texts that no event has: those of deleted events, and those that were staged and never appended."""
+        self._make_room(NO_RECORDS)
+        texts = self.texts.copy()
+        for field, released in self._released.items():
+            uses, checked, self._checked[field] = self._uses[field], self._checked[field], len(texts[field])
+            recent = checked + np.flatnonzero(uses[checked : len(texts[field])] == 0)
+            if len(unused := np.unique(np.concatenate([recent, *(each[uses[each] == 0] for each in released)]))):
+                texts[field] = texts[field].without(unused)
+                if field == "user":
+                    self._heads.newest[unused] = 0
+            released.clear()
+        self.texts = texts
 
-    def delete(self, rows: np.ndarray) -> None:
-        """Later rows move up."""
-        users = np.delete(self._users[: self._size], rows)
-        self._start_over(np.delete(raw(self._records[: self._size]), rows).view(RECORD), users, len(users))
+    def _start_generation(self, pages: Pages) -> None:
+        self._generation = _Generation(pages, self._heads.users.copy())
 
-    def _start_over(self, records: np.ndarray, users: np.ndarray, size: int) -> None:
-        self._records, self._users, self._size = records, users, size
-        self._previous, self._heads, self._latest = np.empty(len(records), np.int32), NO_ROWS, NO_ROWS
-        self._duplicates, self._indexed_records = DuplicateIndex(), None
-        self._keyed, self._keyed_rows = set(), 0
-        self._link(np.arange(size, dtype=np.int32))
+    def _count_uses(self, records: np.ndarray, step: int) -> None:
+        chains.count_uses(tuple(self._uses.values()), text_codes(records), step)
 
-    def _reserve(self, used: int, end: int) -> None:
-        if end > len(self._records):
-            buffers = raw(self._records), self._users, self._previous
-            larger = [np.empty(end + end // 2, buffer.dtype) for buffer in buffers]
-            for new, old in zip(larger, buffers, strict=True):
-                new[:used] = old[:used]
-            self._records, self._users, self._previous = larger[0].view(RECORD), *larger[1:]
-            # Earlier snapshots keep the shorter `_previous`, so their `_latest` must never point beyond it.
-            self._latest = self._latest.copy()
+    def _release(self, records: np.ndarray) -> None:
+        self._count_uses(records, -1)
+        for field, released in self._released.items():
+            released.append(np.unique(records[field][records[field] >= 0]))
 
-    def _link(self, rows: np.ndarray) -> None:
-        if (size := len(self.texts["user"]) + 1) > len(self._heads):
-            self._heads, self._latest = grown(self._heads, size), grown(self._latest, size)
-        _link_rows(self._heads, self._previous, self._users, rows)
-        # Only now may a reader reach these rows: it must not find one whose link is still to be written.
-        users = self._users.take(rows)
-        self._latest[users] = self._heads.take(users)
-
-
-def _take(records: np.ndarray, users: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    taken = copy_records(records, rows)
-    taken["user"] = users.take(rows)
-    return taken
-
-
-def _rows_of(records: np.ndarray, previous: np.ndarray, latest: np.ndarray, user: int) -> np.ndarray:
-    return _linked_rows(records, previous, latest.item(user) if user < len(latest) else -1)
-
-
-@exact_kernel
-def _link_rows(heads: np.ndarray, previous: np.ndarray, users: np.ndarray, rows: np.ndarray) -> None:
-    """Push ascending rows on their users' linked lists. `heads` is int32[users]; the next two are int32[log rows]."""
-    for row in rows:
-        if users[row] >= 0:
-            previous[row], heads[users[row]] = heads[users[row]], row
+    def _make_room(self, records: np.ndarray) -> None:
+        """In the indexes, for all texts so far and for these records."""
+        for field, texts in self.texts.items():
+            if texts.table.count >= len(self._uses[field]):
+                size, (users, guests, event_ids, newest) = texts.table.count + 1, self._heads
+                self._uses[field] = grown(self._uses[field], size)
+                if field == "user":
+                    users, newest = grown(users, size), grown(newest, size)
+                    self._generation.heads = grown(self._generation.heads, size)
+                elif field == "event_id":
+                    event_ids = grown(event_ids, size)
+                self._heads = chains.Heads(users, guests, event_ids, newest)
+        if not len(self._heads.guests) and chains.has_dated_guest(records):
+            self._heads = self._heads._replace(guests=np.zeros(chains.GUEST_LISTS, np.int32))
 
 
-@exact_kernel
-def _linked_rows(records: np.ndarray, previous: np.ndarray, last: int) -> np.ndarray:
-    """The rows of the list that ends in `last`, oldest first, without those beyond `records`."""
-    while last >= len(records):
-        last = previous[last]
-    count, row = 0, last
-    while row >= 0:
-        # Each step waits for memory, and the record that is read next can come meanwhile.
-        prefetch(records, row)
-        count, row = count + 1, previous[row]
-    rows, row = np.empty(count, np.int32), last
-    for at in range(count - 1, -1, -1):
-        rows[at], row = row, previous[row]
-    return rows
+def _keyed_counts(import_ids: np.ndarray) -> Counter[int]:
+    keyed, counts = np.unique(import_ids[import_ids % 2 == 1], return_counts=True)
+    return Counter(dict(zip(keyed.tolist(), counts.tolist(), strict=True)))
 
 
 def warm() -> None:
-    log = EventLog()
-    block = Block(np.zeros(1, RECORD), dict.fromkeys(TEXTS, ("a",)))
-    log.append(log.stage([(block, np.zeros(1, np.int32))]))
-    log.drop_duplicates(NO_RECORDS)
-    log.reassign(np.zeros(1, np.int32), log.texts["user"].add(["b"]))
+    log, block = EventLog(), Block(np.zeros(packing.PAGE_ROWS, RECORD), dict.fromkeys(TEXTS, ("a",)))
+    log.append(log.stage(block, np.zeros(1, np.int32)), 1)
+    log.drop_duplicates(block.records[:1].copy())
+    rows = log.snapshot(RecommenderSettings()).rows_of("a")
+    log.reassign(rows, log.texts["user"].add(["b"])[:1].repeat(len(rows)))
+    log.wipe_unused()
+    snapshot = log.snapshot(RecommenderSettings())
+    snapshot.imports_within(snapshot.rows_between(0, 1))

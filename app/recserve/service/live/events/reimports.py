@@ -16,7 +16,7 @@ def check_reading(upload: Upload, earlier: dict[int, dict[str, int]], log: LogSn
     if upload.fingerprint is None or upload.keep_earlier or (roles := upload.fingerprint.roles) in earlier.values():
         return
     for import_id, other in earlier.items():
-        if (log.column("import_id") == import_id).any():
+        if any(import_id in log.column("import_id", rows) for rows in log.scan()):
             raise _conflict(import_id, sorted({role for role, _ in roles.items() ^ other.items()}))
 
 

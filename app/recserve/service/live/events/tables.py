@@ -113,7 +113,8 @@ def read_events(
     if may_lack_items(table.columns) and records["item"].min() < 0:
         rows = np.flatnonzero(records["item"] >= 0)
         records = copy_records(records, rows)
-        texts["event"], records["event"] = _used(texts["event"], records["event"])
+        for role in TEXTS:
+            texts[role], records[role] = _used(texts[role], records[role])
     records["position"] = np.arange(len(records))
     if not table.typed:
         for role in filter(columns.get, ("user", "item")):
@@ -255,7 +256,7 @@ def _items(table: Table, column: str) -> tuple[list[str], np.ndarray]:
 
 
 def _used(texts: list[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Without the texts that no row has. The name of a page view that was left out needs no weight."""
+    """Without the texts that no row has. A page view that was left out needs no weight, and must store no id."""
     used = np.unique(codes[codes >= 0])
     return [texts[code] for code in used.tolist()], np.where(codes < 0, -1, used.searchsorted(codes))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from recserve.data.messages import quoted
 from recserve.recommender.state.catalogue import Catalogue, Status
+from recserve.service.live.events.log import LogSnapshot
 
 _RECENT_EVENTS = 1000
 # A few new products have no events yet, and that is no mistake.
@@ -26,14 +27,15 @@ def _note(catalogue: Catalogue, posted: str, logged: np.ndarray) -> str:
     return f"no event matches these items: their ids are like {quoted(posted)}, and those of events like {example}"
 
 
-def of_items(catalogue: Catalogue, ids: Sequence[str], column: str, logged: np.ndarray) -> list[str]:
-    """After these items were written. `logged` is the item of each stored event."""
-    if not len(logged):
+def of_items(catalogue: Catalogue, ids: Sequence[str], column: str, log: LogSnapshot, events: np.ndarray) -> list[str]:
+    """After these items were written. `events` is how many each item has in the log."""
+    numbers = catalogue.find(ids)
+    if not len(log) or events[numbers[numbers < len(events)]].any():
         return []
-    if len(ids) < _WHOLE_CATALOGUE:
-        matches = _meets_posted(catalogue, logged)
-    else:
-        matches = bool(np.isin(logged, catalogue.find(ids), kind="table").any())
+    logged = log.column("item", log.latest_rows(_RECENT_EVENTS))
+    matches = len(ids) < _WHOLE_CATALOGUE and (
+        _posted(catalogue, logged).any() or _posted(catalogue, np.flatnonzero(events)).any()
+    )
     advice = f"; if {quoted(column)} is not what events quote, set `item_column`"
     return [] if matches else [_note(catalogue, ids[0], logged) + advice]
 

@@ -134,7 +134,7 @@ class ReasonWriter:
         if user is not None:
             records = log.take(log.rows_of(user))
             records = records[(records["event"] >= 0) & (log.events(records).strength > 0)]
-            texts = log.texts["event"].ids
+            texts = log.texts["event"]
             named += [(item, texts[event]) for item, event in set(records[["item", "event"]].tolist())]
         names: dict[int, set[str]] = {}
         for item, name in named:

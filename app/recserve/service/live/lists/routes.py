@@ -38,11 +38,11 @@ def recommend_batch(
         return {"user": user, **builders[placed.variant].build(visitor(own, user, None, placed.seen)), **labels}
 
     def everyone() -> Iterator[list[Mapping[str, object]]]:
-        numbers, names = snapshot.log.users(), snapshot.log.texts["user"].ids
+        numbers, names = snapshot.log.users(), snapshot.log.texts["user"]
         # A chunk keeps one of the query threads, so it is short.
         step = max(1, min(50, _ITEMS_PER_CHUNK // max(each.request.n for each in everyones)))
         for first in range(0, len(numbers), step):
-            users, log = [names[number] for number in numbers[first : first + step]], latest().log
+            users, log = names.take(numbers[first : first + step]), latest().log
             yield [result(user) for user in users if len(log.rows_of(user))]
 
     return {"results": everyone() if request.users is None else list(map(result, request.users))}

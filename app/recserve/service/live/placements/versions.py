@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from recserve.errors import Damaged, NotFound
-from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
+from recserve.service.live.engines import build_engine
 from recserve.service.live.placements.saved import versions_under_test
 from recserve.service.live.snapshot import Snapshot
 from recserve.store.outage import Outage
@@ -19,8 +19,8 @@ def with_tested_versions(snapshot: Snapshot, store: Store, live: Version) -> Sna
     known, tested = {**snapshot.tested, live.number: snapshot.engine}, {}
     for number in versions_under_test(snapshot.placements):
         with suppress(Damaged, NotFound, Outage):
-            tested[number] = known.get(number) or Engine(
-                load_version(store, live.name, number), snapshot.log.all_events(), snapshot.catalogue
+            tested[number] = known.get(number) or build_engine(
+                load_version(store, live.name, number), snapshot.log, snapshot.catalogue
             )
     return replace(snapshot, tested=tested)
 

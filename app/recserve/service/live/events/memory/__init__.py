@@ -1,0 +1,1 @@
+"""The compact structures in which a log is held in memory."""
