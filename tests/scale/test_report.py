@@ -15,7 +15,7 @@ from tests.fake_s3 import FakeS3
 from tests.preloads import Clock
 from tests.scale.test_workers import one_for_each
 from tests.servers import Server, wait_for
-from tests.service.live.shops import Shop, purchases
+from tests.service.live.shops import Shop, purchases, quoting
 from tests.setups import remote_store
 
 
@@ -79,3 +79,35 @@ def test_an_erasure_keeps_the_counts_of_a_user_with_a_like_hash(processes, name)
         columns = served_lists.c.person, edits.c.person, edits.c.merged_into
         stored = {value for column in columns for value in connection.scalars(select(column))}
     assert stored & set(map(person, ["ann", "visitor", alike])) == {person(alike)}
+
+
+def test_an_experiment_is_the_same_on_every_process_and_runs_from_its_start(processes, name):
+    clients, clock, _ = processes
+    clock.set("2031-04-01 12:00:00")
+    first, second = shops(clients, name)
+    first.put(holdout=0).post("fit", force=True)
+    revision = second.save("home", n=2, variants={"live": {}, "pinned": {"version": 1}})["revision"]
+    users, lists = [f"u{at}" for at in range(40)], []
+    for _ in range(6):
+        newest = first.post("fit", force=True)["version"]
+    wait_for(lambda: second.post("popular", preview=True)["version"] == newest)
+    for shop, day in ((first, "2031-04-01"), (second, "2031-06-20")):
+        clock.set(f"{day} 12:00:00")
+        lists.append([shop.post("recommend", user=user, placement="home", revision=revision) for user in users])
+    assert [(each["variant"], each["items"]) for each in lists[0]] == [
+        (each["variant"], each["items"]) for each in lists[1]
+    ]
+    assert {(each["variant"], each["version"]) for each in lists[1]} == {("live", newest), ("pinned", 1)}
+    second.add(quoting(lists[0][0], "u0", value=5), quoting(lists[1][1], "u1", value=7))
+
+    def sums(shop, **fields):
+        (home,) = shop.get("report", **fields)["placements"]
+        return [home["lists"], *(sum(row[key] for row in home["variants"]) for key in ("users", "lists", "value"))]
+
+    for shop in (first, second):
+        wait_for(lambda shop=shop: sums(shop) == [40, 40, 80, 12])
+        assert sums(shop, days=7) == [40, 40, 40, 7]
+    (home,) = first.get("report", days=100, by="day")["placements"]
+    assert [(day["day"], day["value"]) for day in home["by_day"]] == [("2031-04-01", 5), ("2031-06-20", 7)]
+    assert first.http.delete(f"{first.path}/placements/home").status_code == 204
+    wait_for(lambda: len(second.items(placement="home")) == 10)
