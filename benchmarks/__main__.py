@@ -8,7 +8,7 @@ from benchmarks import machine
 
 FAMILIES = ("knn", "kmeans", "tfidf", "lfm", "ratings", "recommender")
 RACES = (*FAMILIES, "events", "approximate")
-PARTS = (*RACES, "serving", "large_shop", "merchandising", "costs", "growth", "sizing", "setups", "limits")
+PARTS = (*RACES, "serving", "large_shop", "merchandising", "reports", "costs", "growth", "sizing", "setups", "limits")
 
 
 def main() -> None:
