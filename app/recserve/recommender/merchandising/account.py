@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recserve.recommender.merchandising.composer import Composer, Context
+from recserve.recommender.merchandising.composer import Composer
+from recserve.recommender.merchandising.context import Context
 from recserve.recommender.merchandising.options import Options
 from recserve.recommender.ranking.pipeline import Page
 
@@ -46,7 +47,7 @@ def account(context: Context, options: Options, item: int, rank_by_score: int) -
             if rule is None and rank != rank_by_score:
                 rule = _indirect_rule(options, others, rank > rank_by_score)
             return Standing(rank, page, int(at[0]), rule)
-        if (variant := composer.caps.taken.get(item, item)) != item:
+        if (variant := composer.caps.listed_variant(item)) is not None and variant != item:
             return Refusal(variant, None)
         if not (item in pinned and page.more) and (attribute := composer.caps.full_attribute(item)):
             return Refusal(item, attribute)

@@ -2,56 +2,19 @@
 
 import heapq
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple
 
 import numpy as np
 
 from recserve.recommender.merchandising.caps import Caps
-from recserve.recommender.merchandising.exploration import Trials, Votes, explored_places
+from recserve.recommender.merchandising.context import Context
+from recserve.recommender.merchandising.exploration import explored_places
 from recserve.recommender.merchandising.options import Options, Promotion
-from recserve.recommender.merchandising.rotation import rotated
-from recserve.recommender.ranking.candidates import score_candidates
+from recserve.recommender.merchandising.ranking import Choice, Ranking
 from recserve.recommender.ranking.pipeline import Page
-from recserve.recommender.ranking.scorer import Scorer
-from recserve.recommender.rules.allowed import Allowed
+from recserve.recommender.ranking.sparse_kernels import distinct_allowed
 from recserve.recommender.rules.diversity import diversify, pool_size
-from recserve.recommender.rules.request_rules import Rules
-from recserve.recommender.state.catalogue import Catalogue
-
-
-class Context(NamedTuple):
-    """What the pages of one list are made from."""
-
-    catalogue: Catalogue
-    rules: Rules
-    scorer: Scorer
-    allowed: Allowed
-    """With the items of earlier pages."""
-    pinnable: Allowed
-    """The same, and in a search also the items that do not match."""
-    likeness: Callable[[np.ndarray], np.ndarray]
-    votes: Votes
-    trials: Trials
-    seed: int
-    """Of the user, if there is one."""
-    visitor: int | None
-    """Tells this visitor and subject from others. None for someone of whom nothing is known."""
-    day: int
-    leeway: float
-    """The most by which diversity or rotation may change a score."""
-
-
-class Choice(NamedTuple):
-    """An item of the page. Choices sort best first."""
-
-    negative_score: float
-    item: int
-    rotation: float = 0.0
-    """What rotation added to its score."""
-    loss: float = 0.0
-    """What diversity took from it."""
 
 
 class Composer:
@@ -76,11 +39,12 @@ class Composer:
         options, context = self._options, self._context
         pinned, later = self._pins()
         self._free = [place for place in range(options.n) if place not in pinned]
+        everything = Ranking(context, options, self.caps, context.allowed, len(self._free))
         for promotion in options.promotions:
-            self._promote(promotion, list(pinned.values()))
+            self._promote(promotion, everything, list(pinned.values()))
         scores = self._explore([*pinned.values(), *later])
 
-        ranking = self._best_first(context.allowed, len(self._free))
+        ranking = iter(everything)
         best: list[Choice] = []
         if options.diversity:
             pool = list(islice((each for each in ranking if self.caps.has_room(each.item)), pool_size(options.n)))
@@ -106,7 +70,7 @@ class Composer:
         """
         pinned, waiting = dict[int, int](), list[tuple[int, int]]()
         for position, item in self._options.pins:
-            if item not in self.caps.taken and self._context.pinnable[item]:
+            if self.caps.listed_variant(item) is None and self._context.pinnable[item]:
                 self.caps.add(item)
                 place = position - 1 - self._offset
                 if place >= 0 and place not in pinned:
@@ -118,13 +82,13 @@ class Composer:
         later = [pinned.pop(place) for place in sorted(pinned) if place >= self._options.n]
         return pinned, later
 
-    def _promote(self, promotion: Promotion, pinned: list[int]) -> None:
+    def _promote(self, promotion: Promotion, ranking: Ranking, pinned: list[int]) -> None:
         context, n = self._context, self._options.n
         passing = context.allowed.passing(promotion.filter, promotion.field)
         chosen = [*pinned, *(each.item for each in self._reserved.values())]
         wanted = min(promotion.slots - sum(bool(passing.selection.mask[item]) for item in chosen), len(self._free))
         if wanted > 0:
-            for at, choice in enumerate(self._take(self._best_first(passing, wanted), wanted)):
+            for at, choice in enumerate(self._take(ranking.among(passing, wanted), wanted)):
                 self._reserve(choice, (2 * at + 1) * n // (2 * wanted), "promote")
 
     def _explore(self, pinned: list[int]) -> dict[int, float]:
@@ -134,17 +98,16 @@ class Composer:
         places = explored_places(options.explore, self._offset, options.n, seed) if options.explore else []
         places, items = places[: len(self._free)], np.array(sorted(pinned), np.int32)
         if places:
-            pool, urgency = context.trials.pool(context.allowed, context.votes, context.visitor, context.day)
-            items = np.union1d(pool, items) if pinned else pool
+            pool = context.trials.pool(context.allowed, context.votes, context.visitor, context.day)
+            items = distinct_allowed(np.concatenate([pool, items]), context.catalogue.available, items[:0])
         if not len(items):
             return {}
         scores = context.scorer.score(items)
         if context.rules.boosts is not None:
             scores += context.rules.boosts.take(items)
         if places:
-            own = scores.take(items.searchsorted(pool))
-            order = np.argsort(-(own + urgency), kind="stable")
-            promising = (Choice(-own.item(at), pool.item(at)) for at in order)
+            order = context.trials.by_priority(items, scores, context.votes, context.visitor, context.day)
+            promising = (Choice(-scores.item(at), items.item(at)) for at in order)
             for place, choice in zip(places, self._take(promising, len(places)), strict=False):
                 self._reserve(choice, place, "explore")
         return {item: scores.item(items.searchsorted(item)) for item in pinned}
@@ -156,36 +119,6 @@ class Composer:
 
     def _take(self, choices: Iterator[Choice], count: int) -> list[Choice]:
         return list(islice((each for each in choices if self.caps.take(each.item)), count))
-
-    def _best_first(self, allowed: Allowed, wanted: int) -> Iterator[Choice]:
-        """The allowed items in today's order, less some that the caps have no room for. It retrieves as it is read."""
-        context, options, caps = self._context, self._options, self.caps
-        count = pool_size(options.n) if options.diversity else 2 * wanted + len(options.pins) + 2
-        given: list[int] = []
-        for attempt in range(len(allowed)):
-            # Rotation ranks the items of earlier pages too, so that every page is cut from the same order.
-            rotates = attempt == 0 and options.rotate > 0
-            rest = allowed if rotates else allowed.without(np.array([*given, *caps.taken], np.int32))
-            if attempt > 1:
-                rest = caps.without_full_values(rest)
-            candidates = score_candidates(context.scorer, rest, count, context.rules)
-            items, scores = candidates.best(max(count, pool_size(options.n)) if rotates else count)
-            listed, own = scores.tolist(), scores.tolist()
-            if rotates and listed:
-                # The scores stay where they are, so that they still descend.
-                close = np.count_nonzero(scores >= listed[0] - context.leeway)
-                order = rotated(items[:close], options.rotate, context.seed, context.day)
-                items[:close], own[:close] = items.take(order), scores.take(order).tolist()
-            for item, score, before in zip(items.tolist(), listed, own, strict=True):
-                given.append(item)
-                yield Choice(-score, item, score - before)
-                if caps.admits_only_a_variant(item):
-                    # Only the best variant of each group was ranked, so the rest must be ranked again.
-                    break
-            else:
-                if len(items) < count:
-                    return
-                count *= 3
 
     def _diverse(self, pool: list[Choice]) -> list[Choice]:
         if not pool:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from recserve.kernels.topk import top_k
+from recserve.recommender.merchandising.kernels import first_allowed, priorities
 from recserve.recommender.rules.allowed import Allowed
 
 Votes = Callable[[np.ndarray], np.ndarray]
@@ -13,9 +15,9 @@ Votes = Callable[[np.ndarray], np.ndarray]
 SHOWINGS, USERS = 1000, 10
 """A trial ends after so many showings, or once so many users have chosen the item, or a mix of the two."""
 
-_POOL = 96
+_POOL = 64
 # The queue is sorted again after this many lists, or one for so many items, which spreads that pass over the lists.
-_LISTS_PER_SORT, _ITEMS_PER_LIST = 16, 100
+_LISTS_PER_SORT, _ITEMS_PER_LIST = 16, 25
 _REMEMBERED_VISITORS = 100_000
 _NO_ITEMS = np.empty(0, np.int32)
 
@@ -28,11 +30,8 @@ class Trials:
         self._queue, self._queued_items, self._lists_until_sort = _NO_ITEMS, 0, 0
         self._day, self._shown_today = 0, dict[int, tuple[int, ...]]()
 
-    def pool(self, allowed: Allowed, votes: Votes, visitor: int | None, day: int) -> tuple[np.ndarray, np.ndarray]:
-        """Some allowed items that are on trial, as ascending int32, and the urgency to add to the score of each.
-
-        What a visitor was shown today comes first, so that reloading a page neither changes it nor uses up a trial.
-        """
+    def pool(self, allowed: Allowed, votes: Votes, visitor: int | None, day: int) -> np.ndarray:
+        """The allowed items that are worth scoring for an explored place, as int32. Some may come twice."""
         size = len(allowed)
         with self._lock:
             if size > len(self._showings):
@@ -40,54 +39,52 @@ class Trials:
             if self._lists_until_sort <= 0 or size > self._queued_items + _POOL:
                 self._sort(votes, size)
             self._lists_until_sort -= 1
-            queue, queued = self._queue, self._queued_items
-            again = self._shown_today.get(visitor, ()) if visitor is not None and day == self._day else ()
-        if allowed.members is not None and len(allowed.members) <= _POOL:
-            queue, queued = allowed.members, size
-        # A request may hold an older snapshot than the one that sorted the queue.
-        items = _first_allowed(queue if queued <= size else queue[queue < size], allowed)
-        if others := [*range(queued, size), *(item for item in again if item < size)]:
-            added = np.array(others, np.int32)
-            items = np.concatenate([items, added[allowed[added]]])
-        items, urgency = self._on_trial(np.unique(items), votes)
-        for at, item in enumerate(again):
-            urgency[items == item] = 1e6 * (len(again) - at)
-        return items, urgency
+            queue, first = self._queue, [*self._shown(visitor, day), *range(self._queued_items, size)]
+        if allowed.members is not None:
+            return allowed.items()
+        mask, excluded = allowed.selection.mask, allowed.excluded
+        items = first_allowed(queue, mask, excluded, _POOL)
+        if not first:
+            return items
+        return np.concatenate([items, first_allowed(np.array(first, np.int32), mask, excluded, len(first))])
+
+    def by_priority(
+        self, items: np.ndarray, scores: np.ndarray, votes: Votes, visitor: int | None, day: int
+    ) -> list[int]:
+        """The places of those of these ascending items that are on trial, in the order in which to show them.
+
+        What a visitor was shown today comes first, so that reloading a page neither changes it nor uses up a trial.
+        """
+        with self._lock:
+            showings, again = self._showings, self._shown(visitor, day)
+        order = top_k(priorities(items, scores, showings, votes(items), (SHOWINGS, USERS)), len(items))[0]
+        if not again:
+            return order.tolist()
+        places = dict(zip(items.take(order).tolist(), order.tolist(), strict=True))
+        return [places.pop(item) for item in again if item in places] + list(places.values())
 
     def record(self, items: list[int], visitor: int | None, day: int) -> None:
         """Count the showing of these items from `pool`, in the order of their choice. A visitor counts once a day."""
         with self._lock:
             if day != self._day or len(self._shown_today) > _REMEMBERED_VISITORS:
                 self._day, self._shown_today = day, {}
-            before = () if visitor is None else self._shown_today.get(visitor, ())
+            before = self._shown(visitor, day)
             new = [item for item in items if item not in before]
             for item in new:
                 self._showings[item] += 1
             if visitor is not None:
                 self._shown_today[visitor] = (*before, *new)[-_POOL:]
 
+    def _shown(self, visitor: int | None, day: int) -> tuple[int, ...]:
+        return self._shown_today.get(visitor, ()) if visitor is not None and day == self._day else ()
+
     def _sort(self, votes: Votes, size: int) -> None:
-        items, urgency = self._on_trial(np.arange(size, dtype=np.int32), votes)
-        self._queue, self._queued_items = items[np.argsort(-urgency)], size
+        """Queue the items that are on trial, as `by_priority` would if all had the same score."""
+        items = np.arange(size, dtype=np.int32)
+        priority = priorities(items, np.zeros(size, np.float32), self._showings, votes(items), (SHOWINGS, USERS))
+        items = items[priority > -np.inf]
+        self._queue, self._queued_items = items[np.argsort(-priority[items])], size
         self._lists_until_sort = max(_LISTS_PER_SORT, size // _ITEMS_PER_LIST)
-
-    def _on_trial(self, items: np.ndarray, votes: Votes) -> tuple[np.ndarray, np.ndarray]:
-        """Those of these ascending items that are on trial, and their urgency.
-
-        Scores are logarithms, so this divides an item's promise by the square of its evidence. Items are numbered as
-        they arrive, and a newer one counts for more, so that a launch does not wait behind old stock that never sold.
-        """
-        evidence = self._showings.take(items) + votes(items) * (SHOWINGS / USERS)
-        items, evidence = items[on_trial := evidence < SHOWINGS], evidence[on_trial]
-        return items, -np.log((1.0 + evidence) ** 2 * np.arange(len(items) + 31, 31, -1))
-
-
-def _first_allowed(queue: np.ndarray, allowed: Allowed) -> np.ndarray:
-    """The first `_POOL` allowed items, found without reading more of the queue than the filter makes necessary."""
-    length = 2 * _POOL
-    while len(found := queue[:length][allowed[queue[:length]]]) < _POOL and length < len(queue):
-        length *= 8
-    return found[:_POOL]
 
 
 def explored_places(share: float, offset: int, n: int, seed: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from recserve.recommender.rules.filters import passing
+from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.schemas.recommender import RecommenderListOptions
 
@@ -45,6 +45,6 @@ class Options(NamedTuple):
             if promotion.holds(now):
                 promotions.append(Promotion(promotion.filter, field, promotion.slots))
             else:
-                passing(catalogue, promotion.filter, field)
+                Selection.available(catalogue).narrowed(promotion.filter, field)
         n = min(request.n, max(len(catalogue), 1))
         return cls(n, request.diversity, max_per, pins, promotions, request.explore, request.rotate)

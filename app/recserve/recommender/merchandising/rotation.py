@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from recserve.recommender.merchandising.kernels import dither
+
 # At `rotate` 1, an item can pass one whose rank is up to e**4 times better.
 _SPREAD = 4.0
 # Each item's noise moves on by this much a day, so an item that was lucky last night is unlikely to be so tonight.
@@ -9,12 +11,11 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _NOISE = np.random.RandomState(0).random_sample(65_521)
 
 
-def rotated(items: np.ndarray, rotate: float, seed: int, day: int) -> np.ndarray:
-    """The order in which one user gets these items today, as places among them. They come best first.
+def rotated(
+    items: np.ndarray, scores: np.ndarray, rotate: float, seed: int, day: int, leeway: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """These items, which come best first, and their scores in the order in which one user gets them today.
 
-    It uses ranks and not scores, so that `rotate` means the same in every list.
+    It goes by ranks and not by scores, so that `rotate` means the same in every list.
     """
-    noise = _NOISE.take((items + seed % len(_NOISE)) % len(_NOISE))
-    noise += day * _GOLDEN_RATIO % 1
-    noise -= noise >= 1
-    return (np.log(np.arange(2, len(items) + 2)) + rotate * _SPREAD * noise).argsort()
+    return dither(items, scores, _NOISE, seed % len(_NOISE), day * _GOLDEN_RATIO % 1, rotate * _SPREAD, float(leeway))
