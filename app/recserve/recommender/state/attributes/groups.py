@@ -80,10 +80,6 @@ class Groups:
         largest = np.unique(groups._keys.values.take(members), return_counts=True)[1].max()
         return replace(groups, _settled=settled, _recent=recent, largest=max(self.largest, int(largest)))
 
-    def key(self, item: int) -> int:
-        """The same number for all variants of one group, and 0 for an item that is in none."""
-        return self._keys.values.item(item)
-
     def with_variants(self, items: np.ndarray) -> np.ndarray:
         """These items and all their variants, some perhaps twice."""
         keys = self._keys.values
