@@ -97,6 +97,14 @@ def popular(run: Run, name: Name) -> None:
     run.show(views.ranking, run.client.recommender(name).popular)
 
 
+@declare("rows.RecommenderRows")
+def page(run: Run, name: Name) -> None:
+    """Several lists that share no item, from --rows as JSON."""
+    if "rows" not in run.options:
+        raise Invalid("""Give --rows, such as '[{"list": "recommend"}, {"list": "popular"}]'.""")
+    run.show(views.page, run.client.recommender(name).page)
+
+
 @declare("recommender.RecommenderWhy", formats="json")
 def why(run: Run, name: Name, user: User, item: Item) -> None:
     """Where an item stands in a user's list and why, or what keeps it out."""

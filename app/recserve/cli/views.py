@@ -115,6 +115,7 @@ def _reason(reason: Answer) -> str:
 def _ranked(entries: list[Answer], shared: Row) -> Iterator[Row]:
     for rank, entry in enumerate(entries, 1):
         row: Row = shared | {"rank": rank} | {name: value for name, value in entry.items() if name != "because"}
+        row |= {"reason": entry["reason"]["text"]} if entry.get("reason") else {}
         attributes = row.pop("attributes", None) or {}
         row |= {f"item_{name}" if name in row else name: value for name, value in attributes.items()}
         yield row | {"because": list(map(_reason, entry.get("because", ())[:_REASONS_SHOWN])) or None}
@@ -128,6 +129,10 @@ def recommendations(answer: Answer) -> None:
     ranking(answer)
     if answer["source"] == "popular":
         note("These are popular items, not personal ones.")
+
+
+def page(answer: Answer) -> None:
+    table(row for number, each in enumerate(answer["rows"], 1) for row in _ranked(each["items"], {"list": number}))
 
 
 def user_rankings(results: Iterable[Answer]) -> None:
@@ -179,6 +184,8 @@ def why(answer: Answer) -> None:
         say(f"Left out: {answer['excluded']}.")
     else:
         say(f"Rank {answer['rank']}, with a score of {format_value(answer['score'])}.")
+        if answer.get("moved_by"):
+            say(f"Moved by {answer['moved_by']}; its rank by score is {answer['rank_by_score']}.")
         names = ("contribution", "signal", "item", "attributes")
         write_table({name: reason.get(name) for name in names} for reason in answer["because"])
 

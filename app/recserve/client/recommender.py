@@ -1,7 +1,7 @@
 """The calls of the live recommender."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -20,12 +20,17 @@ from recserve.schemas import recommender as list_schemas
 from recserve.schemas import recommender_data as data_schemas
 from recserve.schemas.credentials import Token
 from recserve.schemas.recommender import RecommenderList
+from recserve.schemas.rows import RecommenderRowsAnswer
 
 
 class _FitOptions(fields.RecommenderPut, fields.RecommenderFit, total=False):
     """`fit` calls one of two routes, so it takes the fields of both."""
 
     idempotency_key: str | None
+
+
+class _PageOptions(fields.RecommenderQuery, fields.RecommenderPerson, total=False):
+    """The fields of `/page` that the method does not declare."""
 
 
 class Imported(BaseModel):
@@ -195,6 +200,13 @@ class Recommender(Model[Mode]):
     def popular(self, **options: Unpack[fields.RecommenderPopular]) -> Request[RecommenderList]:
         """What is popular, over the last `days` if they are given."""
         return self._post("/popular", RecommenderList, options)
+
+    @query
+    def page(
+        self, rows: Iterable[Mapping[str, Any]], user: Id | None = None, **options: Unpack[_PageOptions]
+    ) -> Request[RecommenderRowsAnswer]:
+        """Several lists that share no item. A row names its `list`, such as `similar`, beside that call's fields."""
+        return self._post("/page", RecommenderRowsAnswer, options, rows=list(rows), user=user)
 
     @query
     def predict(

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from recserve.schemas.base import Answer, BaseSchema, Count, Id, Request
 from recserve.schemas.marks import AttributeName, Mark, UserId
+from recserve.schemas.reasons import RecommenderPrintedReason
 
 Amount = Annotated[float, Field(ge=-1e38, le=1e38)]
 Filter = Annotated[
@@ -18,7 +19,7 @@ Filter = Annotated[
     ),
 ]
 Objection = Literal[
-    "deleted", "hidden", "catalogue_only", "disliked", "seen", "unseen", "exclude", "only", "filter", "group"
+    "deleted", "hidden", "catalogue_only", "disliked", "seen", "unseen", "exclude", "only", "filter", "group", "max_per"
 ]
 Seen = Literal["exclude", "include", "only"]
 Source = Literal["user", "history", "item", "basket", "popular"]
@@ -206,9 +207,9 @@ class RecommenderWhy(RecommenderRules, RecommenderSeen, RecommenderPerson):
 
 
 class RecommenderReason(BaseSchema):
-    """One signal's contribution to a score."""
+    """One term of a score."""
 
-    signal: str
+    signal: str = Field(description="With an `item`, the one that gave most of it. `other` sums the smallest terms.")
     item: str | None = Field(None, description="The item of the history or basket behind this term.")
     attributes: dict[str, Any] | None = Field(None, description="That item's, if `attributes` were asked for.")
     contribution: float
@@ -222,6 +223,10 @@ class RecommenderEntry(BaseSchema):
     rating: float | None = Field(None, description="The predicted rating, where events carry ratings.")
     attributes: dict[str, Any] | None = None
     because: list[RecommenderReason] | None = Field(None, description="Terms that sum to the score, largest first.")
+    reason: RecommenderPrintedReason | None = None
+    pinned: bool | None = Field(None, description="True if `pin` placed it.")
+    promoted: bool | None = Field(None, description="True if `promote` chose it.")
+    explored: bool | None = Field(None, description="True if `explore` chose it.")
 
 
 class RecommenderListing(BaseSchema):
@@ -264,11 +269,17 @@ class RecommenderRatings(Answer):
 class RecommenderAccount(Answer):
     """Either `excluded`, or the rest."""
 
-    rank: int | None = Field(None, description="From 1, without diversity.")
+    rank: int | None = Field(None, description="From 1, in the pages of `n` items that the same options give.")
+    moved_by: Literal["pin", "promote", "explore", "rotate", "diversity", "max_per"] | None = Field(
+        None, description="The rule that placed the item, or that moved it by moving others."
+    )
+    rank_by_score: int | None = Field(None, description="With `moved_by`: its rank without those six rules.")
     score: float | None = None
     because: list[RecommenderReason] | None = None
+    reason: RecommenderPrintedReason | None = None
     excluded: Objection | None = Field(None, description="The rule that keeps the item out.")
     variant: str | None = Field(None, description="With `group`: the variant that is listed in its place.")
+    attribute: str | None = Field(None, description="With `max_per`: the attribute whose cap is reached.")
 
 
 class RecommenderSegment(BaseSchema):

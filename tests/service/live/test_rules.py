@@ -24,6 +24,7 @@ from recserve.service.live.items.tables import read_items
 from recserve.settings import Settings
 from recserve.store.shared_state import SharedState
 from tests.recommender.logs import all_scores
+from tests.service.live import merchandising_model as model
 
 WEIGHTS = {"view": 1, "buy": 4, "dislike": -1}
 BOUNDS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
@@ -36,7 +37,12 @@ events = st.fixed_dictionaries(
 )
 changes = st.fixed_dictionaries(
     {"item": items},
-    optional={"price": st.none() | prices, "tags": st.none() | st.lists(tags, min_size=1), "hidden": st.booleans()},
+    optional={
+        "price": st.none() | prices,
+        "tags": st.none() | st.lists(tags, min_size=1),
+        "hidden": st.booleans(),
+        "style": st.sampled_from([None, None, "S", "T"]),
+    },
 )
 on_price = prices | st.dictionaries(st.sampled_from([*BOUNDS, "not"]), prices, min_size=1, max_size=2)
 on_tags = tags | st.fixed_dictionaries({"in": st.lists(tags)}, optional={"not": tags})
@@ -51,6 +57,24 @@ options = st.fixed_dictionaries(
         "boost": st.lists(st.fixed_dictionaries({"filter": simple, "factor": st.sampled_from([0.1, 9])}), max_size=2),
     },
 )
+dates = st.sampled_from(
+    [{}, {}, {"from": model.PAST, "until": model.FUTURE}, {"from": model.FUTURE}, {"until": model.PAST}]
+)
+
+
+def dated(**fields):
+    return st.lists(st.builds(operator.or_, st.fixed_dictionaries(fields), dates), min_size=1, max_size=3)
+
+
+merchandising = st.fixed_dictionaries(
+    {},
+    optional={
+        "max_per": st.dictionaries(st.sampled_from(["price", "tags"]), st.integers(1, 2), min_size=1),
+        "pin": dated(item=items, position=st.integers(1, 6)),
+        "promote": dated(filter=simple, slots=st.integers(1, 3)),
+    },
+)
+reorderings = st.fixed_dictionaries({}, optional=dict.fromkeys(["diversity", "explore", "rotate"], st.just(0.6)))
 
 
 def meets(values, condition):
@@ -80,7 +104,8 @@ class Machine(RuleBasedStateMachine):
         self.store, self.memory = store, SharedState(processes - 1).memory
         self.services = [self.open(worker_id, processes) for worker_id in range(processes)]
         self.service, self.turns = self.services[0], random.Random(0)
-        self.service.recommenders.put("shop", kept.RecommenderPut(event_weights=WEIGHTS, seen_events=["buy"]), None)
+        put = kept.RecommenderPut(event_weights=WEIGHTS, seen_events=["buy"], schema={"style": "group"})
+        self.service.recommenders.put("shop", put, None)
 
     def open(self, worker_id, processes):
         return Service(
@@ -178,54 +203,78 @@ class Machine(RuleBasedStateMachine):
         keys = ("user", "item", "event", "event_id", "import_id")
         assert [[row[k] for k in keys] for row in stored] == [[row.get(k) for k in keys] for row in self.events]
 
+    def item(self, id):
+        return self.listed.get(id, {"item": id})
+
+    def verdicts(self, user, id):
+        own = [event for event in self.events if event["user"] == user and event["item"] == id]
+        return [e["event"] for e in sorted(own, key=lambda e: e.get("timestamp", 9)) if e["event"] != "view"]
+
     def allowed(self, id, asked):
-        own = [event for event in self.events if event["user"] == asked["user"] and event["item"] == id]
-        verdicts = [e["event"] for e in sorted(own, key=lambda e: e.get("timestamp", 9)) if e["event"] != "view"]
-        item = self.listed.get(id, {})
+        item, own = self.item(id), self.verdicts(asked["user"], id)
+        variants = [other for other in "abcdefg" if model.group(self.item(other)) == model.group(item)]
+        of_variants = [self.verdicts(asked["user"], other) for other in variants]
+        is_disliked = any(each[-1:] == ["dislike"] for each in ([own] if "buy" in own else of_variants))
         return (
-            not (id in self.deleted or item.get("hidden") or verdicts[-1:] == ["dislike"])
-            and asked["seen"] != ("exclude" if "buy" in verdicts else "only")
+            not (id in self.deleted or item.get("hidden") or is_disliked)
+            and not (asked["seen"] == "exclude" and any("buy" in each for each in of_variants))
+            and (asked["seen"] != "only" or "buy" in own)
             and id not in asked.get("exclude", [])
             and id in asked.get("only", [id])
             and passes(item, asked.get("filter", {}))
         )
 
-    @rule(many=st.lists(options, min_size=3, max_size=3), n=st.integers(1, 3), diversity=st.sampled_from([0, 0, 0.6]))
-    def recommend(self, many, n, diversity):
-        for asked in many:
-            used = [asked.get("filter", {}), *(boost["filter"] for boost in asked.get("boost", []))]
-            if set().union(*map(names_in, used)) - self.attributes:
-                with pytest.raises(Invalid, match="no item has"):
-                    lists.recommend(self.shop.snapshot, asks.RecommenderRecommend(**asked))
-            else:
-                self.check(asked, n, diversity)
+    @rule(many=st.lists(st.tuples(options, merchandising, reorderings), min_size=3, max_size=3), n=st.integers(1, 3))
+    def recommend(self, many, n):
+        for plain, rules, reordering in many:
+            loose = {"user": plain["user"], "seen": "include"}
+            for asked in plain, plain | rules | reordering, loose | rules, loose | rules | reordering:
+                used = [asked, *asked.get("boost", []), *asked.get("promote", [])]
+                names = set(asked.get("max_per", ())).union(*(names_in(each.get("filter", {})) for each in used))
+                if names - self.attributes:
+                    with pytest.raises(Invalid, match="no item has"):
+                        lists.recommend(self.shop.snapshot, asks.RecommenderRecommend(**asked))
+                else:
+                    # A preview is no showing, so `why` finds exploration as the list did.
+                    self.check(asked | {"n": n, "preview": True})
 
-    def check(self, asked, n, diversity):
+    def check(self, asked):
         snapshot, known = self.shop.snapshot, self.listed.keys() | {event["item"] for event in self.events}
         plain = all_scores(snapshot.engine.recommend(snapshot.events_of(asked["user"]), asked["seen"]))
-        expected = {
+        scores = {
             id: plain[snapshot.catalogue.get(id)]
-            + sum(math.log(b["factor"]) for b in asked.get("boost", []) if passes(self.listed.get(id, {}), b["filter"]))
+            + sum(math.log(b["factor"]) for b in asked.get("boost", []) if passes(self.item(id), b["filter"]))
             for id in known
             if self.allowed(id, asked)
         }
-        entries, page = [], {"next": ""}
-        while page["next"] is not None:
-            request = asks.RecommenderRecommend(**asked, n=n, diversity=diversity, cursor=page["next"], explain=True)
-            page = lists.recommend(snapshot, request)
-            assert len(page["items"]) == min(n, len(expected) - len(entries))
-            entries += page["items"]
-        assert sorted(entry["item"] for entry in entries) == sorted(expected)
+        ranked = sorted(scores, key=lambda id: (-round(float(scores[id]), 5), snapshot.catalogue.get(id)))
+        ranking, pages = list(map(self.item, ranked)), [{"next": "", "items": []}]
+        while (cursor := pages[-1]["next"]) is not None:
+            pages.append(lists.recommend(snapshot, asks.RecommenderRecommend(**asked, cursor=cursor, explain=True)))
+        entries = [entry for page in pages for entry in page["items"]]
+        ids = [entry["item"] for entry in entries]
+        assert len(set(ids)) == len(ids)
+        assert all(len(page["items"]) == asked["n"] for page in pages[1:-1])
+        assert pages[-1]["items"] or not ids
+        model.check_any_order(list(map(self.item, ids)), ranking, asked)
         for entry in entries:
             assert sum(each["contribution"] for each in entry["because"]) == pytest.approx(entry["score"], abs=1e-4)
+            assert len({each.get("item", each["signal"]) for each in entry["because"]}) == len(entry["because"])
+
         accounts = {id: lists.why(snapshot, asks.RecommenderWhy(**asked, item=id)) for id in known}
-        assert {id for id in known if "excluded" not in accounts[id]} == expected.keys()
-        if not diversity:
-            assert {entry["item"]: entry["score"] for entry in entries} == pytest.approx(expected, abs=1e-4)
-            assert entries == sorted(
-                entries, key=lambda entry: (-entry["score"], snapshot.catalogue.get(entry["item"]))
-            )
-            assert [accounts[entry["item"]]["rank"] for entry in entries] == list(range(1, len(entries) + 1))
+        assert {id: account["rank"] for id, account in accounts.items() if "rank" in account} == {
+            id: rank for rank, id in enumerate(ids, 1)
+        }
+        assert {id for id in known if accounts[id].get("excluded", "group") in ("group", "max_per")} == scores.keys()
+        for entry in entries:
+            for flag, name in ("pinned", "pin"), ("promoted", "promote"), ("explored", "explore"):
+                assert flag not in entry or accounts[entry["item"]]["moved_by"] == name
+        if asked.keys().isdisjoint(["diversity", "explore", "rotate"]):
+            found = [{entry["item"] for entry in page["items"]} for page in pages if page["items"]]
+            assert found == list(model.pages(ranking, asked, asked["n"], passes))
+            assert [entry["score"] for entry in entries] == pytest.approx([scores[id] for id in ids], abs=1e-4)
+            unmoved = [entry["item"] for entry in entries if entry.keys().isdisjoint(["pinned", "promoted"])]
+            assert unmoved == [id for id in ranked if id in unmoved]
 
 
 @pytest.mark.parametrize("processes", [1, 3])

@@ -99,7 +99,7 @@ class Composer:
         places, items = places[: len(self._free)], np.array(sorted(pinned), np.int32)
         if places:
             pool = context.trials.pool(context.allowed, context.votes, context.visitor, context.day)
-            items = distinct_allowed(np.concatenate([pool, items]), context.catalogue.available, items[:0])
+            items = distinct_allowed(np.sort(np.concatenate([pool, items])), context.catalogue.available, items[:0])
         if not len(items):
             return {}
         scores = context.scorer.score(items)

@@ -34,5 +34,12 @@ ITEMS = {
 EVENTS = {"data": [{"user": "visitor-17", "item": "penne", "event": "view", "event_id": "click-1"}]}
 HOME = {"user": "ann", "n": 3, "filter": {"price": {"lt": 4}}, "attributes": ["title"], "explain": True}
 CART = {"items": ["spaghetti"], "n": 3}
+PAGE = {
+    "user": "ann",
+    "rows": [
+        {"list": "recommend", "n": 3, "max_per": {"aisle": 1}, "pin": [{"item": "honey", "position": 2}]},
+        {"list": "popular", "n": 3},
+    ],
+}
 WHY = {"user": "ann", "item": "pesto"}
 MERGE = {"from": "visitor-17", "into": "ann"}

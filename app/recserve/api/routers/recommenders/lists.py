@@ -15,7 +15,8 @@ from recserve.api.routers.recommenders import examples, layouts
 from recserve.api.routers.recommenders.dependencies import ModelQuery, new_router
 from recserve.errors import Forbidden
 from recserve.schemas import recommender as asks
-from recserve.service.live import lists
+from recserve.schemas.rows import RecommenderRows, RecommenderRowsAnswer
+from recserve.service.live import lists, rows
 from recserve.service.live.lookups import unknown_item
 from recserve.service.live.placements.serving import every_request, place
 from recserve.service.live.snapshot import Snapshot
@@ -95,6 +96,23 @@ async def popular(query: ModelQuery, request: asks.RecommenderPopular) -> Respon
 
 
 @router.post(
+    "/page",
+    dependencies=[LIST_KEY],
+    response_model=RecommenderRowsAnswer,
+    responses=ALSO_CSV,
+    openapi_extra=example(**examples.PAGE),
+)
+async def page(query: ModelQuery, request: RecommenderRows) -> Response:
+    """Several lists in one call, with no item in two of them.
+
+    An earlier row has the first choice, except of the items that a later row pins.
+    """
+    placed = rows.placed_rows(query.model, request)
+    size = sum(list_size(row.snapshot, row.request) for row in placed)
+    return await query.answer(request, lambda: rows.page(placed), layout=layouts.page, size=size)
+
+
+@router.post(
     "/predict",
     dependencies=[READ_KEY],
     response_model=asks.RecommenderRatings,
@@ -111,6 +129,6 @@ async def predict(query: ModelQuery, request: asks.RecommenderPredict) -> Respon
     "/why", dependencies=[READ_KEY], response_model=asks.RecommenderAccount, openapi_extra=example(**examples.WHY)
 )
 async def why(query: ModelQuery, request: asks.RecommenderWhy) -> Response:
-    """Where an item stands in a user's list and why, or which rule keeps it out."""
+    """Where an item stands in a user's list and why, and which rule moved it or keeps it out."""
     snapshot, request, _ = place(query.model, request, request.user)
     return await query.answer(request, lambda: lists.why(snapshot, request))

@@ -5,7 +5,8 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from recserve.recommender.merchandising.composer import Composer, Context
+from recserve.recommender.merchandising.composer import Composer
+from recserve.recommender.merchandising.context import Context
 from recserve.recommender.merchandising.options import Options
 from recserve.recommender.ranking.pipeline import Page, make_page
 from recserve.recommender.ranking.scorer import Scorer

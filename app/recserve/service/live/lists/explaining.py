@@ -42,6 +42,8 @@ def why(snapshot: Snapshot, request: RecommenderWhy) -> WhyAnswer:
         options = ranker.options or Options(request.n, request.diversity, {}, [], [], 0, 0)
         found = account(ranker.context(subject, scorer, allowed), options, item, rank)
         if isinstance(found, Refusal):
+            if found.attribute in snapshot.withheld:
+                return {"excluded": "max_per"}
             if found.attribute is not None:
                 return {"excluded": "max_per", "attribute": found.attribute}
             return {"excluded": "group", "variant": catalogue.ids[found.variant]}

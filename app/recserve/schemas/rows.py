@@ -1,0 +1,56 @@
+"""A page of several lists: its request and its answer."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from recserve.schemas import recommender as lists
+from recserve.schemas.base import Answer
+
+
+class RecommendRow(lists.RecommenderRecommend):
+    """A row of `/recommend`."""
+
+    list: Literal["recommend"]
+
+
+class SimilarRow(lists.RecommenderSimilar):
+    """A row of `/similar`."""
+
+    list: Literal["similar"]
+
+
+class TogetherRow(lists.RecommenderTogether):
+    """A row of `/together`."""
+
+    list: Literal["together"]
+
+
+class PopularRow(lists.RecommenderPopular):
+    """A row of `/popular`."""
+
+    list: Literal["popular"]
+
+
+Row = RecommendRow | SimilarRow | TogetherRow | PopularRow
+
+
+class RecommenderRows(lists.RecommenderQuery, lists.RecommenderPerson):
+    """A request for several lists that share no item. Its `user` and `history` go to each row that has none."""
+
+    rows: list[Annotated[Row, Field(discriminator="list")]] = Field(
+        min_length=1, max_length=50, description="Each names its `list`, beside the fields of that route."
+    )
+
+
+class RecommenderRow(lists.RecommenderListing):
+    """One list of a page."""
+
+    next: str | None = Field(description="The `cursor` of this row's next items, or null after the last.")
+    version: int | None = Field(None, description="The version that made it, if the user's variant names one.")
+
+
+class RecommenderRowsAnswer(Answer):
+    """The lists of a page, in the order asked."""
+
+    rows: list[RecommenderRow]
