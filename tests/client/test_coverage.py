@@ -28,7 +28,7 @@ SURFACE = {
     "lfm": LISTS | {"factors", "matrix"},
     "recommender": LISTS
     | {"add_events", "add_items", "configure", "delete_events", "delete_item", "erase_user", "events", "item", "items"}
-    | {"create_token", "merge_users", "popular", "report", "segments", "together", "user", "why"},
+    | {"create_token", "merge_users", "page", "popular", "report", "segments", "together", "user", "why"},
 }
 SERVICE = {"alive", "cancel", "inspect", "job", "jobs", "metrics", "models", "ready", "wait"}
 SERVICE |= {"create_key", "erase_user", "keys", "revoke_key"}

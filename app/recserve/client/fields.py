@@ -91,6 +91,7 @@ class TfidfFit(FitRequest, total=False):
     tokenizer: Literal["words", "whitespace"]
     weighting: Literal["bm25", "classic"] | None
     phrases: bool
+    synonyms: Iterable[Iterable[Id]] | None
 
 
 class TfidfKeywordsRequest(RowsRequest, total=False):
@@ -101,6 +102,9 @@ class TfidfKeywordsRequest(RowsRequest, total=False):
 class _Search(TypedDict, total=False):
     n: int
     feedback: bool | None
+    forgiving: bool
+    offset: int
+    excerpts: bool
 
 
 class TfidfSearchRequest(_Search, total=False):
@@ -142,6 +146,10 @@ class RecommenderQuery(TypedDict, total=False):
     revision: int | None
 
 
+class RecommenderPerson(TypedDict, total=False):
+    history: Iterable[Id | Mapping[str, Any]] | None
+
+
 class RecommenderBoost(TypedDict, total=False):
     filter: Required[Mapping[str, Any]]
     factor: Required[float]
@@ -164,6 +172,8 @@ class RecommenderListOptions(TypedDict, total=False):
 
 class RecommenderRules(RecommenderListOptions, RecommenderQuery, total=False):
     placement: str | None
+    preview: bool
+    variant: str | None
 
 
 class RecommenderOptions(RecommenderRules, total=False):
@@ -176,10 +186,6 @@ class RecommenderPage(RecommenderOptions, total=False):
 
 class RecommenderSeen(TypedDict, total=False):
     seen: Literal["exclude", "include", "only"]
-
-
-class RecommenderPerson(TypedDict, total=False):
-    history: Iterable[Id | Mapping[str, Any]] | None
 
 
 class RecommenderRecommend(RecommenderPage, RecommenderSeen, RecommenderPerson, total=False):

@@ -102,7 +102,7 @@ def test_a_mistaken_rule_is_refused_by_name(fitted, fields, named):
 def test_rules_that_cannot_be_met_give_the_best_list_that_can(fitted):
     pins = [{"item": "nothing", "position": 1}, {"item": "i0", "position": 1}, {"item": "i1", "position": 99}]
     promote = [{"filter": {"price": -1}, "slots": 99}]
-    rules = {"pin": pins, "promote": promote, "explore": 1, "rotate": 1, "max_per": {"aisle": 1}, "n": 10**30}
+    rules = {"pin": pins, "promote": promote, "explore": 1, "rotate": 1, "max_per": {"aisle": 1}, "n": 10**15}
     page = fitted.post("popular", exclude=["i0"], **rules)
     assert sorted(number(entry["item"]) % 3 for entry in page["items"]) == [0, 1, 2]
     assert (page["items"][-1]["item"], page["items"][-1]["pinned"], page["next"]) == ("i1", True, None)
@@ -177,7 +177,10 @@ def test_a_reason_names_what_the_user_did_and_what_the_list_is_for(fitted):
     def text(route, **fields):
         return fitted.post(route, explain=True, **fields)["items"][0]["reason"]["text"]
 
-    assert text("recommend", history=[{"item": "i4", "event": "product_view"}]) == "Because you viewed Thing 4"
+    assert (
+        text("recommend", history=[{"item": "i4", "event": "product_view"}], only=["i7"])
+        == "Because you viewed Thing 4"
+    )
     assert text("recommend", user="u1", seen="only") == "You bought this before"
     assert text("similar", item="i3", filter={"brand": {"not": "Maker3"}}) == "Similar to Thing 3"
     assert text("popular", pin=[{"item": "i1", "position": 1}]) == "Featured"

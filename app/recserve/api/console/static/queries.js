@@ -255,6 +255,15 @@ const RECOMMENDER = [
   ]),
   list("Popular", "popular", "What is popular, overall or lately.", () => [number("days", "In the last days")]),
   {
+    title: "A page of lists",
+    path: "page",
+    about: "Several lists that share no item.",
+    counted: true,
+    fixed: { rows: [{ list: "recommend", n: 3 }, { list: "popular", n: 3 }] },
+    fields: (example) => [...person(example), json("rows", "Rows", '[{"list": "recommend"}, {"list": "popular"}]')],
+    rows: ({ rows }) => rows.flatMap((row, at) => itemRows(row).map((line) => ({ list: at + 1, ...line }))),
+  },
+  {
     title: "Why this item?",
     path: "why",
     about: "Where an item stands in a user's list and why, or which rule keeps it out.",
