@@ -180,7 +180,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(user=users)
     def erase(self, user):
-        self.writer.delete_events(kept.RecommenderSelection(user=user), erase=True)
+        self.writer.erase([user])
         self.events = [event for event in self.events if event["user"] != user]
 
     @rule()
