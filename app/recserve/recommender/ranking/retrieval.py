@@ -35,9 +35,12 @@ class Retrieval:
             self._marks = np.zeros(len(self.mask), bool), self._allowed.mask()
         mark_best(values, self._marks[1], self.depth, self._marks[0])
 
-    def add_best_of(self, items: np.ndarray, values: np.ndarray) -> None:
-        """Propose those of these int32 items, in any order, that have the highest positive float32 values."""
-        self._proposed.append(best_allowed(items, values, self.mask, self.excluded, self.depth))
+    def add_best_of(self, items: np.ndarray, values: np.ndarray, times: int = 1) -> None:
+        """Propose those of these int32 items, in any order, that have the highest positive float32 values.
+
+        It takes `times` the depth.
+        """
+        self._proposed.append(best_allowed(items, values, self.mask, self.excluded, times * self.depth))
 
     def add_leading(self, values: np.ndarray, leading: np.ndarray) -> None:
         """Like `add_best`, but it looks no further than `leading`, which is `leaders(values)`, if it need not."""

@@ -11,6 +11,9 @@ from recserve.recommender.ranking.sparse_kernels import scratch
 from recserve.recommender.state.content import kernels
 from recserve.recommender.state.content.vectors import TermVectors
 
+# A longer search also proposes more items.
+_POSTINGS_PER_PROPOSAL = 60
+
 
 class Profile:
     """The strongest terms of the weighted sum of some items' vectors. Only the thread that made it uses it.
@@ -41,7 +44,7 @@ class Profile:
         found = kernels.search(
             vectors.postings, profile, recent, mask, first, budget * retrieval.depth, scratch(len(mask))
         )
-        retrieval.add_best_of(*found)
+        retrieval.add_best_of(*found, max(budget // _POSTINGS_PER_PROPOSAL, 1))
         if self.close is not None:
             retrieval.add_best(np.concatenate([np.zeros(first, np.float32), self.close[first:]]))
 
