@@ -53,6 +53,8 @@ class Replica:
         """How many events were ever answered as already stored."""
         self.invalid, self.last_used = False, 0
         """An invalid one cannot catch up, and must be read afresh."""
+        self.next_settling = 0.0
+        """The monotonic time before which its content is not settled in the background."""
         self.behind = False
         """An outage kept it from catching up. It goes on answering, and tries again in the background."""
         self.awaited_file: str | None = None
@@ -90,7 +92,7 @@ class Replica:
         snapshot = self.snapshot
         engines = {snapshot.engine, *snapshot.tested.values()}
         scoring = sum(2 * self.live.size() + engine.state.timeline.size() for engine in engines)
-        return scoring + self.log.size() + snapshot.catalogue.size
+        return scoring + self.log.size() + snapshot.catalogue.size + sum(each.content.size for each in engines)
 
     def apply(self, change: ChangeSet) -> None:
         """Bring memory up to a change that is in the store, whichever process made it."""
@@ -144,6 +146,14 @@ class Replica:
             if strict:
                 raise
         self._seen_tokens = tokens
+
+    def adopt(self, earlier: Engine, settled: Engine) -> None:
+        """Serve with the content that was `settled` from an `earlier` engine's."""
+        before = self.snapshot
+        engines = {before.engine, *before.tested.values()}
+        new = {each: each.with_settled(earlier, settled, before.catalogue) for each in engines}
+        tested = {number: new[each] for number, each in before.tested.items()}
+        self.live = replace(self.live, model=replace(before, engine=new[before.engine], tested=tested))
 
     def prepare(self, model: RecommenderModel | None, damage: Damaged | None = None) -> Callable[[Version], None]:
         """Build a model's engine. Returns the function that makes it live, which must run before any other change."""

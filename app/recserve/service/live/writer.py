@@ -23,7 +23,7 @@ from recserve.service.live.events.admission import Admission, Outcome, admit
 from recserve.service.live.events.duplicates import duplicates_if_merged
 from recserve.service.live.events.log import NO_ROWS
 from recserve.service.live.events.tables import Upload, check_event_names
-from recserve.service.live.items import matching
+from recserve.service.live.items import matching, storing
 from recserve.service.live.items.changes import ItemChanges, check_vectors
 from recserve.service.live.lookups import item_number, select_rows
 from recserve.service.live.placements import changes as placements
@@ -32,6 +32,8 @@ from recserve.service.live.replica import Replica
 from recserve.store.events import edits, imports, logs, served
 from recserve.store.events.edits import ERASED_BITS, Edit
 from recserve.store.store import Store
+
+_MOST_ROLES_ANSWERED = 200
 
 
 class Writer:
@@ -57,24 +59,23 @@ class Writer:
         return [admission.outcome(upload, after) for upload in uploads]
 
     def write_items(self, changes: ItemChanges) -> RecommenderItemsWritten:
-        with self._locked() as replica:
-            before = replica.snapshot
-            items, schema, notes = changes.applied(before.catalogue)
-            revision = before.revision + (len(items) or schema != before.catalogue.schema)
-            separators = replica.separators | changes.separators
-            replica.commit(ChangeSet(revision, schema=schema, items=items, separators=separators))
-            after = replica.snapshot
-            notes += matching.of_items(
-                after.catalogue, changes.ids, changes.column, after.log, replica.log.item_events()
-            )
+        after, item_events, notes = storing.store_items(self._locked, changes)
+        notes += matching.of_items(after.catalogue, changes.ids, changes.column, after.log, item_events)
+        schema = after.catalogue.schema
+        roles = schema.roles
+        if len(roles) > _MOST_ROLES_ANSWERED:
+            roles = {name: roles[name] for name in map(schema.find, changes.names) if name in roles}
         return RecommenderItemsWritten(
             accepted=len(changes.ids),
-            revision=revision,
+            revision=after.revision,
             columns={"item": changes.column},
             lists={name: separator for name, separator in changes.separators.items() if separator},
-            schema=schema.roles,
+            schema=roles,
             notes=changes.notes + notes,
         )
+
+    def settle_content(self) -> None:
+        storing.settle(self._locked)
 
     def delete_item(self, id: str) -> None:
         with self._locked() as replica:

@@ -1,0 +1,79 @@
+"""Storing a request's items, and rebuilding what depends on all of them, without keeping other writers waiting."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+import numpy as np
+
+from recserve.service.live.changeset import ChangeSet
+from recserve.service.live.items.changes import ItemChanges
+from recserve.service.live.replica import Replica
+from recserve.service.live.snapshot import Snapshot
+
+Locked = Callable[[], AbstractContextManager[Replica]]
+
+_ITEMS_AT_ONCE = 2000
+# A lock goes to whichever thread asks first, which without a pause is the one that has just released it.
+_PAUSE_SECONDS = 0.002
+# Settling in the background takes at most about this share of one core.
+_SETTLING_SHARE = 0.02
+
+
+class Stored(NamedTuple):
+    snapshot: Snapshot
+    """The first that has all the changes."""
+    item_events: np.ndarray
+    """See `EventLog.item_events`."""
+    notes: list[str]
+
+
+def store_items(locked: Locked, changes: ItemChanges) -> Stored:
+    """Many items are checked together, and then stored in parts."""
+    if len(changes.ids) <= _ITEMS_AT_ONCE:
+        return _store(locked, changes)
+    with locked() as replica:
+        snapshot = replica.snapshot
+    whole, notes = changes.applied(snapshot.catalogue)[1:]
+    for first in range(0, len(changes.ids), _ITEMS_AT_ONCE):
+        time.sleep(_PAUSE_SECONDS)
+        snapshot, item_events, _ = _store(locked, changes.part(first, first + _ITEMS_AT_ONCE, whole))
+        # Each write copies the recent items, so they must stay few beside the others.
+        if len(snapshot.engine.content.written) > max(len(snapshot.catalogue) // 5, 5 * _ITEMS_AT_ONCE):
+            settle(locked)
+    settle(locked)
+    return Stored(snapshot, item_events, notes)
+
+
+def _store(locked: Locked, changes: ItemChanges) -> Stored:
+    with locked() as replica:
+        before = replica.snapshot
+        items, schema, notes = changes.applied(before.catalogue)
+        is_other_schema, separators = schema != before.catalogue.schema, replica.separators | changes.separators
+        change = ChangeSet(
+            before.revision + (len(items) or is_other_schema),
+            schema=schema if is_other_schema else None,
+            items=items,
+            separators=None if separators == replica.separators else separators,
+        )
+        replica.commit(change)
+        return Stored(replica.snapshot, replica.log.item_events(), notes)
+
+
+def awaits_settling(replica: Replica) -> bool:
+    snapshot = replica.snapshot
+    is_settled = all(engine.content.is_settled for engine in (snapshot.engine, *snapshot.tested.values()))
+    return not is_settled and time.monotonic() >= replica.next_settling
+
+
+def settle(locked: Locked) -> None:
+    """Bring the weights of the items' content up to date. Writes go on meanwhile, and the last snapshot serves."""
+    with locked() as replica:
+        snapshot = replica.snapshot
+    started, engines = time.thread_time(), {snapshot.engine, *snapshot.tested.values()}
+    done = {each: each.settled(snapshot.catalogue) for each in engines if not each.content.is_settled}
+    replica.next_settling = time.monotonic() + (time.thread_time() - started) / _SETTLING_SHARE
+    for earlier, settled in done.items():
+        with locked() as replica:
+            replica.adopt(earlier, settled)

@@ -1,0 +1,35 @@
+"""Tables of items that are stored in parts."""
+
+from tests.servers import refused
+
+COUNT = 4500
+WORDS = ["green", "black", "white", "smoked", "spiced", "iced", "loose"]
+
+
+def rows():
+    return [
+        {"item": f"i{at}", "title": f"{WORDS[at % 7]} {WORDS[at % 5]} tea blend from estate {at % 90}", "stock": at % 3}
+        for at in range(COUNT)
+    ]
+
+
+def test_roles_are_inferred_from_the_whole_table_and_every_part_is_stored(shop):
+    table = rows()
+    table[-1] |= {"colour": "red"}
+    receipt = shop.post("items", data=table)
+    assert (receipt["accepted"], receipt["revision"]) == (COUNT, COUNT)
+    assert receipt["schema"] == {"title": "title", "stock": "filter", "colour": "content"}
+    assert shop.items("popular", filter={"colour": "red"}) == [f"i{COUNT - 1}"]
+    assert shop.post("items", data=table)["revision"] == COUNT
+
+
+def test_a_fault_in_the_last_part_refuses_the_whole_table(shop):
+    table = [row | {"embedding": [0.5, 0.25]} for row in rows()]
+    table[-1]["embedding"] = [0.5]
+    assert f"i{COUNT - 1}" in refused(shop.http.post(f"{shop.path}/items", json={"data": table}), 422)
+    assert shop.items("popular") == []
+
+
+def test_the_answer_has_only_its_own_roles_among_many_attributes(shop):
+    shop.post("items", data=[{"item": "a"} | {f"spec_{at}": 7 for at in range(201)}])
+    assert shop.post("items", data=[{"item": "a", "Spec_3": 8}])["schema"] == {"spec_3": "filter"}
