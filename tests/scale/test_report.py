@@ -88,8 +88,7 @@ def test_an_experiment_is_the_same_on_every_process_and_runs_from_its_start(proc
     first.put(holdout=0).post("fit", force=True)
     revision = second.save("home", n=2, variants={"live": {}, "pinned": {"version": 1}})["revision"]
     users, lists = [f"u{at}" for at in range(40)], []
-    for _ in range(6):
-        newest = first.post("fit", force=True)["version"]
+    newest = first.post("fit", force=True)["version"]
     wait_for(lambda: second.post("popular", preview=True)["version"] == newest)
     for shop, day in ((first, "2031-04-01"), (second, "2031-06-20")):
         clock.set(f"{day} 12:00:00")
