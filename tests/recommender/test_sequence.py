@@ -39,7 +39,9 @@ def random_case():
     priors = random.uniform(0.01, 0.03, ITEMS).astype(np.float32)
     targets, negatives = np.array([40, 41, 41, 3, 59], np.int32), EVERY[20:50]
     dropout = (random.random((5, INPUTS)) > 0.25).astype(np.float32)
-    return network, Batch(events, firsts, stops, targets, priors[targets], negatives, priors[negatives], dropout)
+    chances, neighbours = np.ones(len(negatives), np.float32), (EVERY[:, None] + np.int32([1, 15, 35, 0])) % ITEMS
+    neighbours[:, -1] = -1
+    return network, Batch(events, firsts, stops, targets, negatives, chances, dropout, priors, neighbours)
 
 
 def loss_and_gradient(network, batch):
@@ -60,6 +62,17 @@ def test_gradients_agree_with_finite_differences(name):
         step = 0.02 * direction / np.linalg.norm(direction)
         up, down = (loss_and_gradient(replace(network, **{name: values + each}), batch)[0] for each in (step, -step))
         assert (up - down) / 2 == pytest.approx(np.vdot(gradient, step), rel=0.01, abs=1e-5)
+
+
+def test_with_every_item_sampled_the_loss_is_that_of_a_softmax_over_new_items():
+    network, batch = random_case()
+    batch = batch._replace(negatives=EVERY, chances=np.ones(ITEMS, np.float32))
+    inputs, _ = pool(batch.events, batch.firsts, batch.stops, network.vectors, np.exp(network.log_gains))
+    logits, expected = network.forward(inputs * batch.dropout).outputs @ network.vectors.T + np.log(batch.priors), 0
+    for own, first, stop, target in zip(logits, batch.firsts, batch.stops, batch.targets, strict=True):
+        log_total = np.logaddexp.reduce(own[~np.isin(EVERY, batch.events[0][first:stop]) | (target == EVERY)])
+        expected += log_total - own[target] + 0.03 * log_total**2
+    assert loss_and_gradient(network, batch)[0] == pytest.approx(expected, rel=1e-5)
 
 
 def test_pooling_is_a_weighted_sum_of_the_window():

@@ -1,5 +1,6 @@
 """What the network learns from: histories, each with the new item that came after it."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from recserve.recommender.training.log import TrainingLog
 MOST_EVENTS = 3_000_000
 MOST_ROWS = 100_000
 """Only so many of the commonest items get a vector of their own."""
+_MOST_STEPS, _MOST_PAIRS = 8, 6_000_000
 
 
 class Pass(NamedTuple):
@@ -59,14 +61,15 @@ class Examples:
         chosen = random.permutation(np.flatnonzero(self._is_new[order] & (self._stops > self._firsts)))
         return Pass((rows, self._times, self._kinds[order]), self._firsts[chosen], self._stops[chosen], rows[chosen])
 
-    def cooccurrence(self, steps: int, decay: float) -> csr_array:
-        """float32 (rows, rows): how often one item came up to `steps` events before another, faded with each step."""
+    @cached_property
+    def cooccurrence(self) -> csr_array:
+        """Symmetric float32 (rows, rows): how often two items came within a few events, faded with each step apart."""
         total = csr_array((len(self.items),) * 2, dtype=np.float32)
-        for step in range(1, steps + 1):
-            later = np.flatnonzero(self._is_new & (np.arange(len(self._rows)) - step >= self._firsts))
-            weights = np.full(len(later), decay**step, np.float32)
+        for step in range(1, min(_MOST_PAIRS // self.events, _MOST_STEPS) + 1):
+            later = np.flatnonzero(self._is_new & (np.arange(self.events) - step >= self._firsts))
+            weights = np.full(len(later), 0.8**step, np.float32)
             total += csr_array((weights, (self._rows[later - step], self._rows[later])), shape=total.shape)
-        return total
+        return total + total.T
 
 
 def rows_of_items(items: np.ndarray, size: int) -> np.ndarray:

@@ -14,12 +14,12 @@ from recserve.recommender.sequence.training import item_priors, train
 from recserve.recommender.training.data import TrainingData
 
 # At an effort of 1, a new network learns from so many passes over the examples, or from so many examples if fewer.
-_PASSES, _MOST_WORK = 6, 4_000_000
+_PASSES, _MOST_WORK = 5, 3_000_000
 # The final model goes on from the validated one, with these shares of the work and of the learning rates.
 _FINAL_WORK, _FINAL_PACE = 0.35, 0.5
 # An item's terms link it to others about as strongly as one of its events does.
 _TERM_LINKS = 4.0
-_INITIAL_LENGTH, _ITERATIONS = 1.5, 6
+_INITIAL_LENGTH, _ITERATIONS = 1.0, 3
 
 
 def fit(examples: Examples, data: TrainingData, earlier: dict[str, Any] | None, progress: Progress) -> dict[str, Any]:
@@ -51,11 +51,10 @@ def _spectral_vectors(examples: Examples, terms: csr_array, random: np.random.Ge
 
     They are a few steps of subspace iteration towards the leading eigenvectors of that graph, normalized.
     """
-    near = examples.cooccurrence(8, 0.8)
     term_scales = (_TERM_LINKS / np.maximum(terms.sum(axis=0), 1e-6))[:, None].astype(np.float32)
 
     def linked(vectors: np.ndarray) -> np.ndarray:
-        return near @ vectors + near.T @ vectors + terms @ (term_scales * (terms.T @ vectors))
+        return examples.cooccurrence @ vectors + terms @ (term_scales * (terms.T @ vectors))
 
     degrees = linked(np.ones((len(examples.items), 1), np.float32))
     scales = (degrees + 0.2 * degrees.mean()) ** -0.5
@@ -72,11 +71,11 @@ def _spectral_vectors(examples: Examples, terms: csr_array, random: np.random.Ge
 
 
 def _continued(earlier: dict[str, Any], examples: Examples) -> Network:
-    """A copy of an earlier network for these examples. An item that it lacks starts as the mean of those before it."""
+    """A copy of an earlier network for these examples. An item that it lacks starts as the mean of those near it."""
     old, size = stored_network(earlier), max(earlier["items"].max(), examples.items.max()) + 1
     rows = rows_of_items(earlier["items"], size)[examples.items]
     vectors, new = old.vectors[rows], np.flatnonzero(rows < 0)
     vectors[new] = 0
-    before = examples.cooccurrence(3, 0.8).T.tocsr()[new]
-    vectors[new] = before @ vectors / (1 + before.sum(axis=1))[:, None]
+    near = examples.cooccurrence[new]
+    vectors[new] = near @ vectors / (1 + near.sum(axis=1))[:, None]
     return Network(vectors, old.log_gains.copy(), old.first.copy(), old.second.copy())

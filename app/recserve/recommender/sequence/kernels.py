@@ -137,37 +137,90 @@ def pool_backward(
 
 
 @kernel
-def mask_known(
-    odds: np.ndarray,
-    sampled: np.ndarray,
+def strongest_columns(matrix: tuple[np.ndarray, np.ndarray, np.ndarray], count: int) -> np.ndarray:
+    """int32[rows, count]: the columns of the largest entries of each row of a CSR matrix, padded with -1."""
+    starts, columns, values = matrix
+    found, best = np.full((len(starts) - 1, count), -1, np.int32), np.empty(count, np.float32)
+    for row in range(len(found)):
+        best[:] = 0
+        for entry in range(starts[row], starts[row + 1]):
+            at = count
+            while at and values[entry] > best[at - 1]:
+                at -= 1
+                if at + 1 < count:
+                    best[at + 1], found[row, at + 1] = best[at], found[row, at]
+            if at < count:
+                best[at], found[row, at] = values[entry], columns[entry]
+    return found
+
+
+@kernel
+def choose_rivals(
     rows: np.ndarray,
     firsts: np.ndarray,
     stops: np.ndarray,
     targets: np.ndarray,
-    size: int,
-) -> None:
-    """Zero the `odds` [examples, sampled] of each example's target and of the latest items of its history.
+    neighbours: np.ndarray,
+    negatives: np.ndarray,
+    odds: np.ndarray,
+) -> np.ndarray:
+    """int32[examples, 1 + neighbours]: each example's target, then the new items among the neighbours of its last item.
 
-    `sampled` has distinct rows below `size`.
+    Rows of both are padded with -1. The `odds` [examples, negatives] of all those items, and of the latest items of the
+    history, are set to 0, so that no item counts twice and none that the user has had counts at all.
     """
-    columns = np.full(size, -1, np.int16)
-    for column in range(len(sampled)):
-        columns[sampled[column]] = column
-    for example in range(len(stops)):
-        for event in range(max(firsts[example], stops[example] - _MOST_MASKED), stops[example]):
-            if columns[rows[event]] >= 0:
-                odds[example, columns[rows[event]]] = 0
-        if columns[targets[example]] >= 0:
-            odds[example, columns[targets[example]]] = 0
+    columns, marks = np.full(len(neighbours), -1, np.int16), np.full(len(neighbours), -1, np.int16)
+    for column in range(len(negatives)):
+        columns[negatives[column]] = column
+    chosen = np.full((len(stops), 1 + neighbours.shape[1]), -1, np.int32)
+    for example, stop in enumerate(stops):
+        for row in rows[max(firsts[example], stop - _MOST_MASKED) : stop]:
+            marks[row] = example
+            if columns[row] >= 0:
+                odds[example, columns[row]] = 0
+        chosen[example, 0], marks[targets[example]], count = targets[example], example, 1
+        for row in neighbours[rows[stop - 1]]:
+            if row >= 0 and marks[row] != example:
+                chosen[example, count], count = row, count + 1
+        for row in chosen[example, :count]:
+            if columns[row] >= 0:
+                odds[example, columns[row]] = 0
+    return chosen
 
 
 @kernel
-def add_rows(total: np.ndarray, touched: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-    """total[rows] += values, where rows may repeat, and touched[rows] = True."""
-    for at in range(len(rows)):
-        touched[rows[at]] = True
-        for column in range(values.shape[1]):
-            total[rows[at], column] += values[at, column]
+def dot_chosen(outputs: np.ndarray, vectors: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The product of each output with the vector of each of its `chosen` rows, and -inf for row -1."""
+    dots = np.full(chosen.shape, -np.inf, np.float32)
+    for example in range(len(chosen)):
+        for column, row in enumerate(chosen[example]):
+            if row >= 0:
+                dot = np.float32(0)
+                for at in range(WIDTH):
+                    dot += outputs[example, at] * vectors[row, at]
+                dots[example, column] = dot
+    return dots
+
+
+@kernel
+def dot_chosen_backward(
+    outputs: np.ndarray,
+    vectors: np.ndarray,
+    chosen: np.ndarray,
+    by_dots: np.ndarray,
+    by_vectors: np.ndarray,
+    touched: np.ndarray,
+) -> np.ndarray:
+    """Backpropagate through `dot_chosen`: add to `by_vectors`, mark `touched`, and return the outputs' gradient."""
+    by_outputs = np.zeros_like(outputs)
+    for example in range(len(chosen)):
+        for column, row in enumerate(chosen[example]):
+            if row >= 0:
+                touched[row], slope = True, by_dots[example, column]
+                for at in range(WIDTH):
+                    by_outputs[example, at] += slope * vectors[row, at]
+                    by_vectors[row, at] += slope * outputs[example, at]
+    return by_outputs
 
 
 @kernel

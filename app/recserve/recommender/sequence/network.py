@@ -8,7 +8,7 @@ import numpy as np
 from recserve.recommender.sequence.kernels import AGES, HEADS, INPUTS, KINDS, WIDTH, WINDOW
 
 HIDDEN = 64
-LENGTH = 3.0
+LENGTH = 7.0
 """Of the vector that the network gives for a history."""
 _DECAYS = (0.05, 0.6, 0.88, 0.98)
 

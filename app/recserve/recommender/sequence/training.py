@@ -7,15 +7,16 @@ import numpy as np
 
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
+from recserve.recommender.ranking.kernels import csr_arrays
 from recserve.recommender.sequence.examples import Examples
-from recserve.recommender.sequence.kernels import CONTEXT, INPUTS, adamw
+from recserve.recommender.sequence.kernels import CONTEXT, INPUTS, adamw, strongest_columns
 from recserve.recommender.sequence.loss import Batch, add_gradient
 from recserve.recommender.sequence.network import Network
 
-_BATCH, _NEGATIVES, _DROPOUT = 256, 512, 0.25
+_BATCH, _NEGATIVES, _NEIGHBOURS, _DROPOUT = 256, 512, 24, 0.25
 _WARM_UP_STEPS = 20
 # The learning rate and the weight decay of each of the network's arrays.
-_RATES = {"vectors": (0.03, 0.1), "log_gains": (0.03, 0.0), "first": (0.003, 0.1), "second": (0.003, 0.1)}
+_RATES = {"vectors": (0.02, 0.3), "log_gains": (0.03, 0.0), "first": (0.003, 0.1), "second": (0.003, 0.1)}
 _EXAMPLES_FOR_MORE_SHARDS = 1_000_000
 
 
@@ -68,7 +69,7 @@ class _Optimizer:
 
 def _batches(examples: Examples, random: np.random.Generator) -> Iterator[Batch]:
     """Pass after pass, without end."""
-    priors = item_priors(examples)
+    priors, neighbours = item_priors(examples), strongest_columns(csr_arrays(examples.cooccurrence), _NEIGHBOURS)
     chances = np.minimum(priors * _NEGATIVES, 1)
     # Drawing a new mask for each batch would take a tenth of its time.
     dropout = ((random.random((16 * _BATCH, INPUTS), np.float32) > _DROPOUT) / (1 - _DROPOUT)).astype(np.float32)
@@ -82,5 +83,4 @@ def _batches(examples: Examples, random: np.random.Generator) -> Iterator[Batch]
             # Systematic sampling gives each row exactly its chance, and none twice.
             negatives = rows[bounds.searchsorted(np.arange(random.random(), bounds[-1]))]
             mask = dropout[random.integers(len(dropout) - _BATCH) :][: len(stops)]
-            corrected = priors[negatives] / chances[negatives]
-            yield Batch(events, firsts, stops, targets, priors[targets], negatives, corrected, mask)
+            yield Batch(events, firsts, stops, targets, negatives, chances[negatives], mask, priors, neighbours)
