@@ -144,3 +144,18 @@ def test_a_filter_is_exact_over_a_large_catalogue(shop):
     ok(shop.upload("items", "item,rare\n" + "".join(f"i{at},{at >= 19_998}\n" for at in range(20_000))))
     shop.add(*purchases())
     assert shop.items(user="u1", filter={"rare": True}, exclude=["unheard-of"]) == ["i19998", "i19999"]
+
+
+def test_the_order_of_a_history_counts(http, name):
+    """Whoever had a goes on to x, and whoever had b to y."""
+    shop = Shop(http, name).put(refit="manual")
+    walks = [("b", "a", "x"), ("a", "b", "y")] * 40
+    shop.add(
+        *(
+            {"user": user, "item": item, "timestamp": 1_700_000_000 + 9000 * user + 60 * step}
+            for user, walk in enumerate(walks)
+            for step, item in enumerate(walk)
+        )
+    )
+    shop.post("fit")
+    assert [shop.items(history=history, n=1) for history in (["b", "a"], ["a", "b"])] == [["x"], ["y"]]

@@ -15,8 +15,9 @@ from recserve.recommender.sequence.network import Network
 
 _BATCH, _NEGATIVES, _NEIGHBOURS, _DROPOUT = 256, 512, 24, 0.25
 _WARM_UP_STEPS = 20
-# The learning rate and the weight decay of each of the network's arrays.
-_RATES = {"vectors": (0.02, 0.3), "log_gains": (0.03, 0.0), "first": (0.003, 0.1), "second": (0.003, 0.1)}
+# For each of the network's arrays: its learning rate, and how much of it decays in one pass at that rate.
+_RATES = {"vectors": (0.02, 1.1), "log_gains": (0.03, 0.0), "first": (0.003, 0.1), "second": (0.003, 0.1)}
+_FEWEST_STEPS_A_PASS = 100
 _EXAMPLES_FOR_MORE_SHARDS = 1_000_000
 
 
@@ -34,7 +35,7 @@ def train(
     A step sums the gradients of a few batches, which threads work out side by side. Their number follows from the data.
     """
     shards = 4 if len(examples) > _EXAMPLES_FOR_MORE_SHARDS else 2
-    optimizer, batches = _Optimizer(network, shards), _batches(examples, random)
+    optimizer, batches = _Optimizer(network, shards, len(examples) / (shards * _BATCH)), _batches(examples, random)
     steps = int(work / (shards * _BATCH)) + 1
     for step in range(steps):
         progress.advance(step / steps)
@@ -44,7 +45,8 @@ def train(
 class _Optimizer:
     """Owns a network while it is trained, with Adam's moments and a gradient for each shard of a step."""
 
-    def __init__(self, network: Network, shards: int) -> None:
+    def __init__(self, network: Network, shards: int, steps_a_pass: float) -> None:
+        self._steps_a_pass = max(steps_a_pass, _FEWEST_STEPS_A_PASS)
         self._network, self._shards, arrays = network, shards, vars(network).items()
         self._gradients = {name: np.zeros((shards, *array.shape), np.float32) for name, array in arrays}
         self._touched = {name: np.zeros((shards, len(array)), bool) for name, array in arrays}
@@ -56,9 +58,10 @@ class _Optimizer:
             add_gradient(self._network, batches[shard], gradient, self._touched["vectors"][shard])
 
         def update(part: int, _: int) -> None:
-            for name, (rate, decay) in _RATES.items():
+            for name, (rate, decay_a_pass) in _RATES.items():
                 values, touched = getattr(self._network, name), self._touched[name]
                 start, stop = (len(values) * at // self._shards for at in (part, part + 1))
+                decay = decay_a_pass / (rate * self._steps_a_pass)
                 if name != "vectors":
                     touched[:, start:stop] = True
                 adamw(values, self._moments[name], self._gradients[name], touched, start, stop, pace * rate, decay)

@@ -18,6 +18,9 @@ from recserve.service.live.placements.saved import Placement
 
 NO_EVENTS = Events.of()
 
+# The events of a request's `history` count as at most a minute apart, and as within an hour in all.
+_CLICK_SECONDS, _VISIT_SECONDS = 60, 3600
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -83,7 +86,7 @@ class Snapshot:
         strength, seen = zip(*(event_weight(visit.event, self.settings) for visit in visits), strict=True)
         visit = Events.of(
             self.find_items([visit.item for visit in visits]),
-            time=stored.time.max(initial=self.engine.state.timeline.newest),
+            time=self._visit_times(stored, len(visits)),
             timed=False,
             strength=strength,
             seen=seen,
@@ -92,3 +95,9 @@ class Snapshot:
             user=stored.user[0] if len(stored) else 0,
         )
         return Events.joined([stored, visit[visit.item >= 0]])
+
+    def _visit_times(self, stored: Events, count: int) -> np.ndarray:
+        """Times that keep a visit's order, and put it at the present and after the stored events."""
+        state = self.engine.state
+        start = stored.time.max(initial=state.timeline.newest, where=stored.time <= state.timeline.horizon)
+        return start + min(state.model.scale.gap, _CLICK_SECONDS, _VISIT_SECONDS / count) * np.arange(1, count + 1)
