@@ -214,7 +214,7 @@ def test_a_fit_blends_it_in_and_its_reasons_add_up(monkeypatch):
 
     blend, log = model.blends["recommend"], TrainingLog.of(events, ITEMS, 0)
     kept = (np.array(blend.keys) != "sequence")[:, None]
-    useless = replace(blend, short=blend.short * kept, long=blend.long * kept)
+    useless = replace(blend, weights=blend.weights * kept)
     for trial, has_network in (model, True), (replace(model, blends={"recommend": useless}), False):
         data = TrainingData(log, Content(), None, 0, 0.1, trial)
         assert bool(sequence.NextInSequence.fit(data, SILENT)) == has_network

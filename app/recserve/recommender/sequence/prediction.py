@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from recserve.recommender.ranking.kernels import csr_arrays
 from recserve.recommender.sequence.examples import rows_of_items
 from recserve.recommender.sequence.fit import stored_network
 from recserve.recommender.sequence.kernels import HEADS, WIDTH, pool
 from recserve.recommender.sequence.network import Activations, Network
 from recserve.recommender.sequence.scoring_kernels import ItemTable, read_history, root_chances
+from recserve.recommender.state.content.layers import Layers
 from recserve.recommender.state.history import History
 
 _FIRST = np.zeros(1, np.intp)
@@ -52,9 +51,9 @@ class Predictor:
         self._known = rows_of_items(learned["items"], size), self._network.vectors, np.array(learned["log_priors"])
         self._from_terms = np.array(learned.get("from_terms", np.empty((0, WIDTH), np.float32)))
 
-    def predict(self, history: History, term_vectors: csr_array) -> Prediction | None:
+    def predict(self, history: History, terms: Layers) -> Prediction | None:
         """None if no item that the history likes has a vector."""
-        table = *self._known, csr_arrays(term_vectors), self._from_terms
+        table = *self._known, terms.arrays, self._from_terms
         events, vectors, places = read_history(table, history.items, history.place, history.time, history.amounts)
         if not (count := len(places)):
             return None

@@ -2,28 +2,30 @@
 
 import numpy as np
 
-from recserve.kernels.jit import inline_kernel, kernel
+from recserve.kernels.jit import kernel
 from recserve.kernels.simd.prefetch import LINE, prefetch
 from recserve.recommender.ranking.kernels import Sparse
+from recserve.recommender.ranking.sparse_kernels import gather_rows
 from recserve.recommender.sequence.kernels import WIDTH, WINDOW, EventArrays, kinds_of
 
-ItemTable = tuple[np.ndarray, np.ndarray, np.ndarray, Sparse, np.ndarray]
+LayerArrays = tuple[Sparse, np.ndarray, Sparse]
+ItemTable = tuple[np.ndarray, np.ndarray, np.ndarray, LayerArrays, np.ndarray]
 """Each item's row or -1; the rows' vectors and log priors; the items' terms; and what each term adds to a vector, with
 the intercept last. An item with no row gets its vector from its terms, and the prior of the rarest row."""
 
 
-@inline_kernel
-def _predict(terms: Sparse, from_terms: np.ndarray, item: int, vector: np.ndarray) -> bool:
+@kernel
+def _predict(terms: LayerArrays, from_terms: np.ndarray, item: int, vector: np.ndarray) -> bool:
     """Set `vector` from an item's terms, and say whether it has any."""
-    starts, columns, values = terms
-    if not len(from_terms) or item >= len(starts) - 1 or starts[item] == starts[item + 1]:
+    if not len(from_terms):
         return False
+    starts, columns, values = gather_rows(*terms, np.full(1, item, np.int32))
     for at in range(WIDTH):
         vector[at] = from_terms[-1, at]
-    for entry in range(starts[item], starts[item + 1]):
+    for entry in range(starts[1]):
         for at in range(WIDTH):
             vector[at] += values[entry] * from_terms[columns[entry], at]
-    return True
+    return bool(starts[1] > 0)
 
 
 @kernel

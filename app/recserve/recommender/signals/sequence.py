@@ -41,5 +41,5 @@ class NextInSequence(Signal):
         """It proposes nothing. That would take a scan of every vector, and other signals find nearly all the same."""
         if self._predictor is None or not query.recommends_by(self.name):
             return
-        if prediction := self._predictor.predict(query.history, query.state.term_vectors):
+        if prediction := self._predictor.predict(query.history, query.state.model_terms):
             yield LazyFeature(self.name, prediction.at, attribution=prediction.attribution)
