@@ -112,6 +112,7 @@ def test_a_hidden_item_does_not_exist_for_it(http, shop):
     def answers(item):
         asked = {"similar": {"item": item}, "together": {"items": [item]}, "recommend": {"history": [item]}}
         found = [http.post(f"{shop}/{route}", json=body | options, headers=stranger) for route, body in asked.items()]
+        found.append(http.post(f"{shop}/page", json={"rows": [{"list": "similar", "item": item}]}, headers=stranger))
         return [json.loads(each.text.replace(item, "?")) | {"recommendation_id": None} for each in found]
 
     assert answers("prototype") == answers("invented")

@@ -6,8 +6,8 @@ from typing import Any
 from recserve.schemas.rows import RecommenderRows, Row, SimilarRow
 from recserve.service.live import lists
 from recserve.service.live.lists.builder import Ranker
+from recserve.service.live.lists.routes import compared_item
 from recserve.service.live.lists.subject import Subject
-from recserve.service.live.lookups import item_number, unknown_item
 from recserve.service.live.placements.serving import Placed, place
 from recserve.service.live.snapshot import Snapshot
 
@@ -45,9 +45,7 @@ def _checked_pins(snapshot: Snapshot, row: Row) -> list[str]:
     """The items that a row pins and may show. It refuses an invalid row before any row is counted as served."""
     ranker = Ranker(snapshot, row)
     if isinstance(row, SimilarRow):
-        if not snapshot.shows_hidden and snapshot.find_items([row.item])[0] < 0:
-            raise unknown_item(row.item)
-        item_number(snapshot.catalogue, row.item)
+        compared_item(snapshot, row.item)
     if not (ranker.options and ranker.options.pins):
         return []
     history, seen = snapshot.events_of(row.user), getattr(row, "seen", "include")

@@ -17,7 +17,6 @@ from recserve.errors import Forbidden
 from recserve.schemas import recommender as asks
 from recserve.schemas.rows import RecommenderRows, RecommenderRowsAnswer
 from recserve.service.live import lists, rows
-from recserve.service.live.lookups import unknown_item
 from recserve.service.live.placements.serving import every_request, place
 from recserve.service.live.snapshot import Snapshot
 
@@ -78,8 +77,6 @@ async def recommend_batch(
 @router.api_route("/similar", dependencies=[LIST_KEY], openapi_extra=example(item="penne"), **LIST_ROUTE)
 async def similar(query: ModelQuery, request: asks.RecommenderSimilar) -> Response:
     """Alternatives to an item."""
-    if not query.model.shows_hidden and query.model.find_items([request.item])[0] < 0:
-        raise unknown_item(request.item)
     return await answer_list(query, request, lists.similar)
 
 

@@ -13,7 +13,7 @@ from recserve.recommender.state.catalogue import Catalogue
 from recserve.schemas import recommender as schemas
 from recserve.service.live.lists.builder import ListAnswer, ListBuilder
 from recserve.service.live.lists.subject import Subject, visitor
-from recserve.service.live.lookups import item_number
+from recserve.service.live.lookups import item_number, unknown_item
 from recserve.service.live.placements.serving import every_request, place
 from recserve.service.live.snapshot import Snapshot
 
@@ -48,8 +48,15 @@ def recommend_batch(
     return {"results": everyone() if request.users is None else list(map(result, request.users))}
 
 
+def compared_item(snapshot: Snapshot, id: str) -> int:
+    """The number of the item that `similar` is asked about. To a token, a hidden one is unknown."""
+    if snapshot.conceals(item := item_number(snapshot.catalogue, id)):
+        raise unknown_item(id)
+    return item
+
+
 def similar(snapshot: Snapshot, request: schemas.RecommenderSimilar) -> ListAnswer:
-    builder, item = ListBuilder(snapshot, request, "similar"), item_number(snapshot.catalogue, request.item)
+    builder, item = ListBuilder(snapshot, request, "similar"), compared_item(snapshot, request.item)
     history, banned = snapshot.events_of(request.user), np.array([item])
     scorer = partial(snapshot.engine.similar, item)
     return builder.build(Subject(request.user, scorer, "item", history, banned=banned, is_personal=False))
