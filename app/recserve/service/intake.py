@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from recserve.data.formats.json_columns import SHORTEST_BODY, Columns, parse_table_body
 from recserve.data.formats.json_text import parse_json
 from recserve.data.formats.reading import read_file
 from recserve.data.limits import excess
@@ -51,7 +52,8 @@ class Submission:
         if self.filename is not None:
             fields = fields | {"data": []}
         elif body := self.file.read_bytes() if self.file else self.body:
-            sent = parse_json(body, limits)
+            is_long_table = len(body) >= SHORTEST_BODY and issubclass(schema, TableRequest)
+            sent = (is_long_table and parse_table_body(body, limits)) or parse_json(body, limits)
             if not isinstance(sent, dict):
                 hint = ', with the table as its "data" field' if "data" in schema.model_fields else ""
                 raise Invalid(f"The body must be a JSON object{hint}.")
@@ -75,6 +77,8 @@ class Submission:
             return None
         if self.filename is not None:
             return unnest(read_file(self.file or self.body, self.filename, request, limits, lazy), request, limits)
+        if isinstance(request.data, Columns):
+            return request.data.table(request, limits)
         if isinstance(request.data, list):
             return unnest(read_rows(request.data, request, limits), request, limits)
         if request.data is None and not type(request).model_fields["data"].is_required():
