@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import recserve
-from recserve.schemas import base, kmeans, knn, lfm, recommender, recommender_data, tfidf
+from recserve.schemas import audiences, base, kmeans, knn, lfm, recommender, recommender_data, tfidf
 
 TARGET = Path(recserve.__file__).parent / "client/fields.py"
 HEADER = '''"""The keyword arguments of each call, for editors and type checkers. The server checks the values.
@@ -28,6 +28,7 @@ from recserve.client.arguments import Id
 
 # Fields that the client's methods declare themselves, as `field` or `Class.field`.
 OWN_PARAMETERS = {
+    "RecommenderAudienceQuery.item",
     *("data", "labels", "items", "users", "query", "queries", "side", "idempotency_key"),
     *("LfmRecommend.user", "RecommenderPerson.user", "RecommenderSimilar.item", "RecommenderWhy.item"),
 }
@@ -77,7 +78,7 @@ def declare(schema):
 
 
 def source():
-    modules = base, knn, kmeans, tfidf, lfm, recommender, recommender_data
+    modules = audiences, base, knn, kmeans, tfidf, lfm, recommender, recommender_data
     calls = "".join(path.read_text() for path in TARGET.parent.glob("*.py"))
     used = set(re.findall(r"\bfields\.([A-Z]\w+)", calls))
     for name, schema in (entry for module in modules for entry in vars(module).items()):

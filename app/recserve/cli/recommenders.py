@@ -27,6 +27,12 @@ def _imported(answer: dict[str, Any]) -> None:
     say(f"{stored} Import id: {answer['import_ids'][0]}")
 
 
+def _users(answer: dict[str, Any]) -> None:
+    views.table(each if isinstance(each, dict) else {"user": each} for each in answer["users"])
+    if answer["next"]:
+        note(f"For more, add --cursor={answer['next']}")
+
+
 def _written(answer: dict[str, Any]) -> None:
     say(f"Items stored: {answer['accepted']:,}.")
     if roles := answer["schema"]:
@@ -111,10 +117,20 @@ def why(run: Run, name: Name, user: User, item: Item) -> None:
     run.show(views.why, run.client.recommender(name).why, user, item)
 
 
-@declare()
-def segments(run: Run, name: Name) -> None:
-    """Groups of users with like tastes."""
-    run.show(views.listed("segments"), run.client.recommender(name).segments)
+@declare("audiences.RecommenderUserPaging")
+def segments(run: Run, name: Name, id: Annotated[int | None, typer.Argument(metavar="ID")] = None) -> None:
+    """Groups of users with like tastes, or the users of one."""
+    model = run.client.recommender(name)
+    if id is None:
+        run.show(views.listed("segments"), model.segments)
+    else:
+        run.show(_users, model.segment_users, id)
+
+
+@declare("audiences.RecommenderAudienceQuery", taken=("item",))
+def audience(run: Run, name: Name, item: Item) -> None:
+    """Who should hear of an item, likeliest first."""
+    run.show(_users, run.client.recommender(name).audience, item)
 
 
 @declare("recommender_data.RecommenderReportQuery")

@@ -9,6 +9,19 @@ from typing import Any, Literal, Required, TypedDict
 from recserve.client.arguments import Id
 
 
+class RecommenderQuery(TypedDict, total=False):
+    revision: int | None
+
+
+class RecommenderUserPaging(RecommenderQuery, total=False):
+    n: int
+    cursor: str | None
+
+
+class RecommenderAudienceQuery(RecommenderUserPaging, total=False):
+    active_days: float | None
+
+
 class TableRequest(TypedDict, total=False):
     delimiter: str | None
     header: bool | None
@@ -140,10 +153,6 @@ class LfmRecommend(LfmListOptions, total=False):
 
 class LfmFactorsPage(PageRequest, total=False):
     task: Literal["rating", "ranking"] | None
-
-
-class RecommenderQuery(TypedDict, total=False):
-    revision: int | None
 
 
 class RecommenderPerson(TypedDict, total=False):

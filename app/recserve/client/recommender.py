@@ -18,6 +18,7 @@ from recserve.client.transport.streams import Paged, Streamed
 from recserve.errors import Invalid, RecserveError
 from recserve.schemas import recommender as list_schemas
 from recserve.schemas import recommender_data as data_schemas
+from recserve.schemas.audiences import RecommenderAudience, RecommenderSegmentUsers
 from recserve.schemas.credentials import Token
 from recserve.schemas.recommender import RecommenderList
 from recserve.schemas.rows import RecommenderRowsAnswer
@@ -158,6 +159,11 @@ class Recommender(Model[Mode]):
         return Request("DELETE", f"{self._path}/users", nothing, {"user": user})
 
     @call
+    def erase_users(self, users: Ids) -> Request[None]:
+        """Erase many users at once."""
+        return Request("POST", f"{self._path}/users/erase", nothing, {"users": users})
+
+    @call
     def merge_users(self, visitor: Id, into: Id) -> Request[data_schemas.RecommenderMerged]:
         """Give a visitor's events to an account."""
         return self._post("/users/merge", data_schemas.RecommenderMerged, {"from": visitor, "into": into})
@@ -226,6 +232,18 @@ class Recommender(Model[Mode]):
     def segments(self, **options: Unpack[fields.RecommenderQuery]) -> Request[list_schemas.RecommenderSegments]:
         """Groups of users with like tastes."""
         return self._get("/segments", list_schemas.RecommenderSegments, options)
+
+    @listing
+    def segment_users(
+        self, id: int, **options: Unpack[fields.RecommenderUserPaging]
+    ) -> Request[RecommenderSegmentUsers]:
+        """The users of one segment."""
+        return self._get(f"/segments/{id}/users", RecommenderSegmentUsers, options)
+
+    @listing
+    def audience(self, item: Id, **options: Unpack[fields.RecommenderAudienceQuery]) -> Request[RecommenderAudience]:
+        """Who should hear of an item, likeliest first."""
+        return self._post("/audience", RecommenderAudience, options, item=item)
 
     @query
     def report(self, *, days: int | None = None) -> Request[data_schemas.RecommenderReport]:
