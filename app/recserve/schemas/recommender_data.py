@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 
 from recserve.errors import Invalid
 from recserve.schemas.base import Answer, BaseSchema, FitRequest, Id, Request, Role, Rows, TableRequest, WithSchema
+from recserve.schemas.marks import UserId
 from recserve.schemas.models import Card
 from recserve.schemas.recommender import RecommenderQuery
 from recserve.schemas.tables import MAX_ID_LENGTH
@@ -50,6 +51,9 @@ class RecommenderSettings(_CatalogueSettings):
     refit: Literal["auto", "manual"] = Field("auto", description="Whether to refit as events accumulate.")
     holdout: float = Field(0, ge=0, le=1, description="The share of users who get popular items, for the report.")
     effort: float = Field(1, ge=0, le=MOST_EFFORT, description=f"{_EFFORT} It holds for automatic fits too.")
+    keep_days: int | None = Field(
+        None, ge=1, le=36_500, description="Events older than this by the clock are deleted for good. Null: all stay."
+    )
 
     def weighs_unlike(self, other: "RecommenderSettings") -> bool:
         return (self.event_weights, self.seen_events) != (other.event_weights, other.seen_events)
@@ -225,6 +229,12 @@ class RecommenderUserQuery(RecommenderQuery):
     """A request about one user."""
 
     user: Id = Field(description="The user's id.")
+
+
+class RecommenderErasure(Request):
+    """A request to erase several users."""
+
+    users: list[UserId] = Field(min_length=1, max_length=1000, description="Their ids. An unknown one is no error.")
 
 
 class RecommenderUser(Answer):

@@ -13,7 +13,7 @@ from recserve.service.jobs.manager import Jobs
 from recserve.service.jobs.runner import Runner
 from recserve.service.live.analytics import counts
 from recserve.service.live.manager import Recommenders
-from recserve.service.live.refits import Refits
+from recserve.service.live.refits import POLL_SECONDS, Refits
 from recserve.service.live.stored import FAMILY_NAME
 from recserve.service.memory import loaded_memory, total_memory, within_memory
 from recserve.service.models import Models, deleted
@@ -53,11 +53,11 @@ class Service:
         self.credentials = Credentials(self.store)
         self.jobs = Jobs(self.store, settings)
         self.recommenders = Recommenders(self.store, self.registry, self.failures)
-        self.refits = Refits(self.store.database, self.jobs)
         self.models = Models(
             self.store, self.registry, self.failures, settings.keep_versions, {FAMILY_NAME: self.recommenders}
         )
         self.runner = Runner(self.store, self.models, self.jobs, self.failures, settings)
+        self.refits = Refits(self.store.database, self.jobs, self.runner.slots)
         self.compute = ThreadPoolExecutor(thread_count(), thread_name_prefix="query")
         """For queries too large to answer on the event loop."""
         self.lookups = KeyedExecutor(32, "lookup")
@@ -104,7 +104,10 @@ class Service:
     def _start_background_tasks(self) -> None:
         tasks, live = self._tasks, self.recommenders
         shared_state, database = self.store.shared_state, self.store.database
-        tasks.for_each(1, "refits", lambda: self.refits.next_due() if self._is_leader() else [], self.refits.start)
+        tasks.for_each(POLL_SECONDS, "refits", self._due_refits, self.refits.start)
+        if self.registry.serving:
+            tasks.for_each(1, "retention", live.with_expired_events, live.expire)
+            tasks.for_each(_FLUSH_SECONDS, "compaction", live.mostly_deleted, live.reopen)
         tasks.every(_FLUSH_SECONDS, "counts", live.counts.flush_all)
         tasks.every(_FLUSH_SECONDS, "credits", live.follow_credits)
         tasks.for_each(_FLUSH_SECONDS, "tested_versions", live.lacking_tested_versions, live.load_tested_versions)
@@ -131,6 +134,9 @@ class Service:
             tasks.every(signatures.RENEWAL_SECONDS, "signature", self.store.files.renew)
         else:
             tasks.on_notification(shared_state, counts.TOPIC, 1, "counts", live.counts.flush_if_asked)
+
+    def _due_refits(self) -> list[str]:
+        return self.refits.next_due() if self.refits.wants_poll() and self._is_leader() else []
 
     def _is_leader(self) -> bool:
         return bool(self.runner.slots) and self.store.database.is_leader()

@@ -44,9 +44,10 @@ class ChangeSet:
     events: np.ndarray = field(default_factory=lambda: NO_RECORDS)
     """The records to append, as the log staged them."""
     separators: dict[str, str | None] | None = None
-    """This and the next two replace the replica's attributes of the same names. No query reads them."""
+    """This and the next three replace the replica's attributes of the same names. No query reads them."""
     conventions: ExportConventions | None = None
     duplicates: int | None = None
+    expires_at: float | None = None
 
     def edited(self, before: Snapshot, first: int, end: int) -> Payloads:
         """The events at positions from `first` up to `end`, as its moves and deletions leave them."""

@@ -57,6 +57,7 @@ from recserve.store.store import Store
 
 # With fewer events or items, opening takes no time that a caller would notice.
 _SLOW_TO_OPEN = 50_000
+_WORTH_REOPENING = 100_000
 _UNFITTED = "Not fitted yet: it recommends what is popular among the events so far."
 
 
@@ -136,6 +137,32 @@ class Recommenders(LifecycleHooks):
                 finally:
                     if replica.invalid:
                         self._registry.remove_resident(name)
+
+    def with_expired_events(self) -> list[str]:
+        with self._store.database.read() as connection:
+            return recommenders.with_expired_events(connection)
+
+    def expire(self, name: str) -> None:
+        """Apply `keep_days`. Every process that serves may try, and only the first has to open the recommender."""
+        with suppress(NotFound):
+            with self._database_lock(name):
+                has_deleted = name in self.with_expired_events() and self.writer(name).expire()
+            if has_deleted:
+                self.writer(name).wipe_copies()
+
+    def mostly_deleted(self) -> list[str]:
+        """The open ones whose log has many more rows than events. Each deleted row still takes a few bytes."""
+        logs = {name: each.snapshot.log for name, each in self._registry.residents().items()}
+        return [name for name, log in logs.items() if log.end - len(log) > max(len(log), _WORTH_REOPENING)]
+
+    def reopen(self, name: str) -> None:
+        """Read it afresh, while the open replica goes on serving and writing."""
+        with suppress(NotFound):
+            fresh = Replica(self._store, name, self.counts.of)
+            with self._replica_lock(name):
+                fresh.catch_up(strict=True, unannounced=True)
+                if not fresh.invalid and name in self._registry.residents():
+                    self._registry.add_resident(name, fresh)
 
     def awaiting_files(self) -> list[str]:
         return [name for name, each in self._registry.residents().items() if each.awaited_file]

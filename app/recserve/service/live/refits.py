@@ -27,8 +27,12 @@ _REST_PER_FIT = 4
 _POLLS_PER_FULL_SCAN = 60
 # After these, a fit that keeps failing waits for the next day, or for enough new events.
 _RETRY_SECONDS = 60, 600, 3600
-# Refits run one at a time, which leaves a slot to explicit fits. Another may start only beside slow ones.
+# A large refit uses every core, so another may start only beside slow ones. That leaves a slot to explicit fits.
 _SLOW_SECONDS = 10
+# With fewer events a refit uses about one core and soon ends, so such refits may fill all slots.
+_FEW_EVENTS = 50_000
+# The first holds while refits are waiting for room.
+POLL_SECONDS, _IDLE_POLL_SECONDS = 0.05, 1
 
 
 @dataclass
@@ -81,11 +85,21 @@ class Schedule:
 class Refits:
     """Owns the schedules. One thread calls `next_due`, and each `start` has a thread of its own."""
 
-    def __init__(self, database: Database, jobs: Jobs) -> None:
+    def __init__(self, database: Database, jobs: Jobs, slots: int) -> None:
         self._database, self._jobs, self._polls = database, jobs, count()
         self._schedules: dict[int, Schedule] = defaultdict(Schedule)
         self._starting: set[str] = set()
         self._started_at, self._full_scan = float("-inf"), True
+        self._slots, self._has_backlog, self._polled_at = slots, False, float("-inf")
+        self._small: set[str] = set()
+        """Those of the running refits that have few events."""
+
+    def wants_poll(self) -> bool:
+        """Whether it is time for `next_due`. Ask every `POLL_SECONDS`."""
+        now = time.monotonic()
+        if wanted := now >= self._polled_at + _IDLE_POLL_SECONDS or (self._has_backlog and not self._starting):
+            self._polled_at = now
+        return wanted
 
     def explicit_fit(self, name: str, **fields: Any) -> Submission:
         """What to queue for a fit that was asked for. An automatic one would only hold it up."""
@@ -100,15 +114,22 @@ class Refits:
         least = (1, 0.0) if self._full_scan else (_FEWEST_CHANGES, _SHARE_OF_EVENTS)
         with self._database.read() as connection:
             jobs = queue.unfinished(connection)
-            refits = [job.state for job in jobs if is_automatic(job)]
-            all_slow = "queued" not in refits and time.monotonic() > self._started_at + _SLOW_SECONDS
-            if self._jobs.closed or (refits and not all_slow):
+            refits = {job.name: job.state for job in jobs if is_automatic(job)}
+            has_room = not refits or time.monotonic() > self._started_at + _SLOW_SECONDS
+            has_small_room = len(refits) < self._slots and refits.keys() <= self._small
+            if self._jobs.closed or "queued" in refits.values() or not (has_room or has_small_room):
                 return []
             changed = recommenders.awaiting_fit(connection, *least)
         busy = self._starting | {job.name for job in jobs}
         due = [each for each in changed if self._schedules[each.key].due(each) and each.name not in busy]
         self._full_scan &= bool(due)
-        return [min(due, key=lambda each: each.changed_at).name] if due else []
+        first = min(due, key=lambda each: each.changed_at, default=None)
+        self._small &= refits.keys()
+        if first and first.events < _FEW_EVENTS:
+            self._small.add(first.name)
+        chosen = [first.name] if first and (has_room or first.name in self._small) else []
+        self._has_backlog = len(due) > len(chosen)
+        return chosen
 
     def start(self, name: str) -> None:
         self._starting.add(name)

@@ -51,6 +51,7 @@ class Replica:
         self.conventions: ExportConventions = header.conventions
         self.duplicates: int = header.duplicates
         """How many events were ever answered as already stored."""
+        self.expires_at: float = header.expires_at
         self.invalid, self.last_used = False, 0
         """An invalid one cannot catch up, and must be read afresh."""
         self.next_settling = 0.0
@@ -105,7 +106,7 @@ class Replica:
         except BaseException:
             self.invalid = True
             raise
-        for name in ("separators", "conventions", "duplicates"):
+        for name in ("separators", "conventions", "duplicates", "expires_at"):
             if (value := getattr(change, name)) is not None:
                 setattr(self, name, value)
         self.live = replace(self.live, model=snapshot)
@@ -134,9 +135,12 @@ class Replica:
         self.apply(change)
         self._seen_tokens = tokens
 
-    def catch_up(self, *, strict: bool = False) -> None:
-        """Apply what other processes have stored. In an outage it stays as it is, or raises if `strict`."""
-        if self.invalid or not self._database.shared:
+    def catch_up(self, *, strict: bool = False, unannounced: bool = False) -> None:
+        """Apply what other processes have stored. In an outage it stays as it is, or raises if `strict`.
+
+        If another replica of this process may have written, that is `unannounced`.
+        """
+        if self.invalid or not (self._database.shared or unannounced):
             return
         tokens = self._tokens()
         try:
@@ -215,6 +219,7 @@ class Replica:
             "separators": change.separators,
             "conventions": change.conventions,
             "duplicates": change.duplicates,
+            "expires_at": change.expires_at,
         }
         return {column: value for column, value in values.items() if value is not None}
 
@@ -238,7 +243,7 @@ class Replica:
         if remote:
             self.apply(remote.change_set(before, self.log))
         self.separators, self.conventions, self.duplicates = header.separators, header.conventions, header.duplicates
-        self.behind = False
+        self.expires_at, self.behind = header.expires_at, False
         if version:
             self._switch_to(version)
         else:

@@ -18,7 +18,7 @@ from recserve.schemas.recommender_data import (
     RecommenderSettings,
 )
 from recserve.service.live.changeset import ChangeSet
-from recserve.service.live.events import block_writer, conventions
+from recserve.service.live.events import block_writer, conventions, retention
 from recserve.service.live.events.admission import Admission, Outcome, admit
 from recserve.service.live.events.duplicates import duplicates_if_merged
 from recserve.service.live.events.log import NO_ROWS
@@ -89,7 +89,7 @@ class Writer:
         with self._locked() as replica:
             rows = select_rows(replica.snapshot, selection)
             revision = self._delete(replica, rows)
-        self._wipe_copies()
+        self.wipe_copies()
         return RecommenderDeleted(deleted=len(rows), revision=revision)
 
     def erase(self, users: Sequence[str]) -> None:
@@ -98,7 +98,22 @@ class Writer:
             before, users = replica.snapshot, list(dict.fromkeys(users))
             rows = np.sort(np.concatenate([NO_ROWS, *map(before.log.rows_of, users)]))
             self._delete(replica, rows, [before.impressions.user_hash(user) for user in users if user])
-        self._wipe_copies()
+        self.wipe_copies()
+
+    def expire(self) -> bool:
+        """Delete the events that `keep_days` no longer keeps. If there were any, call `wipe_copies` next."""
+        with self._locked() as replica:
+            rows, expires_at = retention.expired(replica.snapshot.log, replica.snapshot.settings)
+            if len(rows):
+                self._delete(replica, rows)
+            replica.commit(ChangeSet(replica.snapshot.revision, expires_at=expires_at), urgent=True)
+        return bool(len(rows))
+
+    def wipe_copies(self) -> None:
+        """Of deleted events: in the journal, and in blocks that an outage or a crash left outside any recommender."""
+        self._store.staging.tidy()
+        logs.undo_abandoned_imports(self._database)
+        self._database.wipe_journal()
 
     def merge(self, visitor: str, account: str) -> RecommenderMerged:
         with self._locked() as replica:
@@ -129,7 +144,8 @@ class Writer:
                 check_vectors(name, map(catalogue.__getitem__, range(len(catalogue))))
             # New weights change every event, which is what brings on a refit.
             revision = before.revision + 1 + is_reweighed * len(before.log)
-            replica.commit(ChangeSet(revision, settings=settings, schema=schema), urgent=True)
+            expires_at = None if settings.keep_days == before.settings.keep_days else 0.0
+            replica.commit(ChangeSet(revision, settings=settings, schema=schema, expires_at=expires_at), urgent=True)
 
     def save_placement(self, name: str, definition: RecommenderPlacementPut) -> Placement:
         with self._locked() as replica:
@@ -161,12 +177,6 @@ class Writer:
                 edits.forget_user(connection, key, edit.number, user_hash)
         return change.revision
 
-    def _wipe_copies(self) -> None:
-        """Of deleted events: in the journal, and in blocks that an outage or a crash left outside any recommender."""
-        self._store.staging.tidy()
-        logs.undo_abandoned_imports(self._database)
-        self._database.wipe_journal()
-
     def _earlier_imports(self, key: int, digest: int) -> dict[int, dict[str, int]]:
         with self._database.read() as connection:
             return imports.of_table(connection, key, digest)
@@ -186,6 +196,8 @@ class Writer:
             return
         records["position"] = np.arange(before.revision + 1, change.revision + 1)
         change.events, change.items = records, before.catalogue.mentioned(records["item"], new_items)
+        if (expires_at := retention.expiry_of(records, before.log, before.settings)) < replica.expires_at:
+            change.expires_at = expires_at
         with replica.committing(change) as connection:
             replica.blocks.compact(connection, before.log, before.catalogue.ids, before.revision + 1)
             unused = replica.blocks.append(connection, admission.block, before.revision + 1, admission.is_new, staged)

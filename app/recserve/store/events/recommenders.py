@@ -79,6 +79,10 @@ def awaiting_fit(connection: Connection, fewest: int, share: float) -> list[Head
     return list(connection.execute(select(recommenders).where(*changed)))
 
 
+def with_expired_events(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(recommenders.c.name).where(recommenders.c.expires_at <= time.time())))
+
+
 def change(connection: Connection, name: str, **values: Any) -> None:
     connection.execute(_CHANGE, values | {"of": name})
 

@@ -110,6 +110,8 @@ recommenders = Table(
     # How many edits there have been, and how many events were answered as already stored.
     Column("edits", BigInteger, nullable=False, server_default="0"),
     Column("duplicates", BigInteger, nullable=False, server_default="0"),
+    # The Unix time at which `keep_days` next has events to delete.
+    Column("expires_at", Float, nullable=False, server_default="1e18"),
     # The latest revision of any item, and of any placement.
     Column("items_revision", BigInteger, nullable=False, server_default="0"),
     Column("placements_revision", BigInteger, nullable=False, server_default="0"),
@@ -140,6 +142,7 @@ imports = Table(
     Column("digest", BigInteger, primary_key=True),
     Column("import_id", BigInteger, primary_key=True),
     Column("roles", JSON, nullable=False),
+    Index("ix_imports_import_id", "recommender", "import_id"),
     sqlite_with_rowid=False,
 )
 

@@ -74,3 +74,10 @@ async def erase_user(context: RequestContext, request: kept.RecommenderUserQuery
     """Erase a user from every answer and every stored file."""
     await context.change((await current_writer(context)).erase, [request.user])
     return Response(status_code=204)
+
+
+@router.post("/users/erase", status_code=204, openapi_extra=example(users=["eve", "mallory"]))
+async def erase_users(context: RequestContext, request: kept.RecommenderErasure) -> Response:
+    """Erase up to 1,000 users at once, all or none. It takes far less time than erasing each."""
+    await context.change((await current_writer(context)).erase, request.users)
+    return Response(status_code=204)
