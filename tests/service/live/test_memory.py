@@ -8,10 +8,12 @@ import pytest
 
 from recserve.data.table.json_rows import read_rows
 from recserve.errors import DiskFull
+from recserve.schemas.placements import RecommenderReportQuery
 from recserve.schemas.recommender import RecommenderBatch, RecommenderPopular
 from recserve.schemas.recommender_data import RecommenderEventQuery, RecommenderPut, RecommenderSelection
 from recserve.service.core import Service
 from recserve.service.live import lists, lookups, manager
+from recserve.service.live.analytics.credits import Credits
 from recserve.service.live.analytics.report import report
 from recserve.service.live.events import block_writer
 from recserve.service.live.events.tables import read_put
@@ -50,7 +52,7 @@ def test_the_least_recently_used_is_freed_and_keeps_its_events_and_counts(servic
     snapshot = service.recommenders.get("first").snapshot
     assert lists.popular(snapshot, RecommenderPopular())["items"] == answer
     service.recommenders.counts.flush_all()
-    assert report(snapshot, service.store.database, 2)[0]["lists"] == 2
+    assert report(snapshot, Credits(), service.store.database, RecommenderReportQuery())["placements"][0]["lists"] == 2
 
 
 def test_an_eviction_loses_no_write_while_a_request_still_has_the_old_replica(service):

@@ -41,6 +41,7 @@ from recserve.service.live.events.admission import receipt_of
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.events.group_commit import GroupCommit
 from recserve.service.live.events.tables import Upload, check_event_names
+from recserve.service.live.items.storing import awaits_settling
 from recserve.service.live.placements.saved import read_placements, versions_under_test
 from recserve.service.live.placements.versions import load_version, missing_versions
 from recserve.service.live.refits import is_automatic
@@ -163,6 +164,13 @@ class Recommenders(LifecycleHooks):
                 fresh.catch_up(strict=True, unannounced=True)
                 if not fresh.invalid and name in self._registry.residents():
                     self._registry.add_resident(name, fresh)
+
+    def awaiting_settling(self) -> list[str]:
+        return [name for name, each in self._registry.residents().items() if awaits_settling(each)]
+
+    def settle_content(self, name: str) -> None:
+        with suppress(NotFound):
+            self.writer(name).settle_content()
 
     def awaiting_files(self) -> list[str]:
         return [name for name, each in self._registry.residents().items() if each.awaited_file]
