@@ -16,7 +16,6 @@ from recserve.schemas.audiences import RecommenderAudienceQuery, RecommenderUser
 from recserve.service.live.lookups import item_number
 from recserve.service.live.snapshot import Snapshot
 
-_ROWS_AT_ONCE = 1 << 16
 _DAY = 86_400
 # An event of this age counts half.
 _HALF_AGE = 30 * _DAY
@@ -66,7 +65,7 @@ def audience(snapshot: Snapshot, request: RecommenderAudienceQuery) -> AudienceP
 
     An event counts less as it ages. The root keeps a shop's heaviest buyers from leading every audience.
     """
-    item, engine, names = item_number(snapshot.catalogue, request.item), snapshot.engine, snapshot.log.texts["user"].ids
+    item, engine, names = item_number(snapshot.catalogue, request.item), snapshot.engine, snapshot.log.texts["user"]
     newest = engine.state.timeline.newest
     start = _Cursor.read(request.cursor) if request.cursor else _Cursor(np.inf, -1, _NEVER, newest)
     is_variant, affinity = _related(snapshot, item)
@@ -95,14 +94,14 @@ def audience(snapshot: Snapshot, request: RecommenderAudienceQuery) -> AudienceP
 def segment_users(snapshot: Snapshot, segment: int, request: RecommenderUserPaging) -> SegmentPage:
     if not 0 <= segment < len(snapshot.engine.segments()):
         raise NotFound(f"There is no segment {segment}. /segments lists those of the live version.", "unknown_segment")
-    names = snapshot.log.texts["user"].ids
+    names = snapshot.log.texts["user"]
     first = np.full(len(names), _NEVER)
     for events, positions in _parts(snapshot):
         np.minimum.at(first, events.user, positions)
     after = _Cursor.read(request.cursor).first_position if request.cursor else -1
     users = np.flatnonzero((first > after) & (first < _NEVER))
     members: list[str] = []
-    for at, user in enumerate(users[first[users].argsort()]):
+    for at, user in enumerate(users[first[users].argsort()].tolist()):
         if len(members) == request.n or at - len(members) == _MOST_PASSED_OVER:
             return {"users": members, "next": _Cursor(0.0, first.item(user) - 1).text()}
         if snapshot.engine.segment(snapshot.events_of(names[user])) == segment:
@@ -124,7 +123,6 @@ def _related(snapshot: Snapshot, item: int) -> tuple[np.ndarray, np.ndarray]:
 def _parts(snapshot: Snapshot) -> Iterator[tuple[Events, np.ndarray]]:
     """The events of users, and not of guests, with their positions."""
     log = snapshot.log
-    for start in range(0, len(log), _ROWS_AT_ONCE):
-        records = log.take(np.arange(start, min(start + _ROWS_AT_ONCE, len(log))))
-        if len(rows := np.flatnonzero(records["user"] >= 0)):
-            yield log.events(records)[rows], records["position"][rows]
+    for scanned in log.scan():
+        if len(rows := scanned[log.column("user", scanned) >= 0]):
+            yield log.events_at(rows), log.column("position", rows)
