@@ -77,6 +77,8 @@ class Catalogue:
     names: list[str] = field(default_factory=list)
     """Of all the attributes that were ever posted, sorted."""
     _groups: Groups | None = None
+    vector_holders: dict[str, int] = field(default_factory=dict)
+    """For each vector attribute, the item that was last given a value: a good place to look for one."""
     descriptions: object = field(default_factory=object)
     """A token that is replaced whenever a title, a content attribute, a vector or a role may have changed."""
     journal: Appendable = field(default_factory=lambda: Appendable(np.empty(0, np.int32)))
@@ -157,12 +159,6 @@ class Catalogue:
             for (id, number), count in zip(unknown.items(), used, strict=True):
                 items[number] = Item(id, {}, statuses[count > 0])
         return items
-
-    def forgotten(self, logged: np.ndarray, deleted: np.ndarray) -> dict[int, Item]:
-        """How items change once the `deleted` rows go from a log whose events have the items `logged`."""
-        lost, had = (np.bincount(numbers, minlength=len(self)) for numbers in (logged[deleted], logged))
-        numbers = np.flatnonzero((lost > 0) & (lost == had) & (self.status == Status.MENTIONED.value))
-        return {number: Item(self.ids[number], {}, Status.FORGOTTEN) for number in numbers.tolist()}
 
     @property
     def described(self) -> bool:
@@ -258,6 +254,7 @@ class Catalogue:
             _available=self._available.updated(numbers, available),
             available_count=self.available_count + int(np.count_nonzero(available) - np.count_nonzero(were_available)),
             names=names,
+            vector_holders=self.vector_holders | {name: max(new[name]) for name in self.schema.vectors if name in new},
             descriptions=object() if describes else self.descriptions,
             journal=self.journal.extended(numbers) if continues else Appendable(numbers[:0]),
             selections=self.selections if continues else {},

@@ -33,3 +33,10 @@ def test_a_fault_in_the_last_part_refuses_the_whole_table(shop):
 def test_the_answer_has_only_its_own_roles_among_many_attributes(shop):
     shop.post("items", data=[{"item": "a"} | {f"spec_{at}": 7 for at in range(201)}])
     assert shop.post("items", data=[{"item": "a", "Spec_3": 8}])["schema"] == {"spec_3": "filter"}
+
+
+def test_a_table_may_give_all_items_vectors_of_a_new_length(shop):
+    shop.post("items", data=[{"item": f"i{at}", "embedding": [0.5, 0.25]} for at in range(COUNT)])
+    vectors = {at: [0.9, 0.1, 0.0] if at in (0, COUNT - 1) else [0.0, 0.1, 0.9] for at in range(COUNT)}
+    shop.post("items", data=[{"item": f"i{at}", "embedding": vector} for at, vector in vectors.items()])
+    assert shop.items("similar", item="i0")[0] == f"i{COUNT - 1}"

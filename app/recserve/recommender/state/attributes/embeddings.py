@@ -58,15 +58,15 @@ class Embeddings:
         """Bytes."""
         return self.units.nbytes + self._recent.nbytes
 
-    def updated(self, rows: Rows, changed: np.ndarray, names: Sequence[str]) -> "Embeddings":
-        """After some ascending items `changed`. This one if no vector did."""
+    def updated(self, rows: Rows, changed: np.ndarray, names: Sequence[str]) -> "Embeddings | None":
+        """After some ascending items `changed`. This one if no vector did, and None if the rows need a new width."""
         if not names and not self.lengths:
             return self
         new_rows, base = [rows[item] for item in changed.tolist()], self
         lengths = {name: usual_length(new_rows, name) or self.lengths.get(name, 0) for name in names}
         if lengths != self.lengths:
             if self.count:
-                return self.of(rows, names)
+                return None
             base = Embeddings(lengths)
         new, old = _unit_rows(new_rows, lengths), base._rows(changed)
         if not (differs := (new != old).any(axis=1)).any():

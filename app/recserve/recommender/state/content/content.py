@@ -47,7 +47,7 @@ class Content:
     descriptions: object = None
     """The catalogue's token of that name, when it was last read."""
     is_misread: bool = False
-    """Whether the language or an attribute's type has changed, so that `settled` must read all items again."""
+    """Whether `settled` must read all items again, for a new language, type of attribute or length of vectors."""
     written: Appendable = field(default_factory=lambda: Appendable(NO_ITEMS))
     """The items whose terms or embeddings were written since it was last settled, in order."""
 
@@ -89,14 +89,17 @@ class Content:
             return self.of(catalogue)
         changed = np.unique(changed).astype(np.int32)
         embeddings = self.embeddings.updated(catalogue.attributes, changed, catalogue.schema.vectors)
-        content = replace(self._with_terms(catalogue, changed), embeddings=embeddings)
+        content = self._with_terms(catalogue, changed)
+        content = replace(content, is_misread=True) if embeddings is None else replace(content, embeddings=embeddings)
         if content.terms is not self.terms or embeddings is not self.embeddings:
             content = replace(content, written=self.written.extended(changed))
         content = replace(content, schema=catalogue.schema, descriptions=catalogue.descriptions)
         if content.is_misread:
             is_quick = len(catalogue) <= _FEW_ITEMS
         else:
-            is_quick = content.terms.entries <= _FEW_ENTRIES and len(catalogue) * embeddings.width <= _FEW_NUMBERS
+            is_quick = (
+                content.terms.entries <= _FEW_ENTRIES and len(catalogue) * content.embeddings.width <= _FEW_NUMBERS
+            )
         return content.settled(catalogue) if is_quick and not content.is_settled else content
 
     def _has_other_roles(self, schema: Schema) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from recserve.data.cells.values import spell
@@ -87,8 +88,11 @@ class ItemChanges:
         if withdrawn:
             notes.append(f"hid {counted(withdrawn, 'item')} by {listed(switches)}; `hidden` overrides that")
         schema = with_roles(known, rows)
-        for name in set(schema.vectors).intersection(names):
-            check_vectors(name, items.values(), (catalogue[at] for at in range(len(catalogue)) if at not in items))
+        # A part was checked with its table, which may give all items a new length.
+        for name in set(schema.vectors).intersection(names) if self.schema is None else ():
+            likely = catalogue.vector_holders.get(name, -1)
+            others = chain(range(likely, -1, -1), range(likely + 1, len(catalogue))) if known.inferred.get(name) else ()
+            check_vectors(name, items.values(), (catalogue[at] for at in others if at not in items))
         return ItemUpdate(items, schema, notes)
 
 

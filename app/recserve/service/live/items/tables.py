@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recserve.data.cells.values import NOT_SET, spell
+from recserve.data.cells.values import FEW_CELLS, NOT_SET, spell
 from recserve.data.messages import counted, listed, quoted
 from recserve.data.roles.columns import find_role, is_given
 from recserve.data.roles.names import candidates, may_lack_items, simplified, usual_roles
@@ -88,14 +88,21 @@ def _looks_like_orders(table: Table) -> bool:
 def _ids(table: Table, column: str) -> pl.Series:
     """Null in a row that is no item: a further image of a product, or an order's line for postage."""
     distinct, codes = table.encode(column, may_be_empty=True)
-    ids = distinct.series().gather(pl.Series(codes).replace(-1, None))
+    if len(codes) < FEW_CELLS:
+        # Polars takes longer to start on one stock change than all the rest of reading it takes.
+        texts = [*distinct.take(range(len(distinct))), None]
+        ids = pl.Series([texts[code] for code in codes.tolist()], dtype=pl.String)
+    else:
+        ids = distinct.series().gather(pl.Series(codes).replace(-1, None))
     if (handle := find_handle(table)) and not table.typed:
         # Shopify's export of products puts an apostrophe before a SKU of digits, and its export of orders does not.
         ids = ids.str.replace(r"^'(\d)", "$1")
     if is_export := may_lack_items(table.columns):
         ids = ids.replace(NOT_SET, None)
+    if not ids.has_nulls():
+        return ids
     may_lack = handle or is_export or ids.drop_nulls().n_unique() < ids.count()
-    return table.ids(column) if ids.has_nulls() and not (may_lack and ids.count()) else ids
+    return ids if may_lack and ids.count() else table.ids(column)
 
 
 def _note_rows(table: Table, column: str, ids: pl.Series, items: int, export: OrderExport | None) -> None:
