@@ -59,9 +59,11 @@ def test_a_backup_keeps_keys_and_tokens_and_removing_a_key_ends_its_tokens(tmp_p
         keys = ok(http.get("/v1/keys"))
         assert command("backup", archive, "--models", server.models, **old).returncode == 0
     assert command("restore", archive, "--models", tmp_path / "new", **new).returncode == 0
+    new |= {"max_token_requests_per_minute": 2}
     with Server(tmp_path / "new", api_keys="another,staying", read_keys="leaving", **new) as server:
         assert ok(server.http.get("/v1/keys", headers=bearer("another"))) == keys
         for headers in (key, *kept):
             ok(server.http.get(f"{shop}/popular", headers=headers))
         for headers in (revoked, ended):
             refused(server.http.get(f"{shop}/popular", headers=headers), 401)
+        assert 429 in {server.http.get(f"{shop}/popular", headers=headers).status_code for headers in kept}

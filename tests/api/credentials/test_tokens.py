@@ -77,6 +77,12 @@ def test_it_sends_only_short_json(http, shop, token):
         assert "MAX_TOKEN_BODY_BYTES" in refused(http.post(f"{shop}/recommend", content=body, headers=token), 413)
 
 
+def test_it_gets_only_short_answers(http, shop, token):
+    ok(http.post(f"{shop}/items", json={"data": [{"item": at} for at in range(2000)]}))
+    asked = {"n": 2000, "explain": True, "attributes": ["*"]}
+    assert "MAX_TOKEN_ANSWER_VALUES" in refused(http.post(f"{shop}/popular", json=asked, headers=token), 413)
+
+
 def test_its_event_ids_are_its_own(http, shop, token):
     event = {"item": "green", "event_id": "order-7"}
     assert [ok(post(http, shop, each, event))["accepted"] for each in (token, make_token(http, shop, "bob"))] == [1, 0]
