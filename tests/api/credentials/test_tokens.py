@@ -143,6 +143,7 @@ def test_a_changed_token_is_refused(http, shop, token, change):
 
 ERASURES = {
     "one": lambda http, shop, user: http.delete(f"{shop}/users", params={"user": user}),
+    "many": lambda http, shop, user: http.post(f"{shop}/users/erase", json={"users": ["cem", user]}),
     "everywhere": lambda http, shop, user: http.delete("/v1/users", params={"user": user}),
 }
 
