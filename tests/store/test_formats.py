@@ -1,13 +1,19 @@
 """A store of each format that was ever written still opens, and gives the answers that it gave then."""
 
 import json
+from collections import Counter
 
 import pytest
 
 from tests.servers import Server, command, ok
 from tests.store.record import FORMATS, SHOP, ask
 
-LIVE = (".score", "(popular).contribution", "(trend).contribution")
+
+def by_source(terms):
+    sums = Counter()
+    for term in terms:
+        sums[term.get("item", term["signal"])] += term["contribution"]
+    return sums
 
 
 def differences(then, now, place=""):
@@ -18,18 +24,19 @@ def differences(then, now, place=""):
     if isinstance(then, dict) and isinstance(now, dict):
         # `similar` has new weights, which keep its order here.
         keys = then.keys() - {"next"} - ({"score"} if place.startswith(f"{SHOP}/similar") else set())
-        place += f"({then['signal']})" if "signal" in then else ""
         return [each for key in keys for each in differences(then[key], now.get(key), f"{place}.{key}")]
+    if place.startswith("/v1/recommenders/") and place.endswith(".because") and then and now:
+        # Terms are now added up by item, and the smallest are not named.
+        old, new = by_source(then), by_source(now)
+        slack = 0.1 + 0.02 * sum(map(abs, old.values()))
+        same = all(abs(old[source] - new[source]) <= slack for source in new.keys() - {"other"})
+        return [] if same and abs(old.total() - new.total()) <= 0.1 else [f"{place}: {old} became {new}"]
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
-        if place.startswith("/v1/recommenders/") and place.endswith(".because"):
-            then, now = (
-                sorted(terms, key=lambda term: (term["signal"], term.get("item", ""))) for terms in (then, now)
-            )
         return [
             each for at, pair in enumerate(zip(then, now, strict=True)) for each in differences(*pair, f"{place}[{at}]")
         ]
     # Popularity and trend come from the events, not from the stored model, and now count each user once.
-    is_live = place.startswith("/v1/recommenders/") and place.endswith(LIVE)
+    is_live = place.startswith("/v1/recommenders/") and place.endswith(".score")
     same = now == (pytest.approx(then, rel=1e-3, abs=0.1 if is_live else 1e-4) if isinstance(then, float) else then)
     return [] if same else [f"{place}: {then} became {now}"]
 

@@ -19,6 +19,11 @@ _OF_RULES: dict[str, tuple[ReasonKind, str]] = {
     "promote": ("featured", "Featured"),
     "explore": ("new", "Something new to try"),
 }
+_OF_SIGNALS: dict[str, tuple[ReasonKind, str]] = {
+    "popular": ("popular", "Popular"),
+    "trend": ("trending", "Popular right now"),
+    "new": ("new", "Something new to try"),
+}
 # In the order in which they speak for an item, by what the name of its event contains.
 _VERBS = {
     "bought": re.compile("buy|bought|purchas|order|checkout|transaction|sale").search,
@@ -57,16 +62,13 @@ class ReasonWriter:
         if self._subject.source == "search":
             return {"kind": "match", "text": "Matches your search"}
         terms = [term for term in terms if term.contribution > 0]
-        general = [term for term in terms if term.source is None and term.signal in ("popular", "trend")]
+        general = [term for term in terms if term.source is None and term.signal in _OF_SIGNALS]
         least = _LEAST_PERSONAL_SHARE * sum(term.contribution for term in general)
         for signal, source, value in terms:
             if source is not None and value >= least and self._may_name(source):
                 return self._naming(item, source, signal)
-        if general and general[0].signal == "trend":
-            return {"kind": "trending", "text": "Popular right now"}
-        if general:
-            return {"kind": "popular", "text": "Popular"}
-        return {"kind": "other", "text": "You might also like"}
+        kind, text = _OF_SIGNALS[general[0].signal] if general else ("other", "You might also like")
+        return {"kind": kind, "text": text}
 
     def _may_name(self, source: int) -> bool:
         """A disliked item speaks for what is unlike it, which is no reason to print."""
