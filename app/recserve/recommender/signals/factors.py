@@ -66,6 +66,7 @@ class Factors(Signal):
     label = "fits the taste"
     priors: ClassVar[Priors] = {
         "recommend": {"factors": Prior(0.3, 1), "factors.angle": Prior(0.7, 0.2)},
+        "repeats": {"factors.angle": Prior(0.7, 0.1)},
         "similar": {"factors": Prior(1, 4)},
     }
 
@@ -130,6 +131,10 @@ class Factors(Signal):
         yield LazyFeature(
             "factors.angle", cosines, attribution=lambda item: user.attribution(codes[item] * scales[item] * unit)
         )
+
+    def repeats(self, query: Query) -> Iterator[Feature]:
+        """A repeat is explained by itself, so this names no other item."""
+        return (LazyFeature(feature.key, feature.at) for feature in self.recommend(query))
 
     def similar(self, query: Query) -> Iterator[Feature]:
         if (cosines := self.cosines(query)) is not None:

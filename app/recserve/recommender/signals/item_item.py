@@ -7,7 +7,7 @@ import numpy as np
 
 from recserve.kernels.progress import Progress
 from recserve.recommender.ranking.blend import Prior
-from recserve.recommender.ranking.features import Feature, one_hop, two_hops
+from recserve.recommender.ranking.features import Feature, LazyFeature, one_hop, two_hops
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal, learned_matrix
 from recserve.recommender.state.baskets import length_normalized
 from recserve.recommender.state.scoring_state import ScoringState
@@ -33,6 +33,7 @@ class ItemItem(Signal):
             "neighbours.recent": Prior(0.02, 0.3, ordered=True),
             "neighbours.wider": Prior(0.03, 0.2, ordered=False),
         },
+        "repeats": {"neighbours": Prior(0.3, 0.1)},
         "together": {"neighbours": Prior(0.1, 0.2)},
         "similar": {"neighbours": Prior(0.2, 1), "neighbours.live": Prior(0.5, 1.5)},
     }
@@ -56,6 +57,10 @@ class ItemItem(Signal):
                 yield one_hop("neighbours.recent", links, items, query.history.recency[2], size).scoring_only()
         if recent := query.state.recent:
             yield recent.by_user.feature("neighbours.live", items, weights)
+
+    def repeats(self, query: Query) -> Iterator[Feature]:
+        """A repeat is explained by itself, so this names no other item."""
+        return (LazyFeature("neighbours", feature.at) for feature in self.together(query))
 
     def together(self, query: Query) -> Iterator[Feature]:
         if self.links and len(query.history.items):

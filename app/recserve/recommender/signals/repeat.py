@@ -15,6 +15,7 @@ from recserve.recommender.training.data import TrainingData
 from recserve.recommender.training.log import MOST_REPEATS
 
 _HABITS = ("repeat.count", "repeat.just", "repeat.lately", "repeat.this_season", "repeat.due")
+_HALF_LIFE_IN_GAPS = 4
 
 
 class Repeat(Signal):
@@ -32,6 +33,8 @@ class Repeat(Signal):
             "repeat.lately": Prior(2, 0.5),
             "repeat.this_season": Prior(3, 1),
             "repeat.due": Prior(1, 0.7),
+            "repeat.faded": Prior(2, 0.3, ordered=True),
+            "repeat.singled_out": Prior(1, 0.2, ordered=True),
             "repeat.liking": Prior(2, 0.3, ANY_SIGN),
             "repeat.rate": Prior(0.5, 0.3),
         },
@@ -55,6 +58,14 @@ class Repeat(Signal):
         habits = weigh_habits(history.place, history.time, query.now, len(history.items))
         for key, values in zip(_HABITS, habits, strict=True):
             yield SparseFeature(key, history.items, values)
+        if query.state.model.ordered:
+            time, half_life = history.time, _HALF_LIFE_IN_GAPS * query.state.model.scale.gap
+            faded = np.exp2(np.minimum(time - query.now, 0) / half_life)
+            # An item says more of a habit in a small basket than in a large one.
+            singled_out = (time.searchsorted(time, "right") - time.searchsorted(time)) ** -0.5
+            for key, weights in ("repeat.faded", faded), ("repeat.singled_out", singled_out):
+                sums = np.bincount(history.place, weights, len(history.items))
+                yield SparseFeature(key, history.items, sums.astype(np.float32))
         yield SparseFeature("repeat.liking", history.items, history.liking)
         yield Feature("repeat.rate", self._rates)
 
