@@ -8,6 +8,7 @@ from benchmarks import machine
 
 FAMILIES = ("knn", "kmeans", "tfidf", "lfm", "ratings", "recommender")
 RACES = (*FAMILIES, "events", "approximate")
+QUALITY = ("replay", *FAMILIES)
 PARTS = (*RACES, "serving", "large_shop", "merchandising", "reports", "costs", "growth", "sizing", "setups", "limits")
 
 
@@ -22,8 +23,9 @@ def main() -> None:
     add("--quality", type=Path, metavar="DATA", help="compare quality on the real sets in this folder instead")
     add("--list", action="store_true", help="name the groups, and run nothing")
     options = parser.parse_args()
-    names = [each for name in options.parts or PARTS for each in (RACES if name == "races" else [name])]
-    if unknown := [name for name in names if name.partition(".")[0] not in PARTS]:
+    known = QUALITY if options.quality else PARTS
+    names = [each for name in options.parts or known for each in (RACES if name == "races" else [name])]
+    if unknown := [name for name in names if name.partition(".")[0] not in (*PARTS, *known)]:
         parser.error(f"there is no part {unknown[0]}")
     machine.choose_instructions(options.avx2)
 
@@ -34,7 +36,7 @@ def main() -> None:
         return
     with running.Run(options.repeats, not options.one_interface) as run:
         if options.quality:
-            run.quality([name for name in FAMILIES if name in names], options.quality)
+            run.quality([name for name in QUALITY if name in names], options.quality)
         else:
             run.parts(names, [int(rows) for rows in options.rows or ()], together=RACES)
     sys.exit(f"Failed: {'; '.join(run.report.failures)}" if run.report.failures else 0)

@@ -74,6 +74,14 @@ def _purchases(path: Path) -> pl.DataFrame:
     )
 
 
+def _order_lines(path: Path) -> pl.DataFrame:
+    """Those with a customer, and without the returns."""
+    lines = pl.read_csv(path, infer_schema=False).filter(pl.col("Quantity").cast(int) > 0).drop_nulls("CustomerID")
+    seconds = pl.col("InvoiceDate").str.to_datetime().dt.epoch("s").cast(pl.Float64)
+    table = lines.select(user="CustomerID", item="StockCode", basket="InvoiceNo", timestamp=seconds)
+    return table.unique(maintain_order=True)
+
+
 SETS: dict[str, tuple[str, Callable[[Path], pl.DataFrame]]] = {
     "ml-100k": ("ml-100k/u.data", lambda path: _delimited(path, "\t", _RATING_COLUMNS, False)),
     "ml-latest-small": ("ml-latest-small/ratings.csv", lambda path: _delimited(path, ",", _RATING_COLUMNS, True)),
@@ -84,6 +92,8 @@ SETS: dict[str, tuple[str, Callable[[Path], pl.DataFrame]]] = {
     ),
     "beauty": ("amazon-beauty/Beauty.txt", _sequences),
     "complete-journey": ("complete-journey/transactions.parquet", _purchases),
+    "online-retail": ("online-retail/online-retail.csv.gz", _order_lines),
+    "ml-1m-liked": ("ml-1m-liked/ratings.parquet", lambda path: pl.read_parquet(path).cast(_IDS)),
 }
 
 

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from benchmarks import interactions
 from benchmarks.als_peers import Lists, implicit_score
 from benchmarks.harness import Bench, Score
+from benchmarks.quality import ease
 from benchmarks.quality.lfm import tune_implicit
 
 NAME = "bench-live"
@@ -35,7 +36,7 @@ def scores(bench: Bench) -> Iterator[Score]:
         yield buy_again(bench, name, table, products)
 
 
-def _fit(bench: Bench, events: pl.DataFrame, items: Path | None = None) -> float:
+def fit_live(bench: Bench, events: pl.DataFrame, items: Path | None = None) -> float:
     """Start afresh from these events, and return the seconds of the fit."""
     bench.forget(NAME)
     bench.send("PUT", MODEL, refit="manual")
@@ -57,9 +58,11 @@ def _recommended(bench: Bench, relevant: Lists, **options: Any) -> float:
 
 
 def _beside_als(bench: Bench, task: str, name: str, train: pl.DataFrame, test: pl.DataFrame) -> Score:
-    seconds, relevant = _fit(bench, train), interactions.relevant_items(train, test)
+    seconds, relevant = fit_live(bench, train), interactions.relevant_items(train, test)
     settings = {}, tune_implicit(train, bench.threads)
     peers = [("implicit ALS", implicit_score(train, relevant, bench.threads, options)) for options in settings]
+    if train["user"].n_unique() <= ease.MOST_USERS:
+        peers[1] = max(peers[1], ("EASE", ease.tuned_ease_score(train, relevant)), key=lambda peer: peer[1])
     return Score(task, name, METRIC, _recommended(bench, relevant), seconds, *peers)
 
 
@@ -69,7 +72,7 @@ def cold_items(bench: Bench, name: str, table: pl.DataFrame, films: Path) -> Sco
     genres = genres.select("item", genre=pl.col("genres").str.split("|"))
     cold = genres["item"].filter(random.random(len(genres)) < 0.1).to_list()
     test, train = (table.filter(pl.col("item").is_in(cold) == held) for held in (True, False))
-    seconds, relevant = _fit(bench, train, films), interactions.relevant_items(train, test)
+    seconds, relevant = fit_live(bench, train, films), interactions.relevant_items(train, test)
     shuffled = [{user: random.choice(cold, 10, replace=False).tolist() for user in relevant} for _ in range(20)]
     chance = float(np.mean([interactions.ndcg(lists, relevant) for lists in shuffled]))
 
@@ -88,7 +91,7 @@ def together(bench: Bench, name: str, table: pl.DataFrame, products: Path) -> It
     late = late[np.random.default_rng(0).permutation(len(late))].group_by("basket", "user", maintain_order=True)
     baskets = late.agg("item").filter(pl.col("item").list.len() > 1).sample(TEST_BASKETS, seed=0).rows()
     hidden = {basket: items[:1] for basket, _, items in baskets}
-    seconds = _fit(bench, train, products)
+    seconds = fit_live(bench, train, products)
 
     plain = _counted_completions(train, {basket: items[1:] for basket, _, items in baskets})
     baselines = [(baseline, interactions.ndcg(lists, hidden)) for baseline, lists in plain.items()]
@@ -121,7 +124,7 @@ def buy_again(bench: Bench, name: str, table: pl.DataFrame, products: Path) -> S
     """Predict each household's last basket from what it bought before."""
     is_last = pl.col("basket") == pl.col("basket").sort_by("timestamp").last().over("user")
     train, test = table.filter(~is_last), table.filter(is_last).unique(["user", "item"], maintain_order=True)
-    seconds, relevant = _fit(bench, train, products), interactions.relevant_items(train, test)
+    seconds, relevant = fit_live(bench, train, products), interactions.relevant_items(train, test)
     own = train.group_by("user", "item").agg(times=pl.len(), last=pl.col("timestamp").max() / train["timestamp"].max())
     latest, frequent = (
         interactions.ndcg(_best(own.with_columns(score=score)), relevant)
