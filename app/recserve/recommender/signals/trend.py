@@ -16,7 +16,9 @@ from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.state.vote_window import Tally, shares_near
 from recserve.recommender.training.data import TrainingData
 
-_FAST = 8
+# The reach of each of the fast speeds is that of `trend` divided by this.
+_FAST = {"trend.burst": 64, "trend.fast": 8}
+_LEAST_REACH = 32
 _SEASONS = 16
 # An item is assumed to have so many more votes of all time, so that its first few do not make it rise steeply.
 _ASSUMED_VOTES = 5
@@ -37,7 +39,7 @@ class TallyFeature(Feature):
 
 
 class Trend(Signal):
-    """An item's percentage of the latest votes at three speeds, and of those around the user's own last event.
+    """An item's percentage of the latest votes at four speeds, and of those around the user's own last event.
 
     It also learns `season`, float32[items]: each item's percentage of the events, with a half-life of a sixteenth of
     the log. It counts only after a fit has found the log to have a time order.
@@ -47,6 +49,7 @@ class Trend(Signal):
     label = "popular lately"
     priors: ClassVar[Priors] = {
         "recommend": {
+            "trend.burst": Prior(2, 0, ordered=True),
             "trend.fast": Prior(0.5, 0.1, ordered=True),
             "trend": Prior(0.3, 0.2, ordered=True),
             "trend.slow": Prior(0.3, 0.5, ordered=True),
@@ -55,6 +58,7 @@ class Trend(Signal):
             "trend.then": Prior(0.3, 0.3, ordered=True),
         },
         "newcomer": {
+            "trend.burst": Prior(2, 0.1),
             "trend.fast": Prior(0.5, 0.3),
             "trend": Prior(0.3, 0.7),
             "trend.slow": Prior(0.3, 1),
@@ -78,11 +82,11 @@ class Trend(Signal):
 
     def __init__(self, learned: Learned, state: ScoringState) -> None:
         self._season = learned.get("season", np.empty(0, np.float32))
-        self._fast: Tally | None = None
+        self._fast: dict[str, Tally] = {}
 
     def with_events(self, state: ScoringState, events: Events) -> Self:
         signal = copy(self)
-        signal._fast = None
+        signal._fast = {}
         return signal
 
     def recommend(self, query: Query) -> Iterator[Feature]:
@@ -91,8 +95,7 @@ class Trend(Signal):
             return
         yield from self.repeats(query)
         yield Feature("trend.season", self._season).scoring_only()
-        if query.recommends_by("trend.fast"):
-            yield self._fast_feature(state).scoring_only()
+        yield from (self._fast_feature(key, state).scoring_only() for key in _FAST if query.recommends_by(key))
         if query.recommends_by("trend.then"):
             if history.timed and query.absence > 0:
                 yield TallyFeature("trend.then", shares_near(state.timeline, history.time[-1], state.timeline.reach))
@@ -100,7 +103,7 @@ class Trend(Signal):
                 yield TallyFeature("trend.then", state.window.shares).scoring_only()
 
     def newcomer(self, query: Query) -> Iterator[Feature]:
-        yield self._fast_feature(query.state)
+        yield from (self._fast_feature(key, query.state) for key in _FAST)
         yield Feature("trend.season", self._season).scoring_only()
         yield from self.repeats(query)
 
@@ -117,8 +120,8 @@ class Trend(Signal):
         if query.state.model.ordered:
             yield TallyFeature("trend", query.state.window.shares)
 
-    def _fast_feature(self, state: ScoringState) -> Feature:
+    def _fast_feature(self, key: str, state: ScoringState) -> Feature:
         """It follows every event, so the first query after one counts it. Two threads would count the same."""
-        if self._fast is None:
-            self._fast = shares_near(state.timeline, np.inf, state.timeline.reach // _FAST)
-        return TallyFeature("trend.fast", self._fast)
+        if key not in self._fast:
+            self._fast[key] = shares_near(state.timeline, np.inf, max(state.timeline.reach // _FAST[key], _LEAST_REACH))
+        return TallyFeature(key, self._fast[key])

@@ -97,8 +97,9 @@ def _replay_start(log: TrainingLog, visits: _Visits, unseen_from: int) -> float:
     if np.mean(moments >= cut) > _MOST_REPLAYED_SHARE:
         cut = float(moments[moments > cut].min(initial=np.inf))
     # The trial then trains on what the live version did, so that the two can be compared fairly.
-    unseen = visits.moment[visits.moment > visits.moment[log.row[visits.first_row] < unseen_from].max(initial=cut)]
-    return float(unseen.min()) if unseen_from and len(unseen) >= _ENOUGH_VISITS else cut
+    seen_until = visits.moment[log.row[visits.first_row] < unseen_from].max(initial=-np.inf)
+    unseen = visits.moment[visits.moment > seen_until]
+    return max(float(unseen.min()), cut) if len(unseen) >= _ENOUGH_VISITS else cut
 
 
 def _replayed_cases(

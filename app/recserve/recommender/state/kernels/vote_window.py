@@ -4,7 +4,7 @@ import numpy as np
 
 from recserve.kernels.jit import exact_kernel, inline_kernel
 
-_FOLLOWERS, _DECAY = 6, 0.6
+_FOLLOWERS, _DECAY = 4, 0.4
 _MOST_OCCURRENCES, _FEWEST_OCCURRENCES = 400, 8
 
 

@@ -1,0 +1,120 @@
+"""Learning and judging by replay, and the counts that follow every event."""
+
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import pytest
+
+from recserve.kernels.progress import SILENT
+from recserve.recommender.engine import Engine
+from recserve.recommender.ranking.blend import ABSENCE_LEVELS, ABSENCES, Blend, absence_level
+from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.events import Events
+from recserve.recommender.state.vote_window import Tally
+from recserve.recommender.training.fit import fit
+from recserve.recommender.training.holdout import split_log
+from recserve.recommender.training.log import TrainingLog
+from recserve.recommender.training.replay import replay
+from tests.recommender.logs import DAY, START, all_scores, best
+
+ITEMS, DAYS, A_DAY = 260, 100, 90
+CATALOGUE = Catalogue.of(map(str, range(ITEMS)))
+
+
+@cache
+def news():
+    """Two stories appear each day and are read for a few days. The first story is of lasting but slight interest."""
+    random, day = np.random.default_rng(0), np.arange(DAYS * A_DAY) / A_DAY
+    story = np.maximum(2 * day - random.exponential(5, len(day)), 0).astype(int) * (random.random(len(day)) > 0.02)
+    return Events.of(story, user=random.integers(3000, size=len(day)), time=START + DAY * day)
+
+
+@cache
+def fitted_news():
+    return fit(news(), CATALOGUE, effort=0)
+
+
+def test_a_replayed_case_knows_all_that_came_before_it_and_nothing_else():
+    log = TrainingLog.of(news(), ITEMS, 0)
+    split = split_log(log, 450, 0, 0)
+    engine = Engine(None, split.past.with_guests(), CATALOGUE)
+    known = replay(engine, split.future, split.cases, lambda engine, at: engine.state.timeline.counts, SILENT)
+    assert sum(case.moment is not None for case in split.cases) > 300
+    for case, counts in zip(split.cases, known, strict=True):
+        before = split.past.events if case.moment is None else news()[news().time < case.moment]
+        assert np.array_equal(counts, np.bincount(np.unique(before.user * ITEMS + before.item) % ITEMS, None, ITEMS))
+
+
+def test_the_replay_is_of_what_the_live_version_never_saw(monkeypatch):
+    monkeypatch.setattr("recserve.recommender.training.holdout._ENOUGH_VISITS", 100)
+    log, time = TrainingLog.of(news(), ITEMS, 0), news().time
+    assert [split_log(log, 300, seen, 0).cut for seen in (0, 4000, 8800, 8990)] == time[
+        [8100, 8100, 8800, 8100]
+    ].tolist()
+
+
+def test_a_live_version_that_saw_the_replayed_events_is_not_compared_on_them():
+    assert "live_ndcg" not in fit(news(), CATALOGUE, fitted_news().model, len(news()) - 50, effort=0).metrics
+
+
+def test_the_card_is_scored_beside_counters_that_are_hard_to_beat():
+    metrics = fitted_news().metrics
+    assert metrics["replayed"]
+    assert min(metrics["ndcg"], metrics["counters_ndcg"]) > 4 * metrics["popular_ndcg"]
+    assert f"{metrics['counters_ndcg']:.3f} for the best live counter" in fitted_news().summary
+
+
+@pytest.mark.parametrize("history", [Events.of(), Events.of([190], time=START + DAY * 96)], ids=["new", "returning"])
+def test_a_story_that_broke_after_the_fit_reaches_the_list(history):
+    engine, breaking = Engine(fitted_news().model, news(), CATALOGUE), ITEMS - 1
+    assert min(best(engine.recommend(history), 5, history.item)) > 180
+    for reader in range(40):
+        engine = engine.with_events(Events.of([breaking], user=5000 + reader, time=START + DAY * DAYS + reader))
+    scorer = engine.recommend(history)
+    assert breaking in best(scorer, 10, history.item)
+    assert best(engine.popular(), 1) == [0]
+    assert sum(reason.contribution for reason in scorer.because(breaking)) == pytest.approx(
+        all_scores(scorer)[breaking], abs=1e-4
+    )
+
+
+def test_single_events_leave_a_long_log_as_an_engine_built_afresh_has_it():
+    events, model = news(), fitted_news().model
+    engine, history = Engine(model, events[:8700], CATALOGUE), events[8600:8603]
+    for end in range(8701, 8900):
+        engine = engine.with_events(events[end - 1 : end])
+        if end % 33 == 0:
+            afresh = Engine(model, events[:end], CATALOGUE)
+            assert all_scores(engine.recommend(history)) == pytest.approx(all_scores(afresh.recommend(history)))
+
+
+def test_what_came_next_is_counted_for_each_voter():
+    random = np.random.default_rng(0)
+    user, item = np.divmod(random.permutation(np.flatnonzero(random.random((40, 12)).argsort() < 4))[:150], 12)
+    engine = Engine(None, Events.of(item, user=user, time=START + np.arange(150)), CATALOGUE)
+    expected = Counter()
+    for own in (item[user == each].tolist() for each in range(40)):
+        for steps, later in enumerate(own[own.index(3) + 1 :][:4] if 3 in own else ()):
+            expected[later] += 0.4**steps / (np.count_nonzero(item == 3) + 3)
+    places, items, weights = engine.state.window.followers(np.int32([2, 3]), np.float32([0, 1]))
+    assert set(places) == {1}
+    assert np.bincount(items, weights, 12) == pytest.approx([expected[each] for each in range(12)])
+
+
+@pytest.mark.parametrize("size", [50, 10**6])
+def test_a_tally_adds_up_each_items_weights(size):
+    random = np.random.default_rng(0)
+    items, weights = random.integers(size, size=3000, dtype=np.int32), random.random(3000, np.float32)
+    found = Tally.of(items, weights, size).at(np.arange(size, dtype=np.int32))
+    assert np.allclose(found, np.bincount(items, weights, size))
+
+
+def test_weights_are_interpolated_between_absences():
+    weights = np.arange(1, 5, dtype=np.float32).reshape(4, 1, 1, 1) * np.ones((2, 1, 2), np.float32)
+    blend = Blend(["trend"], np.ones((1, 2), np.float32), weights)
+    seconds = [-5, *ABSENCES, 1e12, ABSENCES[1] ** (2 / 3) * ABSENCES[2] ** (1 / 3)]
+    assert [blend.curves(absence_level(each))["trend"][1, 0] for each in seconds] == pytest.approx(
+        [1, 1, 2, 3, 4, 4, 7 / 3]
+    )
+    assert absence_level(1e12) == ABSENCE_LEVELS - 1
