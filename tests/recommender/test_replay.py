@@ -55,7 +55,7 @@ def test_the_replay_is_of_what_the_live_version_never_saw(monkeypatch):
 
 
 def test_a_live_version_that_saw_the_replayed_events_is_not_compared_on_them():
-    assert "live_ndcg" not in fit(news(), CATALOGUE, fitted_news().model, len(news()) - 50, effort=0).metrics
+    assert "live_ndcg" not in fit(news()[:2500], CATALOGUE, fitted_news().model, 2450, effort=0).metrics
 
 
 def test_the_card_is_scored_beside_counters_that_are_hard_to_beat():
@@ -72,7 +72,7 @@ def test_a_story_that_broke_after_the_fit_reaches_the_list(history):
     for reader in range(40):
         engine = engine.with_events(Events.of([breaking], user=5000 + reader, time=START + DAY * DAYS + reader))
     scorer = engine.recommend(history)
-    assert breaking in best(scorer, 10, history.item)
+    assert breaking in best(scorer, 3, history.item)
     assert best(engine.popular(), 1) == [0]
     assert sum(reason.contribution for reason in scorer.because(breaking)) == pytest.approx(
         all_scores(scorer)[breaking], abs=1e-4

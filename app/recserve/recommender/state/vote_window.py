@@ -11,8 +11,8 @@ from recserve.recommender.state.timeline import Timeline
 # A trend rests on at least so many voters, though each may have a few items in it.
 _VOTERS, _FEW_ITEMS = 32, 5
 _LONG = 4
-# In a log of more than `_SMALL_LOG` events, a window is renewed once in `_STRIDE` events.
-_SMALL_LOG, _STRIDE = 8192, 128
+# In a log of more than `_SMALL_LOG` events, a window is renewed after about a thousandth of them, or this stride.
+_SMALL_LOG, _LONGEST_STRIDE = 8192, 128
 
 
 class Tally(NamedTuple):
@@ -46,7 +46,7 @@ def shares_near(timeline: Timeline, time: float, reach: int) -> Tally:
 
 def window_lag(events: int) -> int:
     """How many of a log's last events its window leaves out. It follows from their number, so all workers agree."""
-    return events % _STRIDE if events > _SMALL_LOG else 0
+    return events % min(1 << (events.bit_length() - 10), _LONGEST_STRIDE) if events > _SMALL_LOG else 0
 
 
 class VoteWindow:
