@@ -29,7 +29,8 @@ SURFACE = {
     "recommender": LISTS
     | {"audience", "erase_users", "segment_users"}
     | {"add_events", "add_items", "configure", "delete_events", "delete_item", "erase_user", "events", "item", "items"}
-    | {"create_token", "merge_users", "page", "popular", "report", "segments", "together", "user", "why"},
+    | {"create_token", "merge_users", "page", "popular", "report", "segments", "together", "user", "why"}
+    | {"delete_placement", "placement", "placements", "save_placement"},
 }
 SERVICE = {"alive", "cancel", "inspect", "job", "jobs", "metrics", "models", "ready", "wait"}
 SERVICE |= {"create_key", "erase_user", "keys", "revoke_key"}

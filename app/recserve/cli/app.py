@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from recserve.cli import fits, keys, models, queries, recommenders, server
+from recserve.cli import fits, keys, models, placements, queries, recommenders, server
 from recserve.errors import RecserveError
 
 _OBJECTS_PER_COLLECTION = 20_000
@@ -32,7 +32,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
 )
-for module in (fits, queries, recommenders, models, keys, server):
+for module in (fits, queries, recommenders, placements, models, keys, server):
     app.add_typer(module.commands)
 
 

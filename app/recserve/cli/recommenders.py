@@ -133,12 +133,6 @@ def audience(run: Run, name: Name, item: Item) -> None:
     run.show(_users, run.client.recommender(name).audience, item)
 
 
-@declare("recommender_data.RecommenderReportQuery")
-def report(run: Run, name: Name) -> None:
-    """Lists served and acted on, with the lift over the holdout."""
-    run.show(views.report, run.client.recommender(name).report)
-
-
 @declare(formats="json")
 def user(run: Run, name: Name, user: User) -> None:
     """A user's number of events, and segment."""

@@ -190,10 +190,6 @@ def why(answer: Answer) -> None:
         write_table({name: reason.get(name) for name in names} for reason in answer["because"])
 
 
-def report(answer: Answer) -> None:
-    table({name: value for name, value in row.items() if not isinstance(value, dict)} for row in answer["placements"])
-
-
 def done(message: str) -> View:
     """A line such as "Deleted {deleted:,}.", filled from the answer."""
     return lambda answer: say(message.format_map(answer))

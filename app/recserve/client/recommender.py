@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
+from urllib.parse import quote
 
 from pydantic import BaseModel
 
@@ -16,6 +17,7 @@ from recserve.client.transport.modes import Mode
 from recserve.client.transport.requests import Request, nothing, parse
 from recserve.client.transport.streams import Paged, Streamed
 from recserve.errors import Invalid, RecserveError
+from recserve.schemas import placements as placement_schemas
 from recserve.schemas import recommender as list_schemas
 from recserve.schemas import recommender_data as data_schemas
 from recserve.schemas.audiences import RecommenderAudience, RecommenderSegmentUsers
@@ -58,6 +60,11 @@ def _with_idempotency_key(sent: Mapping[str, Any]) -> Mapping[str, Any]:
     if sent.get("data") is None or sent.get("idempotency_key"):
         return sent
     return {**sent, "idempotency_key": secrets.token_urlsafe(12)}
+
+
+def _placement_path(name: str) -> str:
+    # A name of dots alone would lead to another route.
+    return "/placements/" + quote(name, safe="").replace(".", "%2E")
 
 
 class Recommender(Model[Mode]):
@@ -246,6 +253,29 @@ class Recommender(Model[Mode]):
         return self._post("/audience", RecommenderAudience, options, item=item)
 
     @query
-    def report(self, *, days: int | None = None) -> Request[data_schemas.RecommenderReport]:
-        """Lists served and acted on in each placement, with the lift over the holdout."""
-        return self._get("/report", data_schemas.RecommenderReport, {"days": days})
+    def report(self, **options: Unpack[fields.RecommenderReportQuery]) -> Request[placement_schemas.RecommenderReport]:
+        """Lists served and acted on in each placement, their value, and how its variants and the holdout compare."""
+        return self._get("/report", placement_schemas.RecommenderReport, options)
+
+    @call
+    def save_placement(
+        self, placement: str, **options: Unpack[fields.RecommenderPlacementPut]
+    ) -> Request[placement_schemas.RecommenderSavedPlacement]:
+        """Save the options of the lists that name this placement, in place of any saved before."""
+        path = self._path + _placement_path(placement)
+        return Request("PUT", path, parse(placement_schemas.RecommenderSavedPlacement), options)
+
+    @call
+    def placement(self, placement: str) -> Request[placement_schemas.RecommenderSavedPlacement]:
+        """A saved placement."""
+        return self._get(_placement_path(placement), placement_schemas.RecommenderSavedPlacement, {})
+
+    @query
+    def placements(self) -> Request[placement_schemas.RecommenderPlacements]:
+        """The saved placements."""
+        return self._get("/placements", placement_schemas.RecommenderPlacements, {})
+
+    @call
+    def delete_placement(self, placement: str) -> Request[None]:
+        """Delete a placement's options and experiments."""
+        return Request("DELETE", self._path + _placement_path(placement), nothing, repeatable=False)
