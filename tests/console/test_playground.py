@@ -58,7 +58,15 @@ def test_every_query(visit, server, http, name, family, tmp_path, monkeypatch):
 
     prefix = f"/v1/{family}/{{name}}/"
     routes = {path.removeprefix(prefix) for path in http.get("/openapi.json").json()["paths"] if prefix in path}
-    assert routes - paths <= {"fit", "tokens", "users/merge", "segments", "report", "placements", "placements/{placement}"}
+    assert routes - paths <= {
+        "fit",
+        "tokens",
+        "users/merge",
+        "segments",
+        "report",
+        "placements",
+        "placements/{placement}",
+    }
 
 
 def repeated(sent, file):

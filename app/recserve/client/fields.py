@@ -240,6 +240,7 @@ class RecommenderSettings(_CatalogueSettings, total=False):
     refit: Literal["auto", "manual"]
     holdout: float
     effort: float
+    keep_days: int | None
 
 
 class RecommenderEventTable(TableRequest, total=False):
@@ -276,3 +277,25 @@ class RecommenderEventQuery(RecommenderPaging, RecommenderSelection, total=False
 class RecommenderItems(TableRequest, total=False):
     lists: Mapping[str, str | None] | None
     attribute_columns: Iterable[str] | None
+
+
+class RecommenderSavedOptions(RecommenderListOptions, total=False):
+    n: int
+    explain: bool
+    seen: Literal["exclude", "include", "only"]
+    days: float | None
+
+
+class RecommenderVariant(RecommenderSavedOptions, total=False):
+    share: float | None
+    version: int | None
+
+
+class RecommenderPlacementPut(RecommenderSavedOptions, total=False):
+    variants: Mapping[str, RecommenderVariant] | None
+
+
+class RecommenderReportQuery(TypedDict, total=False):
+    days: int | None
+    goal: Iterable[str] | None
+    by: Literal["day"] | None

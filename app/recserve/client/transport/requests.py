@@ -58,9 +58,11 @@ class Request(Generic[T]):
             if name != "data" and (value is not None or name.endswith("_column") or name in _NULLABLE)
         }
         if self.method in ("GET", "DELETE"):
-            params = {name: _text(value) for name, value in fields.items()}
+            # In a query string, a list is a repeated name.
+            lists = {name: value if isinstance(value, list) else [value] for name, value in fields.items()}
+            params = tuple((name, _text(each)) for name, values in lists.items() for each in values)
             # An id from before the limit may be too long for a URL, and is then deleted by naming it in the body.
-            if self.method == "GET" or all(len(text) <= MAX_ID_LENGTH for text in params.values()):
+            if self.method == "GET" or all(len(text) <= MAX_ID_LENGTH for _, text in params):
                 return build(params=params), None
         if (data := self.fields.get("data")) is not None:
             table = uploads.prepare(data, bool(fields.get("header")))

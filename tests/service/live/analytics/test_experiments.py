@@ -44,8 +44,12 @@ def test_only_goal_events_on_an_item_of_the_list_are_credited(shop):
     shop.add(*(quoting(third, "u3", recommendation_id=id) for id in ("R", "Ré", "R" + "A" * 25, "preview")))
     assert counts(home(shop)) == [3, 2, 0.3]
     assert counts(home(shop, goal="buy")) == [3, 1, 0.3]
-    assert counts(home(shop, goal=["buy", "refund"])) == [3, 1, 0.1]
+    assert counts(home(shop, goal=["buy", "refund"])) == counts(home(shop, goal="buy,refund")) == [3, 1, 0.1]
     assert "'bought'" in refused(shop.http.get(f"{shop.path}/report?goal=bought"), 422)
+
+
+def test_a_report_reaches_no_further_back_than_the_events(shop):
+    assert [shop.put(keep_days=days).get("report", days=90)["days"] for days in (7, 400)] == [7, 90]
 
 
 def test_an_id_from_the_release_is_still_credited(shop):

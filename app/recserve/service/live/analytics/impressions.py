@@ -34,6 +34,11 @@ def today() -> int:
     return int(time.time() // 86_400)
 
 
+def kept_days(keep_days: int | None) -> int:
+    """Counts last no longer than events, without which their lists would seem not to have been acted on."""
+    return min(keep_days or KEPT_DAYS, KEPT_DAYS)
+
+
 def placement_code(name: str) -> int:
     return zlib.crc32(name.encode()) >> 1
 
@@ -83,7 +88,7 @@ class ImpressionCounter:
             while self._lists:
                 with database.write() as connection:
                     header = recommenders.find(connection, self.name)
-                    stored = self._store(connection) if header and header.key == self.key else list(self._lists)
+                    stored = self._store(connection, header) if header and header.key == self.key else list(self._lists)
                 for key in stored:
                     del self._lists[key]
                 self._shown.clear()
@@ -107,7 +112,7 @@ class ImpressionCounter:
             if not self._recorded and not self._lists:
                 self._edits = max(edit_count, self._edits)
 
-    def _store(self, connection: Connection) -> list[CountKey]:
+    def _store(self, connection: Connection, header: recommenders.Header) -> list[CountKey]:
         """Store the items shown and some of the counts, and return which."""
         # An erasure by another process must not be undone.
         self.apply(edits.after(connection, self.key, self._edits))
@@ -117,8 +122,9 @@ class ImpressionCounter:
         names = {code: name for name, code in list(self._placements.items())}
         for (day, code), bitmap in self._shown.items():
             served.add_shown(connection, self.key, day, code, names[code], bitmap)
-        if self._pruned != today() and served.forget_before(connection, self.key, today() - KEPT_DAYS):
-            self._pruned = today()
+        oldest = today() - kept_days(header.settings.get("keep_days"))
+        if self._pruned != oldest and served.forget_before(connection, self.key, oldest):
+            self._pruned = oldest
         return list(counts)
 
     def _erase(self, number: int, bits: int, deadline: float) -> None:

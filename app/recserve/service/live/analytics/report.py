@@ -8,7 +8,7 @@ import numpy as np
 
 from recserve.schemas.placements import RecommenderReportQuery
 from recserve.service.live.analytics.credits import ACTED, VALUE, Credits
-from recserve.service.live.analytics.impressions import KEPT_DAYS, placement_code, today
+from recserve.service.live.analytics.impressions import kept_days, placement_code, today
 from recserve.service.live.analytics.lift import ERROR_RATE, Lift, Side, lift
 from recserve.service.live.analytics.verdicts import Comparison, verdict
 from recserve.service.live.events.tables import check_event_names
@@ -37,9 +37,9 @@ _NOTHING = Tally(*np.zeros((4, BUCKETS)))
 
 
 def report(snapshot: Snapshot, credits: Credits, database: Database, request: RecommenderReportQuery) -> Row:
-    check_event_names(request.goal or (), snapshot.settings, "`goal`")
-    key, last_day, days = snapshot.impressions.key, today(), request.days or _DEFAULT_DAYS
-    first_day, oldest_day = last_day - days + 1, last_day - KEPT_DAYS + 1
+    key, goal, kept = snapshot.impressions.key, _goal(snapshot, request.goal), kept_days(snapshot.settings.keep_days)
+    last_day, days = today(), min(request.days or _DEFAULT_DAYS, kept)
+    first_day, oldest_day = last_day - days + 1, last_day - kept + 1
     tested = {name: saved for name, saved in snapshot.placements.items() if saved.running or saved.earlier}
     with database.read() as connection:
         shown = served.shown(connection, key, first_day, last_day)
@@ -49,7 +49,7 @@ def report(snapshot: Snapshot, credits: Credits, database: Database, request: Re
     credits.follow(snapshot)
 
     def tallies(counts: Mapping[Series, np.ndarray], users: int, spans: Iterable[Span]) -> Tallies:
-        sums = credits.totals(snapshot, request.goal, spans, counts)
+        sums = credits.totals(snapshot, goal, spans, counts)
         return {at: Tally(each[users], each[LISTS], sums[at][ACTED], sums[at][VALUE]) for at, each in counts.items()}
 
     since = {start: tallies(totals[start], LAST_SEEN, served.spans_covering(start, last_day)) for start in starts}
@@ -73,6 +73,16 @@ def report(snapshot: Snapshot, credits: Credits, database: Database, request: Re
         if row["lists"] or saved:
             placements.append(row)
     return {"days": days, "placements": placements}
+
+
+def _goal(snapshot: Snapshot, names: list[str] | None) -> set[str] | None:
+    """Commas separate names too, unless an event has such a name."""
+    if names is None:
+        return None
+    stored = snapshot.log.texts["event"]
+    goal = {part for name in names for part in ([name] if stored.get(name) >= 0 else name.split(","))}
+    check_event_names(goal, snapshot.settings, "`goal`")
+    return goal
 
 
 def _counts(*tallies: Tally) -> Row:
