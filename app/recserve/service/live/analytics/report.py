@@ -114,7 +114,7 @@ def _holdout(tallies: Tallies, code: int) -> Row:
 
 
 def _variant(name: str, tally: Tally) -> Row:
-    row = {"variant": name} | _arm(tally)
+    row: Row = {"variant": name} | _arm(tally)
     return row | {"value_per_user": row["value"] / row["users"] if row["users"] else None}
 
 
