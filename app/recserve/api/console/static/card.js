@@ -48,7 +48,11 @@ export const scoreLine = (card) =>
     .map(({ name, title }) => `${title}: ${written(name, card.metrics[name])}`)
     .join(" · ");
 
-function scorePanel({ name, title, means, baseline, against }, metrics) {
+// After a replay, the lists have a harder baseline than popularity.
+const COUNTERS = { baseline: "counters_ndcg", against: "Live counters" };
+
+function scorePanel({ name, title, means, ...plain }, metrics) {
+  const { baseline, against } = name === "ndcg" && metrics.counters_ndcg != null ? COUNTERS : plain;
   const max = name === "accuracy" ? 1 : Math.max(metrics[name], metrics[baseline] ?? 0) || 1;
   const bar = (label, value, style) =>
     value != null && [
