@@ -25,7 +25,7 @@ from recserve.recommender.state.content import Content
 
 SIZES = (20_000, 500_000)
 CHANGES_A_SECOND, NEW_ITEMS_A_SECOND, SECONDS = 100, 5, 10
-_LARGE = 200_000
+_LARGE, _SENDERS = 200_000, 3
 
 
 def lists(bench: Bench) -> Iterator[Race | Row]:
@@ -57,9 +57,11 @@ def lists(bench: Bench) -> Iterator[Race | Row]:
 
 def _while_items_change(bench: Bench, live: Model, requests: list[str]) -> Iterator[Row]:
     idle, done = load(bench.port, requests, 1, SECONDS), threading.Event()
-    with httpx.Client(base_url=bench.http.base_url, timeout=60) as http, ThreadPoolExecutor() as pool:
-        changes, new = shops.stock_changes(http, live.path, bench.rows), shops.new_items(http, live.path, bench.rows)
-        rates = (changes, CHANGES_A_SECOND), (new, NEW_ITEMS_A_SECOND)
+    with httpx.Client(base_url=bench.http.base_url, timeout=60) as http, ThreadPoolExecutor(_SENDERS + 1) as pool:
+        # Changes come from several senders, so that one slow answer does not hold back the next request.
+        changes = (shops.stock_changes(http, live.path, bench.rows, seed) for seed in range(_SENDERS))
+        rates = [(steps, CHANGES_A_SECOND / _SENDERS) for steps in changes]
+        rates.append((shops.new_items(http, live.path, bench.rows), NEW_ITEMS_A_SECOND))
         writers = [pool.submit(shops.Paced.run, steps, per_second, done.is_set) for steps, per_second in rates]
         try:
             busy = load(bench.port, requests, 1, SECONDS)

@@ -48,9 +48,9 @@ def events(items: int, seed: int = 0) -> pl.DataFrame:
     return pl.concat([log, others]).sort("timestamp", maintain_order=True)
 
 
-def stock_changes(http: httpx.Client, path: str, items: int) -> Iterator[object]:
+def stock_changes(http: httpx.Client, path: str, items: int, seed: int = 1) -> Iterator[object]:
     """Each step changes one item's stock or price."""
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(seed)
     for turn in itertools.count():
         change = {"stock": int(random.integers(10))} if turn % 2 else {"price": round(random.lognormal(3, 1), 2)}
         yield answer(http.post(f"{path}/items", json={"data": [{"item": int(random.integers(items))} | change]}))
