@@ -36,8 +36,8 @@ _VERBS = {
     "viewed": re.compile("(?<!re)view|click|visit|open").search,
 }
 _NAMES_A_MAKER = re.compile(r"(?i)brand|manufacturer|vendor|maker|author|artist|director|designer|publisher").search
-# An item of the history is named if it gave at least this share of what popularity gave.
-_LEAST_PERSONAL_SHARE = 0.1
+# An item of the history is named if its signal gave at least this share of what popularity gave.
+_LEAST_PERSONAL_SHARE = 0.2
 _LONGEST_NAME = 80
 
 
@@ -64,8 +64,10 @@ class ReasonWriter:
         terms = [term for term in terms if term.contribution > 0]
         general = [term for term in terms if term.source is None and term.signal in _OF_SIGNALS]
         least = _LEAST_PERSONAL_SHARE * sum(term.contribution for term in general)
+        # A long history spreads a signal over many items, and its leading item speaks for them all.
+        unnamed = {term.signal: term.contribution for term in terms if term.source is None}
         for signal, source, value in terms:
-            if source is not None and value >= least and self._may_name(source):
+            if source is not None and value + unnamed.get(signal, 0) >= least and self._may_name(source):
                 return self._naming(item, source, signal)
         kind, text = _OF_SIGNALS[general[0].signal] if general else ("other", "You might also like")
         return {"kind": kind, "text": text}
