@@ -45,7 +45,7 @@ def replay(bench: Bench, lines: pl.DataFrame, share: float) -> Iterator[Row]:
     bench.upload("POST", f"{MODEL}/events", file)
     bench.send("POST", f"{MODEL}/fit")
 
-    july, launched, ordered, visitors = lines.filter(~earlier, pl.col("day") < END), {}, {}, set()
+    july, launched, ordered, visitors = lines.filter(~earlier, pl.col("day") < END), dict[str, date](), {}, set()
     lists: dict[float, dict[str, list[str]]] = {0: {}, share: {}}
     on_first_day: dict[float, set[str]] = {0: set(), share: set()}
     tried_on = defaultdict(set)

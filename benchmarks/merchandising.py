@@ -27,7 +27,7 @@ RULES: dict[str, Any] = {
 def lists(bench: Bench) -> Iterator[Row]:
     """A catalogue with 20 brands, and then the same with three variants of each product."""
     events, model = interactions.generate(bench.rows).drop("rating"), Model(bench, "recommender", "merchandised")
-    items = interactions.catalogue(pl.int_range(events["item"].max() + 500, eager=True))
+    items = interactions.catalogue(pl.Series(range(events["item"].to_numpy().max() + 500)))
     items = items.with_columns(brand=pl.format("brand-{}", pl.col("item") // 3 % 20), style=pl.col("item") // 3 + 1)
     model.empty()
     bench.send("PUT", model.path, schema={"style": "filter"})

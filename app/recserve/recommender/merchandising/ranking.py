@@ -36,6 +36,10 @@ class Batch(NamedTuple):
     own_scores: np.ndarray
     is_all: bool
 
+    def choice(self, at: int) -> Choice:
+        score = self.scores.item(at)
+        return Choice(-score, self.items.item(at), score - self.own_scores.item(at))
+
 
 class Ranking:
     """The `allowed` items, of which about `wanted` will be taken. Only the thread that made it uses it.
@@ -50,7 +54,7 @@ class Ranking:
     def __iter__(self) -> Iterator[Choice]:
         caps, given, batch, count = self._caps, list[int](), self._first, self._count
         while True:
-            for choice in _choices(batch):
+            for choice in map(batch.choice, range(len(batch.items))):
                 given.append(choice.item)
                 yield choice
                 if caps.admits_only_a_variant(choice.item):
@@ -66,13 +70,15 @@ class Ranking:
     def among(self, narrower: Allowed, wanted: int) -> Iterator[Choice]:
         """The ranking of some of its items. While they are among its best, that takes no retrieval of their own."""
         first, mask, groups = self._first, narrower.selection.mask, self._context.rules.groups
-        passes = mask.take(first.items)
-        # A variant that passes may be hidden behind a better one that does not.
-        if not (groups and mask.take(groups.with_variants(first.items[~passes])).any()):
-            for choice in _choices(Batch(first.items[passes], first.scores[passes], first.own_scores[passes], False)):
-                yield choice
-                if self._caps.admits_only_a_variant(choice.item):
-                    break
+        checked = 0
+        for at in mask.take(first.items).nonzero()[0].tolist():
+            # A variant that passes may be hidden behind a better one that does not.
+            if groups and at > checked and mask.take(groups.with_variants(first.items[checked:at])).any():
+                break
+            checked = at + 1
+            yield (choice := first.choice(at))
+            if self._caps.admits_only_a_variant(choice.item):
+                break
         yield from Ranking(self._context, self._options._replace(diversity=0), self._caps, narrower, wanted)
 
     @lazy
@@ -89,9 +95,3 @@ class Ranking:
         candidates = score_candidates(self._context.scorer, allowed, count, self._context.rules)
         items, scores = candidates.best(length or count + _SPARE)
         return Batch(items, scores, scores, len(items) < count)
-
-
-def _choices(batch: Batch) -> Iterator[Choice]:
-    for at in range(len(batch.items)):
-        score = batch.scores.item(at)
-        yield Choice(-score, batch.items.item(at), score - batch.own_scores.item(at))
