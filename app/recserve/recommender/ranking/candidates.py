@@ -49,19 +49,20 @@ def score_candidates(
     def are_few(some: Allowed) -> bool:
         return some.members is not None or some.selection.count <= _DIRECT * depth
 
-    def retrieved(some: Allowed) -> np.ndarray:
-        scorer.propose(retrieval := Retrieval(some, depth))
-        return retrieval.candidates()
-
     def favoured(some: Allowed) -> np.ndarray:
-        return some.items() if are_few(some) or len(found := retrieved(some)) < depth else found
+        """Half the depth is enough here, since the search among all items finds many of these too."""
+        if not are_few(some):
+            scorer.propose(retrieval := Retrieval(some, depth // 2))
+            if len(found := retrieval.candidates()) >= retrieval.depth:
+                return found
+        return some.items()
 
     while not are_few(allowed):
-        items = retrieved(allowed)
-        if boosts is not None:
-            items = np.unique(np.concatenate([items, *map(favoured, boosts.favoured(allowed))]))
+        scorer.propose(retrieval := Retrieval(allowed, depth))
+        for some in boosts.favoured(allowed) if boosts is not None else ():
+            retrieval.add(favoured(some))
         # An item that no signal speaks for scores 0, so the list must be full of better ones.
-        is_full = np.count_nonzero((candidates := scored(items)).scores > 0) >= count
+        is_full = np.count_nonzero((candidates := scored(retrieval.candidates())).scores > 0) >= count
         # The variants of a few products may have taken all of a feature's places.
         if groups and groups.largest > _USUAL_VARIANTS:
             is_full &= np.count_nonzero(candidates.scores > -np.inf) >= _DEPTH + _DEPTH_PER_ITEM * count

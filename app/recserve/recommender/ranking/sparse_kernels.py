@@ -36,7 +36,7 @@ def best_allowed(
         item = items[at]
         passes[at] = mask[np.uint32(item)]
         if suspect[np.uint32(item) % _BLOOM]:
-            passes[at] &= excluded[min(np.searchsorted(excluded, item), len(excluded) - 1)] != item
+            passes[at] &= excluded[min(int(np.searchsorted(excluded, item)), len(excluded) - 1)] != item
     bits = values.view(np.int32)
     least, best, found = _threshold(bits, passes, -1, count), np.empty(len(items) + 1, np.int32), 0
     for at in range(len(items)):

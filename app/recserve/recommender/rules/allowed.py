@@ -39,7 +39,9 @@ class Allowed:
         return Allowed(self.selection, excluded, self.members)
 
     def among(self, items: np.ndarray) -> "Allowed":
-        members = np.unique(items).astype(np.int32)
+        # Sorting is several times quicker than `np.unique`, which hashes.
+        members = np.sort(items).astype(np.int32, copy=False)
+        members = members[np.diff(members, prepend=-1) > 0]
         members = members if self.members is None else members[_is_in(members, self.members)]
         return Allowed(self.selection, self.excluded, members)
 

@@ -83,7 +83,7 @@ class Groups:
     def with_variants(self, items: np.ndarray) -> np.ndarray:
         """These items and all their variants, some perhaps twice."""
         keys = self._keys.values
-        wanted = np.unique(keys[items[items < len(keys)]])
+        wanted = np.sort(keys[items[items < len(keys)]])
         return np.concatenate([items, _members(keys, self._settled, self._recent, wanted)])
 
     def keep_best(self, items: np.ndarray, scores: np.ndarray) -> None:
@@ -107,11 +107,13 @@ def _merged(ascending: Members, more: Members) -> Members:
 
 @kernel
 def _members(keys: np.ndarray, settled: Members, recent: Members, wanted: np.ndarray) -> np.ndarray:
-    """int32: the items whose key, in int64[items], is one of those `wanted`."""
+    """int32: the items whose key, in int64[items], is one of the ascending `wanted`."""
     found = [np.int32(0) for _ in range(0)]
     for listed, items in (settled, recent):
+        at = 0
         for key in wanted:
-            at = np.searchsorted(listed, key)
+            # A key that comes again starts after its items.
+            at = max(at, int(np.searchsorted(listed, key)))
             while at < len(listed) and listed[at] == key:
                 if keys[items[at]] == key:
                     found.append(items[at])
