@@ -1,6 +1,9 @@
-"""Tables of items that are stored in parts."""
+"""Tables of items that are stored in parts, and content that is settled in the background."""
 
-from tests.servers import refused
+import pytest
+
+from tests.servers import refused, wait_for
+from tests.service.live.shops import Shop
 
 COUNT = 4500
 WORDS = ["green", "black", "white", "smoked", "spiced", "iced", "loose"]
@@ -40,3 +43,15 @@ def test_a_table_may_give_all_items_vectors_of_a_new_length(shop):
     vectors = {at: [0.9, 0.1, 0.0] if at in (0, COUNT - 1) else [0.0, 0.1, 0.9] for at in range(COUNT)}
     shop.post("items", data=[{"item": f"i{at}", "embedding": vector} for at, vector in vectors.items()])
     assert shop.items("similar", item="i0")[0] == f"i{COUNT - 1}"
+
+
+def test_items_that_come_later_end_up_weighed_as_if_all_had_come_at_once(shop, http, name):
+    def scores(one):
+        return [entry["score"] for entry in one.post("similar", item="new0", n=60)["items"]]
+
+    later = [{"item": f"new{at}", "title": "green matcha from estate 7"} for at in range(50)]
+    (whole := Shop(http, f"{name}-whole").put(refit="manual")).post("items", data=rows() + later)
+    shop.post("items", data=rows())
+    shop.post("items", data=later)
+    assert shop.items("similar", item="new0")[0].startswith("new")
+    wait_for(lambda: scores(shop) == pytest.approx(scores(whole), abs=1e-5))
