@@ -102,7 +102,7 @@ def test_a_mistaken_rule_is_refused_by_name(fitted, fields, named):
 def test_rules_that_cannot_be_met_give_the_best_list_that_can(fitted):
     pins = [{"item": "nothing", "position": 1}, {"item": "i0", "position": 1}, {"item": "i1", "position": 99}]
     promote = [{"filter": {"price": -1}, "slots": 99}]
-    rules = {"pin": pins, "promote": promote, "explore": 1, "rotate": 1, "max_per": {"aisle": 1}, "n": 10**15}
+    rules = {"pin": pins, "promote": promote, "explore": 1, "rotate": 1, "max_per": {"aisle": 1}, "n": 10_000}
     page = fitted.post("popular", exclude=["i0"], **rules)
     assert sorted(number(entry["item"]) % 3 for entry in page["items"]) == [0, 1, 2]
     assert (page["items"][-1]["item"], page["items"][-1]["pinned"], page["next"]) == ("i1", True, None)

@@ -20,6 +20,9 @@ class Caps:
         self._listed: dict[int, int] = {}
         """The items of the list, by `_group`."""
 
+    def __len__(self) -> int:
+        return len(self._listed)
+
     def add(self, item: int) -> None:
         """Count an item, whether or not there is room for it."""
         self._count(item, self._group(item), self._values(item))

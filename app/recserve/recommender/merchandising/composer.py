@@ -10,6 +10,7 @@ import numpy as np
 from recserve.recommender.merchandising.caps import Caps
 from recserve.recommender.merchandising.context import Context
 from recserve.recommender.merchandising.exploration import explored_places
+from recserve.recommender.merchandising.extras import WithExtras
 from recserve.recommender.merchandising.options import Options, Promotion
 from recserve.recommender.merchandising.ranking import Choice, Ranking
 from recserve.recommender.ranking.pipeline import Page
@@ -36,14 +37,10 @@ class Composer:
         self._placed_by: dict[int, str] = {}
 
     def page(self) -> Page:
-        options, context = self._options, self._context
+        options = self._options
         pinned, later = self._pins()
         self._free = [place for place in range(options.n) if place not in pinned]
-        everything = Ranking(context, options, self.caps, context.allowed, len(self._free))
-        for promotion in options.promotions:
-            self._promote(promotion, everything, list(pinned.values()))
-        scores = self._explore([*pinned.values(), *later])
-
+        everything, scores = self._choose_reserved(list(pinned.values()), later)
         ranking = iter(everything)
         best: list[Choice] = []
         if options.diversity:
@@ -82,6 +79,26 @@ class Composer:
         later = [pinned.pop(place) for place in sorted(pinned) if place >= self._options.n]
         return pinned, later
 
+    def _choose_reserved(self, pinned: list[int], later: list[int]) -> tuple[Ranking, dict[int, float]]:
+        """Choose the promoted and explored items. It returns the ranking of all items, and the scores of the pins."""
+        options, context = self._options, self._context
+        seed = hash((context.seed, context.visitor or 0, context.day))
+        places = explored_places(options.explore, self._offset, options.n, seed) if options.explore else []
+        all_pins = [*pinned, *later]
+        scorer = WithExtras(context.scorer, self._extras(all_pins, bool(places))) if places or all_pins else None
+        ranked_by = context._replace(scorer=scorer) if scorer else context
+        everything = Ranking(ranked_by, options, self.caps, context.allowed, len(self._free))
+        for promotion in options.promotions:
+            self._promote(promotion, everything, pinned)
+        scores: dict[int, float] = {}
+        if scorer and len(extras := scorer.extras):
+            boosts = context.rules.boosts
+            extra_scores = scorer.extra_scores() + boosts.take(extras) if boosts else scorer.extra_scores()
+            scores = {item: extra_scores.item(extras.searchsorted(item)) for item in all_pins}
+            if places:
+                self._explore(places, extras, extra_scores)
+        return everything, scores
+
     def _promote(self, promotion: Promotion, ranking: Ranking, pinned: list[int]) -> None:
         context, n = self._context, self._options.n
         passing = context.allowed.passing(promotion.filter, promotion.field)
@@ -91,26 +108,21 @@ class Composer:
             for at, choice in enumerate(self._take(ranking.among(passing, wanted), wanted)):
                 self._reserve(choice, (2 * at + 1) * n // (2 * wanted), "promote")
 
-    def _explore(self, pinned: list[int]) -> dict[int, float]:
-        """Reserve exploration's places. It returns the scores of the `pinned` items, since one pass scores both."""
-        context, options = self._context, self._options
-        seed = hash((context.seed, context.visitor or 0, context.day))
-        places = explored_places(options.explore, self._offset, options.n, seed) if options.explore else []
-        places, items = places[: len(self._free)], np.array(sorted(pinned), np.int32)
-        if places:
+    def _extras(self, pinned: list[int], explores: bool) -> np.ndarray:
+        """The items that need a score whatever their rank, as ascending int32."""
+        context, items = self._context, np.array(pinned, np.int32)
+        if explores:
             pool = context.trials.pool(context.allowed, context.votes, context.visitor, context.day)
-            items = distinct_allowed(np.sort(np.concatenate([pool, items])), context.catalogue.available, items[:0])
-        if not len(items):
-            return {}
-        scores = context.scorer.score(items)
-        if context.rules.boosts is not None:
-            scores += context.rules.boosts.take(items)
-        if places:
-            order = context.trials.by_priority(items, scores, context.votes, context.visitor, context.day)
-            promising = (Choice(-scores.item(at), items.item(at)) for at in order)
-            for place, choice in zip(places, self._take(promising, len(places)), strict=False):
-                self._reserve(choice, place, "explore")
-        return {item: scores.item(items.searchsorted(item)) for item in pinned}
+            items = np.concatenate([pool, items])
+        items.sort()
+        return distinct_allowed(items, context.catalogue.available, items[:0])
+
+    def _explore(self, places: list[int], items: np.ndarray, scores: np.ndarray) -> None:
+        context = self._context
+        order = context.trials.by_priority(items, scores, context.votes, context.visitor, context.day)
+        promising = (Choice(-scores.item(at), items.item(at)) for at in order)
+        for place, choice in zip(places, self._take(promising, min(len(places), len(self._free))), strict=False):
+            self._reserve(choice, place, "explore")
 
     def _reserve(self, choice: Choice, place: int, rule: str) -> None:
         """Keep the last free place up to this one, or else the first that is free."""

@@ -12,7 +12,6 @@ from recserve.recommender.merchandising.rotation import rotated
 from recserve.recommender.ranking.candidates import score_candidates
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.diversity import pool_size
-from recserve.recommender.state.lazy import lazy
 
 # Retrieval goes this much deeper than it is asked to, so these further items are still in the right order.
 _SPARE = 24
@@ -50,6 +49,7 @@ class Ranking:
     def __init__(self, context: Context, options: Options, caps: Caps, allowed: Allowed, wanted: int) -> None:
         self._context, self._options, self._caps, self._allowed = context, options, caps, allowed
         self._count = pool_size(options.n) if options.diversity else wanted + 1
+        self._first = self._first_batch()
 
     def __iter__(self) -> Iterator[Choice]:
         caps, given, batch, count = self._caps, list[int](), self._first, self._count
@@ -81,11 +81,12 @@ class Ranking:
                 break
         yield from Ranking(self._context, self._options._replace(diversity=0), self._caps, narrower, wanted)
 
-    @lazy
-    def _first(self) -> Batch:
+    def _first_batch(self) -> Batch:
         context, options = self._context, self._options
         if not options.rotate:
-            return self._best(self._caps.without_listed(self._allowed), self._count)
+            # A few pins are quicker to pass over than to exclude.
+            is_new = len(self._caps) <= _SPARE // 4
+            return self._best(self._allowed if is_new else self._caps.without_listed(self._allowed), self._count)
         # The items of earlier pages are ranked too, so that every page is cut from the same order.
         items, scores, _, is_all = self._best(self._allowed, self._count, pool_size(options.n))
         items, own = rotated(items, scores, options.rotate, context.seed, context.day, context.leeway)
