@@ -150,6 +150,7 @@ def test_it_learns_an_order_and_its_chances_add_up_to_about_one():
     items, parts = prediction.attribution(8)
     assert items[parts.argmax()] == 7
     assert parts.sum() == pytest.approx(prediction.at(EVERY)[8])
+    assert {4, 6} <= set(predict([5]).candidates()[:3].tolist())
     tied = [predict(items, time=0).at(EVERY) for items in ([5, 6, 30], [30, 5, 6])]
     np.testing.assert_allclose(*tied, rtol=1e-4)
 

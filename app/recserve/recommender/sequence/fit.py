@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from recserve.families.lfm.index import NO_ITEMS, ItemIndex, ItemLists
+from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 from recserve.recommender.sequence.examples import Examples, rows_of_items
-from recserve.recommender.sequence.kernels import WIDTH
-from recserve.recommender.sequence.network import Network
+from recserve.recommender.sequence.kernels import WIDTH, kinds_of, pool
+from recserve.recommender.sequence.network import LENGTH, Network
 from recserve.recommender.sequence.training import item_priors, train
 from recserve.recommender.training.data import TrainingData
 
@@ -19,23 +21,26 @@ _PASSES, _MOST_WORK = 5, 3_000_000
 _FINAL_WORK, _FINAL_PACE = 0.35, 0.5
 # An item's terms link it to others about as strongly as one of its events does.
 _TERM_LINKS = 4.0
+_SUCCESSORS = 48
 _INITIAL_LENGTH, _ITERATIONS = 1.0, 3
 
 
 def fit(examples: Examples, data: TrainingData, earlier: dict[str, Any] | None, progress: Progress) -> dict[str, Any]:
-    """The fields of `Network`, the `items` that its vectors belong to, their `log_priors`, and perhaps `from_terms`.
+    """The fields of `Network`, the `items` that its vectors belong to, their `log_priors` and `successors`.
 
-    That predicts the vector of any other item from its attributes. `earlier` is such a result to go on from.
+    If items have terms, `from_terms` predicts the vector of any other. `earlier` is such a result to go on from.
     """
     progress.need(150 * examples.events + 50 * WIDTH * len(examples.items), "the sequence model")
     random, work = np.random.default_rng(data.seed), data.effort * min(_PASSES * len(examples), _MOST_WORK)
     if earlier:
         network = _continued(earlier, examples)
-        train(network, examples, _FINAL_WORK * work, _FINAL_PACE, random, progress)
+        train(network, examples, _FINAL_WORK * work, _FINAL_PACE, random, progress.part(0, 0.9))
     else:
         network = Network.initial(_spectral_vectors(examples, data.term_vectors[examples.items], random), random)
-        train(network, examples, work, 1, random, progress)
-    learned = vars(network) | {"items": examples.items, "log_priors": np.log(item_priors(examples))}
+        train(network, examples, work, 1, random, progress.part(0, 0.9))
+    log_priors = np.log(item_priors(examples))
+    successors = examples.items[_successors(network, log_priors, progress.part(0.9, 1))]
+    learned = vars(network) | {"items": examples.items, "log_priors": log_priors, "successors": successors}
     if data.terms:
         learned["from_terms"] = data.regress_on_terms(examples.items, network.vectors)
     return learned
@@ -68,6 +73,23 @@ def _spectral_vectors(examples: Examples, terms: csr_array, random: np.random.Ge
     # The first eigenvector says only how common an item is.
     vectors = basis[:, 1:] / (np.linalg.norm(basis[:, 1:], axis=1, keepdims=True) + 1e-9)
     return _INITIAL_LENGTH * vectors + 0.03 * random.standard_normal(vectors.shape, np.float32)
+
+
+def _successors(network: Network, log_priors: np.ndarray, progress: Progress) -> np.ndarray:
+    """int32[rows, a few]: the rows that are likeliest after a history of that row alone."""
+    # One more column adds the prior. It is scaled like the others, since the index quantizes each vector as a whole.
+    index = ItemIndex(np.column_stack([network.vectors, (log_priors - log_priors.mean()) / LENGTH]))
+    rows, gains = np.arange(len(log_priors)), np.exp(network.log_gains)
+    events = rows.astype(np.int32), np.zeros(len(rows)), kinds_of(np.ones(len(rows), np.float32))
+
+    def best(start: int, stop: int) -> np.ndarray:
+        outputs = network.forward(
+            pool(events, rows[start:stop], rows[start:stop] + 1, network.vectors, gains)[0]
+        ).outputs
+        queries = np.column_stack([outputs, np.full(len(outputs), LENGTH, np.float32)])
+        return index.best(queries, _SUCCESSORS, ItemLists.repeated(NO_ITEMS, len(queries)))[0]
+
+    return np.concatenate(map_blocks(best, len(rows), 256, progress))
 
 
 def _continued(earlier: dict[str, Any], examples: Examples) -> Network:

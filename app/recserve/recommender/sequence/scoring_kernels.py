@@ -13,6 +13,8 @@ ItemTable = tuple[np.ndarray, np.ndarray, np.ndarray, LayerArrays, np.ndarray]
 """Each item's row or -1; the rows' vectors and log priors; the items' terms; and what each term adds to a vector, with
 the intercept last. An item with no row gets its vector from its terms, and the prior of the rarest row."""
 
+_PROPOSING = 3
+
 
 @kernel
 def _predict(terms: LayerArrays, from_terms: np.ndarray, item: int, vector: np.ndarray) -> bool:
@@ -49,6 +51,17 @@ def read_history(
     chosen = chosen[first:]
     events = np.arange(len(chosen), dtype=np.int32), time[chosen], kinds_of(amounts[chosen])
     return events, vectors[first:], place[chosen]
+
+
+@kernel
+def latest_successors(rows: np.ndarray, successors: np.ndarray, items: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """int32: the successors of the last few events, whose items are `items[places]`. Some may come twice."""
+    found, count = np.empty(_PROPOSING * successors.shape[1], np.int32), 0
+    for place in places[-_PROPOSING:]:
+        if items[place] < len(rows) and rows[items[place]] >= 0:
+            for item in successors[rows[items[place]]]:
+                found[count], count = item, count + 1
+    return found[:count]
 
 
 @kernel

@@ -18,4 +18,4 @@ def warm() -> None:
     predictor = Predictor(fit(Examples(log), data, None, SILENT), 3)
     prediction = predictor.predict(History.of(log.events, log.scale), Layers())
     assert prediction is not None
-    prediction.attribution(0)
+    prediction.attribution(prediction.candidates()[0])

@@ -6,15 +6,25 @@ from typing import ClassVar
 from recserve.kernels.progress import Progress
 from recserve.recommender.ranking.blend import Prior
 from recserve.recommender.ranking.features import Feature, LazyFeature
+from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.sequence.examples import Examples
 from recserve.recommender.sequence.fit import fit
-from recserve.recommender.sequence.prediction import Predictor
+from recserve.recommender.sequence.prediction import Prediction, Predictor
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
 from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.training.data import TrainingData
 
 FEWEST_EXAMPLES = 20_000
 """With fewer, the network adds little to the links of the other signals."""
+
+
+class _Chances(LazyFeature):
+    def __init__(self, key: str, prediction: Prediction) -> None:
+        super().__init__(key, prediction.at, attribution=prediction.attribution)
+        self._prediction, self.proposes = prediction, True
+
+    def propose(self, retrieval: Retrieval) -> None:
+        retrieval.add(self._prediction.candidates())
 
 
 class NextInSequence(Signal):
@@ -38,8 +48,7 @@ class NextInSequence(Signal):
         self._predictor = Predictor(learned, len(state.model.user_counts)) if learned else None
 
     def recommend(self, query: Query) -> Iterator[Feature]:
-        """It proposes nothing. That would take a scan of every vector, and other signals find nearly all the same."""
         if self._predictor is None or not query.recommends_by(self.name):
             return
         if prediction := self._predictor.predict(query.history, query.state.model_terms):
-            yield LazyFeature(self.name, prediction.at, attribution=prediction.attribution)
+            yield _Chances(self.name, prediction)
