@@ -19,6 +19,7 @@ from recserve.data.table.json_rows import read_rows
 from recserve.data.table.nested import unnest
 from recserve.errors import Forbidden, Invalid
 from recserve.schemas.base import Request, SourceRequest, TableRequest
+from recserve.schemas.rows import RecommenderRows
 from recserve.settings import Limits
 
 Schema = TypeVar("Schema", bound=Request)
@@ -105,6 +106,8 @@ def _check_parameters(request: Request, limits: Limits) -> None:
         largest = max(value, default=0) if isinstance(value, list) else value or 0
         if largest > getattr(limits, limit):
             raise Invalid(excess(limits, limit, f"`{name}` is {largest:,}", "Ask for less"), "too_large")
+    for row in request.rows if type(request) is RecommenderRows else ():
+        _check_parameters(row, limits)
 
 
 def _describe(error: ErrorDetails, schema: type[Request]) -> str:

@@ -158,6 +158,7 @@ def test_a_page_repeats_no_item_and_keeps_a_later_rows_pin(fitted):
     assert [line["item"] for line in lines if line["list"] == "2"] == lists[1]
     assert (lines[5]["pinned"], lines[-1]["reason"]) == ("true", "Popular")
     assert "list" in refused(fitted.send("page", rows=[{"list": "best"}]), 422)
+    assert "RECSERVE_MAX_N" in refused(fitted.send("page", rows=[{"list": "popular", "n": 10**9}]), 422)
 
 
 def test_a_row_takes_its_placement_and_leaves_out_the_variants_of_earlier_rows(shop):
