@@ -10,6 +10,7 @@ import polars as pl
 from benchmarks import interactions
 from benchmarks.als_peers import Lists
 from benchmarks.harness import Bench, Score
+from benchmarks.quality import sasrec
 from benchmarks.quality.counters import Counters, Settings
 from benchmarks.quality.recommender import METRIC, MODEL, fit_live
 
@@ -26,7 +27,7 @@ class Moment(NamedTuple):
 
 
 def scores(bench: Bench) -> Iterator[Score]:
-    for name, table in interactions.real_sets(bench.data, "movietweetings", "online-retail", "ml-1m-liked"):
+    for name, table in interactions.real_sets(bench.data, "ml-100k", "movietweetings", "online-retail", "ml-1m-liked"):
         log = table.drop("rating", strict=False).sort("timestamp", "user", maintain_order=True)
         start, moments = split_time(log)
         seconds, ours = fit_live(bench, log[:start]), _served(bench, log, start, moments)
@@ -35,6 +36,10 @@ def scores(bench: Bench) -> Iterator[Score]:
         grid_scores = _counted(log[:start], split_time(log[:start])[1], [*itertools.starmap(Settings, grid)])
         popular, tuned = _counted(log, moments, [_ALL_TIME, max(grid_scores, key=grid_scores.__getitem__)]).values()
         yield Score("replay", name, METRIC, ours, seconds, ("popularity", popular), ("live counters", tuned))
+        # On a CPU it takes minutes for the smallest set.
+        if sasrec.PYTHON and name == "ml-100k":
+            peer = sasrec.NAME, by_sasrec(bench, log, start, moments)
+            yield Score("replay", name, METRIC, ours, seconds, ("live counters", tuned), peer)
 
 
 def split_time(log: pl.DataFrame) -> tuple[int, list[Moment]]:
@@ -64,6 +69,17 @@ def _served(bench: Bench, log: pl.DataFrame, sent: int, moments: list[Moment]) -
         answer, sent = bench.send("POST", f"{MODEL}/recommend", user=user, seen=seen), known
         lists[str(at)] = [entry["item"] for entry in answer["items"]]
     return ndcg(lists, moments)
+
+
+def by_sasrec(bench: Bench, log: pl.DataFrame, start: int, moments: list[Moment]) -> float:
+    """It reads each history as it was at that moment. A user of whom it knows nothing gets the popular items."""
+    histories = {
+        str(at): log[:known].filter(pl.col("user") == user)["item"].cast(pl.String).to_list()
+        for at, (known, user, _) in enumerate(moments)
+    }
+    popular = log[:start].group_by("item").len().sort("len", "item", descending=True)["item"].cast(pl.String)[:10]
+    lists = sasrec.lists(bench, log[:start], histories)
+    return ndcg({at: own or popular.to_list() for at, own in lists.items()}, moments)
 
 
 def _counted(log: pl.DataFrame, moments: list[Moment], grid: list[Settings]) -> dict[Settings, float]:
