@@ -15,6 +15,7 @@ from recserve.service.live.snapshot import Snapshot
 Locked = Callable[[], AbstractContextManager[Replica]]
 
 _ITEMS_AT_ONCE = 2000
+_MOST_RECENT = 10_000, 50_000
 # A lock goes to whichever thread asks first, which without a pause is the one that has just released it.
 _PAUSE_SECONDS = 0.002
 # Settling in the background takes at most about this share of one core.
@@ -39,8 +40,8 @@ def store_items(locked: Locked, changes: ItemChanges) -> Stored:
     for first in range(0, len(changes.ids), _ITEMS_AT_ONCE):
         time.sleep(_PAUSE_SECONDS)
         snapshot, item_events, _ = _store(locked, changes.part(first, first + _ITEMS_AT_ONCE, whole))
-        # Each write copies the recent items, so they must stay few beside the others.
-        if len(snapshot.engine.content.written) > max(len(snapshot.catalogue) // 5, 5 * _ITEMS_AT_ONCE):
+        # Each write copies the recent items, so they must stay few.
+        if len(snapshot.engine.content.written) > np.clip(len(snapshot.catalogue) // 5, *_MOST_RECENT):
             settle(locked)
     settle(locked)
     return Stored(snapshot, item_events, notes)
