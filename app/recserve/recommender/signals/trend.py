@@ -19,6 +19,8 @@ from recserve.recommender.training.data import TrainingData
 # The reach of each of the fast speeds is that of `trend` divided by this.
 _FAST = {"trend.burst": 64, "trend.fast": 8}
 _LEAST_REACH = 32
+# The votes around a user's last event are counted at each request: so only for one who was away for days, and few.
+_LEAST_ABSENCE, _THEN = 5, 6
 _SEASONS = 16
 # An item is assumed to have so many more votes of all time, so that its first few do not make it rise steeply.
 _ASSUMED_VOTES = 5
@@ -95,10 +97,11 @@ class Trend(Signal):
             return
         yield from self.repeats(query)
         yield Feature("trend.season", self._season).scoring_only()
-        yield from (self._fast_feature(key, state).scoring_only() for key in _FAST if query.recommends_by(key))
+        yield from (self._fast_feature(key, state) for key in _FAST if query.recommends_by(key))
         if query.recommends_by("trend.then"):
-            if history.timed and query.absence > 0:
-                yield TallyFeature("trend.then", shares_near(state.timeline, history.time[-1], state.timeline.reach))
+            if history.timed and query.absence >= _LEAST_ABSENCE:
+                reach = max(state.timeline.reach // _THEN, _LEAST_REACH)
+                yield TallyFeature("trend.then", shares_near(state.timeline, history.time[-1], reach))
             else:
                 yield TallyFeature("trend.then", state.window.shares).scoring_only()
 
