@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from benchmarks import interactions
-from benchmarks.als_peers import Lists
 from benchmarks.harness import Bench, Score
 from benchmarks.quality import sasrec
 from benchmarks.quality.counters import Counters, Settings
-from benchmarks.quality.recommender import METRIC, MODEL, fit_live
+from benchmarks.quality.live import METRIC, MODEL, fit_live
+
+Lists = dict[str, list[str]]
 
 MOMENTS = 3000
 _HALF_LIVES = (300, 1000, 3000, 10_000, 30_000)
