@@ -63,7 +63,7 @@ def test_a_worse_candidate_is_stored_but_not_served(http, shop):
     shop.post("fit")
     # The candidate loses what the live version learned, and is left one event a user to learn from.
     shop.delete("events", import_id=good["import_id"])
-    shop.add(*purchases(90, 2, seed=1))
+    shop.add(*purchases(240, 2, seed=1))
     card = shop.post("fit")
     assert card["metrics"]["candidate_ndcg"] < card["metrics"]["live_ndcg"]
     assert (card["promoted"], card["live"], shop.post("popular")["version"]) == (False, False, 1)
