@@ -96,13 +96,13 @@ def _shown_classes(actual: np.ndarray, labels: Sequence[Any]) -> list[int]:
 
 def _class_metrics(predicted: np.ndarray, actual: np.ndarray, labels: Sequence[Any], code: int) -> ClassMetrics:
     is_predicted, is_actual = predicted == code, actual == code
-    hits, answered, support = map(np.count_nonzero, (is_predicted & is_actual, is_predicted, is_actual))
+    hits, answered, support = (int(rows.sum()) for rows in (is_predicted & is_actual, is_predicted, is_actual))
     return {
         "label": labels[code],
-        "precision": float(hits / max(answered, 1)),
-        "recall": float(hits / max(support, 1)),
-        "f1": float(2 * hits / max(support + answered, 1)),
-        "support": int(support),
+        "precision": hits / max(answered, 1),
+        "recall": hits / max(support, 1),
+        "f1": 2 * hits / max(support + answered, 1),
+        "support": support,
     }
 
 

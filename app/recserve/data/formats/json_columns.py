@@ -96,7 +96,7 @@ def parse_table_body(body: bytes, limits: Limits) -> dict[str, Any] | None:
         )
         if isinstance(fields, dict) and isinstance(data := fields.get("data"), list) and data[:1] == [marker]:
             columns = _columns(data[1], lines[:length].tobytes(), kinds.tolist())
-            return columns and fields | {"data": columns}
+            return fields | {"data": columns} if columns else None
     return None
 
 
