@@ -35,6 +35,7 @@ OWN_PARAMETERS = {
 # Fields that take more than their annotation says, through a validator or the client's own paging.
 WIDER = {
     "limit": "int | None",
+    "effort": "float | None",
     "history": "Iterable[Id | Mapping[str, Any]] | None",
     # Their key `from` cannot be a field of a class.
     "pin": "Iterable[Mapping[str, Any]] | None",

@@ -239,7 +239,7 @@ class RecommenderSettings(_CatalogueSettings, total=False):
     seen_events: Iterable[Id] | None
     refit: Literal["auto", "manual"]
     holdout: float
-    effort: float
+    effort: float | None
     keep_days: int | None
 
 
