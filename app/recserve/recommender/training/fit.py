@@ -49,7 +49,7 @@ def fit(
     progress.part(0, 0.03, "reading events and items")
     log, content = TrainingLog.of(events, len(catalogue), seed), Content.of(catalogue)
     model, metrics = RecommenderModel(log.scale, blends=assumed_blends(False)), dict[str, Any](better_or_equal=True)
-    params: dict[str, Any] = {"seed": seed, "effort": effort}
+    params: dict[str, Any] = {"seed": seed, "fit_effort": effort}
     if log.liked.any():
         model, choice, found = _fit_ranking(
             log, catalogue, content, live, unseen_from, seed, effort, progress.part(0.03, 0.87)
