@@ -1,6 +1,5 @@
 """The live recommender's quality on real data, over HTTP, beside the baselines that its kinds of list must beat."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,8 @@ from benchmarks.als_peers import Lists, implicit_score
 from benchmarks.harness import Bench, Score
 from benchmarks.quality import ease
 from benchmarks.quality.lfm import tune_implicit
+from benchmarks.quality.live import METRIC, MODEL, fit_live
 
-NAME = "bench-live"
-MODEL = f"/v1/recommenders/{NAME}"
-METRIC = "NDCG@10"
 TEST_WEEKS, TEST_BASKETS = 3, 4000
 
 
@@ -34,19 +31,6 @@ def scores(bench: Bench) -> Iterator[Score]:
         table, products = table.with_columns(basket=baskets.cast(pl.String)), bench.data / name / "products.parquet"
         yield from together(bench, name, table, products)
         yield buy_again(bench, name, table, products)
-
-
-def fit_live(bench: Bench, events: pl.DataFrame, items: Path | None = None) -> float:
-    """Start afresh from these events, and return the seconds of the fit."""
-    bench.forget(NAME)
-    bench.send("PUT", MODEL, refit="manual")
-    if items:
-        bench.upload("POST", f"{MODEL}/items", items)
-    events.write_parquet(file := bench.scratch / "events.parquet")
-    bench.upload("POST", f"{MODEL}/events", file)
-    started = time.perf_counter()
-    bench.send("POST", f"{MODEL}/fit")
-    return time.perf_counter() - started
 
 
 def _recommended(bench: Bench, relevant: Lists, **options: Any) -> float:
