@@ -10,6 +10,7 @@ from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.selections import Selection
 from recserve.recommender.sequence.warm import warm as warm_sequence
 from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.content.warm import warm as warm_content
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.history import keep_latest, latest_ratings
 from recserve.recommender.training.fit import fit
@@ -35,4 +36,5 @@ def warm() -> None:
     score_candidates(scorer, allowed, 1).best(1)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
     keep_latest(events.item.argsort(), events.strength, 1)
+    warm_content()
     warm_sequence()
