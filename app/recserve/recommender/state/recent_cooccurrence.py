@@ -14,6 +14,8 @@ from recserve.recommender.state.events import Events
 from recserve.recommender.state.lazy import lazy
 
 _KEPT, _KEPT_OF_A_USER = 10_000, 500
+# New events wait in parts of their own until a query reads them, or there are so many.
+_MOST_PARTS = 64
 
 
 class Cooccurrence(NamedTuple):
@@ -42,16 +44,23 @@ class RecentCooccurrence:
     The first query to need a graph builds it. That takes milliseconds, which every single event would otherwise cost.
     """
 
-    def __init__(self, events: Events) -> None:
-        self._events, self._items = events, int(events.item.max(initial=0)) + 1
+    def __init__(self, *parts: Events) -> None:
+        self._parts = parts
 
     def with_events(self, events: Events) -> "RecentCooccurrence":
         """It keeps only so many of each user's events, so that one user cannot push out the others."""
-        new = _latest_of(events) if len(events) > _KEPT_OF_A_USER else events
-        joined = Events.joined([self._events, new])
-        if len(new) == 1 and np.count_nonzero(joined.user == new.user[0]) <= _KEPT_OF_A_USER:
-            return RecentCooccurrence(joined[-_KEPT:])
-        return RecentCooccurrence(_latest_of(joined))
+        is_read = "_events" in vars(self)
+        is_long = len(self._parts) > _MOST_PARTS or sum(map(len, self._parts)) > 4 * _KEPT
+        new = _latest_of(events) if len(events) > _KEPT else events
+        return RecentCooccurrence(*([self._events] if is_read or is_long else self._parts), new)
+
+    @lazy
+    def _events(self) -> Events:
+        return _latest_of(Events.joined(self._parts))
+
+    @lazy
+    def _items(self) -> int:
+        return int(self._events.item.max(initial=0)) + 1
 
     def with_merged_users(self, users: np.ndarray, into: np.ndarray) -> "RecentCooccurrence":
         """With the events of each of the ascending `users` given to the user beside them in `into`."""

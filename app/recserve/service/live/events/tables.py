@@ -59,12 +59,12 @@ class Upload:
     columns: dict[str, str]
     notes: list[str]
     fingerprint: Fingerprint | None
-    """None for a single event in JSON, which is not worth a row of its own in the store."""
+    """None for JSON with one event, or with a few whose fields are named for their roles and so leave nothing to guess."""
     named_roles: frozenset[str]
     """Those whose column the request names."""
     keep_earlier: bool
     shown: TableConventions | None
-    """How it wrote dates and numbers. None if it has no fingerprint."""
+    """How it wrote dates and numbers. None for a single event in JSON."""
 
     def receipt(self, accepted: int, revision: int, notes: Sequence[str]) -> RecommenderImport:
         return RecommenderImport(
@@ -132,9 +132,12 @@ def read_events(
     records["import_id"] = number = _import_number(block, request.idempotency_key)
     lacking = np.isnan(records["received_at"]) if "received_at" in columns else slice(None)
     records["received_at"][lacking] = round(time.time(), 6)
-    fingerprint = None if table.rows == 1 and table.typed else _fingerprint(table, block, columns)
     named = frozenset(role for role in ROLES if is_given(request, role))
-    shown = TableConventions.of(table, columns) if fingerprint else None
+    is_plain = not named and set(table.columns) <= {role for role, column in columns.items() if role == column}
+    is_single = table.typed and table.rows == 1
+    is_live = is_single or (table.typed and table.rows <= _FEW_ROWS and is_plain)
+    fingerprint = None if is_live else _fingerprint(table, block, columns)
+    shown = None if is_single else TableConventions.of(table, columns)
     return Upload(block, number, columns, list(table.notes), fingerprint, named, request.keep_earlier, shown)
 
 
