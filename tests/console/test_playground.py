@@ -62,6 +62,7 @@ def test_every_query(visit, server, http, name, family, tmp_path, monkeypatch):
         "fit",
         "tokens",
         "users/merge",
+        "users/erase",
         "segments",
         "report",
         "placements",

@@ -146,11 +146,12 @@ def merge(run: Run, name: Name, visitor: Annotated[str, typer.Argument(metavar="
 
 
 @declare(formats="")
-def erase(run: Run, name: Name, user: User, yes: Yes = False) -> None:
-    """Erase every trace of a user."""
-    run.confirm(f"Erase {user} from {name}?", yes)
-    run.client.recommender(name).erase_user(user)
-    say(f"Erased {user}.")
+def erase(run: Run, name: Name, users: Annotated[list[str], typer.Argument(metavar="USER...")], yes: Yes = False) -> None:
+    """Erase every trace of one user, or of up to 1,000."""
+    who = users[0] if len(users) == 1 else f"{len(users):,} users"
+    run.confirm(f"Erase {who} from {name}?", yes)
+    run.client.recommender(name).erase_users(users)
+    say(f"Erased {who}.")
 
 
 def _erased_everywhere(answer: dict[str, Any]) -> None:

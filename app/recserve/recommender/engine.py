@@ -103,6 +103,11 @@ class Engine:
         engine._signals = self._signals | {Factors: settled._signals[Factors]}
         return engine.with_items(catalogue, written)
 
+    def with_items_of(self, later: "Engine") -> "Engine | None":
+        """With the items of an engine whose content goes on from this one's. None if it does not."""
+        written = later.content.written_since(self.content)
+        return None if written is None else self._with_content(later.content, later.state.size, written)
+
     def with_blends(self, model: RecommenderModel) -> "Engine":
         """For a model that differs from this engine's only in its blends and its odds of a repeat."""
         engine = copy(self)

@@ -19,6 +19,7 @@ from recserve.settings import Settings
 from recserve.store.events import logs
 from recserve.store.files import artefacts
 from recserve.store.files.artefacts import Artefacts, file_name
+from recserve.store.files.checkpoints import Checkpoints
 from recserve.store.files.disk import adjust_reserve, sync
 from recserve.store.files.folder import Files
 from recserve.store.outage import Outage, Refused
@@ -70,6 +71,7 @@ class Store:
             self.database, self.files = SQLite(self.root, self.shared_state), Files(self.root)
         self.inputs = self.files.path(queue.INPUTS)
         self.artefacts = Artefacts(self.files, mapped=self.shared_state.workers > 0)
+        self.checkpoints = Checkpoints(self.root, mapped=self.shared_state.workers > 0)
         self._folder_lock = FileLock(self.root / "server.lock", thread_local=False)
         self.staging = logs.Staging(self.database)
         self._to_remove: set[str] = set()
@@ -174,6 +176,7 @@ class Store:
     def sweep(self, age: float | None) -> None:
         """Delete the files that no row names. One that is not `age` seconds old may be about to get its row."""
         self.files.sweep()
+        self.checkpoints.remove_outdated(self.database.read)
         found = {name for folder in FOLDERS for name in self.files.older(folder, age)}
         with self.database.read() as connection:
             jobs = queue.unfinished(connection)

@@ -24,17 +24,19 @@ def build_engine(
     log: LogSnapshot,
     catalogue: Catalogue,
     content: Content | None = None,
-    replaced: Engine | None = None,
 ) -> Engine:
+    return with_whole_log(Engine(model, Events.of(), catalogue, content), log)
+
+
+def with_whole_log(engine: Engine, log: LogSnapshot, replaced: Engine | None = None) -> Engine:
     """Of a large log, it takes over the votes of the engine that is `replaced`, if both models count them alike."""
-    engine = Engine(model, Events.of(), catalogue, content)
     scale = engine.state.model.scale
     if replaced and len(log) > _QUICK_TO_READ and scale.votes_like(replaced.state.model.scale):
         return _with_timeline(engine, replaced.state.timeline, log)
     # The last few events come one step later, as they did to an engine that has followed the log.
     last = log.latest_rows(window_lag(len(log)))
     earlier = log.before(last)
-    return _with_timeline(engine, _timeline(earlier, scale, len(catalogue)), earlier).with_events(log.events_at(last))
+    return _with_timeline(engine, _timeline(earlier, scale, engine.state.size), earlier).with_events(log.events_at(last))
 
 
 def edit_engine(
@@ -72,3 +74,11 @@ def _with_timeline(engine: Engine, timeline: Timeline, log: LogSnapshot) -> Engi
 
 def _pairs(log: LogSnapshot, rows: np.ndarray) -> np.ndarray:
     return log.column("user", rows).astype(np.int64) << 32 | log.column("item", rows)
+
+
+def warm() -> None:
+    """Compile the kernels that only a second write or a deletion reaches."""
+    votes = votes_of(Events.of([0, 1], user=[0, 1], time=[1, 2]), EventScale())
+    timeline = Timeline(2).with_votes(*votes).with_merged_users(votes[2][:1], votes[2][:1], votes[2][1:])
+    timeline.after(1.0).with_votes(*votes)
+    timeline.with_votes(*votes)

@@ -11,6 +11,7 @@ from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.hooks import StatefulFamily
 from recserve.service.live.analytics import outsized
+from recserve.service.live.engines import warm as warm_engines
 from recserve.service.live.events.log import warm as warm_log
 from recserve.service.live.items import matching
 from recserve.service.live.stored import FAMILY_NAME, StoredState
@@ -61,6 +62,7 @@ def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
 
 def _warm() -> None:
     warm_log()
+    warm_engines()
     scoring.warm()
 
 

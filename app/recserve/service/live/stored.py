@@ -7,6 +7,7 @@ from recserve.recommender.model import RecommenderModel
 from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.schemas.recommender_data import RecommenderSettings
+from recserve.service.live import checkpoints
 from recserve.service.live.events.log import EventLog
 from recserve.service.live.placements.saved import Placement, read_placements
 from recserve.store.events import logs, recommenders
@@ -41,12 +42,12 @@ class StoredState:
             header = recommenders.header(connection, name)
             stored_items = recommenders.read_items(connection, header.key)
             placements = read_placements(connection, header.key)
-            stored_blocks = logs.read_from(connection, header.key, 0)[::-1]
+            log, last = checkpoints.restore(store, connection, header)
+            stored_blocks = logs.read_from(connection, header.key, last)[::-1]
         settings = RecommenderSettings(**header.settings)
         items = Catalogue().configured(stored_schema(header), settings.catalogue_only).updated(stored_items)
-        log = EventLog()
         # Each payload is dropped once it is read, so that the events are not in memory twice.
-        block_sizes = log.load((stored_blocks.pop() for _ in range(len(stored_blocks))), items.ids)
+        block_sizes = log.load((stored_blocks.pop() for _ in range(len(stored_blocks))), items.ids, last)
         model, damage = load_model(store, version)
         if damage and store.was_replaced(version):
             return cls.read(store, name)

@@ -110,7 +110,8 @@ class Writer:
         return bool(len(rows))
 
     def wipe_copies(self) -> None:
-        """Of deleted events: in the journal, and in blocks that an outage or a crash left outside any recommender."""
+        """Of deleted events: in checkpoints, in the journal, and in blocks that a failure left outside any log."""
+        self._store.checkpoints.remove_outdated(self._database.read)
         self._store.staging.tidy()
         logs.undo_abandoned_imports(self._database)
         self._database.wipe_journal()
@@ -130,6 +131,7 @@ class Writer:
                 change.moved_to = replica.log.texts["user"].add([account])[0].repeat(len(change.moved))
             with self._editing(replica, change) as connection:
                 served.move_user(connection, replica.key, *hashes)
+        self._store.checkpoints.remove_outdated(self._database.read)
         return RecommenderMerged(moved=len(change.moved), revision=change.revision)
 
     def configure(self, settings: RecommenderSettings) -> None:

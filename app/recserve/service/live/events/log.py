@@ -29,11 +29,14 @@ from recserve.service.live.events.memory.pages import Pages
 from recserve.service.live.events.memory.texts import Texts, TextTable, grown
 from recserve.store.events.blocks import Block, narrowed, taker, unpack
 from recserve.store.events.logs import StoredBlock
+from recserve.store.files.checkpoints import Checkpoint
 
 NO_ROWS = np.empty(0, np.int32)
 NO_RECORDS = blank_records(0)
 
 _ROWS_AT_ONCE = 1 << 16
+# Raise it when the pages, the lists or the tables of texts change their form.
+_CHECKPOINT_FORMAT = 1
 _OWN_TEXTS = [field for field in TEXTS if field != "item"]
 
 
@@ -189,8 +192,39 @@ class EventLog:
         """The events of each import with an idempotency key, in so many rows."""
         self._weights = RecommenderSettings(), np.ones(1, np.float32), np.ones(1, bool)
 
-    def load(self, blocks: Iterable[StoredBlock], item_ids: Sequence[str]) -> dict[int, int]:
-        """Append stored blocks, and return their sizes by their starts. No id becomes a Python object on the way."""
+    def checkpoint(self) -> Checkpoint:
+        """It shares only what never changes, so it can be written while the log goes on."""
+        pages, waiting = self._generation.pages, self.end % packing.PAGE_ROWS
+        records, links = (part[:waiting] for part in packing.open_parts(pages.pages[-1]))
+        arrays = {"records": records, "links": links, "deleted": pages.deleted, "format": np.array(_CHECKPOINT_FORMAT)}
+        arrays |= {f"heads.{name}": heads.copy() for name, heads in self._heads._asdict().items()}
+        arrays |= {f"uses.{field}": uses.copy() for field, uses in self._uses.items()}
+        for field, texts in self.texts.items():
+            arrays |= {f"{field}.{at}": part for at, part in enumerate(texts.table.copied())}
+        return Checkpoint(pages.pages[:-1], arrays)
+
+    @classmethod
+    def restored(cls, checkpoint: Checkpoint) -> "EventLog | None":
+        """None if another release wrote it."""
+        log, (packed, arrays) = cls(), checkpoint
+        if arrays.get("format") != _CHECKPOINT_FORMAT or arrays["records"].dtype != RECORD:
+            return None
+        for field in _OWN_TEXTS:
+            characters, starts, slots, seed = (arrays[f"{field}.{at}"] for at in range(4))
+            log.texts[field] = Texts(TextTable((characters, starts, slots, int(seed)), len(starts) - 1))
+        log._heads = chains.Heads(*(arrays[f"heads.{name}"] for name in chains.Heads._fields))
+        log._uses = {field: arrays[f"uses.{field}"] for field in TEXTS}
+        pages = Pages([*packed, packing.open_page()], sum(page.nbytes for page in packed), arrays["deleted"])
+        log._start_generation(pages.appended(0, arrays["records"], arrays["links"]))
+        log.end = len(packed) * packing.PAGE_ROWS + len(arrays["records"])
+        log.count = log.end - int(pages.deleted.sum())
+        return log
+
+    def load(self, blocks: Iterable[StoredBlock], item_ids: Sequence[str], after: int = 0) -> dict[int, int]:
+        """Append the events of stored blocks that come `after` a position, and return the blocks' sizes by their starts.
+
+        No id becomes a Python object on the way.
+        """
         tables = {field: texts.table for field, texts in self.texts.items()} | {"item": TextTable()}
         tables["item"].add(orjson.dumps(item_ids), 0, len(item_ids))
         sizes, parts, waiting = {}, [], 0
@@ -199,7 +233,7 @@ class EventLog:
             for field, at in lists.items():
                 codes = records[field]
                 codes[:] = tables[field].add(payload, at, int(codes.max()) + 1).take(codes)
-            parts.append(records)
+            parts.append(records[records["position"] > after] if after and start <= after else records)
             sizes[start], waiting = len(records), waiting + len(records)
             if waiting >= _ROWS_AT_ONCE // 4:
                 self.append(joined_records(parts), len(item_ids))
@@ -350,8 +384,10 @@ def warm() -> None:
     log, block = EventLog(), Block(np.zeros(packing.PAGE_ROWS, RECORD), dict.fromkeys(TEXTS, ("a",)))
     log.append(log.stage(block, np.zeros(1, np.int32)), 1)
     log.drop_duplicates(block.records[:1].copy())
+    log.texts["user"].take(NO_ROWS)
     rows = log.snapshot(RecommenderSettings()).rows_of("a")
     log.reassign(rows, log.texts["user"].add(["b"])[:1].repeat(len(rows)))
     log.wipe_unused()
     snapshot = log.snapshot(RecommenderSettings())
+    snapshot.column("item", NO_ROWS)
     snapshot.imports_within(snapshot.rows_between(0, 1))

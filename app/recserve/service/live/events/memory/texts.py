@@ -34,6 +34,11 @@ class TextTable:
         """Bytes. The room to spare is not counted, since the system does not give it until it is used."""
         return self.arrays[1].item(self.count) + 8 * self.count + self.arrays[2].nbytes
 
+    def copied(self) -> list[np.ndarray]:
+        """Its arrays and seed, without the room to spare."""
+        characters, starts, slots, seed = self.arrays
+        return [characters[: starts[self.count]].copy(), starts[: self.count + 1].copy(), slots.copy(), np.array(seed)]
+
     def add(self, json: bytes, start: int, most: int) -> np.ndarray:
         """The int32 numbers of at most `most` texts in the JSON list that opens at `start`, followed by a -1."""
         characters, starts, slots, seed = self.arrays
