@@ -9,7 +9,19 @@ from benchmarks import machine
 FAMILIES = ("knn", "kmeans", "tfidf", "lfm", "ratings", "recommender")
 RACES = (*FAMILIES, "events", "approximate")
 QUALITY = ("replay", *FAMILIES)
-PARTS = (*RACES, "serving", "large_shop", "large_log", "merchandising", "reports", "costs", "growth", "sizing", "setups", "limits")
+PARTS = (
+    *RACES,
+    "serving",
+    "large_shop",
+    "large_log",
+    "merchandising",
+    "reports",
+    "costs",
+    "growth",
+    "sizing",
+    "setups",
+    "limits",
+)
 
 
 def main() -> None:

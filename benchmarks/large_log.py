@@ -32,7 +32,11 @@ _GIB = 1 << 30
 def fill(model: Model, rows: int, items: int) -> None:
     """Events in time order, a file at a time. Item i has the popularity rank i, and users' activity is skewed."""
     model.empty()
-    random, users, file = np.random.default_rng(0), max(rows // _EVENTS_OF_A_USER, 100), model.bench.scratch / "log.parquet"
+    random, users, file = (
+        np.random.default_rng(0),
+        max(rows // _EVENTS_OF_A_USER, 100),
+        model.bench.scratch / "log.parquet",
+    )
     activity = random.lognormal(0, 1, users).cumsum()
     for first in range(0, rows, _FILE_ROWS):
         size = min(_FILE_ROWS, rows - first)
@@ -72,13 +76,21 @@ def event_bytes(bench: Bench) -> Iterator[Row]:
 def edits(bench: Bench) -> Iterator[Row]:
     """The median of ten users, the same in both logs but for chance. A small recommender is queried meanwhile."""
     fill(other := Model(bench, "recommender", "other"), 5000, 1000)
-    requests, model, seconds = [f"{other.path}/recommend?user={user}" for user in range(100)], Model(bench, "recommender", "shop"), {}
+    requests, model, seconds = (
+        [f"{other.path}/recommend?user={user}" for user in range(100)],
+        Model(bench, "recommender", "shop"),
+        {},
+    )
     for rows in min(200_000, bench.rows // 10), bench.rows:
         fill(model, rows, 20_000)
         users = itertools.count()
         works: dict[str, Callable[[], object]] = {
-            "Erase": lambda users=users: bench.http.delete(f"{model.path}/users", params={"user": next(users)}).raise_for_status(),
-            "Merge": lambda users=users: bench.send("POST", f"{model.path}/users/merge", **{"from": next(users), "into": next(users)}),
+            "Erase": lambda users=users: bench.http.delete(
+                f"{model.path}/users", params={"user": next(users)}
+            ).raise_for_status(),
+            "Merge": lambda users=users: bench.send(
+                "POST", f"{model.path}/users/merge", **{"from": next(users), "into": next(users)}
+            ),
         }
         for name, work in works.items():
             seconds[name, rows == bench.rows] = median(best_of(1, work) for _ in range(_EDITED_USERS))

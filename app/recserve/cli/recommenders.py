@@ -146,7 +146,9 @@ def merge(run: Run, name: Name, visitor: Annotated[str, typer.Argument(metavar="
 
 
 @declare(formats="")
-def erase(run: Run, name: Name, users: Annotated[list[str], typer.Argument(metavar="USER...")], yes: Yes = False) -> None:
+def erase(
+    run: Run, name: Name, users: Annotated[list[str], typer.Argument(metavar="USER...")], yes: Yes = False
+) -> None:
     """Erase every trace of one user, or of up to 1,000."""
     who = users[0] if len(users) == 1 else f"{len(users):,} users"
     run.confirm(f"Erase {who} from {name}?", yes)

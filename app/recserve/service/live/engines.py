@@ -36,7 +36,9 @@ def with_whole_log(engine: Engine, log: LogSnapshot, replaced: Engine | None = N
     # The last few events come one step later, as they did to an engine that has followed the log.
     last = log.latest_rows(window_lag(len(log)))
     earlier = log.before(last)
-    return _with_timeline(engine, _timeline(earlier, scale, engine.state.size), earlier).with_events(log.events_at(last))
+    return _with_timeline(engine, _timeline(earlier, scale, engine.state.size), earlier).with_events(
+        log.events_at(last)
+    )
 
 
 def edit_engine(

@@ -36,7 +36,9 @@ class Checkpoints:
         """That of the latest checkpoint since this edit. It may be unfinished."""
         return max((int(path.stem.split("-")[2]) for path in self._folder.glob(f"{key}-{edits}-*")), default=None)
 
-    def write(self, key: int, edits: int, revision: int, checkpoint: Checkpoint, is_current: Callable[[], bool]) -> None:
+    def write(
+        self, key: int, edits: int, revision: int, checkpoint: Checkpoint, is_current: Callable[[], bool]
+    ) -> None:
         """The files are made before `is_current` is asked, so that any later edit finds and deletes them."""
         self._folder.mkdir(mode=0o700, exist_ok=True)
         size = sum(each.nbytes for each in (*checkpoint.pages, *checkpoint.arrays.values()))
@@ -53,7 +55,9 @@ class Checkpoints:
                 ends = np.cumsum([0, *map(len, checkpoint.pages)])
                 np.savez(index, allow_pickle=False, ends=ends, checksum=checksum, **checkpoint.arrays)
                 undo.pop_all()
-                _remove([path for path in self._folder.glob(f"{key}-{edits}-*") if int(path.stem.split("-")[2]) < revision])
+                _remove(
+                    [path for path in self._folder.glob(f"{key}-{edits}-*") if int(path.stem.split("-")[2]) < revision]
+                )
 
     def read(self, key: int, edits: int) -> Checkpoint | None:
         """One that is damaged or unfinished is deleted."""
@@ -75,7 +79,9 @@ class Checkpoints:
         """Those of recommenders that were edited or deleted since. They may hold a user who was erased."""
         if paths := list(self._folder.glob("*")):
             with read() as connection:
-                current = {f"{key}-{edits}" for key, edits in connection.execute(select(recommenders.c["key", "edits"]))}
+                current = {
+                    f"{key}-{edits}" for key, edits in connection.execute(select(recommenders.c["key", "edits"]))
+                }
             _remove([path for path in paths if path.stem.rpartition("-")[0] not in current])
 
     def _paths(self, key: int, edits: int, revision: int) -> list[Path]:
