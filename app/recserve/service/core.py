@@ -29,7 +29,7 @@ from recserve.store.store import Store
 
 log = logging.getLogger("recserve")
 
-_FLUSH_SECONDS, _SWEEP_SECONDS = 5, 600
+_FLUSH_SECONDS, _CHECKPOINT_SECONDS, _SWEEP_SECONDS = 5, 300, 600
 # A file this old that has no row is not about to get one.
 _ORPHAN_SECONDS = 3600
 _SPARE_PARSERS = 4
@@ -108,6 +108,7 @@ class Service:
         if self.registry.serving:
             tasks.for_each(1, "retention", live.with_expired_events, live.expire)
             tasks.for_each(_FLUSH_SECONDS, "compaction", live.mostly_deleted, live.reopen)
+            tasks.for_each(_CHECKPOINT_SECONDS, "checkpoint", live.lacking_checkpoints, live.save_checkpoint)
         tasks.every(_FLUSH_SECONDS, "counts", live.counts.flush_all)
         tasks.every(_FLUSH_SECONDS, "credits", live.follow_credits)
         tasks.for_each(_FLUSH_SECONDS, "tested_versions", live.lacking_tested_versions, live.load_tested_versions)

@@ -17,8 +17,6 @@ from recserve.recommender.state.vote_table import NewVotes, VoteTable
 
 DAY = 86_400.0
 _LEAST_REACH, _MOST_REACH = 50, 8192
-# A trend rests on at least so many voters, though each may have a few items in it.
-_TREND_VOTERS, _FEW_ITEMS = 32, 5
 # At most so many of the latest arrivals are in a run of their own, which is all of the order that a write copies.
 _TAIL = 2048
 _CACHED_WINDOWS = 12
@@ -130,14 +128,6 @@ class Timeline:
             tally = _scratch.tally = np.zeros(self._voters + self._voters // 4 + 1, np.int64)
         votes, known, order = self._table.columns, self._moment[1], self._order
         return Walk(*kernels.walk_votes(votes, known, order, self._last, float(time), step, count, most, tally))
-
-    def around(self, time: float) -> np.ndarray:
-        """float32[items]: each item's percentage of the votes just before and after a time."""
-        shares, most = np.zeros(self.items), max(self.reach // _TREND_VOTERS, _FEW_ITEMS)
-        for step, reach in (-1, self.reach), (1, self.reach - 1):
-            walk = self.walk(time, step, reach, most)
-            shares += np.bincount(walk.item, walk.weight * (reach - np.arange(len(walk.item))) ** 2, self.items)
-        return (100 * shares / (shares.sum() or 1)).astype(np.float32)
 
     def counts_within(self, days: float) -> np.ndarray:
         """float32[items]: the votes within `days` of the newest, with those of all time to break ties.

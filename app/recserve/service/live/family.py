@@ -7,6 +7,7 @@ from recserve.families.base import Fitted
 from recserve.kernels.progress import Progress
 from recserve.recommender import warm as scoring
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.state.content.warm import warm as warm_content
 from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.hooks import StatefulFamily
@@ -63,6 +64,7 @@ def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
 def _warm() -> None:
     warm_log()
     warm_engines()
+    warm_content()
     scoring.warm()
 
 

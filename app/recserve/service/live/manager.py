@@ -34,6 +34,7 @@ from recserve.schemas.recommender_data import (
 )
 from recserve.service.failures import Failures
 from recserve.service.hooks import LifecycleHooks
+from recserve.service.live import checkpoints
 from recserve.service.live.analytics.counts import Counts
 from recserve.service.live.analytics.outsized import with_users_named
 from recserve.service.live.changeset import ChangeSet
@@ -87,12 +88,15 @@ class Recommenders(LifecycleHooks):
         self._store, self._database_lock, self._registry = store, store.database.lock, registry
         self._failures, self.counts = failures, Counts(store.database, failures)
         self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
-        self._guard = threading.Lock()
+        self._guard, self._edits = threading.Lock(), dict[str, int]()
         self._group_commit = GroupCommit(lambda name, uploads: self.writer(name).add_events(uploads))
 
     def close(self) -> None:
         self._group_commit.close()
         self.counts.flush_all()
+        for name in self.lacking_checkpoints(stopping=True):
+            with self._failures.recording("checkpoint", name):
+                self.save_checkpoint(name)
 
     def open_largest(self) -> None:
         """Open those that a first request would have to wait for, largest first, until the cache is half full."""
@@ -150,6 +154,20 @@ class Recommenders(LifecycleHooks):
                 has_deleted = name in self.with_expired_events() and self.writer(name).expire()
             if has_deleted:
                 self.writer(name).wipe_copies()
+
+    def lacking_checkpoints(self, *, stopping: bool = False) -> list[str]:
+        """An edit deletes a checkpoint, so one that was edited since the last call waits, unless it is `stopping`."""
+        snapshots = {name: each.snapshot for name, each in self._registry.residents().items()}
+        earlier, self._edits = self._edits, {name: each.edits for name, each in snapshots.items()}
+        quiet = [name for name in snapshots if stopping or earlier.get(name) == self._edits[name]]
+        return [name for name in quiet if checkpoints.is_due(self._store, snapshots[name])]
+
+    def save_checkpoint(self, name: str) -> None:
+        with self._replica_lock(name):
+            if not (replica := self._registry.residents().get(name)) or replica.invalid:
+                return
+            snapshot, checkpoint = replica.snapshot, replica.log.checkpoint()
+        checkpoints.save(self._store, name, snapshot, checkpoint)
 
     def mostly_deleted(self) -> list[str]:
         """The open ones whose log has many more rows than events. Each deleted row still takes a few bytes."""
@@ -254,8 +272,10 @@ class Recommenders(LifecycleHooks):
 
     @contextmanager
     def switching(self, name: str, model: Any) -> Iterator[Callable[[Version], None] | None]:
+        opened = self._registry.resident(name)
+        draft = opened and opened.draft(model)
         with self._locked(name) if self._registry.serving else self._database_lock(name) as replica:
-            yield replica.prepare(model) if replica else None
+            yield replica.prepare(model, draft=draft if replica is opened else None) if replica else None
 
     def fitted(self, connection: Connection, job: queue.JobRow, version: Version) -> None:
         resumes = not job.superseded and not is_automatic(job)
@@ -273,6 +293,7 @@ class Recommenders(LifecycleHooks):
             yield
             self.counts.forget(key)
             self._registry.remove_resident(name)
+        self._store.checkpoints.remove(key)
         recommenders.sweep(self._store.database, key)
         with suppress(Unavailable):
             self._store.database.wipe_journal()

@@ -11,10 +11,11 @@ from sqlalchemy import Connection
 from recserve.errors import Damaged, Unavailable
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.state.events import Events
 from recserve.service.live.analytics.credits import Credits
 from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.service.live.changeset import ChangeSet, RemoteChanges
-from recserve.service.live.engines import build_engine, edit_engine
+from recserve.service.live.engines import build_engine, edit_engine, with_whole_log
 from recserve.service.live.events.block_writer import BlockWriter
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.placements.versions import with_tested_versions
@@ -159,12 +160,21 @@ class Replica:
         tested = {number: new[each] for number, each in before.tested.items()}
         self.live = replace(self.live, model=replace(before, engine=new[before.engine], tested=tested))
 
-    def prepare(self, model: RecommenderModel | None, damage: Damaged | None = None) -> Callable[[Version], None]:
+    def draft(self, model: RecommenderModel | None) -> Engine:
+        """The slow half of `prepare`, which needs no lock: an engine that knows the items and no events."""
+        snapshot = self.snapshot
+        # An engine under test goes on following the items, so it keeps its content to itself.
+        content = None if snapshot.engine in snapshot.tested.values() else snapshot.engine.content
+        return Engine(model, Events.of(), snapshot.catalogue, content)
+
+    def prepare(
+        self, model: RecommenderModel | None, damage: Damaged | None = None, draft: Engine | None = None
+    ) -> Callable[[Version], None]:
         """Build a model's engine. Returns the function that makes it live, which must run before any other change."""
         before = self.snapshot
-        # An engine under test goes on following the items, so it keeps its content to itself.
         replaced = None if before.engine in before.tested.values() else before.engine
-        engine = build_engine(model, before.log, before.catalogue, replaced and replaced.content, replaced)
+        drafted = draft.with_items_of(replaced) if draft and replaced else None
+        engine = with_whole_log(drafted or self.draft(model), before.log, replaced)
 
         def serve(version: Version) -> None:
             tested = {number: engine if number == version.number else each for number, each in before.tested.items()}

@@ -221,7 +221,7 @@ class EventLog:
         return log
 
     def load(self, blocks: Iterable[StoredBlock], item_ids: Sequence[str], after: int = 0) -> dict[int, int]:
-        """Append the events of stored blocks that come `after` a position, and return the blocks' sizes by their starts.
+        """Append the events of stored blocks that come `after` a position, and return the blocks' sizes by start.
 
         No id becomes a Python object on the way.
         """

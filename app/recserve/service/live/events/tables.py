@@ -59,7 +59,7 @@ class Upload:
     columns: dict[str, str]
     notes: list[str]
     fingerprint: Fingerprint | None
-    """None for JSON with one event, or with a few whose fields are named for their roles and so leave nothing to guess."""
+    """None for JSON with one event, or with a few whose fields are named for their roles, which leaves no guess."""
     named_roles: frozenset[str]
     """Those whose column the request names."""
     keep_earlier: bool
