@@ -138,11 +138,19 @@ class RecommenderExperiment(BaseSchema):
     verdict: RecommenderVerdict
 
 
+class RecommenderVariantDay(RecommenderVariantCounts):
+    """A variant's counts of one day, and how it stood with the lists from the experiment's start up to that day."""
+
+    lift: float | None = Field(description="Its rate so far over the control's, less 1.")
+    low: float | None = Field(description="The lower end of that lift's interval.")
+    high: float | None
+
+
 class RecommenderDay(RecommenderCounts):
     """The lists of one UTC day, with what came of them on that day or later."""
 
     day: str
-    variants: list[RecommenderVariantCounts]
+    variants: list[RecommenderVariantDay]
 
 
 class RecommenderPlacement(RecommenderCounts):

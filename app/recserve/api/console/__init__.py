@@ -32,4 +32,4 @@ async def _signal_labels(request: Request) -> Response:
     return Response(f"export const LABELS = {labels};\n", headers=_HEADERS, media_type="text/javascript")
 
 
-ROUTES = [Route("/", _serve), Route("/console/signals.js", _signal_labels), Route("/console/{file}", _serve)]
+ROUTES = [Route("/", _serve), Route("/console/signals.js", _signal_labels), Route("/console/{file:path}", _serve)]

@@ -95,6 +95,7 @@ def test_a_known_lift_is_found_and_a_change_starts_the_count_afresh(shop):
     assert (0 < new["low"] < 2 < new["high"], 0 < new["value_low"] < 2 < new["value_high"]) == (True, True)
     assert (report["verdict"]["winner"], report["verdict"]["text"][:18]) == ("new", '"new" beats "old".')
     assert sum(day["variants"][1]["value"] for day in report["by_day"]) == new["value"]
+    assert counts(report["by_day"][-1]["variants"][1], "lift low high") == counts(new, "lift low high")
     for fields in ({}, {"by": "day"}):
         text = shop.http.get(f"{shop.path}/report", params=fields, headers={"accept": "text/csv"}).text
         lines = [(line["variant"], int(line["lists"])) for line in csv.DictReader(text.splitlines())]

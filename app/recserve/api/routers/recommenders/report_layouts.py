@@ -16,7 +16,7 @@ _REPORT = (
     *("lift", "low", "high", "value", "variant", "share", "users"),
     *("value_per_user", "value_lift", "value_low", "value_high", "started", "verdict"),
 )
-_BY_DAY = ("placement", "day", "variant", *_ARM, "value", "value_per_user")
+_BY_DAY = ("placement", "day", "variant", *_ARM, "value", "value_per_user", "lift", "low", "high")
 
 
 def placements(saved: list[Row]) -> Columns:

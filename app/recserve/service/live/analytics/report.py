@@ -69,7 +69,11 @@ def report(snapshot: Snapshot, credits: Credits, database: Database, request: Re
                 if request.days:
                     row["variants"] = _results(saved.running, since[first_day], code)["variants"]
         if request.by:
-            row["by_day"] = _by_day(daily, code, saved.running if saved else None)
+            row["by_day"] = _by_day(daily, code)
+            if saved and saved.running:
+                days_of_variants = _variants_by_day(saved.running, daily, since[first_day], since[oldest_day], code)
+                for day in row["by_day"]:
+                    day["variants"] = days_of_variants.get(day["day"], [])
         if row["lists"] or saved:
             placements.append(row)
     return {"days": days, "placements": placements}
@@ -118,12 +122,17 @@ def _variant(name: str, tally: Tally) -> Row:
     return row | {"value_per_user": row["value"] / row["users"] if row["users"] else None}
 
 
+def _error_rate(experiment: Experiment) -> float:
+    """Bonferroni's correction: the error rate holds for all of an experiment's intervals together."""
+    _, *others = experiment.shares.values()
+    return ERROR_RATE / (2 * max(sum(map(bool, others)), 1))
+
+
 def _results(experiment: Experiment, tallies: Tallies, code: int) -> Row:
     sides = {name: tallies.get((code, arm), _NOTHING) for name, arm in experiment.arms().items()}
     (control_name, control), *others = sides.items()
     tried = [(name, tally) for name, tally in others if experiment.shares[name]]
-    # Bonferroni's correction: the error rate holds for all of an experiment's intervals together.
-    error_rate = ERROR_RATE / (2 * max(len(tried), 1))
+    error_rate = _error_rate(experiment)
     comparisons = {
         name: Comparison(
             name,
@@ -141,11 +150,33 @@ def _results(experiment: Experiment, tallies: Tallies, code: int) -> Row:
     return {"started": experiment.started, "variants": variants, "verdict": outcome.model_dump()}
 
 
-def _by_day(daily: Mapping[int, Tallies], code: int, running: Experiment | None) -> list[Row]:
-    rows, arms = [], running.arms() if running else {}
+def _date(day: int) -> str:
+    return (date(1970, 1, 1) + timedelta(day)).isoformat()
+
+
+def _by_day(daily: Mapping[int, Tallies], code: int) -> list[Row]:
+    rows = ({"day": _date(day)} | _overall(tallies, code) | {"variants": []} for day, tallies in daily.items())
+    return [row for row in rows if row["lists"]]
+
+
+def _variants_by_day(
+    experiment: Experiment, daily: Mapping[int, Tallies], period: Tallies, whole: Tallies, code: int
+) -> dict[str, list[Row]]:
+    """By date. `daily` divides `period`, which is the end of `whole`."""
+    arms, error_rate, found = experiment.arms(), _error_rate(experiment), {}
+
+    def sides(tallies: Tallies) -> list[Tally]:
+        return [tallies.get((code, arm), _NOTHING) for arm in arms.values()]
+
+    def acted_and_lists(tallies: Tallies) -> np.ndarray:
+        return np.array([(side.acted, side.lists) for side in sides(tallies)], float)
+
+    so_far = acted_and_lists(whole) - acted_and_lists(period)
     for day, tallies in daily.items():
-        if (counts := _overall(tallies, code))["lists"]:
-            variants = [_variant(name, tallies.get((code, arm), _NOTHING)) for name, arm in arms.items()]
-            row = {"day": (date(1970, 1, 1) + timedelta(day)).isoformat()} | counts
-            rows.append(row | {"variants": variants if any(each["lists"] for each in variants) else []})
-    return rows
+        rows = list(map(_variant, arms, sides(tallies)))
+        if any(row["lists"] for row in rows):
+            so_far += acted_and_lists(tallies)
+            control, *others = (Side(*counts) for counts in so_far)
+            lifts = [Lift(), *(lift(other, control, error_rate) for other in others)]
+            found[_date(day)] = [row | gain._asdict() for row, gain in zip(rows, lifts, strict=True)]
+    return found
