@@ -33,6 +33,7 @@ def warm() -> None:
     scorer.propose(retrieval)
     retrieval.candidates()
     scorer.because(1)
+    Engine(None, events, catalogue).recommend(events[:1]).because(1)
     score_candidates(scorer, allowed, 1).best(1)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
     keep_latest(events.item.argsort(), events.strength, 1)

@@ -46,8 +46,6 @@ class Walk(NamedTuple):
     item: np.ndarray
     weight: np.ndarray
     """float32: what the vote counts for."""
-    nearer: np.ndarray
-    """How many of the same voter's votes come before it in the walk."""
 
 
 class Timeline:

@@ -293,14 +293,14 @@ def walk_votes(
     count: int,
     most: int,
     tally: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The columns of a `Walk` from a moment, back in time if `step` is -1 and forward if it is 1. It merges the runs.
 
     Only votes until `last` are read, and only the nearest `most` of a voter. Those are counted in `tally`,
     int64[voters + 1]. It never needs clearing: its last entry is the count that stands for 0, and is raised.
     """
     time, item = votes[0], votes[2]
-    voters, items, nearer = np.empty(count, np.int32), np.empty(count, np.int32), np.zeros(count, np.int32)
+    voters, items = np.empty(count, np.int32), np.empty(count, np.int32)
     weights, found, zero = np.empty(count, np.float32), 0, tally[-1]
     tally[-1] += most
     places, stops = np.empty(_RUNS, np.int64), np.empty(_RUNS, np.int64)
@@ -332,8 +332,8 @@ def walk_votes(
                 taken = max(tally[np.uint32(own)], zero)
                 if taken == zero + most:
                     continue
-                tally[np.uint32(own)], nearer[at] = taken + 1, taken - zero
+                tally[np.uint32(own)] = taken + 1
             voters[at], items[at], weights[at] = own, item[np.uint64(row)], np.float32(counted) * np.float32(1 / UNITS)
             found += 1
         places[run] = place
-    return voters[:found], items[:found], weights[:found], nearer[:found]
+    return voters[:found], items[:found], weights[:found]
