@@ -23,6 +23,9 @@ def warm() -> None:
     model = fit(events, catalogue).model
     assert isinstance(model, RecommenderModel)
     engine = Engine(model, events, catalogue).with_merged_users(events[:2], events.user[2:4])
+    # The second write to one engine copies its votes, as a fit's second replay does.
+    for _ in range(2):
+        engine.with_events(events[:1])
     engine.evidence(events.item)
     engine.disliked(Events.of([0, 0], weight=[2, -1]))
     engine.popular(1)
