@@ -36,7 +36,6 @@ OWN_PARAMETERS = {
 WIDER = {
     "limit": "int | None",
     "effort": "float | None",
-    "RecommenderFit.effort": "float",
     "history": "Iterable[Id | Mapping[str, Any]] | None",
     # Their key `from` cannot be a field of a class.
     "pin": "Iterable[Mapping[str, Any]] | None",
