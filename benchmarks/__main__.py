@@ -12,6 +12,7 @@ QUALITY = ("replay", *FAMILIES)
 PARTS = (
     *RACES,
     "serving",
+    "search",
     "large_shop",
     "large_log",
     "merchandising",

@@ -11,7 +11,7 @@ from tests.api.credentials.tenants import bearer, make_token
 from tests.servers import Server, ok, refused
 
 PUBLIC = {"health", "ready"}
-LISTS = {f"recommender_{route}" for route in ("recommend", "similar", "together", "popular", "page")}
+LISTS = {f"recommender_{route}" for route in ("recommend", "similar", "together", "popular", "page", "search")}
 READ = {
     *("knn_predict", "knn_neighbors", "kmeans_cluster", "tfidf_keywords", "tfidf_search", "tfidf_similar"),
     *("lfm_predict", "lfm_recommend", "lfm_recommend_batch", "lfm_similar", "tfidf_search_batch"),

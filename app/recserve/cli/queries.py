@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from recserve.cli import views
+from recserve.cli.output import note
 from recserve.cli.running import File, Name, OptionalFile, Run, command
 from recserve.errors import Invalid
 
@@ -107,10 +108,27 @@ def keywords(
     run.show(lambda answer: views.rankings(answer, answer["keywords"]), keywords, text or run.table(file))
 
 
-@declare("tfidf.TfidfSearchRequest", taken=("query",))
-def search(run: Run, name: Name, words: Annotated[list[str], typer.Argument(metavar="QUERY...")]) -> None:
-    """The documents that best answer a query."""
-    run.show(views.ranking, run.client.tfidf(name).search, " ".join(words))
+def _found(answer: dict[str, Any]) -> None:
+    views.ranking(answer)
+    if "total" in answer:
+        note(f"Matches: {answer['total']:,}. With every word: {answer['complete']:,}.")
+        for name, counts in answer["facets"].items():
+            note(f"{name}: " + ", ".join(f"{value} ({count:,})" for value, count in counts.items()))
+
+
+@declare("tfidf.TfidfSearchRequest", "search.RecommenderSearch", taken=("query",))
+def search(run: Run, name: Name, words: Annotated[list[str] | None, typer.Argument(metavar="QUERY...")] = None) -> None:
+    """The documents or the items that best answer a query."""
+
+    def ask(model: Any) -> None:
+        run.show(_found, model.search, " ".join(words or ()))
+
+    def ask_with_words(model: Any) -> None:
+        if not words:
+            raise Invalid("Give a QUERY.")
+        ask(model)
+
+    run.by_family(name, tfidf=ask_with_words, recommender=ask)
 
 
 declare = partial(command, commands, panel="Export")

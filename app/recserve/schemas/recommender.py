@@ -22,7 +22,7 @@ Objection = Literal[
     "deleted", "hidden", "catalogue_only", "disliked", "seen", "unseen", "exclude", "only", "filter", "group", "max_per"
 ]
 Seen = Literal["exclude", "include", "only"]
-Source = Literal["user", "history", "item", "basket", "popular"]
+Source = Literal["user", "history", "item", "basket", "search", "popular"]
 
 
 def _keep_days(value: object) -> object:

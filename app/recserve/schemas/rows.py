@@ -6,6 +6,7 @@ from pydantic import Field
 
 from recserve.schemas import recommender as lists
 from recserve.schemas.base import Answer
+from recserve.schemas.search import RecommenderSearch
 
 
 class RecommendRow(lists.RecommenderRecommend):
@@ -32,7 +33,13 @@ class PopularRow(lists.RecommenderPopular):
     list: Literal["popular"]
 
 
-Row = RecommendRow | SimilarRow | TogetherRow | PopularRow
+class SearchRow(RecommenderSearch):
+    """A row of `/search`."""
+
+    list: Literal["search"]
+
+
+Row = RecommendRow | SimilarRow | TogetherRow | PopularRow | SearchRow
 
 
 class RecommenderRows(lists.RecommenderQuery, lists.RecommenderPerson):
@@ -48,6 +55,9 @@ class RecommenderRow(lists.RecommenderListing):
 
     next: str | None = Field(description="The `cursor` of this row's next items, or null after the last.")
     version: int | None = Field(None, description="The version that made it, if the user's variant names one.")
+    total: int | None = Field(None, description="Of a search: how many items match, less those of other rows.")
+    complete: int | None = Field(None, description="Of a search: how many of those have every word.")
+    facets: dict[str, dict[str, int]] | None = Field(None, description="Of a search: the total's counts by value.")
 
 
 class RecommenderRowsAnswer(Answer):

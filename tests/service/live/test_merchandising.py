@@ -161,6 +161,18 @@ def test_a_page_repeats_no_item_and_keeps_a_later_rows_pin(fitted):
     assert "RECSERVE_MAX_N" in refused(fitted.send("page", rows=[{"list": "popular", "n": 10**9}]), 422)
 
 
+def test_a_search_keeps_the_rules_within_its_matches_but_for_a_pin(fitted):
+    teas = set(fitted.items("search", query="tea"))
+    rules = {"explore": 0.5, "rotate": 1, "max_per": {"brand": 1}, "pin": [{"item": "i1", "position": 2}]}
+    rows = [{"list": "popular", "only": ["i0"]}, {"list": "search", "query": "tea", "explain": True, **rules}]
+    entries = fitted.post("page", user="u1", rows=rows)["rows"][1]["items"]
+    items = [entry["item"] for entry in entries]
+    assert sorted(number(item) % 5 for item in items) == [0, 1, 2, 3, 4]
+    assert items.pop(1) == "i1"
+    assert set(items) <= teas - {"i0"}
+    assert entries[0]["reason"]["kind"] == "match"
+
+
 def test_a_row_takes_its_placement_and_leaves_out_the_variants_of_earlier_rows(shop):
     shop.put(schema={"brand": "group"}).post("items", data=GOODS)
     ok(shop.http.put(f"{shop.path}/placements/top", json={"n": 2}))

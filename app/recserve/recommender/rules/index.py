@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from recserve.data.cells.values import spell
+from recserve.data.numbering import Numbering
 from recserve.recommender.rules import index_kernels as kernels
 from recserve.recommender.rules.values import FLAG_WORDS as FLAG_WORDS
 from recserve.recommender.rules.values import OFF, ON, WITH_COMMA, WITH_POINT, Values
@@ -110,10 +112,20 @@ class Index:
         chosen[0] = False
         return kernels.holders(self._entries.values, chosen, size)
 
-    def counts(self, mask: np.ndarray) -> dict[str, int]:
-        """How many of the items of a mask, bool[items], have each value."""
-        entries, counts = self._entries.values, Counter[str]()
-        by_code = np.bincount(entries[:, 1].compress(kernels.current(entries, mask)))
-        for code in by_code.nonzero()[0].tolist():
-            counts[self.values.text(code)] += by_code.item(code)
-        return counts
+    def counts(self, mask: np.ndarray, groups: np.ndarray | None = None) -> Counter[str]:
+        """How many of the items of a mask, bool[items], have each value.
+
+        Items with the same key in int64 groups[items], a hash other than 0, count as one.
+        """
+        items, codes = self._entries.values.compress(kernels.current(self._entries.values, mask), axis=0).T
+        used, texts = np.bincount(codes).nonzero()[0], Numbering()
+        # A text may have several codes.
+        numbers = np.zeros(used.max(initial=0) + 1, np.int32)
+        numbers[used] = texts.add(list(map(self.values.text, used.tolist())))
+        numbers = numbers.take(codes)
+        if groups is not None:
+            keys = groups.take(np.maximum(items, ~items))
+            grouped = numbers[keys != 0]
+            firsts = pl.Series(keys[keys != 0] ^ grouped).arg_unique().to_numpy()
+            numbers = np.concatenate([numbers[keys == 0], grouped[firsts]])
+        return Counter(dict(zip(texts.ids, np.bincount(numbers).tolist(), strict=True)))

@@ -20,8 +20,10 @@ class SearchScorer:
     An item that is no match, as a pinned one may be, has its taste alone.
     """
 
+    personal = True
+
     def __init__(self, matches: Matches, taste: Scorer) -> None:
-        self.size, self.personal, self._matches, self._taste = taste.size, taste.personal, matches, taste
+        self.size, self._matches, self._taste = taste.size, matches, taste
 
     def propose(self, retrieval: Retrieval) -> None:
         """Every match that taste could lift among the best."""

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from recserve.errors import Damaged, Unavailable
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
+from recserve.recommender.search.index import Merge, SearchIndex
 from recserve.recommender.state.events import Events
 from recserve.service.live.analytics.credits import Credits
 from recserve.service.live.analytics.impressions import ImpressionCounter
@@ -72,6 +73,7 @@ class Replica:
             counter_of(header),
             state.placements,
             {},
+            SearchIndex.of(state.catalogue),
         )
         self.live = LoadedModel(state.version, with_tested_versions(snapshot, store, state.version))
 
@@ -94,7 +96,13 @@ class Replica:
         snapshot = self.snapshot
         engines = {snapshot.engine, *snapshot.tested.values()}
         scoring = sum(2 * self.live.size() + engine.state.timeline.size() for engine in engines)
-        return scoring + self.log.size() + snapshot.catalogue.size + sum(each.content.size for each in engines)
+        return (
+            scoring
+            + self.log.size()
+            + snapshot.catalogue.size
+            + snapshot.search_index.size()
+            + sum(each.content.size for each in engines)
+        )
 
     def apply(self, change: ChangeSet) -> None:
         """Bring memory up to a change that is in the store, whichever process made it."""
@@ -182,6 +190,12 @@ class Replica:
 
         return serve
 
+    def use_merge(self, merge: Merge) -> None:
+        """Put a merged segment of the search index in the place of those that it was made from."""
+        before = self.snapshot
+        merged = before.search_index.with_merge(before.catalogue, merge)
+        self.live = replace(self.live, model=replace(before, search_index=merged))
+
     def _next_snapshot(self, change: ChangeSet) -> Snapshot:
         before = self.snapshot
         settings = change.settings or before.settings
@@ -212,8 +226,13 @@ class Replica:
         live = next_engine(before.engine)
         tested = {at: live if each is before.engine else next_engine(each) for at, each in before.tested.items()}
         placements = before.placements if change.placements is None else change.placements
+        index = before.search_index
+        if items is not before.catalogue:
+            index = index.with_items(before.catalogue, items, change.items)
         edit_count = before.edits + len(change.edits)
-        return Snapshot(live, items, log, settings, change.revision, edit_count, before.impressions, placements, tested)
+        return Snapshot(
+            live, items, log, settings, change.revision, edit_count, before.impressions, placements, tested, index
+        )
 
     def _header_values(self, change: ChangeSet) -> dict[str, Any]:
         """The columns of the recommender's row that a change sets."""

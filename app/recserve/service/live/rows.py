@@ -7,6 +7,7 @@ from recserve.schemas.rows import RecommenderRows, Row, SimilarRow
 from recserve.service.live import lists
 from recserve.service.live.lists.builder import Ranker
 from recserve.service.live.lists.routes import compared_item
+from recserve.service.live.lists.searching import search
 from recserve.service.live.lists.subject import Subject
 from recserve.service.live.placements.serving import Placed, place
 from recserve.service.live.snapshot import Snapshot
@@ -16,6 +17,7 @@ _LISTS: dict[str, Callable[[Snapshot, Any], Mapping[str, Any]]] = {
     "similar": lists.similar,
     "together": lists.together,
     "popular": lists.popular,
+    "search": search,
 }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from recserve.errors import Invalid
 from recserve.recommender.engine import Engine
+from recserve.recommender.search.index import SearchIndex
 from recserve.recommender.state.catalogue import Attributes, Catalogue, Status
 from recserve.recommender.state.events import Events
 from recserve.schemas.recommender import RecommenderQuery, RecommenderVisit
@@ -41,6 +42,7 @@ class Snapshot:
     placements: Mapping[str, Placement]
     tested: Mapping[int, Engine]
     """The engine of each version that a variant names. The live version's is `engine` itself."""
+    search_index: SearchIndex
     withheld: frozenset[str] = frozenset()
     """The attributes that this query's caller may not read. It and the next are set on a copy, for one query."""
     shows_hidden: bool = True

@@ -253,6 +253,10 @@ const RECOMMENDER = [
     lines("items", "Items in the basket", listOf(item)),
     text("user", "User"),
   ]),
+  list("Search", "search", "The items that match what was typed. With no query, every item does.", () => [
+    text("query", "Query"),
+    text("user", "User"),
+  ]),
   list("Popular", "popular", "What is popular, overall or lately.", () => [number("days", "In the last days")]),
   {
     title: "A page of lists",

@@ -1,0 +1,26 @@
+"""The route of the search box."""
+
+from fastapi import Response
+
+from recserve.api.dependencies import LIST_KEY
+from recserve.api.openapi import example
+from recserve.api.routers.recommenders.dependencies import ModelQuery, new_router
+from recserve.api.routers.recommenders.lists import LIST_ROUTE, answer_list
+from recserve.schemas.search import RecommenderFound, RecommenderSearch
+from recserve.service.live.lists import searching
+
+router = new_router()
+
+
+@router.api_route(
+    "/search",
+    dependencies=[LIST_KEY],
+    openapi_extra=example(query="spagetti", user="ann", facets=["aisle"], attributes=["title"]),
+    **LIST_ROUTE | {"response_model": RecommenderFound},
+)
+async def search(query: ModelQuery, request: RecommenderSearch) -> Response:
+    """The items that match what was typed, or with no `query` and a `filter`, a category page.
+
+    It forgives slips, accents and joined or split words, completes the last word, and finds an item by its id.
+    """
+    return await answer_list(query, request, searching.search)
