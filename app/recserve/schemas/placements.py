@@ -174,4 +174,5 @@ class RecommenderReport(BaseSchema):
     """Lists served and acted on, for each placement."""
 
     days: int
+    goals: list[str] = Field(description="The names of the stored events, which `goal` may have.")
     placements: list[RecommenderPlacement]

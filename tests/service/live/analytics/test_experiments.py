@@ -45,6 +45,7 @@ def test_only_goal_events_on_an_item_of_the_list_are_credited(shop):
     assert counts(home(shop)) == [3, 2, 0.3]
     assert counts(home(shop, goal="buy")) == [3, 1, 0.3]
     assert counts(home(shop, goal=["buy", "refund"])) == counts(home(shop, goal="buy,refund")) == [3, 1, 0.1]
+    assert {"buy", "refund", "view"} <= set(shop.get("report")["goals"])
     assert "'bought'" in refused(shop.http.get(f"{shop.path}/report?goal=bought"), 422)
 
 

@@ -1,13 +1,12 @@
-// A recommender's segments and its report.
+// A recommender's segments.
 
 import { answerOf, codeOf, csvButton } from "./asking.js";
 import { loadCatalogue } from "./catalogue.js";
-import { fill, h, load } from "./dom.js";
+import { h } from "./dom.js";
 import { counted, percent } from "./format.js";
-import { hint, labelled, panel, prose, select, table } from "./widgets.js";
+import { hint, panel } from "./widgets.js";
 
 const SEGMENTS = { path: "segments", method: "GET" };
-const REPORT = { path: "report", method: "GET" };
 const ITEMS_SHOWN = 5;
 
 export async function segmentsTab(card) {
@@ -38,42 +37,4 @@ export async function segmentsTab(card) {
     h("div.tiles.four", segments.map(view)),
     codeOf(card, SEGMENTS, {}),
   ];
-}
-
-function liftInWords({ lift, low, high }) {
-  if (lift == null) return "too little data";
-  const range = `${percent(lift)} (${percent(low)} to ${percent(high)})`;
-  return low > 0 || high < 0 ? range : `${range}, which may be chance`;
-}
-
-export function reportTab(card) {
-  const days = select(
-    [1, 7, 30, 90, 366].map((count) => [count, counted(count, "day")]),
-    30,
-    { onchange: show },
-  );
-  const [result, code] = [h("div.stack"), h("div")];
-  const line = (entry) => ({
-    Placement: entry.placement,
-    "Lists served": entry.lists,
-    "Acted on": entry.acted,
-    Rate: percent(entry.rate),
-    "Items shown": percent(entry.coverage),
-    "Lift over popular items (95% interval)":
-      card.params.holdout || entry.lift != null ? liftInWords(entry) : "no holdout",
-  });
-  function show() {
-    const fields = { days: Number(days.value) };
-    fill(code, codeOf(card, REPORT, fields));
-    load(result, async () => {
-      const { placements } = await answerOf(card, REPORT, fields);
-      if (!placements.length) return h("p", "No lists were served in this time.");
-      return [table("Report", placements.map(line)), h("div.row", csvButton(card, REPORT, fields))];
-    });
-  }
-  show();
-  const help =
-    "A list is acted on when an event quotes its `recommendation_id`. To measure a lift, set a `holdout`: " +
-    "a share of users who get popular items. Lists tried here count under `console`.";
-  return [panel("Are the lists acted on?", hint(prose(help)), h("div.fields", labelled("Period", days)), result), code];
 }

@@ -2,6 +2,7 @@
 
 import { h, load, problem } from "./dom.js";
 import { homePage } from "./home.js";
+import { keysPage } from "./keys/page.js";
 import { modelPage } from "./model.js";
 import { refresh } from "./navigation.js";
 import { button } from "./widgets.js";
@@ -13,6 +14,7 @@ async function page() {
   try {
     const [section, name, ...rest] = location.hash.split("/").slice(1).map(decodeURIComponent);
     if (section === "models" && name) return await modelPage(name, ...rest);
+    if (section === "keys") return await keysPage();
     return await (section === "new" ? wizardPage(name) : homePage());
   } catch (error) {
     const ways = h("div.row", button("Try again", refresh), h("a", { href: "#/" }, "All models"));

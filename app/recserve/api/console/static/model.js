@@ -5,11 +5,12 @@ import { FAMILIES, facts, overview, verdict } from "./card.js";
 import { h, later } from "./dom.js";
 import { explorer } from "./explorer.js";
 import { when } from "./format.js";
-import { reportTab, segmentsTab } from "./insights.js";
+import { segmentsTab } from "./insights.js";
 import { itemsTab } from "./items.js";
 import { runningJobs } from "./jobs.js";
 import { modelLink } from "./navigation.js";
 import { playground } from "./playground.js";
+import { reportTab } from "./report/tab.js";
 import { versionsTab } from "./versions.js";
 import { hint, prose } from "./widgets.js";
 

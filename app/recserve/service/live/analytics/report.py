@@ -76,7 +76,7 @@ def report(snapshot: Snapshot, credits: Credits, database: Database, request: Re
                     day["variants"] = days_of_variants.get(day["day"], [])
         if row["lists"] or saved:
             placements.append(row)
-    return {"days": days, "placements": placements}
+    return {"days": days, "goals": sorted(filter(None, snapshot.log.event_names())), "placements": placements}
 
 
 def _goal(snapshot: Snapshot, names: list[str] | None) -> set[str] | None:
@@ -146,7 +146,7 @@ def _results(experiment: Experiment, tallies: Tallies, code: int) -> Row:
         _, rate, value = comparisons.get(name) or Comparison(name, Lift(), Lift())
         of_value = {f"value_{field}": number for field, number in value._asdict().items()}
         variants.append(_variant(name, tally) | {"share": experiment.shares[name]} | rate._asdict() | of_value)
-    outcome = verdict(control_name, list(comparisons.values()))
+    outcome = verdict(control_name, list(comparisons.values()), has_ended=experiment.ended is not None)
     return {"started": experiment.started, "variants": variants, "verdict": outcome.model_dump()}
 
 

@@ -20,7 +20,7 @@ class Comparison(NamedTuple):
         return {self.rate.sign, self.value.sign} - {0}
 
 
-def verdict(control: str, comparisons: list[Comparison]) -> RecommenderVerdict:
+def verdict(control: str, comparisons: list[Comparison], *, has_ended: bool = False) -> RecommenderVerdict:
     """A variant wins if it surely beats the control in rate or in value, and surely loses in neither."""
 
     def said(
@@ -30,7 +30,8 @@ def verdict(control: str, comparisons: list[Comparison]) -> RecommenderVerdict:
         return RecommenderVerdict(status=status, winner=winner, text=text)
 
     if all(each.rate.low is None for each in comparisons):
-        return said("too_early", None, "It is too early to tell: too few users have acted on these lists.")
+        early = "It ended too early" if has_ended else "It is too early"
+        return said("too_early", None, f"{early} to tell: too few users have acted on these lists.")
     if better := [each for each in comparisons if each.signs == {1}]:
         best = max(better, key=lambda each: (each.value.sign, (each.value if each.value.sign else each.rate).low or 0))
         others = f", by the surest margin of the {len(better)} that do" if len(better) > 1 else ""
@@ -43,7 +44,8 @@ def verdict(control: str, comparisons: list[Comparison]) -> RecommenderVerdict:
         _is_negligible(each.rate) and (each.value.low is None or _is_negligible(each.value)) for each in comparisons
     ):
         return said("no_difference", None, f"Any difference is under {_NEGLIGIBLE:.0%}, so any variant will do.")
-    return said("undecided", None, "There is no winner yet. Keep the experiment running.")
+    advice = "It ended without a winner." if has_ended else "There is no winner yet. Keep the experiment running."
+    return said("undecided", None, advice)
 
 
 def _is_negligible(lift: Lift) -> bool:
