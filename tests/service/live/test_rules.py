@@ -174,9 +174,14 @@ class Machine(RuleBasedStateMachine):
     @rule(visitor=users, account=users)
     def merge(self, visitor, account):
         self.writer.merge(visitor, account)
-        events, self.events = self.events, []
-        for event in events:
-            self.keep_if_new(event | {"user": account} if event["user"] == visitor else event)
+        # The visitor's events count as sent last, and those that stay keep their places.
+        events = self.events
+        moved = [event for event in events if event["user"] == visitor != account]
+        self.events = [event for event in events if not event["user"] == visitor != account]
+        for event in moved:
+            event["user"] = account
+            self.keep_if_new(event)
+        self.events = [event for event in events if any(event is each for each in self.events)]
 
     @rule(user=users)
     def erase(self, user):

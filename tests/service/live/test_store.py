@@ -139,7 +139,7 @@ def test_a_full_disk_refuses_events_and_loses_none(service, users):
     shop, engine, rows = add(service, purchases()), service.store.database._engine, purchases(users, 1, start=10**9)
 
     def limit(connection, *_):
-        connection.execute(f"PRAGMA max_page_count={400 if users > 2000 else 1}")
+        connection.execute(f"PRAGMA max_page_count={150 if users > 2000 else 1}")
 
     event.listen(engine, "checkout", limit)
     with pytest.raises(Exception, match="full") as failure:

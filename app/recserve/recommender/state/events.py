@@ -43,13 +43,10 @@ _TYPES = {Kind.ASSIGNED: "<i8", Kind.TIME: "<f8", Kind.NUMBER: "<f8", Kind.TEXT:
 _MISSING = {Kind.ASSIGNED: 0, Kind.TIME: np.nan, Kind.NUMBER: np.nan, Kind.TEXT: -1}
 RECORD = np.dtype([(name, _TYPES[kind]) for name, kind in FIELDS.items()])
 _RAW = np.dtype(f"V{RECORD.itemsize}")
+OFFSETS = {name: place[1] for name, place in (RECORD.fields.items() if RECORD.fields else ())}
+"""The byte of a record at which each field begins."""
 _TEXT_CODES = np.dtype(
-    {
-        "names": ["codes"],
-        "formats": [("<i4", len(TEXTS))],
-        "offsets": [(RECORD.fields or {})["user"][1]],
-        "itemsize": RECORD.itemsize,
-    }
+    {"names": ["codes"], "formats": [f"({len(TEXTS)},)<i4"], "offsets": [OFFSETS["user"]], "itemsize": RECORD.itemsize}
 )
 _BLANK = np.array([tuple(_MISSING[kind] for kind in FIELDS.values())], RECORD)
 

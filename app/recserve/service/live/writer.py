@@ -169,8 +169,8 @@ class Writer:
         # A table's digest was made from an erased user's rows too, so it goes even if others' rows stay.
         undone = np.unique(log.column("import_id", rows)) if erased else log.imports_within(rows)
         spans = replica.blocks.spans_holding(log.column("position", rows))
-        bits = [user_hash & ERASED_BITS for user_hash in erased] or [None]
-        made = [Edit(before.edits + 1 + at, [] if at else spans, each) for at, each in enumerate(bits)]
+        bits: list[int | None] = [user_hash & ERASED_BITS for user_hash in erased]
+        made = [Edit(before.edits + 1 + at, [] if at else spans, each) for at, each in enumerate(bits or [None])]
         change = ChangeSet(before.revision + len(rows), items=items, edits=made, deleted=rows)
         with self._editing(replica, change, urgent=True) as connection:
             imports.forget(connection, key, undone.tolist())

@@ -80,7 +80,8 @@ class Checkpoints:
         if paths := list(self._folder.glob("*")):
             with read() as connection:
                 current = {
-                    f"{key}-{edits}" for key, edits in connection.execute(select(recommenders.c["key", "edits"]))
+                    f"{key}-{edits}"
+                    for key, edits in connection.execute(select(recommenders.c.key, recommenders.c.edits))
                 }
             _remove([path for path in paths if path.stem.rpartition("-")[0] not in current])
 

@@ -109,12 +109,12 @@ def similar_rows(addresses: np.ndarray, heads: Heads, new: np.ndarray) -> np.nda
             wanted[key % size // 64] |= 1 << key % 64
             walked.add(users[record.user] if record.user >= 0 else guests[key % GUEST_LISTS])
     for head in walked:
-        row = head - 1
+        row = int(head) - 1
         while row >= 0:
             link = link_at(addresses, row)
             timestamp = np.int64(field_at(addresses, row, _TIMESTAMP)).view(np.float64)
             if not np.isnan(timestamp):
-                key = _hash(field_at(addresses, row, _ITEM), timestamp)  # type: ignore[arg-type]
+                key = _hash(field_at(addresses, row, _ITEM), timestamp)
                 if wanted[key % size // 64] >> key % 64 & 1:
                     found.append(np.int32(row))
             row = max(link, ~link) - 1

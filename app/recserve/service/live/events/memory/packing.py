@@ -17,7 +17,7 @@ import numpy as np
 from recserve.kernels.jit import exact_kernel
 from recserve.kernels.simd.addresses import load_int32, load_int64, prefetch_address
 from recserve.kernels.simd.internals import unmanaged_inline
-from recserve.recommender.state.events import FIELDS, RECORD
+from recserve.recommender.state.events import FIELDS, OFFSETS, RECORD
 
 PAGE_ROWS = 2048
 FIELD_NUMBERS = {name: number for number, name in enumerate(FIELDS)}
@@ -32,7 +32,7 @@ _NAN = np.float64(np.nan).view(np.int64).item()
 _MISSING = np.array([0, 0, -1, _NAN])
 _INT64, _INT32, _FLOAT = 1, 2, 3
 _TYPES = np.array([{"<i8": _INT64, "<i4": _INT32, "<f8": _FLOAT}[RECORD[name].str] for name in FIELDS])
-_OFFSETS = np.array([(RECORD.fields or {})[name][1] for name in FIELDS])
+_OFFSETS = np.array(list(OFFSETS.values()))
 _WORDS = RECORD.itemsize // 8
 _POSITION = FIELD_NUMBERS["position"]
 
