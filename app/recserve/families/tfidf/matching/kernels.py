@@ -13,6 +13,9 @@ of its tokens. A range is the first term and the one after the last."""
 
 # What a title gains if it has the query's words in order, if they are also adjacent, and if they are its whole name.
 IN_ORDER, ADJACENT, NAMED = 1.0, 0.4, 3.0
+LENGTH_WEIGHT = 0.5
+"""A posting loses this times the logarithm of its text's length."""
+_SUBTITLE_REFUND = 0.8
 _TITLE_TOKENS_READ = 64
 _LEAST_WORTH = 0.1
 
@@ -88,6 +91,10 @@ def _title_gain(
         named, at = named | np.int64(words_of[title[at]]), at + 1
     if at >= name_length and named & required == required:
         gain += NAMED - article
+        # What follows the name is a subtitle or a year, whose length should hardly count against the item.
+        while mask:
+            gain += _SUBTITLE_REFUND * LENGTH_WEIGHT * np.log(len(title) / at)
+            mask &= mask - 1
     return gain
 
 

@@ -16,8 +16,8 @@ from recserve.data.text.tokenizer import Words
 from recserve.families.tfidf.matching import kernels
 from recserve.families.tfidf.search.index import InvertedIndex
 
-# A posting weighs this times the logarithm of its term's share of the text, and less if that text is no title.
-_SHARE_WEIGHT, _BODY_COST = 0.5, 3.0
+# A posting gains this times the logarithm of its count, and loses this if its text is no title.
+_COUNT_WEIGHT, _BODY_COST = 0.25, 3.0
 _FORMS_PER_BLOCK = 1 << 13
 _STRING_BYTES = 64
 _LAST_CHARACTER = "\U0010ffff"
@@ -60,9 +60,12 @@ class WordIndex:
         inflected = table.filter(pl.col("stem") != "", pl.col("stem") != pl.col("term")).unique().sort("stem", "number")
 
         index = InvertedIndex.build(words, term_of, "classic")
+        # A classic frequency is the count over the length.
         weights = np.log(index.frequencies, out=index.frequencies)
-        weights *= _SHARE_WEIGHT
-        weights[index.holders & 1 == 1] -= _BODY_COST
+        weights *= _COUNT_WEIGHT
+        costs = (kernels.LENGTH_WEIGHT - _COUNT_WEIGHT) * np.log(np.diff(words.starts).clip(1), dtype=np.float32)
+        costs[1::2] += _BODY_COST
+        weights -= costs.take(index.holders)
         listed = terms.to_list()
         return cls(
             listed,
