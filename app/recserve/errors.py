@@ -51,6 +51,12 @@ class Cancelled(Conflict):
     code = "cancelled"
 
 
+class AlreadyExists(Conflict):
+    """The request was only for a new model, and its name is in use."""
+
+    code = "already_exists"
+
+
 class Unauthorized(RecserveError):
     """The key is missing or unknown."""
 

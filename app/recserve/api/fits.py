@@ -13,6 +13,7 @@ from recserve.api.response.encoding import json_response
 from recserve.errors import Cancelled
 from recserve.schemas.models import Card, Job, check_name
 from recserve.service.intake import Submission
+from recserve.service.recommender_put import cancel_fit
 
 FIT_RESPONSES: dict[int | str, Any] = {200: {"model": Card}, 201: {"model": Card}, 202: {"model": Job}}
 
@@ -24,6 +25,7 @@ _IDEMPOTENCY_KEY = (
     "Any text that is new for each fit. Sent again with the same key, a fit that is waiting, "
     "running or done is not queued a second time, and the answer is that fit's."
 )
+_IF_NONE_MATCH = "With `*`, a `PUT` only makes a new model, and the answer is a 412 if the name is in use."
 
 
 class FitBody(RawBody):
@@ -46,6 +48,7 @@ class Fitter:
     context: RequestContext
     preferences: str
     idempotency_key: bytes
+    only_new: bool
 
     async def run(
         self, family: str, submission: Submission, *, created: bool | None = None, new_data: bool = False
@@ -63,10 +66,12 @@ class Fitter:
             detached=detached,
             key=self.idempotency_key,
             reuse=not new_data,
+            # A caller that knows whether it made the model has checked the name already.
+            only_new=self.only_new and created is None,
         )
         if detached:
             if "cancel-on-hangup" in self.preferences and await context.has_hung_up():
-                job = await asyncio.to_thread(jobs.cancel, handle.id)
+                job = await asyncio.to_thread(cancel_fit, context.service, handle.id)
                 if job.state == "cancelled":
                     raise Cancelled("The fit was cancelled, because its caller hung up.")
             headers = {"location": f"/v1/jobs/{handle.id}", "preference-applied": "respond-async"}
@@ -80,8 +85,9 @@ async def get_fitter(
     context: RequestContext,
     prefer: Annotated[str | SkipJsonSchema[None], Header(alias="Prefer", description=_PREFER)] = None,
     key: Annotated[str | SkipJsonSchema[None], Header(alias="Idempotency-Key", description=_IDEMPOTENCY_KEY)] = None,
+    match: Annotated[str | SkipJsonSchema[None], Header(alias="If-None-Match", description=_IF_NONE_MATCH)] = None,
 ) -> Fitter:
-    return Fitter(context, (prefer or "").lower(), (key or "").encode("latin-1"))
+    return Fitter(context, (prefer or "").lower(), (key or "").encode("latin-1"), match == "*")
 
 
 FitterDep = Annotated[Fitter, Depends(get_fitter)]

@@ -149,4 +149,5 @@ def _form(schema: Json) -> Json:
         return field | {"examples": [""]}
 
     fields = {name: as_text(_without_null(field)) for name, field in schema["properties"].items()}
-    return {"type": "object", "required": ["data"], "properties": fields | {"data": _FILE}}
+    files = dict.fromkeys({"data"} | (fields.keys() & {"items"}), _FILE)
+    return {"type": "object", "required": ["data"], "properties": fields | files}

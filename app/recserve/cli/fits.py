@@ -50,7 +50,9 @@ for _family, _details in _FAMILIES.items():
     _declare_family(_family, *_details)
 
 
-@command(families, "recommender_data.RecommenderPut", "recommender_data.RecommenderFit", formats="json")
+@command(
+    families, "recommender_data.RecommenderPut", "recommender_data.RecommenderFit", formats="json", taken=("items",)
+)
 def recommender(run: Run, name: Name, file: OptionalFile = None, detach: Detach = False) -> None:
     """Make a live recommender from a file of events or, without a file, refit one."""
     _fit(run, name, file, detach)

@@ -30,6 +30,8 @@ class _FitOptions(fields.RecommenderPut, fields.RecommenderFit, total=False):
     """`fit` calls one of two routes, so it takes the fields of both."""
 
     idempotency_key: str | None
+    items: Iterable[Mapping[str, Any]] | None
+    """With `data`, the rows of a catalogue. If either is refused, neither is stored."""
 
 
 class _PageOptions(fields.RecommenderQuery, fields.RecommenderPerson, total=False):

@@ -30,6 +30,8 @@ class Fitted:
     metrics: Mapping[str, Any]
     summary: str
     """What was chosen and how well it does beside a plain baseline, in a few plain sentences."""
+    given: list[str] | None = None
+    """Those of the `params` that the request set. The service fills it in."""
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,7 @@ class KMeansCentroids(Answer):
     """The centre, size and description of each cluster."""
 
     features: list[str] = Field(description="What each number of a centroid is. Of a text, only the describing terms.")
+    times: list[str] = Field(description="The features that are times. Their numbers are Unix seconds.")
     centroids: list[list[float]] = Field(description="The centre of each cluster, in the data's own units.")
     initial_centroids: list[list[float]] = Field(description="Where the fit started.")
     sizes: list[int] = Field(description="How many training rows each cluster has.")

@@ -42,6 +42,9 @@ class Card(WithSchema):
     fit_seconds: float
     summary: str = Field(description="The card in plain words.")
     params: dict[str, Any] = Field(description="Every parameter as used, given or chosen.")
+    given: list[str] | None = Field(
+        None, description="Those of the `params` that the request set. Not for recommenders, which keep their settings."
+    )
     data: dict[str, Any] = Field(description="The rows and columns used, and `notes` on what was left out or assumed.")
     metrics: dict[str, Any] = Field(description="Validation scores, beside a plain baseline's.")
     promoted: bool | None = Field(None, description="Recommenders: whether this version went live when it was fitted.")
@@ -69,6 +72,12 @@ class Activate(Request):
     """The stored version to make live."""
 
     version: int = Field(ge=1)
+
+
+class PlotQuery(Request):
+    """How a picture is laid out."""
+
+    columns: int = Field(2, ge=1, le=2, description="How many charts stand side by side. One suits a phone.")
 
 
 class DeleteModel(Request):

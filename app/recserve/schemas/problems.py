@@ -13,6 +13,7 @@ STATUSES: dict[type[errors.RecserveError], int] = {
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.Cancelled: 409,
+    errors.AlreadyExists: 412,
     errors.TooLarge: 413,
     errors.Unreadable: 415,
     errors.Invalid: 422,

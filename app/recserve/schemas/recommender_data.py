@@ -75,6 +75,8 @@ class RecommenderEventTable(TableRequest):
 class RecommenderPut(RecommenderSettings, RecommenderEventTable, FitRequest):
     """Settings that are left out stay as they are. Events in `data` are added, and a version is fitted."""
 
+    items: Rows | None = Field(None, description="A catalogue, as `data` of `POST /items`. In a form, a second file.")
+
     @field_validator("event_weights", "seen_events")
     @classmethod
     def _short_names(cls, names: Any) -> Any:

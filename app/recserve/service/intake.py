@@ -42,6 +42,8 @@ class Submission:
     size: int = 0
     scoped: bool = False
     """Whether a scoped key sent it. A long body is parsed only in its job, where the key is no longer known."""
+    items: "Submission | None" = None
+    """A form's second file, which is a recommender's catalogue."""
 
     def is_json_within(self, size: int) -> bool:
         """Whether reading it is sure to be quick. A short upload may expand to any size."""

@@ -1,16 +1,23 @@
-"""The `PUT` of a recommender, as one transaction: its settings, its events and its fit."""
+"""The `PUT` of a recommender, as one transaction: its settings, its events, its items and its fit."""
 
 from asyncio import to_thread
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from recserve.schemas.recommender_data import RecommenderPut
+from recserve.errors import Invalid, NotFound
+from recserve.schemas.models import Job
+from recserve.schemas.recommender_data import RecommenderItems, RecommenderPut
 from recserve.service.core import Service
 from recserve.service.intake import Submission
 from recserve.service.jobs.reading import read
-from recserve.service.live.events.tables import read_put
+from recserve.service.live.events.tables import Upload, read_put
+from recserve.service.live.items.changes import ItemChanges
+from recserve.service.live.items.tables import read_items
+from recserve.service.live.manager import UndoRecord
+from recserve.service.live.stored import FAMILY_NAME
+from recserve.store.sql import model_versions, queue
 
 
 class PutResult(NamedTuple):
@@ -22,29 +29,119 @@ class PutResult(NamedTuple):
 
 
 @asynccontextmanager
-async def put_recommender(service: Service, name: str, submission: Submission) -> AsyncIterator[PutResult]:
-    """Store the settings and the events. The block runs the fit, and if that fails they are taken back."""
+async def put_recommender(
+    service: Service, name: str, submission: Submission, *, only_new: bool = False
+) -> AsyncIterator[PutResult]:
+    """Store the settings, events and items. The block runs the fit, and if that fails the PUT is taken back.
+
+    Only a recommender that existed before keeps the items then, since their earlier attributes are gone.
+    """
     recommenders = service.recommenders
 
     async def change(work: Callable[..., Any], *arguments: Any) -> Any:
         return await service.changes.run(("put", name), partial(work, *arguments))
 
+    if only_new:
+        await change(_check_free, service, name)
     earlier = await change(recommenders.settings, name)
     convert = partial(read_put, conventions=await change(recommenders.conventions, name))
     request, upload = await service.parsing.run(
         name, partial(read, submission, RecommenderPut, service.settings, convert, earlier)
     )
+    items = None
+    if sent := submission.items or (request.items is not None and Submission({"data": request.items})):
+        items = await service.parsing.run(name, partial(_read_items, service, name, sent))
     if upload:
         service.jobs.check_room()
-    done = await change(recommenders.put, name, request, upload)
+    done, made = await change(_store, service, name, request, upload, items, only_new)
     if upload is None:
         yield PutResult(done.before is None)
         return
-    fields = {"force": True, "seed": request.seed, "columns": upload.columns, "notes": upload.notes}
+    fields = {"force": True, "seed": request.seed, "columns": upload.columns, "made": made}
+    fields["notes"] = upload.notes + (items.notes if items else [])
     try:
         fit = await to_thread(service.refits.explicit_fit, name, **fields)
-        yield PutResult(done.before is None, fit, stored_events=bool(done.import_id))
+        yield PutResult(done.before is None, fit, stored_events=bool(done.import_id or items))
     except Exception:
         # The caller will send it again, and events without a time would then count twice.
+        if made:
+            await change(_delete_if_untouched, service, name, made)
         await change(recommenders.undo, done)
         raise
+
+
+def cancel_fit(service: Service, id: str) -> Job:
+    """Cancel a job. A recommender that was made for it goes too, or it would soon be fitted automatically."""
+    with service.store.database.read() as connection:
+        job = queue.get(connection, id)
+    made = job.family == FAMILY_NAME and job.state in queue.UNFINISHED and job.submission["fields"].get("made")
+    if not made:
+        return service.jobs.cancel(id)
+    # The lock keeps an automatic refit from starting in between.
+    with service.store.database.lock(f"putting {job.name}"), service.store.database.lock(job.name):
+        answer = service.jobs.cancel(id)
+        if answer.state == "cancelled":
+            _delete_if_untouched(service, job.name, made)
+    return answer
+
+
+def _check_free(service: Service, name: str) -> None:
+    with service.store.database.read() as connection:
+        queue.check_free(connection, name)
+
+
+def _read_items(service: Service, name: str, submission: Submission) -> ItemChanges:
+    separators = {}
+    with suppress(NotFound):
+        separators = service.recommenders.get(name).separators
+    try:
+        return read(submission, RecommenderItems, service.settings, read_items, separators)
+    except Invalid as error:
+        # Its advice would name fields that, in this request, describe the events.
+        raise Invalid(f"The catalogue was refused. {error.detail}", "invalid_items") from None
+
+
+def _store(
+    service: Service,
+    name: str,
+    request: RecommenderPut,
+    upload: Upload | None,
+    items: ItemChanges | None,
+    only_new: bool,
+) -> tuple[UndoRecord, list[int] | None]:
+    """Also returns the `_write_marks` of a recommender that this made."""
+    recommenders, lock = service.recommenders, service.store.database.lock
+    with lock(f"putting {name}"):
+        if only_new:
+            _check_free(service, name)
+        is_new = recommenders.settings(name) is None
+        # The marks must stand for this request's writes alone.
+        with lock(name) if is_new else nullcontext():
+            done = recommenders.put(name, request, upload)
+            try:
+                if items:
+                    recommenders.writer(name).write_items(items)
+            except BaseException:
+                recommenders.undo(done)
+                raise
+            return done, _write_marks(service, name) if is_new else None
+
+
+def _write_marks(service: Service, name: str) -> list[int]:
+    """Numbers that stay the same until another request writes to the recommender, or is told of duplicates."""
+    replica = service.recommenders.get(name, strict=True)
+    return [replica.key, replica.snapshot.revision, replica.duplicates, len(replica.snapshot.placements)]
+
+
+def _delete_if_untouched(service: Service, name: str, made: list[int]) -> None:
+    database = service.store.database
+    with (
+        service.failures.recording("undo", name),
+        suppress(NotFound),
+        database.lock(f"putting {name}"),
+        database.lock(name),
+    ):
+        with database.read() as connection:
+            newest, fits = model_versions.versions_of(connection, name)[0], queue.unfinished(connection, name)
+        if newest.number == model_versions.UNFITTED and not fits and _write_marks(service, name) == made:
+            service.delete(name, purge=True)

@@ -111,6 +111,8 @@ class BodyReader:
         if form.pairs:
             submission.fields |= await asyncio.to_thread(fields.decode, form.pairs, schema, self._limits, form=True)
         submission.filename = form.filename
+        # A browser sends a file input that was left empty as a file without content.
+        submission.items = form.items if form.items and form.items.size else None
         if form.filename is None:
             submission.file = None
 

@@ -10,6 +10,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from recserve.api.media import file_in
 from recserve.data.limits import check
 from recserve.errors import Invalid, TooLarge, Unreadable
+from recserve.service.intake import Submission
 from recserve.settings import Limits
 
 _MAX_PARTS = 20_000
@@ -26,14 +27,17 @@ def check_not_a_path(start: bytes, advice: str) -> None:
 class FormParser:
     """Parses a multipart body as it arrives. The part named `data` goes to `file`, and the others to `pairs`.
 
+    A file named `items` is kept in memory as `items`, and counts towards the limit on the fields.
     Starlette's parser would spool the file where a fit cannot take it over. One thread at a time may call this one.
     """
 
     def __init__(self, content_type: bytes, file: BinaryIO, known: Container[str], limits: Limits) -> None:
         self.pairs: list[tuple[str, str]] = []
         self.filename: str | None = None
+        self.items: Submission | None = None
         self._file, self._known, self._limits = file, known, limits
         self._header, self._disposition, self._name, self._value = bytearray(), b"", "", bytearray()
+        self._open_file: Submission | None = None
         self._kept_bytes, self._ended, self._data_start = 0, False, b""
         boundary = parse_options_header(content_type)[1].get(b"boundary")
         if not boundary:
@@ -86,6 +90,10 @@ class FormParser:
             self.filename = file_in(options)
         elif b"filename" in options and self._name not in self._known:
             raise Invalid(f"The file was sent as `{self._name}`. Send it as `data`.", "invalid_field")
+        elif b"filename" in options and self._name == "items":
+            if self.items:
+                raise Invalid("`items` was sent twice. Send one table.", "invalid_field")
+            self.items = self._open_file = Submission(filename=file_in(options))
 
     def _on_data(self, data: bytes, start: int, end: int) -> None:
         if self._name == "data":
@@ -97,7 +105,9 @@ class FormParser:
         check(self._limits, "max_json_bytes", self._kept_bytes, "bytes", "The text of the form's fields")
 
     def _on_part_end(self) -> None:
-        if self._name != "data":
+        if self._open_file:
+            self._open_file.body, self._open_file.size, self._open_file = bytes(self._value), len(self._value), None
+        elif self._name != "data":
             try:
                 self.pairs.append((self._name, self._value.decode()))
             except UnicodeDecodeError:

@@ -35,14 +35,15 @@ _MOST_NUMBERED_CENTRES = 20
 _drawing = threading.Lock()
 
 
-def draw(panels: Sequence[Panel]) -> bytes:
-    rows = [panels[start : start + 2] for start in range(0, len(panels), 2)]
+def draw(panels: Sequence[Panel], columns: int = 2) -> bytes:
+    rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
+    width = 5 if columns == 1 else 11 if len(panels) > 1 else 7
     heights = [max(map(_height, row)) for row in rows] or [1]
     svg = io.BytesIO()
     # matplotlib's settings are global.
     with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = Figure(figsize=(11 if len(panels) > 1 else 7, sum(heights)), layout="constrained")
+        figure = Figure(figsize=(width, sum(heights)), layout="constrained")
         cells = figure.add_gridspec(len(heights), 2, height_ratios=heights)
         for down, row in enumerate(rows):
             for across, panel in enumerate(row):

@@ -10,6 +10,7 @@ from recserve.api.request.context import RequestContext
 from recserve.api.response.encoding import json_response
 from recserve.api.route import Route
 from recserve.schemas.models import Job, JobQuery, Jobs
+from recserve.service.recommender_put import cancel_fit
 from recserve.store.sql.queue import unknown_job
 
 TAG = {
@@ -66,6 +67,7 @@ async def get_job(context: RequestContext, service: ServiceDep, id: str, request
 async def cancel_job(context: RequestContext, service: ServiceDep, id: str) -> Response:
     """Cancel a job.
 
-    One that has already ended stays as it is.
+    One that has already ended stays as it is. A recommender that was made for this fit is deleted again, with its
+    events and items, unless another request has written to it since.
     """
-    return json_response(await to_thread(service.jobs.cancel, await _resolve(context, id)))
+    return json_response(await to_thread(cancel_fit, service, await _resolve(context, id)))

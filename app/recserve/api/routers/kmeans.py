@@ -78,7 +78,8 @@ async def cluster(kmeans: KMeans, request: RowsRequest) -> Response:
 @router.get("/centroids", response_model=KMeansCentroids, responses=ALSO_CSV)
 async def centroids(kmeans: KMeans, request: Request) -> Response:
     """The centre, size and description of each cluster."""
-    return await kmeans.answer(request, lambda: vars(kmeans.model.profile), layout=_centroid_lines)
+    times = [column.name for column in kmeans.model.encoder.columns if column.kind == "time"]
+    return await kmeans.answer(request, lambda: vars(kmeans.model.profile) | {"times": times}, layout=_centroid_lines)
 
 
 @router.get("/assignments", response_model=KMeansAssignments, responses=ALSO_CSV)

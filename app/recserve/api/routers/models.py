@@ -12,7 +12,7 @@ from recserve.api.response.encoding import json_response
 from recserve.api.route import Route
 from recserve.errors import Conflict, NotFound
 from recserve.families.base import Model
-from recserve.schemas.models import Activate, Card, Cards, DeleteModel, Versions
+from recserve.schemas.models import Activate, Card, Cards, DeleteModel, PlotQuery, Versions
 
 TAG = {
     "name": "Models",
@@ -48,19 +48,19 @@ async def activate_version(context: RequestContext, service: ServiceDep, name: s
 
 
 @router.get("/{name}/plot", response_class=Response, responses=answers(_SVG))
-async def plot_model(context: RequestContext, name: str) -> Response:
+async def plot_model(context: RequestContext, name: str, request: PlotQuery) -> Response:
     """Draw the live version's fit."""
     model = (await live_model(context)).model
     if model is None:
         raise Conflict(f"{name!r} has not been fitted, so there is nothing to draw. Fit it first.", "not_fitted")
-    return Response(await context.compute(_draw, model), media_type=_SVG, headers=_SVG_HEADERS)
+    return Response(await context.compute(_draw, model, request.columns), media_type=_SVG, headers=_SVG_HEADERS)
 
 
-def _draw(model: Model) -> bytes:
+def _draw(model: Model, columns: int) -> bytes:
     # matplotlib takes longer to import than the rest of the server.
     from recserve.api.response.plots import draw
 
-    return draw(model.plot())
+    return draw(model.plot(), columns)
 
 
 @router.delete("/{name}/versions/{version}", status_code=204, openapi_extra=example(version=2))

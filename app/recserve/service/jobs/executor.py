@@ -26,19 +26,25 @@ _READING = 0.05
 def fit_submission(family: Family, submission: Submission, settings: Settings, progress: Progress) -> Fitted:
     """With a cluster, a fit runs whole on one worker, unless it has a `source`, which is spread over all of them."""
     request = submission.request(family.request, settings)
+    given = [name for name in family.request.model_fields if name in request.model_fields_set]
+    given = [name for name in given if getattr(request, name) is not None]
+
+    def marked(fitted: Fitted) -> Fitted:
+        return replace(fitted, given=[name for name in given if name in fitted.params])
+
     if isinstance(request, SourceRequest) and request.source is not None:
         # Before connecting, so that a refusal does not depend on the cluster.
         permit(request.source, settings.data_locations)
         with _executor(settings, progress) as executor:
-            return fit_source(request, settings, executor, progress)
+            return marked(fit_source(request, settings, executor, progress))
     if not settings.dask_scheduler:
-        return _fit_table(family, submission, request, settings, progress)
+        return marked(_fit_table(family, submission, request, settings, progress))
     # The worker parses the body again, since parsed rows take many times its memory.
     del request
     if submission.file:
         submission = replace(submission, body=submission.file.read_bytes(), file=None)
     with _executor(settings, progress) as executor:
-        return executor.run(_fit_sent_submission, family.name, submission, _limits(settings), progress=progress)
+        return marked(executor.run(_fit_sent_submission, family.name, submission, _limits(settings), progress=progress))
 
 
 def fit_stored(family: Family, stored: Any, request: FitRequest, settings: Settings, progress: Progress) -> Fitted:

@@ -63,5 +63,7 @@ def run_fit(task: FitTask, settings: Settings, progress: Progress) -> Card:
     }
     if stateful:
         card["promoted"] = stateful.promotes(source, request, fitted)
+    else:
+        card["given"] = fitted.given
     # The round trip turns NumPy values into plain ones, so the first answer equals every later one.
     return Card.model_validate(orjson.loads(orjson.dumps(card, option=orjson.OPT_SERIALIZE_NUMPY)))

@@ -87,11 +87,20 @@ class Jobs:
             )
 
     def submit(
-        self, name: str, family: str, submission: Submission, *, detached: bool, key: bytes = b"", reuse: bool = True
+        self,
+        name: str,
+        family: str,
+        submission: Submission,
+        *,
+        detached: bool,
+        key: bytes = b"",
+        reuse: bool = True,
+        only_new: bool = False,
     ) -> JobHandle:
         """Queue a fit, taking over the submission's file. A `detached` one survives a restart once this returns.
 
         If an earlier fit had the same idempotency `key`, the handle is that one's, unless `reuse` is off.
+        With `only_new`, a name that is in use is refused.
         """
         new_id = queue.new_id(key and f"{family} {name} {detached} ".encode() + key)
         described: dict[str, Any] = {"fields": submission.fields, "filename": submission.filename}
@@ -106,6 +115,8 @@ class Jobs:
                     earlier = queue.with_same_key(connection, new_id) if key and reuse else None
                     if earlier is None:
                         self.check_room(len(queue.unfinished(connection)))
+                        if only_new:
+                            queue.check_free(connection, name)
                         queue.check_name(connection, name, family)
                         waiter = None if detached else self._database.instance_id
                         queue.add(connection, new_id, name, family, described, waiter)

@@ -29,6 +29,8 @@ class Refit(FitRequest):
     automatic: bool = False
     columns: dict[str, str] = {}  # noqa: RUF012  Pydantic copies it.
     notes: list[str] = []  # noqa: RUF012
+    made: list[int] | None = None
+    """If the recommender was made for this fit, what `cancel_fit` needs to delete it again."""
 
 
 def check_events(name: str, events: int) -> None:

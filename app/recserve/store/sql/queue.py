@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, Select, bindparam, delete, insert, literal, select, update
 
-from recserve.errors import Cancelled, NotFound, RecserveError
+from recserve.errors import AlreadyExists, Cancelled, NotFound, RecserveError
 from recserve.schemas.models import Card, JobState
 from recserve.schemas.problems import Problem, to_problem
 from recserve.store.sql import model_versions
@@ -137,6 +137,11 @@ def family_of(connection: Connection, name: str) -> str | None:
 
 def check_name(connection: Connection, name: str, family: str) -> None:
     model_versions.check_family(name, family_of(connection, name), family)
+
+
+def check_free(connection: Connection, name: str) -> None:
+    if family_of(connection, name):
+        raise AlreadyExists(f"A model named {name!r} exists, or is being fitted. Use another name.")
 
 
 def next_to_run(waiting: list[JobRow]) -> JobRow | None:

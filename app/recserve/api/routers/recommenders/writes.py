@@ -51,8 +51,9 @@ async def put(
 
     It keeps its events, and the settings that are left out. With `data`, those events are added and a version is
     fitted and made live. Without, nothing is fitted; a new recommender answers as version 0, from popularity.
+    A catalogue in `items` is stored before the fit. If either table is refused, nothing changes.
     """
-    async with put_recommender(service, name, body) as result:
+    async with put_recommender(service, name, body, only_new=fitter.only_new) as result:
         if result.fit is None:
             return json_response(await to_thread(service.models.card, name), 201 if result.created else 200)
         return await fitter.run(FAMILY.name, result.fit, created=result.created, new_data=result.stored_events)
