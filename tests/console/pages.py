@@ -84,3 +84,16 @@ def run_python(page):
 def expect_picture(page):
     expect(page.locator("img.plot")).to_have_js_property("complete", True)
     assert page.locator("img.plot").evaluate("image => image.naturalWidth") > 0
+
+
+def matches(page):
+    """The options of the item picker that is open."""
+    return page.get_by_role("listbox", name="Matches").get_by_role("option")
+
+
+def pick_item(page, label, words):
+    """Choose the best match in an item picker."""
+    picker = page.get_by_role("combobox", name=label, exact=True)
+    picker.fill(words)
+    picker.press("Enter")
+    expect(picker).to_have_value("")

@@ -65,6 +65,8 @@ def test_every_query(visit, server, http, name, family, tmp_path, monkeypatch):
         "users/erase",
         "segments",
         "report",
+        "attributes",
+        "imports",
         "placements",
         "placements/{placement}",
     }

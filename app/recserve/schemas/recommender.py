@@ -277,6 +277,9 @@ class RecommenderAccount(Answer):
     score: float | None = None
     because: list[RecommenderReason] | None = None
     reason: RecommenderPrintedReason | None = None
+    holdout: bool | None = Field(
+        None, description="True if the user is in the holdout, and so the rank is by popularity."
+    )
     excluded: Objection | None = Field(None, description="The rule that keeps the item out.")
     variant: str | None = Field(None, description="With `group`: the variant that is listed in its place.")
     attribute: str | None = Field(None, description="With `max_per`: the attribute whose cap is reached.")

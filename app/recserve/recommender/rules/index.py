@@ -112,6 +112,11 @@ class Index:
         chosen[0] = False
         return kernels.holders(self._entries.values, chosen, size)
 
+    def used_codes(self, mask: np.ndarray) -> np.ndarray:
+        """The codes of the values that the items of a mask, bool[items], have."""
+        entries = self._entries.values
+        return np.bincount(entries[:, 1].compress(kernels.current(entries, mask))).nonzero()[0]
+
     def counts(self, mask: np.ndarray, groups: np.ndarray | None = None) -> Counter[str]:
         """How many of the items of a mask, bool[items], have each value.
 

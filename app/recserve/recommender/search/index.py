@@ -54,11 +54,12 @@ class SearchIndex:
         """Bytes, by estimate."""
         return sum(index.size() + items.nbytes for index, items in self.segments)
 
-    def match(self, catalogue: Catalogue, query: str) -> Matches:
-        """The available items that match a query, by their text or by their id."""
-        found, id = match(self.analyzer, self.segments, self.thesaurus, query, catalogue.available), query.strip()
+    def match(self, catalogue: Catalogue, query: str, among: np.ndarray | None = None) -> Matches:
+        """The items that match a query, by their text or by their id. `among`, bool[items], is the available ones."""
+        among = catalogue.available if among is None else among
+        found, id = match(self.analyzer, self.segments, self.thesaurus, query, among), query.strip()
         for spelling in (id, id.upper(), id.lower()):
-            if (item := catalogue.get(spelling)) >= 0 and catalogue.available[item]:
+            if (item := catalogue.get(spelling)) >= 0 and among[item]:
                 return found.with_id(item, TASTE)
         return found
 

@@ -9,6 +9,7 @@ from recserve.errors import NotFound
 from recserve.recommender.state.catalogue import Attributes, Catalogue, Status
 from recserve.schemas import recommender_data as schemas
 from recserve.schemas.base import Role
+from recserve.schemas.summaries import RecommenderItemPaging
 from recserve.service.live.analytics.impressions import Arm
 from recserve.service.live.events.log import NO_ROWS
 from recserve.service.live.events.tables import import_number, write_events
@@ -99,9 +100,24 @@ def item(snapshot: Snapshot, request: schemas.RecommenderItemQuery) -> ItemAnswe
     return {"item": id, "attributes": snapshot.attributes_of(number), "hidden": status == Status.HIDDEN}
 
 
-def items(snapshot: Snapshot, request: schemas.RecommenderPaging) -> ItemPage:
+def _selected_items(snapshot: Snapshot, request: RecommenderItemPaging) -> np.ndarray:
+    """bool[items]."""
+    catalogue, status = snapshot.catalogue, snapshot.catalogue.status
+    if request.hidden is None:
+        mask = status <= Status.DELETED.value
+    else:
+        mask = status == Status.HIDDEN.value if request.hidden else status < Status.HIDDEN.value
+    if request.items is not None:
+        mask &= np.bincount(catalogue.known(request.items), minlength=len(mask)) > 0
+    if request.query and request.query.strip():
+        matches = snapshot.search_index.match(catalogue, request.query, mask)
+        mask &= np.bincount(matches.items[matches.complete], minlength=len(mask)) > 0
+    return mask
+
+
+def items(snapshot: Snapshot, request: RecommenderItemPaging) -> ItemPage:
     """A deleted item comes as a hidden one: were it left out, loading its events would bring it back."""
-    kept = snapshot.catalogue.status[request.cursor :] <= Status.DELETED.value
+    kept = _selected_items(snapshot, request)[request.cursor :]
     numbers = (request.cursor + np.flatnonzero(kept)[: request.limit + 1]).tolist()
     rows = [
         {"item": id}

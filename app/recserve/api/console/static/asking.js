@@ -17,7 +17,7 @@ const requestOf = (card, query, fields) => ({
 
 // A recommender's report counts every list. Those tried here must not pass for lists that customers ignored.
 const ownRequest = (card, query, fields) =>
-  requestOf(card, query, query.counted ? { ...fields, placement: "console" } : fields);
+  requestOf(card, query, query.counted ? { ...fields, preview: true } : fields);
 
 export const answerOf = (card, query, fields) => call(ownRequest(card, query, fields));
 

@@ -3,10 +3,11 @@
 import { get, modelPath } from "./api.js";
 import { FAMILIES, facts, overview, verdict } from "./card.js";
 import { h, later } from "./dom.js";
-import { explorer } from "./explorer.js";
+import { explorer } from "./explore/explorer.js";
+import { segmentsTab } from "./explore/segments.js";
 import { when } from "./format.js";
-import { segmentsTab } from "./insights.js";
-import { itemsTab } from "./items.js";
+import { importsTab } from "./items/imports.js";
+import { itemsTab } from "./items/tab.js";
 import { runningJobs } from "./jobs.js";
 import { modelLink } from "./navigation.js";
 import { playground } from "./playground.js";
@@ -15,7 +16,14 @@ import { versionsTab } from "./versions.js";
 import { hint, prose } from "./widgets.js";
 
 const TABS = { Card: overview, Playground: playground, Versions: versionsTab };
-const RECOMMENDER_TABS = { Explore: explorer, Items: itemsTab, Segments: segmentsTab, Report: reportTab, ...TABS };
+const RECOMMENDER_TABS = {
+  Explore: explorer,
+  Items: itemsTab,
+  Imports: importsTab,
+  Segments: segmentsTab,
+  Report: reportTab,
+  ...TABS,
+};
 
 function failureLine({ task, at, detail }) {
   const what = task === "fit" ? "The last fit failed" : `Background work is failing: ${task.replaceAll("_", " ")}`;

@@ -14,6 +14,7 @@ from recserve.service.live.lists.reasons import PrintedReason, ReasonWriter
 from recserve.service.live.lists.subject import visitor
 from recserve.service.live.lookups import item_number
 from recserve.service.live.snapshot import Snapshot
+from recserve.store.events.served import Arm
 
 
 class WhyAnswer(TypedDict, total=False):
@@ -26,6 +27,7 @@ class WhyAnswer(TypedDict, total=False):
     score: np.float32
     because: list[Because]
     reason: PrintedReason
+    holdout: bool
 
 
 def why(snapshot: Snapshot, request: RecommenderWhy) -> WhyAnswer:
@@ -35,7 +37,8 @@ def why(snapshot: Snapshot, request: RecommenderWhy) -> WhyAnswer:
     subject = visitor(snapshot, request.user, request.history, request.seen)
     if rule := ranker.rules.exclusion(item, subject.history, request.seen, ranker.disliked(subject)):
         return {"excluded": rule}
-    scorer, allowed = ranker.scorer(subject, ranker.arm(subject)[1]), ranker.allowed(subject)
+    arm = ranker.arm(subject)[1]
+    scorer, allowed = ranker.scorer(subject, arm), ranker.allowed(subject)
     variant, rank, score = locate(scorer, allowed, ranker.rules, item)
     answer, page = WhyAnswer(rank=rank, score=score), None
     if ranker.options or request.diversity:
@@ -55,4 +58,6 @@ def why(snapshot: Snapshot, request: RecommenderWhy) -> WhyAnswer:
     terms, writer = ranker.formatter.terms(scorer, item), ReasonWriter(snapshot, subject, request.history or ())
     answer["because"] = ranker.formatter.because(terms, item, page.lifts if page else {})
     answer["reason"] = writer.reason(item, terms, page.placed_by.get(item) if page else None)
+    if arm is Arm.HOLDOUT:
+        answer["holdout"] = True
     return answer

@@ -1,13 +1,15 @@
 // A recommender's segments.
 
-import { answerOf, codeOf, csvButton } from "./asking.js";
-import { loadCatalogue } from "./catalogue.js";
-import { h } from "./dom.js";
-import { counted, percent } from "./format.js";
-import { hint, panel } from "./widgets.js";
+import { answerOf, codeOf, csvButton } from "../asking.js";
+import { h } from "../dom.js";
+import { counted, percent } from "../format.js";
+import { itemLink, loadCatalogue } from "../items/catalogue.js";
+import { allPagesButton } from "../items/downloads.js";
+import { hint, panel } from "../widgets.js";
 
 const SEGMENTS = { path: "segments", method: "GET" };
 const ITEMS_SHOWN = 5;
+const USERS_AT_ONCE = 10_000;
 
 export async function segmentsTab(card) {
   const [{ segments }, catalogue] = await Promise.all([answerOf(card, SEGMENTS, {}), loadCatalogue(card)]);
@@ -18,14 +20,16 @@ export async function segmentsTab(card) {
     );
   await catalogue.include(segments.flatMap(({ items }) => items.slice(0, ITEMS_SHOWN)));
   const users = segments.reduce((sum, { size }) => sum + size, 0);
+  const line = (item) => h("li", h("a.item-link", { href: itemLink(card, item) }, catalogue.label(item)));
   const view = ({ id, size, name, items }) =>
     panel(
       name,
-      hint(`Segment ${id} · ${counted(size, "user")} · ${percent(size / users)}`),
+      hint(`Segment ${id} · ${counted(size, "user")} at the last fit · ${percent(size / users)}`),
       h("progress", { value: size, max: users, "aria-hidden": "true" }),
+      h("ul.records", items.slice(0, ITEMS_SHOWN).map(line)),
       h(
-        "ul.notes",
-        items.slice(0, ITEMS_SHOWN).map((item) => h("li", catalogue.title(item))),
+        "div.row.last",
+        allPagesButton(card, `segments/${id}/users`, { n: USERS_AT_ONCE }, "Download its users", `segment-${id}`),
       ),
     );
   return [
@@ -34,7 +38,7 @@ export async function segmentsTab(card) {
       hint("Groups of users with like tastes, and the items that set each apart."),
       csvButton(card, SEGMENTS, {}),
     ),
-    h("div.tiles.four", segments.map(view)),
+    h("div.tiles", segments.map(view)),
     codeOf(card, SEGMENTS, {}),
   ];
 }
