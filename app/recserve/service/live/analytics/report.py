@@ -76,7 +76,8 @@ def report(snapshot: Snapshot, credits: Credits, database: Database, request: Re
                     day["variants"] = days_of_variants.get(day["day"], [])
         if row["lists"] or saved:
             placements.append(row)
-    return {"days": days, "goals": sorted(filter(None, snapshot.log.event_names())), "placements": placements}
+    names = snapshot.log.texts["event"]
+    return {"days": days, "goals": sorted(filter(None, names.take(np.arange(len(names))))), "placements": placements}
 
 
 def _goal(snapshot: Snapshot, names: list[str] | None) -> set[str] | None:
