@@ -65,24 +65,41 @@ def latest_successors(rows: np.ndarray, successors: np.ndarray, items: np.ndarra
 
 
 @kernel
+def _row_dots(vectors: np.ndarray, rows: np.ndarray, output: np.ndarray) -> np.ndarray:
+    """vectors[rows] @ output, for float32[any, WIDTH]. A row of -1 is read as row 0."""
+    dots = np.empty(len(rows), np.float32)
+    for at in range(len(rows)):
+        for column in range(0, WIDTH, LINE):
+            prefetch(vectors, max(rows[min(at + 8, len(rows) - 1)], 0) * WIDTH + column)
+        row, dot = np.uint32(max(rows[at], 0)), np.float32(0)
+        for column in range(WIDTH):
+            dot += vectors[row, column] * output[column]
+        dots[at] = dot
+    return dots
+
+
+@kernel
 def root_chances(table: ItemTable, output: np.ndarray, items: np.ndarray) -> np.ndarray:
     """float32: the square root of each item's chance to be next, by the network's `output`. 0 without a vector."""
     rows, vectors, log_priors, terms, from_terms = table
-    found, own, predicted = np.zeros(len(items), np.float32), np.full(len(items), -1, np.int32), np.empty_like(output)
+    own, others, count = np.full(len(items), -1, np.int32), np.empty(len(items) + 1, np.int32), 0
     for at, item in enumerate(items):
         if item < len(rows):
-            own[at] = rows[item]
+            own[at] = rows[np.uint32(item)]
+        others[np.uint64(count)] = at
+        count += own[at] < 0
+    logits, others = _row_dots(vectors, own, output), others[: count if len(from_terms) else 0]
     for at, row in enumerate(own):
-        for column in range(0, WIDTH, LINE):
-            prefetch(vectors, max(own[min(at + 6, len(own) - 1)], 0) * WIDTH + column)
-        logit = log_priors[row]
-        if row >= 0:
-            for column in range(WIDTH):
-                logit += vectors[row, column] * output[column]
-        elif _predict(terms, from_terms, items[at], predicted):
-            for column in range(WIDTH):
-                logit += predicted[column] * output[column]
-        else:
-            continue
-        found[at] = np.exp(np.float32(0.5) * min(logit, np.float32(0)))
-    return found
+        logits[at] = logits[at] + log_priors[np.uint32(row)] if row >= 0 else -np.inf
+    if len(others):
+        # A predicted vector is a sum of the terms' rows, so its product is the same sum of theirs.
+        starts, columns, values = gather_rows(*terms, items[others])
+        by_term, base = _row_dots(from_terms, columns, output), log_priors[-1] + (from_terms[-1] * output).sum()
+        for place, at in enumerate(others):
+            logit = np.float32(base if starts[place + 1] > starts[place] else -np.inf)
+            for entry in range(np.uint32(starts[place]), np.uint32(starts[place + 1])):
+                logit += values[entry] * by_term[entry]
+            logits[at] = logit
+    for at, logit in enumerate(logits):
+        logits[at] = np.exp(np.float32(0.5) * min(logit, np.float32(0)))
+    return logits

@@ -32,8 +32,8 @@ class Profile:
     def at(self, items: np.ndarray) -> np.ndarray:
         """The products with these items' vectors. Several features ask about the same array of candidates."""
         if items is not self._scored:
-            settled, recent_items, _ = self._vectors.vectors.arrays
-            values = kernels.products(settled, recent_items, self._recent, self.terms, self.strengths, items)
+            layers, profile = self._vectors.vectors, (self.terms, self.strengths)
+            values = kernels.products(*layers.arrays[:2], self._recent, profile, items, scratch(layers.width))
             self._scored, self._values = items, values if self.close is None else values + values_at(self.close, items)
         return self._values
 
@@ -54,7 +54,8 @@ class Profile:
         _, terms, values = layers.rows(np.array([item], np.int32))
         is_used = np.isin(terms, self.terms)
         rows, at = layers.rows(self._items), np.arange(len(self._items), dtype=np.int32)
-        return self._weights * kernels.products(rows, at[:0], values[:0], terms[is_used], values[is_used], at)
+        shared = terms[is_used], values[is_used]
+        return self._weights * kernels.products(rows, at[:0], values[:0], shared, at, scratch(layers.width))
 
 
 class Alike(Feature):

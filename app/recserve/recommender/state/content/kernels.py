@@ -2,38 +2,37 @@
 
 import numpy as np
 
-from recserve.kernels.jit import kernel
+from recserve.kernels.jit import exact_kernel, kernel
 from recserve.kernels.simd.prefetch import prefetch
 from recserve.recommender.ranking.kernels import Sparse, strongest
 from recserve.recommender.ranking.sparse_kernels import collect, gather_rows, overlay, sum_sparse_rows
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
-_BLOOM = 4096
 # A search reads at most so many postings for each that it may use, however few items pass.
 _MOST_SKIPPED = 16
+_AHEAD = 12
 
 
-@kernel
-def _row_products(matrix: Sparse, rows: np.ndarray, terms: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+@exact_kernel
+def _row_products(matrix: Sparse, rows: np.ndarray, profile: Pairs, scratch: np.ndarray) -> np.ndarray:
     """The product of each of these rows with a profile. A row that the matrix lacks is empty."""
-    starts, columns, values = matrix
-    # Chained hashing. Nearly all of a row's terms find an empty bucket.
-    heads, links = np.zeros(_BLOOM, np.int32), np.zeros(len(terms) + 1, np.int32)
+    (starts, columns, values), (terms, strengths) = matrix, profile
     for at, term in enumerate(terms):
-        links[at + 1], heads[np.uint32(term) % _BLOOM] = heads[np.uint32(term) % _BLOOM], at + 1
-    spans, found = np.zeros((len(rows) + 8, 2), np.uint32), np.zeros(len(rows), np.float32)
+        scratch[np.uint32(term)] += strengths[at]
+    spans, found = np.zeros((len(rows) + _AHEAD, 2), np.uint32), np.empty(len(rows), np.float32)
     for at, row in enumerate(rows):
         if row < len(starts) - 1:
             spans[at, 0], spans[at, 1] = starts[np.uint32(row)], starts[np.uint32(row + 1)]
     for at in range(len(rows)):
-        prefetch(columns, np.int64(spans[at + 8, 0]))
-        prefetch(values, np.int64(spans[at + 8, 0]))
+        prefetch(columns, np.int64(spans[at + _AHEAD, 0]))
+        prefetch(values, np.int64(spans[at + _AHEAD, 0]))
+        product = np.float32(0)
         for entry in range(spans[at, 0], spans[at, 1]):
-            link = heads[np.uint32(columns[entry]) % _BLOOM]
-            while link:
-                found[at] += (terms[link - 1] == columns[entry]) * strengths[link - 1] * values[entry]
-                link = links[link]
+            product += scratch[np.uint32(columns[entry])] * values[entry]
+        found[at] = product
+    for term in terms:
+        scratch[np.uint32(term)] = 0
     return found
 
 
@@ -52,7 +51,7 @@ def profile(
     terms, sums = sum_sparse_rows(rows, np.arange(len(items), dtype=np.int32), weights, scratch)
     kept = strongest(sums, width)
     terms, sums = terms[kept], sums[kept]
-    return terms, sums, _row_products(recent, np.arange(len(recent_items), dtype=np.int32), terms, sums)
+    return terms, sums, _row_products(recent, np.arange(len(recent_items), dtype=np.int32), (terms, sums), scratch)
 
 
 @kernel
@@ -60,12 +59,24 @@ def products(
     settled: Sparse,
     recent_items: np.ndarray,
     recent_products: np.ndarray,
-    terms: np.ndarray,
-    strengths: np.ndarray,
+    profile: Pairs,
     items: np.ndarray,
+    scratch: np.ndarray,
 ) -> np.ndarray:
     """The product of each of these items' rows with a profile."""
-    return overlay(_row_products(settled, items, terms, strengths), items, recent_items, recent_products)
+    return overlay(_row_products(settled, items, profile, scratch), items, recent_items, recent_products)
+
+
+@kernel
+def _ascending(numbers: np.ndarray) -> np.ndarray:
+    """A stable argsort of a few int32 numbers, by counting the smaller ones, which vectorizes."""
+    order = np.empty(len(numbers), np.int32)
+    for at, number in enumerate(numbers):
+        rank = np.int32(0)
+        for other in range(len(numbers)):
+            rank = np.int32(rank + (numbers[other] < number + (other < at)))
+        order[rank] = at
+    return order
 
 
 @kernel
@@ -83,12 +94,10 @@ def search(
         if term < len(starts) - 1 and strengths[at] > 0:
             lengths[at] = starts[term + 1] - starts[term]
             total += strengths[at]
+            prefetch(items, starts[term])
+            prefetch(values, starts[term])
     touched, count = np.empty(budget + len(terms) + len(recent_items) + 1, np.int32), 0
-    for _ in range(np.count_nonzero(lengths)):
-        at = 0
-        for other in range(len(terms)):
-            if lengths[other] and (not lengths[at] or lengths[other] < lengths[at]):
-                at = other
+    for at in _ascending(lengths)[len(terms) - np.count_nonzero(lengths) :]:
         strength, start = strengths[at], starts[terms[at]]
         share, used = int(budget * strength / max(total, strength)), 0
         for entry in range(np.uint32(start), np.uint32(start + min(lengths[at], _MOST_SKIPPED * share))):
@@ -100,7 +109,7 @@ def search(
             used += passes
             if used >= share:
                 break
-        budget, total, lengths[at] = budget - used, total - strength, 0
+        budget, total = budget - used, total - strength
     for at, recent_item in enumerate(recent_items):
         if recent_item >= first:
             touched[count] = recent_item
