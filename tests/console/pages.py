@@ -56,11 +56,11 @@ def fitted(page, name):
     assert page.get_by_role("alert").all_inner_texts() == []
 
 
-def downloaded(page, label="Download CSV"):
+def downloaded(page, label="Download CSV", within=None):
     # An answer that is still on its way would replace the button in mid-click.
     settled(page)
     with page.expect_download() as download:
-        button(page, label).click()
+        button(within or page, label).click()
     return list(csv.DictReader(io.StringIO(Path(download.value.path()).read_text("utf-8-sig"))))
 
 
