@@ -4,22 +4,25 @@ import random
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
 import httpx
 import numpy as np
 import polars as pl
+import psutil
 
 from benchmarks import interactions
 from benchmarks.calls import Model
-from benchmarks.harness import NDCG, Bench, Race, Row, answer
+from benchmarks.harness import NDCG, Bench, Entrant, Race, Row, answer, new_server
 from benchmarks.serving import entrant, rate
 from tests.servers import wait_for
 from tests.services import free_ports
 
 SIZES = (12_000, 500_000)
 QUERIES = 600
+PATH = "/v1/recommenders/search/search?query="
 _SYLLABLES = [start + vowel + end for start in "bcdfghklmnprstvw" for vowel in "aeiou" for end in ("", "l", "n", "r")]
 
 
@@ -77,27 +80,42 @@ def meilisearch(folder: Path, table: pl.DataFrame) -> Iterator[int]:
 
 
 def lookup(bench: Bench) -> Iterator[Race | Row]:
-    table, model = catalogue(bench.rows), Model(bench, "recommender", "search")
+    table = catalogue(bench.rows)
     table.write_csv(file := bench.scratch / "items.csv")
-    model.empty()
-    model.call("add_items", file)()
-    asked = queries(table)
+    asked, shape = queries(table), f"{len(table):,} items"
     relevant = {str(at): [id] for at, (_, id) in enumerate(asked)}
 
-    def side(port: int, path: str, hits: str, id: str):
+    def side(port: int, path: str, hits: str, id: str) -> Entrant:
         def judge(answers: list[dict]) -> float:
             lists = {str(at): [hit[id] for hit in each[hits]] for at, each in enumerate(answers)}
             return interactions.ndcg(lists, relevant)
 
         return entrant(port, [path + quote(query) for query, _ in asked], judge)
 
-    path, shape = f"{model.path}/search?query=", f"{len(table):,} items"
+    def ours(bench: Bench) -> Entrant:
+        model = Model(bench, "recommender", "search")
+        model.empty()
+        model.call("add_items", file)()
+        _wait_until_idle(bench, PATH + "a")
+        return side(bench.port, PATH, "items", "item")
+
     with meilisearch(bench.scratch, table) as port:
         peers = {"Meilisearch": side(port, "/indexes/items/search?limit=10&q=", "hits", "id")}
-        yield Race(f"Live `search`, {shape}", NDCG, side(bench.port, path, "items", "item"), peers, count=1)
+        yield Race(f"Live `search`, one process, {shape}", NDCG, ours(bench), peers, count=1)
+        # Meilisearch uses every core.
+        with new_server(bench.scratch / "workers", workers=bench.threads) as server:
+            work = f"Live `search`, a worker for each core, {shape}"
+            yield Race(work, NDCG, ours(replace(bench, server=server)), peers, count=1)
     more = "&facets=brand&filter=" + quote('{"price":{"lt":90}}')
-    requests = [path + quote(query) + more for query, _ in asked]
-    yield rate(bench, f"Live `search` with a filter and a facet, {shape}", requests)
+    yield rate(bench, f"Live `search` with a filter and a facet, {shape}", [PATH + quote(q) + more for q, _ in asked])
+
+
+def _wait_until_idle(bench: Bench, request: str) -> None:
+    """Until each worker has opened the recommender, and has ended the background work that follows an upload."""
+    processes = [psutil.Process(bench.server.process.pid), *bench.server.workers()]
+    for _ in range(8 * len(processes)):
+        answer(httpx.get(bench.server.url + request, timeout=600))
+    wait_for(lambda: max(process.cpu_percent(2) for process in processes) < 10, 600)
 
 
 GROUPS = (lookup,)

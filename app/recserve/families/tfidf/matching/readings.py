@@ -92,9 +92,9 @@ class Reader:
         """One word as two, so that "spiderman" finds "Spider-Man"."""
         text, stem = self._words[at]
         may_go_on = at == self._unfinished and not self._counts[at]
-        for cut in range(1, len(text)):
-            head, tail = text[:cut], text[cut:]
-            if _are_digits(head[-1], tail[0]) or not self._count(head):
+        for head in {head for index in self._indexes for head in index.heads(text)}:
+            cut, tail = len(head), text[len(head) :]
+            if _are_digits(head[-1], tail[0]):
                 continue
             tail_stem = stem[cut:] if stem.startswith(head) and len(stem) > cut + 2 else ""
             yield from self._inflected(at, at + 1, _RESPACED, (head,), Word(tail, tail_stem))

@@ -1,6 +1,7 @@
 """An inverted index of words in their plain spelling, stop words included, with its terms in alphabetical order."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -93,6 +94,17 @@ class WordIndex:
         """How many postings those terms have."""
         first, end = self.span(word, is_prefix)
         return self.postings[0].item(end) - self.postings[0].item(first) if end > first else 0
+
+    def heads(self, word: str) -> Iterator[str]:
+        """The terms that a word starts with, itself aside."""
+        terms, first = self.terms, 0
+        for cut in range(1, len(word)):
+            head = word[:cut]
+            first = bisect_left(terms, head, first)
+            if first == len(terms) or not terms[first].startswith(head):
+                return
+            if terms[first] == head:
+                yield head
 
     def inflections(self, stem: str) -> list[str]:
         """The terms with this stem, except the stem itself."""
