@@ -10,6 +10,7 @@ import { importsTab } from "./items/imports.js";
 import { itemsTab } from "./items/tab.js";
 import { runningJobs } from "./jobs.js";
 import { modelLink } from "./navigation.js";
+import { placementsTab } from "./placements/tab.js";
 import { playground } from "./playground.js";
 import { reportTab } from "./report/tab.js";
 import { versionsTab } from "./versions.js";
@@ -21,6 +22,7 @@ const RECOMMENDER_TABS = {
   Items: itemsTab,
   Imports: importsTab,
   Segments: segmentsTab,
+  Placements: placementsTab,
   Report: reportTab,
   ...TABS,
 };
