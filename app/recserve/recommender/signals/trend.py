@@ -20,7 +20,7 @@ from recserve.recommender.training.data import TrainingData
 _FAST = {"trend.burst": 64, "trend.fast": 8}
 _LEAST_REACH = 32
 # The votes around a user's last event are counted at each request: so only for one who was away for days, and few.
-_LEAST_ABSENCE, _THEN = 5, 6
+_LEAST_ABSENCE, _THEN = 5, 16
 _SEASONS = 16
 # An item is assumed to have so many more votes of all time, so that its first few do not make it rise steeply.
 _ASSUMED_VOTES = 5
