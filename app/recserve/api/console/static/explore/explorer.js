@@ -39,7 +39,7 @@ export async function explorer(card) {
   const readState = () => readAll([user, visit, cart, missed, search, ...rules]);
   const title = h("h2", { "aria-live": "polite", tabindex: -1 }, "Recommendations");
   const [list, code] = [h("div.stack"), h("div")];
-  const [companions, account] = [h("div.stack.outcome"), h("div.stack.tight.outcome", { role: "status" })];
+  const [companions, account] = [h("div.stack.tight.outcome.narrow"), h("div.stack.tight.outcome", { role: "status" })];
   const record = addressKeeper(card);
   let newest, timer, drawn;
 
@@ -78,8 +78,8 @@ export async function explorer(card) {
     load(companions, async () => {
       if (!items) return null;
       const answer = await answerOf(card, TOGETHER, { items, ...fields, n: COMPANIONS, ...DESCRIBED });
-      const words = answer.source === "popular" ? "Popular items, beside the cart" : "Goes with the cart";
-      return panel(words, entries(answer.items));
+      const words = answer.source === "popular" ? "Popular items, since nothing is known to go with the cart" : "Goes with the cart";
+      return [h("h3", words), entries(answer.items)];
     });
   const showAccount = (item, own) =>
     load(account, async () => {
@@ -122,18 +122,16 @@ export async function explorer(card) {
     untitled,
     rules.map((rule) => rule.element),
   );
-  rulesPanel.classList.add("later");
   return [
     h(
       "div.split.explore",
       { oninput },
-      h("div.stack", panel("Who is it for?", user.element, visit.element, cart.element), rulesPanel),
       h(
         "div.stack",
-        companions,
-        panel(null, search.element, title, list),
-        panel(null, missed.element, account),
+        panel("Who is it for?", user.element, visit.element),
+        h("div.stack.later", panel(null, cart.element, companions), rulesPanel),
       ),
+      h("div.stack", panel(null, search.element, title, list), panel(null, missed.element, account)),
     ),
     code,
   ];

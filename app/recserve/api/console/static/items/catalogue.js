@@ -31,17 +31,20 @@ async function fetchCatalogue(path, fresh) {
   /** Items that share a title differ in these, or at least in their ids. */
   function details(id, attributes = met.get(id)) {
     const given = summary.details.filter((name) => shown(attributes?.[name]) !== "");
-    const detail = (name) => {
-      const text = shown(attributes[name]);
-      const isWords = typeof attributes[name] !== "boolean" && /\p{L}/u.test(text);
-      return isWords ? text : `${name} ${text}`;
-    };
-    return [...given.map(detail), title(id, attributes) !== id && `#${id}`].filter(Boolean).join(" · ");
+    // A number or a flag means nothing without its name.
+    const isWords = (name) => typeof attributes[name] !== "boolean" && /\p{L}/u.test(shown(attributes[name]));
+    return [
+      ...given.filter(isWords).map((name) => shown(attributes[name])),
+      ...given.filter((name) => !isWords(name)).map((name) => `${name} ${shown(attributes[name])}`),
+      ...(title(id, attributes) === id ? [] : [`#${id}`]),
+    ].join(" · ");
   }
 
   /** Rows of the catalogue, as {item, attributes, hidden}. */
-  async function rows(fields) {
-    const page = await get(`${path}/catalogue`, { ...fields, ...fresh });
+  async function rows({ items: ids = [], ...fields }) {
+    // In a query string, a list is a repeated name.
+    const pairs = [...ids.map((id) => ["items", id]), ...Object.entries({ ...fields, ...fresh })];
+    const page = await get(`${path}/catalogue?${new URLSearchParams(pairs)}`);
     const items = page.items.map(({ item, hidden, ...attributes }) => ({ item, attributes, hidden }));
     remember(items);
     return { items, next: page.next };
@@ -52,6 +55,7 @@ async function fetchCatalogue(path, fresh) {
 
   return {
     attributes: summary.attributes,
+    titleName: summary.title,
     listed: summary.listed,
     hidden: summary.hidden,
     title,

@@ -7,13 +7,26 @@ import { loadCatalogue } from "./catalogue.js";
 
 const MOST_MATCHES = 20;
 const MOST_HIDDEN_MATCHES = 5;
+const MOST_WITH_ONE_TITLE = 3;
 const TYPING_MILLISECONDS = 100;
+
+/** Items that share a title would fill the list, so past the first few they give way to other titles. */
+async function bestMatches(card, catalogue, query) {
+  const search = (more) =>
+    post(`${familyPath(card)}/search`, { query, n: MOST_MATCHES, attributes: ["*"], preview: true, ...more });
+  const found = await search();
+  const titles = new Set(found.items.map(({ item, attributes }) => catalogue.title(item, attributes)));
+  if (found.complete <= MOST_MATCHES || titles.size === found.items.length) return found;
+  const varied = await search({ match: "all", max_per: { [catalogue.titleName]: MOST_WITH_ONE_TITLE } });
+  const byId = new Map([...varied.items, ...found.items].map((entry) => [entry.item, entry]));
+  return { ...found, items: [...byId.values()].slice(0, MOST_MATCHES) };
+}
 
 /** No list has a hidden item, so those are looked up apart, and come after the items that have every word. */
 async function find(card, query) {
   const catalogue = await loadCatalogue(card);
   const [found, hidden] = await Promise.all([
-    post(`${familyPath(card)}/search`, { query, n: MOST_MATCHES, attributes: ["*"], preview: true }),
+    bestMatches(card, catalogue, query),
     catalogue.hidden ? catalogue.rows({ query, hidden: true, limit: MOST_HIDDEN_MATCHES }) : { items: [] },
   ]);
   catalogue.remember(found.items);

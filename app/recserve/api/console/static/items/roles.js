@@ -10,7 +10,7 @@ import { redrawWith } from "./receipt.js";
 const VALUES_SHOWN = 4;
 const ROLES = {
   title: ["Title", "Names the item, and counts most in a search."],
-  content: ["Description", "Makes items alike, and can be searched."],
+  content: ["Content", "Describes the item: makes items alike, and can be searched."],
   filter: ["Filter only", "Can be shown and filtered by, and changes no score."],
   group: ["Variant group", "Items with one value are variants, and a list has one of them."],
   vector: ["Embedding", "Your own vector, which makes items alike."],
@@ -53,7 +53,7 @@ export function rolesPanel(card, { attributes }) {
     hint("A role says what the recommender does with an attribute."),
     form(
       save,
-      h("ul.records", attributes.map(line)),
+      h("ul.records.roles", attributes.map(line)),
       h("details", h("summary", "What the roles mean"), h("dl", meanings)),
       h("div.row", h("button", "Save the roles")),
     ),
