@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import recserve
-from recserve.schemas import audiences, base, kmeans, knn, lfm, placements, recommender, recommender_data, tfidf
+from recserve.schemas import audiences, base, kmeans, knn, lfm, placements, recommender, recommender_data, search, tfidf
 
 TARGET = Path(recserve.__file__).parent / "client/fields.py"
 HEADER = '''"""The keyword arguments of each call, for editors and type checkers. The server checks the values.
@@ -79,7 +79,7 @@ def declare(schema):
 
 
 def source():
-    modules = audiences, base, knn, kmeans, tfidf, lfm, recommender, recommender_data, placements
+    modules = audiences, base, knn, kmeans, tfidf, lfm, recommender, recommender_data, placements, search
     calls = "".join(path.read_text() for path in TARGET.parent.glob("*.py"))
     used = set(re.findall(r"\bfields\.([A-Z]\w+)", calls))
     for name, schema in (entry for module in modules for entry in vars(module).items()):

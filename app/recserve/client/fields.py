@@ -232,6 +232,7 @@ class RecommenderWhy(RecommenderRules, RecommenderSeen, RecommenderPerson, total
 class _CatalogueSettings(TypedDict, total=False):
     schema: Mapping[str, Literal["title", "content", "vector", "group", "filter", "private"] | None] | None
     catalogue_only: bool
+    synonyms: Iterable[Iterable[Id]] | None
 
 
 class RecommenderSettings(_CatalogueSettings, total=False):
@@ -299,3 +300,9 @@ class RecommenderReportQuery(TypedDict, total=False):
     days: int | None
     goal: Iterable[str] | None
     by: Literal["day"] | None
+
+
+class RecommenderSearch(RecommenderPage, RecommenderPerson, total=False):
+    match: Literal["any", "all"]
+    facets: Iterable[str] | None
+    facet_values: int

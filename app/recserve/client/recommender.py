@@ -24,6 +24,7 @@ from recserve.schemas.audiences import RecommenderAudience, RecommenderSegmentUs
 from recserve.schemas.credentials import Token
 from recserve.schemas.recommender import RecommenderList
 from recserve.schemas.rows import RecommenderRowsAnswer
+from recserve.schemas.search import RecommenderFound
 
 
 class _FitOptions(fields.RecommenderPut, fields.RecommenderFit, total=False):
@@ -210,6 +211,13 @@ class Recommender(Model[Mode]):
     def together(self, items: Ids, **options: Unpack[fields.RecommenderTogether]) -> Request[RecommenderList]:
         """What completes a basket."""
         return self._post("/together", RecommenderList, options, items=items)
+
+    @listing
+    def search(
+        self, query: str = "", user: Id | None = None, **options: Unpack[fields.RecommenderSearch]
+    ) -> Request[RecommenderFound]:
+        """The items that match what was typed. With no query every item does, which suits a category page."""
+        return self._post("/search", RecommenderFound, options, query=query, user=user)
 
     @listing
     def popular(self, **options: Unpack[fields.RecommenderPopular]) -> Request[RecommenderList]:

@@ -13,6 +13,7 @@ from recserve.schemas.marks import UserId
 from recserve.schemas.models import Card
 from recserve.schemas.recommender import RecommenderQuery
 from recserve.schemas.tables import MAX_ID_LENGTH
+from recserve.schemas.tfidf import Synonyms
 
 Revision = Annotated[int, Field(description="The number of the recommender's latest write.")]
 Next = Annotated[str | None, Field(description="The `cursor` of the next page, or null after the last.")]
@@ -33,6 +34,7 @@ with warnings.catch_warnings(action="ignore"):
             "A null role, or a null schema for all, goes back to what was inferred.",
         )
         catalogue_only: bool = Field(False, description="List only the items that were posted to /items.")
+        synonyms: Synonyms | None = Field(None, description="Lists of words or phrases that mean the same in a search.")
 
 
 MOST_EFFORT = 10

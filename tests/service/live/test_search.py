@@ -7,7 +7,8 @@ from collections import Counter
 
 import pytest
 
-from tests.servers import refused
+from recserve import Client
+from tests.servers import command, refused
 
 MUGS = [
     {"item": "red", "title": "Red mug", "brand": "Acme", "price": 4},
@@ -59,6 +60,10 @@ def test_it_follows_items_roles_and_synonyms(mugs):
     assert mugs.post("search", query="lamp desk ")["complete"] == 0
     mugs.post("items", data=[{"item": "new", "hidden": True}])
     assert mugs.items("search", query="teapot") == mugs.items("search", query="new") == []
+    assert mugs.put(synonyms=[["sack", "bag"]]).items("search", query="sacks") == ["bag"]
+    assert mugs.put(refit="manual").items("search", query="sacks") == ["bag"]
+    assert mugs.put(synonyms=None).items("search", query="sacks") == []
+    assert "synonyms" in refused(mugs.http.put(mugs.path, json={"synonyms": [["alone"]]}), 422)
     assert mugs.items("search", query="acme") == ["red", "blue"]
     assert mugs.put(schema={"brand": "private"}).items("search", query="acme") == []
     assert mugs.put(schema=None).items("search", query="acme") == ["red", "blue"]
@@ -123,3 +128,13 @@ def test_pages_totals_and_facets_of_many_items_with_variants(shop, query):
     assert sorted(map(group.get, listed)) == sorted({group[row["item"]] for row in passing})
     assert list(map(held.get, listed)) == sorted(map(held.get, listed), reverse=True)
     assert shop.items("search", **fields, n=5) == listed[:5]
+
+
+def test_the_client_and_the_command_line(mugs, server):
+    with Client(server.url) as client:
+        pages = list(client.recommender(mugs.name).search.pages("mug ", n=2, facets=["brand"]))
+    assert [[entry.item for entry in page.items] for page in pages] == [["red", "blue"], ["pink"]]
+    assert pages[1].facets == {"brand": {"Acme": 2, "Bolt": 1}}
+    done = command("search", mugs.name, "desk", "lmap", "--facets", "brand", "--url", server.url)
+    assert "lamp" in done.stdout
+    assert "brand: Cobb (1)" in done.stdout + done.stderr

@@ -73,7 +73,7 @@ class Replica:
             counter_of(header),
             state.placements,
             {},
-            SearchIndex.of(state.catalogue),
+            SearchIndex.of(state.catalogue, state.settings.synonyms),
         )
         self.live = LoadedModel(state.version, with_tested_versions(snapshot, store, state.version))
 
@@ -227,6 +227,8 @@ class Replica:
         tested = {at: live if each is before.engine else next_engine(each) for at, each in before.tested.items()}
         placements = before.placements if change.placements is None else change.placements
         index = before.search_index
+        if settings.synonyms is not before.settings.synonyms:
+            index = index.with_synonyms(settings.synonyms)
         if items is not before.catalogue:
             index = index.with_items(before.catalogue, items, change.items)
         edit_count = before.edits + len(change.edits)
