@@ -42,6 +42,8 @@ async def solved(request: TableRequest, word: Annotated[str, Depends(greeting)])
 
 @router.post("/direct", dependencies=[READ_KEY])
 async def direct(request: TableRequest, word: Annotated[str, Depends(greeting)]) -> Response:
+    if request.sheet == "Gone":
+        raise HTTPException(410, "That sheet is gone.")
     return Response(Status(status=f"{word} {request.sheet}").model_dump_json())
 
 
@@ -92,6 +94,12 @@ def test_a_route_that_names_no_key_needs_an_api_key(send):
 def test_fastapis_own_refusals_are_problems(send):
     assert refused(send("GET", "/new/ab/plain?times=-1", "admin"), 400) == "It cannot be taken back."
     assert "`times`" in refused(send("GET", "/new/ab/plain?times=often", "admin"), 422)
+    assert refused(send("POST", "/new/direct", "read", json={"sheet": "Gone"}), 410) == "That sheet is gone."
+
+
+def test_a_path_that_only_ends_like_a_route_does_not_reach_it(send):
+    refused(send("POST", "/old/direct", "read"), 404)
+    refused(send("PUT", "/new/direct", "read"), 405)
 
 
 @pytest.mark.parametrize("path", ["/new/solved", "/new/direct"])

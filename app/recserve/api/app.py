@@ -10,7 +10,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from recserve.api import console, openapi
 from recserve.api.auth.authenticator import Authenticator
-from recserve.api.auth.callers import Access
+from recserve.api.direct_routing import DirectRouting
 from recserve.api.metrics import Metrics
 from recserve.api.middleware import RequestMiddleware
 from recserve.api.request.bodies import BodyBudget
@@ -39,12 +39,11 @@ def create_app(core: Service, authenticator: Authenticator) -> FastAPI:
     app.state.metrics, app.state.body_budget = Metrics(core), BodyBudget(thread_count())
     routes = _routes()
     app.openapi = cache(lambda: openapi.document(routes, [module.TAG for module in ROUTERS]))  # type: ignore[method-assign]
-    # Routes are tried in turn, so those of the frequent, quick requests go first. `include_router` would double
-    # the time that routing takes.
-    quick_first = sorted(routes, key=lambda route: route.access not in (Access.LISTS, Access.READ, Access.EVENTS))
-    app.router.routes = [*quick_first, *console.ROUTES, *app.router.routes]
+    # `include_router` would double the time that routing takes.
+    app.router.routes = [*routes, *console.ROUTES, *app.router.routes]
     # A route that is added to the application itself needs a key too.
     app.router.route_class = Route
+    app.add_middleware(DirectRouting, routes=routes, refusal=_http_error)
     app.add_middleware(RequestMiddleware, authenticator=authenticator, metrics=app.state.metrics)
     if core.settings.cors_origins:
         app.add_middleware(

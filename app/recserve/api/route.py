@@ -53,7 +53,9 @@ class Route(APIRoute):
         bodies = (each.call for each in self.dependant.dependencies if isinstance(each.call, RawBody))
         self.schema = next((body.schema for body in bodies), None)
         """The fields that it takes, in the body or the query string."""
-        if self._needs_no_solver() and options.get("max_body_size") is None:
+        self.is_direct = self._needs_no_solver() and options.get("max_body_size") is None
+        """Whether it calls its dependencies itself."""
+        if self.is_direct:
             self.app = self._call_in_order
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:

@@ -13,14 +13,21 @@ from recserve.errors import Invalid
 _WINDOW_BITS, _MEMORY_LEVEL = 9, 3
 # So few items are stored as they are, since packing them takes long and saves little.
 _SHORT = 12
+# How zlib begins a stream of one block that is not compressed (RFC 1950 and 1951).
+_STORED_BLOCK = b"\x18\x19\x01"
 
 
 def to_cursor(shown: list[int]) -> str:
     numbers = sorted(shown)
     gaps = struct.pack(f"<{len(numbers)}I", *map(sub, numbers, [0, *numbers]))
-    packer = zlib.compressobj(int(len(numbers) > _SHORT), zlib.DEFLATED, _WINDOW_BITS, _MEMORY_LEVEL)
     # Byte by byte, since the high bytes of the gaps are nearly all zero.
-    packed = packer.compress(gaps[::4] + gaps[1::4] + gaps[2::4] + gaps[3::4]) + packer.flush()
+    planes = gaps[::4] + gaps[1::4] + gaps[2::4] + gaps[3::4]
+    if len(numbers) > _SHORT:
+        packer = zlib.compressobj(1, zlib.DEFLATED, _WINDOW_BITS, _MEMORY_LEVEL)
+        packed = packer.compress(planes) + packer.flush()
+    else:
+        head = _STORED_BLOCK + struct.pack("<Hh", len(planes), ~len(planes))
+        packed = head + planes + zlib.adler32(planes).to_bytes(4)
     return base64.urlsafe_b64encode(packed).decode().rstrip("=")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from recserve.recommender.state.kernels.item_counts import counts_at
 
 # So few items are copied in less time than it takes to keep their changes apart.
-_FEW_ITEMS = 16_384
+_FEW_ITEMS = 40_000
 _NO_ITEMS, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
 
 

@@ -31,7 +31,7 @@ class Hints:
 
     def expect(self, rated: np.ndarray) -> np.ndarray:
         usual = self.base + self.activity * np.sqrt(min(max(len(rated), self.fewest), self.most))
-        return usual + self.items[rated].sum(axis=0, dtype=np.float64) / np.sqrt(len(rated))
+        return usual + np.full(len(rated), len(rated) ** -0.5) @ self.items.take(rated, 0).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -63,16 +63,19 @@ class ItemSide:
 
     def fold_in(self, item: np.ndarray, rating: np.ndarray) -> np.ndarray:
         """The vector of a new user. Unknown items are skipped, and a rating of NaN only says that the item was seen."""
-        return self.revise(self.prior.expect(np.unique(item[item >= 0])), self.prior.covariance, item, rating)
+        # Sorting is several times quicker than `np.unique`, which hashes.
+        ascending = np.sort(np.concatenate([[-1], item[item >= 0]], dtype=np.intp, casting="unsafe"))
+        rated = ascending[1:][ascending[1:] > ascending[:-1]]
+        return self.revise(self.prior.expect(rated), self.prior.covariance, item, rating)
 
     def revise(self, centre: np.ndarray, covariance: np.ndarray, item: np.ndarray, rating: np.ndarray) -> np.ndarray:
         """The mean of N(centre, covariance) after these ratings:  m + (I + C DᵀWD)⁻¹ C DᵀW (r - b - D m)."""
         usable = (item >= 0) & ~np.isnan(rating)
         item, rating = item[usable], rating[usable]
-        design = self.vectors[item].astype(np.float64)
+        design = self.vectors.take(item, 0).astype(np.float64)
         target = self.scale.standardize(rating) - design[:, 0]
         design[:, 0] = 1
-        weighted = design.T * self.weights[item]
+        weighted = design.T * self.weights.take(item).astype(np.float64)
         system = np.eye(len(centre)) + covariance @ (weighted @ design)
         step = np.linalg.solve(system, covariance @ (weighted @ (target - design @ centre)))
         return (centre + step).astype(np.float32)
