@@ -148,6 +148,9 @@ def test_recommender(run):
     run("items add NAME items.csv")
     import_id = run("events add NAME -", stdin="user,item\nvisitor,i1\n").stdout.split()[-1]
     assert column(run("events list NAME --user visitor"), "import_id") == [import_id]
+    assert column(run("events imports NAME --limit 1"), "import_id") == [import_id]
+    assert column(run("items attributes NAME --values 1"), "name") == ["title", "year"]
+    assert column(run("items list NAME --items i2,i1 --query film"), "item") == ["i1", "i2"]
     best = run("""recommend NAME u1 --filter '{"year": 1998}' --attributes year --explain""")
     assert (column(best, "item"), column(best, "year")) == (["i8"], ["1998"])
     assert run("why NAME u1 i8").stdout.startswith("Rank ")

@@ -12,7 +12,19 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import recserve
-from recserve.schemas import audiences, base, kmeans, knn, lfm, placements, recommender, recommender_data, search, tfidf
+from recserve.schemas import (
+    audiences,
+    base,
+    kmeans,
+    knn,
+    lfm,
+    placements,
+    recommender,
+    recommender_data,
+    search,
+    summaries,
+    tfidf,
+)
 
 TARGET = Path(recserve.__file__).parent / "client/fields.py"
 HEADER = '''"""The keyword arguments of each call, for editors and type checkers. The server checks the values.
@@ -41,6 +53,7 @@ WIDER = {
     "pin": "Iterable[Mapping[str, Any]] | None",
     "promote": "Iterable[Mapping[str, Any]] | None",
     "RecommenderPaging.cursor": "int | str",
+    "RecommenderImportQuery.cursor": "int | str | None",
     "KnnEvaluate.k": "int | Iterable[int] | None",
     "KnnEvaluate.metric": f"{knn.Metric} | Iterable[{knn.Metric}] | None".replace("typing.", ""),
 }
@@ -79,7 +92,7 @@ def declare(schema):
 
 
 def source():
-    modules = audiences, base, knn, kmeans, tfidf, lfm, recommender, recommender_data, placements, search
+    modules = audiences, base, knn, kmeans, tfidf, lfm, recommender, recommender_data, placements, search, summaries
     calls = "".join(path.read_text() for path in TARGET.parent.glob("*.py"))
     used = set(re.findall(r"\bfields\.([A-Z]\w+)", calls))
     for name, schema in (entry for module in modules for entry in vars(module).items()):

@@ -27,7 +27,7 @@ SURFACE = {
     "tfidf": {"fit", "keywords", "search", "search_batch", "similar", "terms"},
     "lfm": LISTS | {"factors", "matrix"},
     "recommender": LISTS
-    | {"audience", "erase_users", "search", "segment_users"}
+    | {"attributes", "audience", "erase_users", "imports", "search", "segment_users"}
     | {"add_events", "add_items", "configure", "delete_events", "delete_item", "erase_user", "events", "item", "items"}
     | {"create_token", "merge_users", "page", "popular", "report", "segments", "together", "user", "why"}
     | {"delete_placement", "placement", "placements", "save_placement"},

@@ -51,6 +51,12 @@ def list_events(run: Run, name: Name) -> None:
     run.show(views.table, run.client.recommender(name).events)
 
 
+@command(events, "summaries.RecommenderImportQuery", name="imports")
+def list_imports(run: Run, name: Name) -> None:
+    """List the requests that added events, newest first. Delete with --import-id undoes one."""
+    run.show(views.table, run.client.recommender(name).imports)
+
+
 @command(events, "recommender_data.RecommenderSelection", name="delete", formats="json")
 def delete_events(run: Run, name: Name, yes: Yes = False) -> None:
     """Delete the events that match all that is given of --user, --item and --import-id."""
@@ -66,10 +72,16 @@ def add_items(run: Run, name: Name, file: File) -> None:
     run.show(_written, run.client.recommender(name).add_items, run.table(file))
 
 
-@command(items, "recommender_data.RecommenderPaging", name="list")
+@command(items, "recommender_data.RecommenderItemPaging", name="list")
 def list_items(run: Run, name: Name) -> None:
     """List the items with their attributes."""
     run.show(views.table, run.client.recommender(name).items)
+
+
+@command(items, "summaries.RecommenderAttributeQuery")
+def attributes(run: Run, name: Name) -> None:
+    """List the attributes, with their roles and commonest values."""
+    run.show(views.listed("attributes"), run.client.recommender(name).attributes)
 
 
 @command(items, name="show", formats="json")

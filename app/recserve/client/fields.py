@@ -280,6 +280,10 @@ class RecommenderItems(TableRequest, total=False):
     attribute_columns: Iterable[str] | None
 
 
+class RecommenderItemPaging(RecommenderPaging, total=False):
+    hidden: bool | None
+
+
 class RecommenderSavedOptions(RecommenderListOptions, total=False):
     n: int
     explain: bool
@@ -306,3 +310,13 @@ class RecommenderSearch(RecommenderPage, RecommenderPerson, total=False):
     match: Literal["any", "all"]
     facets: Iterable[str] | None
     facet_values: int
+
+
+class RecommenderAttributeQuery(RecommenderQuery, total=False):
+    values: int
+
+
+class RecommenderImportQuery(RecommenderQuery, total=False):
+    min_events: int
+    cursor: int | str | None
+    limit: int | None

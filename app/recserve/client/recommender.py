@@ -1,7 +1,7 @@
 """The calls of the live recommender."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
 from typing import Any, Unpack
 from urllib.parse import quote
@@ -25,6 +25,7 @@ from recserve.schemas.credentials import Token
 from recserve.schemas.recommender import RecommenderList
 from recserve.schemas.rows import RecommenderRowsAnswer
 from recserve.schemas.search import RecommenderFound
+from recserve.schemas.summaries import RecommenderAttributes, RecommenderImportPage, RecommenderStoredImport
 
 
 class _FitOptions(fields.RecommenderPut, fields.RecommenderFit, total=False):
@@ -123,6 +124,11 @@ class Recommender(Model[Mode]):
             self._get("/events", data_schemas.RecommenderEventPage, options), lambda page: page.events, by_cursor=True
         )
 
+    @export
+    def imports(self, **options: Unpack[fields.RecommenderImportQuery]) -> Paged[RecommenderStoredImport]:
+        """The requests that added the stored events, newest first. `delete_events(import_id=...)` undoes one."""
+        return Paged(self._get("/imports", RecommenderImportPage, options), lambda page: page.imports, by_cursor=True)
+
     @call
     def delete_events(
         self, **selection: Unpack[fields.RecommenderSelection]
@@ -147,11 +153,19 @@ class Recommender(Model[Mode]):
         return self._get("/items", data_schemas.RecommenderItem, options, item=item)
 
     @export
-    def items(self, **options: Unpack[fields.RecommenderPaging]) -> Paged[dict[str, Any]]:
-        """Every item, as a row that `add_items` takes."""
-        return Paged(
-            self._get("/catalogue", data_schemas.RecommenderItemPage, options), lambda page: page.items, by_cursor=True
-        )
+    def items(
+        self, *, items: Ids | None = None, query: str | None = None, **options: Unpack[fields.RecommenderItemPaging]
+    ) -> Paged[dict[str, Any]]:
+        """Rows that `add_items` takes: of every item, or of some `items`, the `hidden` ones or a `query`'s matches."""
+        if isinstance(items, Sized) and not len(items):
+            raise Invalid("`items` is empty, and a URL cannot say so. Leave it out for every item.")
+        request = self._get("/catalogue", data_schemas.RecommenderItemPage, options, items=items, query=query)
+        return Paged(request, lambda page: page.items, by_cursor=True)
+
+    @call
+    def attributes(self, **options: Unpack[fields.RecommenderAttributeQuery]) -> Request[RecommenderAttributes]:
+        """Each attribute's role, kind and commonest values, and which attributes name an item."""
+        return self._get("/attributes", RecommenderAttributes, options)
 
     @call
     def delete_item(self, item: Id) -> Request[None]:

@@ -222,6 +222,14 @@ class RecommenderItem(Answer):
     hidden: bool
 
 
+class RecommenderItemPaging(RecommenderPaging):
+    """A request for one page of the items that match all of the fields given."""
+
+    items: list[Id] | None = Field(None, description="Only these. Unknown ones are ignored.")
+    hidden: bool | None = Field(None, description="Only the hidden ones, or only the others. Neither has deleted ones.")
+    query: Id | None = Field(None, max_length=1000, description="Only those that `search` finds every word in.")
+
+
 class RecommenderItemPage(WithSchema, Answer):
     """A page of the catalogue."""
 

@@ -4,19 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from recserve.schemas.base import Answer, BaseSchema, Id, Role
+from recserve.schemas.base import Answer, BaseSchema, Role
 from recserve.schemas.recommender import RecommenderQuery
-from recserve.schemas.recommender_data import Next, RecommenderPaging
+from recserve.schemas.recommender_data import Next
 
 AttributeKind = Literal["text", "number", "flag", "list", "vector"]
-
-
-class RecommenderItemPaging(RecommenderPaging):
-    """A request for one page of the items that match all of the fields given."""
-
-    items: list[Id] | None = Field(None, description="Only these. Unknown ones are ignored.")
-    hidden: bool | None = Field(None, description="Only the hidden ones, or only the others. Neither has deleted ones.")
-    query: Id | None = Field(None, max_length=1000, description="Only those that `search` finds every word in.")
 
 
 class RecommenderAttributeQuery(RecommenderQuery):
@@ -52,7 +44,7 @@ class RecommenderImportQuery(RecommenderQuery):
 
     min_events: int = Field(1, ge=1, le=2**31, description="Leave out smaller imports, such as single clicks.")
     cursor: int | None = Field(None, ge=0, lt=2**62, description="An earlier answer's `next`.")
-    limit: int = Field(100, ge=1, le=1000, description="The most imports to return.")
+    limit: int = Field(100, ge=1, le=10_000, description="The most imports to return.")
 
 
 class RecommenderStoredImport(BaseSchema):

@@ -107,7 +107,7 @@ def test_imports_count_the_events_that_are_still_stored(shop):
         assert all_imports(shop, limit=limit, min_events=2) == [each for each in expected if each["events"] > 1]
     text = shop.http.get(f"{shop.path}/imports", headers={"accept": "text/csv"}).text
     assert [int(line["events"]) for line in csv.DictReader(io.StringIO(text))] == [each["events"] for each in expected]
-    assert "limit" in refused(shop.http.get(f"{shop.path}/imports?limit=1001"), 422)
+    assert "limit" in refused(shop.http.get(f"{shop.path}/imports?limit=0"), 422)
 
 
 def test_an_import_is_one_entry_however_long_the_log(shop):

@@ -9,7 +9,6 @@ from recserve.errors import NotFound
 from recserve.recommender.state.catalogue import Attributes, Catalogue, Status
 from recserve.schemas import recommender_data as schemas
 from recserve.schemas.base import Role
-from recserve.schemas.summaries import RecommenderItemPaging
 from recserve.service.live.analytics.impressions import Arm
 from recserve.service.live.events.log import NO_ROWS
 from recserve.service.live.events.tables import import_number, write_events
@@ -100,7 +99,7 @@ def item(snapshot: Snapshot, request: schemas.RecommenderItemQuery) -> ItemAnswe
     return {"item": id, "attributes": snapshot.attributes_of(number), "hidden": status == Status.HIDDEN}
 
 
-def _selected_items(snapshot: Snapshot, request: RecommenderItemPaging) -> np.ndarray:
+def _selected_items(snapshot: Snapshot, request: schemas.RecommenderItemPaging) -> np.ndarray:
     """bool[items]."""
     catalogue, status = snapshot.catalogue, snapshot.catalogue.status
     if request.hidden is None:
@@ -115,7 +114,7 @@ def _selected_items(snapshot: Snapshot, request: RecommenderItemPaging) -> np.nd
     return mask
 
 
-def items(snapshot: Snapshot, request: RecommenderItemPaging) -> ItemPage:
+def items(snapshot: Snapshot, request: schemas.RecommenderItemPaging) -> ItemPage:
     """A deleted item comes as a hidden one: were it left out, loading its events would bring it back."""
     kept = _selected_items(snapshot, request)[request.cursor :]
     numbers = (request.cursor + np.flatnonzero(kept)[: request.limit + 1]).tolist()

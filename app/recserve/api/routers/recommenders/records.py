@@ -11,7 +11,6 @@ from recserve.api.routers.recommenders import examples, layouts
 from recserve.api.routers.recommenders.dependencies import DataQuery, ModelQuery, current_writer, new_router
 from recserve.errors import Invalid
 from recserve.schemas import recommender_data as kept
-from recserve.schemas.summaries import RecommenderItemPaging
 from recserve.service.live import lookups
 
 router = new_router()
@@ -30,7 +29,7 @@ async def events(query: DataQuery, request: kept.RecommenderEventQuery) -> Respo
 
 
 @router.get("/catalogue", response_model=kept.RecommenderItemPage, responses=ALSO_CSV)
-async def catalogue(query: DataQuery, request: RecommenderItemPaging) -> Response:
+async def catalogue(query: DataQuery, request: kept.RecommenderItemPaging) -> Response:
     """A page of the items, as rows that can be posted again."""
     items = query.model.catalogue
     size = min(request.limit, len(items if request.items is None else request.items)) * (2 + len(items.names))
