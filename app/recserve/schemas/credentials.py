@@ -1,8 +1,9 @@
 """Scoped keys and user tokens, and the erasure of a user from every recommender."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from recserve.schemas.base import BaseSchema, Id, Request
 from recserve.schemas.marks import UserId
@@ -18,11 +19,20 @@ class NewKey(Request):
     """What a new key may do."""
 
     scope: Scope = Field(description="`api` does everything to its models, `read` queries them, `event` posts events.")
-    models: str = Field(pattern=_MODELS, description="A model's name, or a prefix of names that ends in `*`.")
+    models: str = Field(
+        description="A model's name, or a prefix of names that ends in `*`.", json_schema_extra={"pattern": _MODELS}
+    )
     label: str | None = Field(None, max_length=200, description="What it is for, or who has it.")
     max_requests_per_second: float | None = Field(
         None, ge=0.001, le=1e9, description="For the key and its tokens together. By default, the server's limit."
     )
+
+    @field_validator("models")
+    @classmethod
+    def _name_or_prefix(cls, models: str) -> str:
+        if not re.fullmatch(_MODELS, models):
+            raise ValueError("Give one name in small letters, such as shop, or the start of names, such as acme-*")
+        return models
 
 
 class Key(BaseSchema):

@@ -6,8 +6,7 @@ import { when } from "../format.js";
 import { action, ask, codeBlock, form, hint, labelled, panel, select } from "../widgets.js";
 
 const PATH = "/v1/keys";
-const SCOPES = { read: "Ask for lists and predictions", event: "Send events", api: "Everything" };
-const MODELS = /^(\*|[a-z0-9][a-z0-9._-]{0,63}\*?)$/;
+const SCOPES = { read: "Ask for lists and predictions", event: "Send events", api: "Do everything" };
 
 const nameOf = ({ label, id }) => label || `Key ${id}`;
 
@@ -24,19 +23,26 @@ function tile(key, revoke) {
     h("h2", nameOf(key)),
     h("p", `${SCOPES[key.scope]}, for ${reach(key.models)}`),
     hint(`Made on ${when(key.created_at)}`, limit),
-    h("div.row", action("Revoke", () => revoke(key), ".danger")),
+    h(
+      "div.row",
+      action("Revoke", () => revoke(key), ".danger"),
+    ),
   );
 }
 
 function newKeyForm(models, made) {
   const label = h("input", { maxlength: 200 });
   const scope = select(Object.entries(SCOPES), "read");
-  const names = h("input", { required: true, list: "key-models", autocapitalize: "off", spellcheck: "false" });
+  const names = h("input", {
+    required: true,
+    list: "key-models",
+    "data-field": "models",
+    autocapitalize: "off",
+    spellcheck: "false",
+  });
   const rate = h("input", { type: "number", min: 0.001, max: 1e9, step: "any", placeholder: "The server's limit" });
   const submit = h("button.primary", "Make the key");
   async function make() {
-    if (!MODELS.test(names.value.trim()))
-      throw new Error("Models takes one name in small letters, such as shop, or the start of names, such as acme-*.");
     if (submit.ariaDisabled) return;
     submit.ariaDisabled = "true";
     const key = await post(PATH, {
@@ -57,7 +63,11 @@ function newKeyForm(models, made) {
       labelled("Models", names, "A name, a start such as acme-*, or * for all."),
       labelled("Requests a second", rate),
     ),
-    h("datalist", { id: "key-models" }, models.map(({ name }) => h("option", { value: name }))),
+    h(
+      "datalist",
+      { id: "key-models" },
+      models.map(({ name }) => h("option", { value: name })),
+    ),
     h("div.row", submit),
   );
   return element;
@@ -75,7 +85,8 @@ export async function keysPage() {
   }
   const { models } = await get("/v1/models");
   const [secret, list] = [h("div.outcome", { tabindex: -1 }), h("div.tiles")];
-  const tiles = (all) => (all.length ? all.toReversed().map((key) => tile(key, revoke)) : hint("There are no keys yet."));
+  const tiles = (all) =>
+    all.length ? all.toReversed().map((key) => tile(key, revoke)) : hint("There are no keys yet.");
   const reload = () => load(list, async () => tiles((await get(PATH)).keys));
   let shownId;
 

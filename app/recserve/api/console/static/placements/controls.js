@@ -87,4 +87,5 @@ export function rows({ noun, values = [], most, make, fresh = () => [{}] }) {
   return { element: [list, h("div.row", add)], read: () => entries.flatMap(complete) };
 }
 
-export const section = (title, help, ...content) => h("section.stack.tight.option", h("h3", title), hint(help), content);
+export const section = (title, help, ...content) =>
+  h("section.stack.tight.option", h("h3", title), hint(help), content);

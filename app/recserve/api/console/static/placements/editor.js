@@ -25,10 +25,18 @@ function confirmSaving(opened, current, draft) {
   const ends = current?.started && !same(contentOf(current), draft);
   if (!overwrites && !ends) return true;
   const [verb, next] = draft.variants.length ? ["restart", " The new one counts from zero."] : ["end", ""];
-  return ask(ends ? `Save, and ${verb} the experiment?` : "Replace the other changes?", ends ? `Save and ${verb}` : "Replace", [
-    overwrites && h("p", "This placement was saved elsewhere after you opened it. Saving replaces those changes."),
-    ends && h("p", `Saving ends the experiment that began on ${when(current.started)}.${next} The report keeps its result.`),
-  ]);
+  return ask(
+    ends ? `Save, and ${verb} the experiment?` : "Replace the other changes?",
+    ends ? `Save and ${verb}` : "Replace",
+    [
+      overwrites && h("p", "This placement was saved elsewhere after you opened it. Saving replaces those changes."),
+      ends &&
+        h(
+          "p",
+          `Saving ends the experiment that began on ${when(current.started)}.${next} The report keeps its result.`,
+        ),
+    ],
+  );
 }
 
 export async function placementEditor(card, name) {

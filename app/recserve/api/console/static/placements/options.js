@@ -113,8 +113,13 @@ const factorInWords = (factor) => `${factor < 1 ? "Lower" : "Raise"} × ${factor
 
 function cap(names, saved) {
   const fields = [
-    oneOf("name", "Attribute", names.map((name) => [name, name]), saved.name),
-    count("most", "Most items with one value", saved.most, { required: true }),
+    oneOf(
+      "name",
+      "Attribute",
+      names.map((name) => [name, name]),
+      saved.name,
+    ),
+    count("most", "Most items of each", saved.most, { required: true }),
   ];
   return { element: layOut(fields), read: keeping(saved, fields) };
 }
@@ -176,7 +181,12 @@ export function optionsField(card, catalogue, saved, isVariant = false) {
   const element = h(
     "div.stack.options",
     layOut(basics),
-    section("Filter", "Only items that meet every condition are shown.", h("div.fields", filter.element), exclude.element),
+    section(
+      "Filter",
+      "Only items that meet every condition are shown.",
+      h("div.fields", filter.element),
+      exclude.element,
+    ),
     section("Pins", "An item stands at a position, unless the user may not be shown it.", pins.element),
     names.length
       ? [
@@ -193,12 +203,14 @@ export function optionsField(card, catalogue, saved, isVariant = false) {
 export function optionsInWords(options) {
   const several = (list, noun) => list?.length > 0 && counted(list.length, noun);
   return [
-    counted(options.n ?? 10, "item"),
+    options.n && counted(options.n, "item"),
     Object.keys(options.filter ?? {}).length > 0 && "filtered",
+    options.exclude?.length > 0 && `${options.exclude.length} never shown`,
     several(options.pin, "pin"),
     several(options.promote, "campaign"),
     several(options.boost, "boost"),
     several(Object.keys(options.max_per ?? {}), "cap"),
+    { include: "with items had before", only: "to buy again" }[options.seen],
     ...["diversity", "explore", "rotate"].map((name) => options[name] > 0 && LEVELS[name].label.toLowerCase()),
   ]
     .filter(Boolean)

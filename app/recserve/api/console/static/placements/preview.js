@@ -24,8 +24,20 @@ function draftFields(route, { seen, days, ...options }) {
 function caption(answer, isSaved, [name, variant]) {
   if (answer.holdout) return "This user is in the holdout, and gets popular items.";
   if (isSaved) return answer.variant ? `As saved, in the variant “${answer.variant}”.` : "As saved.";
-  const version = variant?.version == null ? "" : ` The live version stands in for version ${variant.version} until then.`;
+  const version =
+    variant?.version == null ? "" : ` The live version stands in for version ${variant.version} until then.`;
   return `With changes that are not saved yet${name == null ? "" : `, in the variant “${name}”`}.${version}`;
+}
+
+async function absentPins(catalogue, { pin = [], n = 10 }, { items }) {
+  const wanted = pin.filter(({ position }) => position <= Math.min(n, MOST_SHOWN)).map(({ item }) => item);
+  const absent = [...new Set(wanted)].filter((id) => !items.some(({ item }) => item === id));
+  if (!absent.length) return null;
+  await catalogue.include(absent);
+  return hint(
+    `Pinned, but not in this list: ${absent.map((id) => catalogue.title(id)).join(", ")}. `,
+    "A pin holds only between its dates, and brings back nothing that is hidden, filtered out or already had.",
+  );
 }
 
 /** Gives {element, show}. `show(draft, isSaved)` takes the {options, variants} on the screen. */
@@ -53,11 +65,14 @@ export function previewPanel(card, catalogue, placement, firstUser) {
       explain: true,
       attributes: ["*"],
     });
+    const served = draft.variants.find(([name]) => name === answer.variant) ?? side;
+    const absent = await absentPins(catalogue, layered(draft.options, served[1]), answer);
     const listed = ranking(card, catalogue, answer.items);
     // Leaving this page for an item's would lose what is not saved.
     for (const link of listed.querySelectorAll("a")) link.target = "_blank";
     return [
       h("p.hint", { role: "status" }, caption(answer, isSaved, side)),
+      absent,
       listed,
       options.n > MOST_SHOWN && hint(`The preview stops at ${MOST_SHOWN} items.`),
     ];
@@ -70,13 +85,23 @@ export function previewPanel(card, catalogue, placement, firstUser) {
 
   function show(current, saved) {
     [draft, isSaved] = [current, saved];
-    const choices = [...(isSaved ? [["", "The user's own"]] : []), ...draft.variants.map(([name], at) => [`${at}`, name])];
-    fill(variant, [...select(choices, variant.value).options]);
+    const choices = [
+      ...(isSaved ? [["", "The user's own"]] : []),
+      ...draft.variants.map(([name], at) => [`${at}`, name]),
+    ];
+    const option = ([value, words]) => h("option", { value, selected: value === variant.value }, words);
+    fill(variant, choices.map(option));
     variantPlace.hidden = !draft.variants.length;
     update();
   }
 
-  const element = panel("Preview", user.element, h("div.fields", labelled("List", list), variantPlace), itemPlace, result);
+  const element = panel(
+    "Preview",
+    user.element,
+    h("div.fields", labelled("List", list), variantPlace),
+    itemPlace,
+    result,
+  );
   element.classList.add("preview");
   element.addEventListener("input", update);
   return { element, show };

@@ -13,8 +13,12 @@ const linkTo = (card, name) => modelLink(card.name, "placements", encodeURICompo
 function tile(card, { name, options, variants, started }) {
   return h(
     "article.panel.stack.tile",
-    h("div.row.spread", h("h2", h("a", { href: linkTo(card, name) }, name)), started && h("span.tag.good", "Experiment")),
-    h("p", optionsInWords(options)),
+    h(
+      "div.row.spread",
+      h("h2", h("a", { href: linkTo(card, name) }, name)),
+      started && h("span.tag.good", "Experiment"),
+    ),
+    h("p", optionsInWords({ n: 10, ...options })),
     started && hint(`${counted(variants.length, "variant")} since ${when(started)}`),
   );
 }
@@ -38,7 +42,11 @@ export async function placementsTab(card, name) {
   if (name) return placementEditor(card, name);
   const placements = await listPlacements(card);
   return [
-    placements.length > 0 && h("div.tiles", placements.map((each) => tile(card, each))),
+    placements.length > 0 &&
+      h(
+        "div.tiles",
+        placements.map((each) => tile(card, each)),
+      ),
     newPlacement(card, placements),
   ];
 }

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { layOut } from "../fields.js";
 import { when } from "../format.js";
 import { input, keeping, oneOf, rows } from "./controls.js";
-import { optionsField } from "./options.js";
+import { optionsField, optionsInWords } from "./options.js";
 
 const MOST_VARIANTS = 10;
 // As on the server, three shares of 33% add up.
@@ -17,16 +17,28 @@ function variant(card, catalogue, versions, [name, saved]) {
   const share = input(
     "share",
     "Share of users (%)",
-    { type: "number", min: 0, max: 100, step: "any", placeholder: "Even", value: saved.share != null && inPercent(saved.share) },
+    {
+      type: "number",
+      min: 0,
+      max: 100,
+      step: "any",
+      placeholder: "Even",
+      value: saved.share != null && inPercent(saved.share),
+    },
     (typed) => typed / 100,
   );
   const choices = versions.map(({ version, created_at }) => [version, `Version ${version}, ${when(created_at)}`]);
   const version = oneOf("version", "Model", [[undefined, "Whichever is live"], ...choices], saved.version);
   const options = optionsField(card, catalogue, saved, true);
-  const read = keeping(saved, [share, version, options]);
+  const [current, summary] = [keeping(saved, [share, version, options]), h("summary")];
+  function read() {
+    const value = current();
+    summary.textContent = ["Its own options", optionsInWords(value)].filter(Boolean).join(": ");
+    return [naming.control.value, value];
+  }
   return {
-    element: [layOut([naming, share, version]), h("details", h("summary", "Its own options"), options.element)],
-    read: () => [naming.control.value, read()],
+    element: [layOut([naming, share, version]), h("details", summary, options.element)],
+    read,
   };
 }
 

@@ -54,11 +54,19 @@ export function liftChart(title, days) {
     shape("polyline", { class: "lift", points: points("lift").join(" ") }),
     ...known.map(tip),
   );
-  const labels = (style, texts) => h(`div.hint${style}`, { "aria-hidden": "true" }, texts.map((text) => h("span", text)));
+  const labels = (style, texts) =>
+    h(
+      `div.hint${style}`,
+      { "aria-hidden": "true" },
+      texts.map((text) => h("span", text)),
+    );
   return h(
     "figure.chart",
     h("figcaption.label", title),
-    labels(".values", marks.map((mark) => TICK.format(mark))),
+    labels(
+      ".values",
+      marks.map((mark) => TICK.format(mark)),
+    ),
     plot,
     labels(".days", [...new Set([first.day, last.day])].map(dayInWords)),
   );

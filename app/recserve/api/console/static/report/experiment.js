@@ -10,28 +10,32 @@ import { liftChart } from "./chart.js";
 import { dayInWords, liftInWords, money, statusTag, whole } from "./figures.js";
 
 const CHART_HELP =
-  "The line is the lift in the rate so far, and the true lift lies in the band. Once the band is clear of 0%, " +
-  "the difference is not chance. You may look every day.";
+  "The line is the lift in the rate so far, and the band is where the true lift very likely lies. While the band " +
+  "takes in 0%, the difference may be chance. You may look every day.";
 
 const liftOf = (at, ...figures) => (at ? liftInWords(...figures) : "control");
 
 function variantsTable(label, variants) {
-  const hasRevenue = variants.some(({ value }) => value);
-  const line = (each, at) => ({
+  const rate = (each, at) => ({
     Variant: each.variant,
-    Share: percent(each.share),
-    Users: whole(each.users),
-    Lists: whole(each.lists),
-    "Acted on": whole(each.acted),
     Rate: percent(each.rate),
     "Lift in rate": liftOf(at, each.lift, each.low, each.high),
-    ...(hasRevenue && {
-      Revenue: money(each.value),
-      "Value per user": money(each.value_per_user),
-      "Lift in value per user": liftOf(at, each.value_lift, each.value_low, each.value_high),
-    }),
+    Lists: whole(each.lists),
+    "Acted on": whole(each.acted),
+    "Share of users": percent(each.share),
   });
-  return h("div.figures", table(label, variants.map(line)));
+  const revenue = (each, at) => ({
+    Variant: each.variant,
+    "Value per user": money(each.value_per_user),
+    "Lift in value per user": liftOf(at, each.value_lift, each.value_low, each.value_high),
+    Users: whole(each.users),
+    Revenue: money(each.value),
+  });
+  return h(
+    "div.stack.figures",
+    table(label, variants.map(rate)),
+    variants.some(({ value }) => value) && table(`${label}, revenue`, variants.map(revenue)),
+  );
 }
 
 function overTime({ variants: [control, ...others], by_day }) {
@@ -82,7 +86,10 @@ async function adopt(card, { placement, started, verdict }, name) {
 
 function adoption(card, result) {
   const { winner } = result.verdict;
-  const choices = result.variants.map(({ variant }) => [variant, variant === winner ? `${variant} (the winner)` : variant]);
+  const choices = result.variants.map(({ variant }) => [
+    variant,
+    variant === winner ? `${variant} (the winner)` : variant,
+  ]);
   const choice = select(choices, winner);
   const keep = action("Keep this variant", () => adopt(card, result, choice.value), winner ? ".primary" : "");
   return h("div.row.controls", labelled("End the experiment with", choice), keep);
@@ -110,5 +117,8 @@ export function experimentPanels(card, result) {
       variantsTable(`Variants until ${when(ended)}`, variants),
     ),
   );
-  return [running || h("p", "No experiment is running here."), earlier.length > 0 && panel("Earlier experiments", earlier)];
+  return [
+    running || h("p", "No experiment is running here."),
+    earlier.length > 0 && panel("Earlier experiments", earlier),
+  ];
 }

@@ -19,7 +19,8 @@ const STATUSES = {
 
 export const whole = (count) => count.toLocaleString("en");
 export const money = (value) => (value == null ? "–" : MONEY.format(value));
-export const dayInWords = (day) => new Date(day).toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" });
+export const dayInWords = (day) =>
+  new Date(day).toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" });
 
 export function liftInWords(lift, low, high) {
   if (low == null) return "too little data";

@@ -32,10 +32,14 @@ function overview(card, placements) {
       "article.panel.stack.tile",
       h(
         "div.row.spread",
-        h("h2", h("a", { href: modelLink(card.name, "report", encodeURIComponent(placement)) }, `Experiment in ${placement}`)),
+        h(
+          "h2",
+          h("a", { href: modelLink(card.name, "report", encodeURIComponent(placement)) }, `Experiment in ${placement}`),
+        ),
         verdict ? statusTag(verdict) : h("span.tag", "Ended"),
       ),
       verdict ? verdictLine(verdict) : hint(counted(earlier.length, "earlier experiment")),
+      verdict && h("p.more", "See it by day, and keep a variant ›"),
     );
   const tested = placements.filter(({ verdict, earlier }) => verdict || earlier.length);
   return [
