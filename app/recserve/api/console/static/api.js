@@ -1,4 +1,4 @@
-// Calls of the public API. A request is {method, path, fields}; a File as `data` makes it a form.
+// Calls of the public API. A request is {method, path, fields}; a File among the fields makes it a form.
 
 import { askForKey, key } from "./key.js";
 
@@ -18,7 +18,7 @@ export async function call(request, options) {
   return text ? JSON.parse(text) : null;
 }
 
-/** The address, with either `json`, or a `file` and its `form` fields, or neither. Snippets print the same. */
+/** The address, with either `json`, or a `file` and the other `form` fields, or neither. Snippets print the same. */
 export function encode({ method, path, fields = {} }) {
   const url = SERVER + path;
   const { data, ...others } = fields;
@@ -28,23 +28,28 @@ export function encode({ method, path, fields = {} }) {
   return { url: texts.length ? `${url}?${new URLSearchParams(texts)}` : url };
 }
 
-const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+const asText = (value) => (typeof value === "string" || value instanceof File ? value : JSON.stringify(value));
 
-/** Resolves to {status, response: Blob}, or throws the server's `detail`. Options: headers, signal, onUpload. */
+/** Resolves to {status, response: Blob}, or throws the server's `detail` with its `status` and `code`.
+ * Options: headers, signal, onUpload. */
 export async function send(request, options = {}) {
   for (;;) {
     const sentKey = key();
     const answer = await transfer(request, options);
     if (answer.status < 400) return answer;
-    const detail = await detailOf(answer);
-    const needsKey = answer.status === 401 || (answer.status === 403 && sentKey);
-    if (!needsKey || (key() === sentKey && !(await askForKey(detail)))) throw new Error(detail);
+    const { status } = answer;
+    const { detail, code } = await problemOf(answer);
+    // Every page needs these lists. Any other 403 is about one thing that a scoped key may not do.
+    const needsKey = status === 401 || (status === 403 && sentKey && ["/v1/models", "/v1/jobs"].includes(request.path));
+    if (!needsKey) throw Object.assign(new Error(detail), { status, code });
+    if (key() === sentKey && !(await askForKey(status)))
+      throw Object.assign(new Error("This server needs a key. Try again to enter one."), { status, code });
   }
 }
 
-async function detailOf(answer) {
-  if (answer.response.type === "application/problem+json") return JSON.parse(await answer.response.text()).detail;
-  return `The server, or a proxy before it, answered ${answer.status} ${answer.statusText}.`;
+async function problemOf(answer) {
+  if (answer.response.type === "application/problem+json") return JSON.parse(await answer.response.text());
+  return { detail: `The server, or a proxy before it, answered ${answer.status} ${answer.statusText}.` };
 }
 
 // fetch() cannot tell how much of an upload is done.

@@ -3,6 +3,8 @@
 import { modelPath, send } from "./api.js";
 import { h, later } from "./dom.js";
 import { counted, isObject, percent, shown } from "./format.js";
+import { groupPanels } from "./groups.js";
+import { ago } from "./health.js";
 import { action, hint, notes, panel, saveFile, scrolling, table } from "./widgets.js";
 
 export const FAMILIES = {
@@ -17,6 +19,7 @@ const score = (name, title, means, baseline, against) => ({ name, title, means, 
 const NDCG = "NDCG@10 on held-out events. Higher is better.";
 const SCORES = [
   score("accuracy", "Right answers", "Accuracy on held-out rows.", "baseline_accuracy", "Commonest class"),
+  score("auc", "Telling the two classes apart", "AUC on held-out rows. 1 is perfect.", "guessing", "Guessing"),
   score("ndcg", "Quality of the lists", NDCG, "popular_ndcg", "Popular items"),
   score("repeat_ndcg", "Quality of “buy again”", NDCG, "repeat_frequent_ndcg", "Most bought"),
   score("together_ndcg", "Completing a basket", NDCG, "together_popular_ndcg", "Popular items"),
@@ -26,9 +29,9 @@ const SCORES = [
 ];
 const written = (name, value) => (name === "accuracy" ? percent(value) : shown(value));
 
-export function facts({ version, data, state }) {
+export function facts({ version, created_at, data, state }) {
   const sizes = state ? [counted(state.events, "event"), counted(state.items, "item")] : [counted(data.rows, "row")];
-  return [version ? `version ${version}` : "not fitted yet", ...sizes].join(" · ");
+  return [version ? `version ${version}, fitted ${ago(created_at)}` : "not fitted yet", ...sizes].join(" · ");
 }
 
 /** The server's own tests of whether the model beats its baselines by more than chance. */
@@ -53,7 +56,7 @@ const COUNTERS = { baseline: "counters_ndcg", against: "Live counters" };
 
 function scorePanel({ name, title, means, ...plain }, metrics) {
   const { baseline, against } = name === "ndcg" && metrics.counters_ndcg != null ? COUNTERS : plain;
-  const max = name === "accuracy" ? 1 : Math.max(metrics[name], metrics[baseline] ?? 0) || 1;
+  const max = name === "accuracy" || name === "auc" ? 1 : Math.max(metrics[name], metrics[baseline] ?? 0) || 1;
   const bar = (label, value, style) =>
     value != null && [
       h("span", label),
@@ -67,6 +70,21 @@ function scorePanel({ name, title, means, ...plain }, metrics) {
   );
 }
 
+const classRows = (scores) =>
+  scores.map(({ label, support, recall, precision }) => ({
+    Class: label,
+    Rows: support,
+    Found: percent(recall),
+    "Right when given": percent(precision),
+  }));
+
+const classPanel = (scores) =>
+  panel(
+    "Each class",
+    table("Each class", classRows(scores)),
+    hint("“Found” is the recall: of the held-out rows of a class, the share that were given it."),
+  );
+
 function entries(object) {
   const isTable = (value) => Array.isArray(value) && isObject(value[0]);
   const entry = ([name, value]) => [
@@ -77,10 +95,12 @@ function entries(object) {
 }
 
 async function picture({ name }) {
+  const isNarrow = matchMedia("(max-width: 48rem)").matches;
+  const fields = { columns: isNarrow ? 1 : 2 };
   // An <img> cannot send the key.
-  const { response } = await send({ method: "GET", path: `${modelPath(name)}/plot` });
+  const { response } = await send({ method: "GET", path: `${modelPath(name)}/plot`, fields });
   const src = URL.createObjectURL(response);
-  const image = h("img.plot", { src, alt: `Charts of the fit of ${name}`, onload: () => URL.revokeObjectURL(src) });
+  const image = h(isNarrow ? "img.plot.narrow" : "img.plot", { src, alt: `Charts of the fit of ${name}`, onload: () => URL.revokeObjectURL(src) });
   return [
     scrolling("Picture", image),
     h(
@@ -94,9 +114,11 @@ export function overview(card) {
   const { columns, notes: remarks } = card.data;
   const folded = (title, object) => h("details", h("summary", title), entries(object));
   return [
+    card.family === "kmeans" && later(() => groupPanels(card)),
     h(
       "div.tiles.wide",
-      scoresOf(card).map((each) => scorePanel(each, card.metrics)),
+      scoresOf(card).map((each) => scorePanel(each, { guessing: 0.5, ...card.metrics })),
+      card.metrics.per_class && classPanel(card.metrics.per_class),
       panel("What it was fitted on", entries(columns), notes(remarks)),
     ),
     card.version > 0 &&

@@ -1,5 +1,7 @@
 // Building elements. Strings only ever become text nodes, so no id or title can become markup.
 
+import { inScreenWords } from "./wording.js";
+
 /** h("a.button", {href, onclick}, "text", child, [more]). Children that are null or false are skipped. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -18,7 +20,14 @@ export function fill(element, ...children) {
   return element;
 }
 
-export const problem = (error) => h("p.problem", { role: "alert" }, error.message);
+/** An error in the page's own words, with the way to the control that settles it, or to its `link`. */
+export function problem({ message, link }) {
+  const { text, control } = inScreenWords(message);
+  const way = link
+    ? h("a", { href: link.href }, link.label)
+    : control && h("button.link", { type: "button", onclick: control.reveal }, `Go to ${control.label}`);
+  return h("p.problem", { role: "alert" }, text, way && [" ", way]);
+}
 
 const latest = new WeakMap();
 

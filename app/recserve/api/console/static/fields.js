@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { labelled, select } from "./widgets.js";
 
 function field(name, label, control, parse, help) {
+  control.dataset.field = name;
   return {
     element: labelled(label, control, help),
     read: () => (control.value === "" ? {} : { [name]: parse(control.value) }),
@@ -27,9 +28,14 @@ export const number = (name, label, value, help) =>
 export const lines = (name, label, values = [], help = "One to a line.") =>
   field(name, label, h("textarea", { rows: 3 }, values.join("\n")), (typed) => typed.split("\n").filter(Boolean), help);
 
+/** One text, line breaks and all, sent as a list of one. */
+export const passage = (name, label, value) =>
+  field(name, label, h("textarea", { rows: 6 }, value), (typed) => [typed]);
+
 /** `choices` are [value, label] pairs. The first leaves the field out. */
 export function choice(name, label, choices, help) {
   const control = select(choices.map(([, words], at) => [at || "", words]));
+  choices.forEach(([value], at) => (control.options[at].dataset.value = value));
   return field(name, label, control, (at) => choices[at][0], help);
 }
 
@@ -44,9 +50,15 @@ export function json(name, label, example) {
   return field(name, label, h("input", { spellcheck: "false" }), parse, `JSON, such as ${example}`);
 }
 
-export function file(label, help) {
-  const control = h("input", { type: "file" });
-  return { element: labelled(label, control, help), read: () => (control.files[0] ? { data: control.files[0] } : {}) };
+export function file(label, help, { name = "data", value } = {}) {
+  const control = h("input", { type: "file", "data-field": name });
+  if (value) {
+    const chosen = new DataTransfer();
+    chosen.items.add(value);
+    control.files = chosen.files;
+  }
+  const read = () => (control.files[0] ? { [name]: control.files[0] } : {});
+  return { element: labelled(label, control, help), read };
 }
 
 /** One row of a table, with an input for each column. Columns in `verbatim` hold ids or prose, never numbers. */
@@ -87,6 +99,7 @@ export const readingOptions = () => [
     ["\t", "Tab"],
     ["|", "Bar"],
     [" ", "Space"],
+    ["\\n", "None: one text to a line"],
   ]),
   choice("decimal", "Decimal mark", [
     [null, "Find out"],

@@ -2,18 +2,21 @@
 
 import { get } from "./api.js";
 import { FAMILIES, facts, verdict } from "./card.js";
-import { h } from "./dom.js";
-import { runningJobs } from "./jobs.js";
+import { h, load } from "./dom.js";
+import { troubles } from "./health.js";
+import { failedFirstFits, recentJobs, runningJobs } from "./jobs.js";
 import { modelLink } from "./navigation.js";
-import { sampleFiles } from "./sample.js";
-import { TASKS } from "./tasks.js";
 import { button, hint, panel, prose } from "./widgets.js";
-import { fileZone, startWith } from "./wizard.js";
+import { fileZone, startWith } from "./wizard/page.js";
+import { sampleFiles } from "./wizard/sample.js";
+import { TASKS } from "./wizard/tasks.js";
 
 export async function homePage() {
-  const [{ models }, jobs] = await Promise.all([get("/v1/models"), runningJobs()]);
-  if (!models.length) return emptyPage(jobs);
-  return [h("h1", "Models"), fileZone(startWith), jobs, h("div.tiles", models.map(tile))];
+  const [{ models }, jobs] = await Promise.all([get("/v1/models"), recentJobs()]);
+  const tiles = h("div.tiles", models.map(tile));
+  const redraw = () => load(tiles, async () => (await get("/v1/models")).models.map(tile));
+  const fits = [runningJobs(jobs, redraw), failedFirstFits(jobs, models)];
+  return models.length ? [h("h1", "Models"), fileZone(startWith), fits, tiles] : emptyPage(fits);
 }
 
 function emptyPage(jobs) {
@@ -42,6 +45,7 @@ function tile(card) {
     "article.panel.stack.tile",
     h("div.row.spread", h("h2", h("a", { href: modelLink(card.name) }, card.name)), verdict(card)),
     hint(`${FAMILIES[card.family] ?? card.family} · ${facts(card)}`),
+    troubles(card),
     h("p.clamped", prose(card.summary)),
   );
 }

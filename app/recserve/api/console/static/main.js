@@ -6,7 +6,7 @@ import { keysPage } from "./keys/page.js";
 import { modelPage } from "./model.js";
 import { refresh } from "./navigation.js";
 import { button } from "./widgets.js";
-import { wizardPage } from "./wizard.js";
+import { wizardPage } from "./wizard/page.js";
 
 const main = document.querySelector("main");
 

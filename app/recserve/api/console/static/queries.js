@@ -1,9 +1,14 @@
 // The playground's queries for each family: what to ask for (`fields`), and how an answer lies in a table (`rows`).
 // `applies` says which models have the query, `fixed` are fields sent unless given, and `waits` keeps it from running
-// when opened. `noCsv` and `everyone` are for the downloads, and the other properties are those of asking.js.
+// when opened. `legend` explains an answer's columns.
+// `noCsv` and `everyone` are for the downloads, and the other properties are those of asking.js.
 
-import { choice, file, json, lines, number, row, text } from "./fields.js";
-import { shown } from "./format.js";
+import { h } from "./dom.js";
+import { choice, file, json, lines, number, passage, row, text } from "./fields.js";
+import { percent } from "./format.js";
+import { featureValue } from "./groups.js";
+import { filterField } from "./items/filters.js";
+import { itemField, itemsField } from "./items/picker.js";
 
 const count = () => number("n", "How many", 10);
 const limit = () => number("limit", "How many", 20);
@@ -18,8 +23,12 @@ const seen = () =>
     ["include", "Include"],
     ["only", "Only those"],
   ]);
-const person = ({ user }) => [text("user", "User", user), lines("history", "Items of a visit")];
-const rules = () => [lines("exclude", "Leave out these items"), lines("only", "Only these items")];
+// A model of latent factors has no catalogue, and knows its items by their ids alone.
+const oneItem = (card, value) => (card.state ? itemField(card, "item", "Item", { value }) : text("item", "Item", value));
+const someItems = (card, name, label, value) =>
+  card.state ? itemsField(card, name, label, { value }) : lines(name, label, value);
+const person = ({ user }, card) => [text("user", "User", user), someItems(card, "history", "Items of a visit")];
+const rules = (card) => [someItems(card, "exclude", "Leave out these items"), someItems(card, "only", "Only these items")];
 const PAGE = { method: "GET", iterates: true, fields: () => [limit()] };
 
 /** Rows from parallel lists. Lists that the answer lacks are left out. */
@@ -38,6 +47,26 @@ function inputRow({ row: example }, { data }) {
   return [row([...features, ...texts], example, texts), ...orFile()];
 }
 
+const MOST_CLASSES = 20;
+
+function predictionRows({ ids, predictions, low, high, classes, probabilities }) {
+  const chance = (row, label) => percent(probabilities[row][classes.indexOf(label)]);
+  return zipped({ id: ids, prediction: predictions, low, high }).map((line, row) => {
+    if (!classes) return line;
+    const labels = classes.length > MOST_CLASSES ? [] : classes;
+    const chances = labels.map((label) => [`chance of ${label}`, chance(row, label)]);
+    return { ...line, ...(labels.length ? Object.fromEntries(chances) : { chance: chance(row, line.prediction) }) };
+  });
+}
+
+const scoreRow = ({ accuracy, auc, rmse, per_class, ...tried }) => ({
+  ...tried,
+  "right answers": accuracy == null ? null : percent(accuracy),
+  AUC: auc,
+  "typical error": rmse,
+  ...Object.fromEntries((per_class ?? []).map(({ label, recall }) => [`recall of ${label}`, percent(recall)])),
+});
+
 const KNN = [
   {
     title: "Predict",
@@ -45,16 +74,18 @@ const KNN = [
     about: "The answer for a new row. A cell left empty gets a typical value.",
     applies: (card) => card.params.task !== "search",
     fields: inputRow,
-    rows: (answer) => zipped({ id: answer.ids, prediction: answer.predictions, confidence: answer.confidences }),
+    fixed: ({ params }) => (params.task === "classification" ? { probabilities: true } : {}),
+    rows: predictionRows,
+    legend: ({ low }) => low && "For about nine rows in ten, the true value lies between low and high.",
   },
   {
     title: "Nearest rows",
     path: "neighbors",
     about: "The fitted rows most like a new one.",
     fields: (example, card) => [...inputRow(example, card), number("k", "How many")],
-    rows: ({ ids, neighbors, distances }) =>
+    rows: ({ ids, neighbors, distances, labels }) =>
       rankedEach(
-        neighbors.map((neighbor, at) => zipped({ neighbor, distance: distances[at] })),
+        neighbors.map((neighbor, at) => zipped({ neighbor, label: labels?.[at], distance: distances[at] })),
         ids,
       ),
   },
@@ -69,11 +100,14 @@ const KNN = [
       json("k", "Values of k", "[1, 5, 15]"),
       lines("metric", "Metrics", [], "l1, l2 or cosine, one to a line."),
     ],
-    rows: (answer) => answer.results,
+    rows: (answer) => answer.results.map(scoreRow),
   },
 ];
 
-const trait = ({ feature, value, overall }) => `${feature} ${shown(value)} (overall ${shown(overall)})`;
+function trait(card, answer, { feature, value, overall }) {
+  const [own, all] = [value, overall].map((each) => featureValue(card, answer, feature, each));
+  return `${feature} ${own} (overall ${all})`;
+}
 
 const KMEANS = [
   {
@@ -82,12 +116,12 @@ const KMEANS = [
     method: "GET",
     about: "What sets each group apart, and its most typical rows.",
     fields: () => [],
-    rows: ({ descriptions, sizes }) =>
-      descriptions.map(({ label, features, terms, typical }, group) => ({
+    rows: (answer, _, card) =>
+      answer.descriptions.map(({ label, features, terms, typical }, group) => ({
         group,
-        rows: sizes[group],
+        rows: answer.sizes[group],
         label,
-        means: features.length ? features.map(trait).join("; ") : null,
+        means: features.length ? features.map((each) => trait(card, answer, each)).join("; ") : null,
         terms: terms.length ? terms : null,
         "typical rows": typical,
       })),
@@ -103,12 +137,29 @@ const KMEANS = [
     ...PAGE,
     title: "Group of each row",
     path: "assignments",
-    about: "The group of each fitted row.",
+    about: "The group of each fitted row, or the rows of one group.",
+    fields: (_, { params }) => [
+      choice("cluster", "Group", [[null, "All"], ...Array.from({ length: params.k }, (_, at) => [at, `Group ${at}`])]),
+      limit(),
+    ],
     rows: (answer) => zipped({ id: answer.ids, group: answer.clusters }),
   },
 ];
 
-const hits = (answer) => ranked(answer.results);
+/** An excerpt with its matches marked. The server counts characters, where JavaScript counts UTF-16 units. */
+function marked(excerpt, highlights) {
+  const [characters, edges] = [[...excerpt], [0, ...highlights.flat()]];
+  const parts = edges.map((start, at) => characters.slice(start, edges[at + 1]).join(""));
+  return h("span.excerpt", parts.map((part, at) => (at % 2 ? h("mark", part) : part)));
+}
+
+const hit = ({ id, excerpt, highlights, score }) => ({ id, excerpt: excerpt && marked(excerpt, highlights ?? []), score });
+const hits = (answer) => ranked(answer.results.map(hit));
+const matching = () =>
+  choice("forgiving", "Matching", [
+    [null, "Whole words"],
+    [true, "Forgive slips and unfinished words"],
+  ]);
 const keywordRows = (answer) => rankedEach(answer.keywords, answer.ids, "text");
 
 const TFIDF = [
@@ -122,23 +173,25 @@ const TFIDF = [
   {
     title: "Keywords of new text",
     path: "keywords",
-    about: "The keywords of texts that the model has not seen.",
-    fields: (example) => [lines("data", "Texts", listOf(example.text ?? example.query)), count(), ...orFile()],
+    about: "The keywords of a text that the model has not seen.",
+    fields: (example) => [passage("data", "Text", example.text ?? example.query), count(), ...orFile()],
     rows: keywordRows,
   },
   {
     title: "Search",
     path: "search",
     about: "The documents that best answer a query.",
-    fields: ({ query }) => [text("query", "Query", query), count()],
+    fixed: { excerpts: true },
+    fields: ({ query }) => [text("query", "Query", query), matching(), count()],
     rows: hits,
   },
   {
     title: "Many searches",
     path: "search/batch",
     about: "Several queries in one call.",
-    fields: ({ query }) => [lines("queries", "Queries", listOf(query)), count()],
-    rows: (answer, fields) => rankedEach(answer.results, fields.queries, "query"),
+    fixed: { excerpts: true },
+    fields: ({ query }) => [lines("queries", "Queries", listOf(query)), matching(), count()],
+    rows: (answer, fields) => rankedEach(answer.results.map((found) => found.map(hit)), fields.queries, "query"),
   },
   {
     title: "Similar documents",
@@ -165,7 +218,7 @@ const batch = (more) => ({
   everyone: true,
   // Without `users` the server would send everyone's lists, which are too many for a page.
   fixed: { users: [] },
-  fields: ({ user }) => [lines("users", "Users", listOf(user)), count(), seen(), ...more()],
+  fields: ({ user }, ...model) => [lines("users", "Users", listOf(user)), count(), seen(), ...more(...model)],
   rows: ({ results }) =>
     rankedEach(
       results.map(({ items }) => items.map(entryRow)),
@@ -179,7 +232,7 @@ const LFM = [
     title: "Recommend",
     path: "recommend",
     about: "The best items for a user, for a new visitor's items, or for both.",
-    fields: (example) => [...person(example), count(), seen(), ...rules()],
+    fields: (example, card) => [...person(example, card), count(), seen(), ...rules(card)],
     rows: itemRows,
   },
   {
@@ -225,32 +278,40 @@ const LFM = [
   },
 ];
 
-const filter = () => json("filter", "Filter", '{"year": {"gte": 1990}}');
-const listOptions = () => [filter(), json("boost", "Boost", '[{"filter": {"brand": "a"}, "factor": 2}]'), ...rules()];
+function filter(catalogue) {
+  const { element, read } = filterField(catalogue);
+  return { element: h("details.whole-row", h("summary", "Filter"), element), read };
+}
+
+const listOptions = (card, catalogue) => [
+  json("boost", "Boost", '[{"filter": {"brand": "a"}, "factor": 2}]'),
+  ...rules(card),
+  filter(catalogue),
+];
 const list = (title, path, about, own) => ({
   title,
   path,
   about,
   counted: true,
   fixed: { attributes: ["*"] },
-  fields: (example) => [
-    ...own(example),
+  fields: (example, card, catalogue) => [
+    ...own(example, card),
     count(),
     number("diversity", "Diversity", null, "From 0 to 1."),
-    ...listOptions(),
+    ...listOptions(card, catalogue),
   ],
   rows: itemRows,
 });
 const RECORD = { method: "GET", noCsv: true };
 
 const RECOMMENDER = [
-  list("Recommend", "recommend", "The best items for a user, for a visit, or for both.", (example) => [
-    ...person(example),
+  list("Recommend", "recommend", "The best items for a user, for a visit, or for both.", (example, card) => [
+    ...person(example, card),
     seen(),
   ]),
-  list("Similar items", "similar", "Alternatives to an item.", ({ item }) => [text("item", "Item", item)]),
-  list("Bought together", "together", "What completes a basket.", ({ item }) => [
-    lines("items", "Items in the basket", listOf(item)),
+  list("Similar items", "similar", "Alternatives to an item.", ({ item }, card) => [oneItem(card, item)]),
+  list("Bought together", "together", "What completes a basket.", ({ item }, card) => [
+    someItems(card, "items", "Items in the basket", listOf(item)),
     text("user", "User"),
   ]),
   list("Search", "search", "The items that match what was typed. With no query, every item does.", () => [
@@ -264,7 +325,7 @@ const RECOMMENDER = [
     about: "Several lists that share no item.",
     counted: true,
     fixed: { rows: [{ list: "recommend", n: 3 }, { list: "popular", n: 3 }] },
-    fields: (example) => [...person(example), json("rows", "Rows", '[{"list": "recommend"}, {"list": "popular"}]')],
+    fields: (example, card) => [...person(example, card), json("rows", "Rows", '[{"list": "recommend"}, {"list": "popular"}]')],
     rows: ({ rows }) => rows.flatMap((row, at) => itemRows(row).map((line) => ({ list: at + 1, ...line }))),
   },
   {
@@ -273,7 +334,7 @@ const RECOMMENDER = [
     about: "Where an item stands in a user's list and why, or which rule keeps it out.",
     noCsv: true,
     pythonNeeds: { user: null },
-    fields: (example) => [...person(example), text("item", "Item", example.item), seen(), filter()],
+    fields: (example, card, catalogue) => [...person(example, card), oneItem(card, example.item), seen(), filter(catalogue)],
     rows: ({ rank, score, because, excluded }) =>
       excluded ? [{ "kept out as": excluded }] : [{ rank, signal: "all", contribution: score }, ...because],
   },
@@ -282,10 +343,18 @@ const RECOMMENDER = [
     path: "predict",
     about: "The ratings that a user would give.",
     applies: (card) => "ratings" in card.params,
-    fields: (example) => [...person(example), lines("items", "Items", listOf(example.item))],
+    fields: (example, card) => [...person(example, card), someItems(card, "items", "Items", listOf(example.item))],
     rows: ({ items, ratings, known }) => zipped({ item: items, rating: ratings, known }),
   },
   { ...batch(listOptions), counted: true },
+  {
+    title: "Audience of an item",
+    path: "audience",
+    iterates: true,
+    about: "The users likeliest to want an item, without those who have it.",
+    fields: ({ item }, card) => [oneItem(card, item), number("active_days", "Active in the last days"), count()],
+    rows: (answer) => ranked(answer.users),
+  },
   {
     ...RECORD,
     title: "A user",
@@ -301,7 +370,7 @@ const RECOMMENDER = [
     path: "items",
     python: "item",
     about: "An item's attributes.",
-    fields: ({ item }) => [text("item", "Item", item)],
+    fields: ({ item }, card) => [oneItem(card, item)],
     rows: ({ version, ...item }) => [entryRow(item)],
   },
   {
@@ -309,7 +378,7 @@ const RECOMMENDER = [
     title: "Events",
     path: "events",
     about: "The stored events, oldest first.",
-    fields: () => [text("user", "User"), text("item", "Item"), limit()],
+    fields: (_, card) => [text("user", "User"), oneItem(card), limit()],
     rows: (answer) => answer.events,
   },
   {

@@ -17,7 +17,6 @@ export async function versionsTab(card) {
   );
   return [
     h("div.row", fromFile, card.state && refitButton(card)),
-    card.state?.refits_paused && hint("Since the rollback, automatic refits wait until you next fit."),
     versions.map((version) => versionPanel(version, card)),
     h(
       "div.row",

@@ -2,8 +2,9 @@
 
 import { fill, h, load, problem } from "./dom.js";
 import { shown } from "./format.js";
+import { inScreenWords } from "./wording.js";
 
-const MOST_ROWS = 200;
+export const MOST_ROWS = 200;
 const MOST_COLUMNS = 40;
 let controls = 0;
 
@@ -19,8 +20,8 @@ export const notes = (texts) =>
 export const scrolling = (label, content) =>
   h("div.scroll", { tabindex: 0, role: "group", "aria-label": label }, content);
 
-/** The server's sentences put field names in backticks. */
-export const prose = (text) => text.split(/`(\w+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
+/** The server's sentences, in the page's own words. */
+export const prose = (text) => inScreenWords(text).text;
 
 export function labelled(label, control, help) {
   control.id = `control-${++controls}`;
@@ -99,12 +100,12 @@ export function ask(title, confirm, content, style = ".primary") {
   });
 }
 
-/** A place to drop a file on, which is also a file picker for the keyboard and for phones. */
-export function dropZone(title, help, take) {
-  const input = h("input.unseen", { type: "file", onchange: () => accept(input.files[0]) });
+/** A place to drop a file on, which is also a file picker for the keyboard and for phones. `take` gets the files. */
+export function dropZone(title, help, take, { multiple } = {}) {
+  const input = h("input.unseen", { type: "file", multiple, onchange: () => accept(input.files) });
   const zone = h("label.drop", input, h("strong", title), h("span.hint", help));
-  function accept(file) {
-    if (file) take(file);
+  function accept(files) {
+    if (files.length) take(...[...files].slice(0, multiple ? undefined : 1));
     // Otherwise choosing the same file again, once corrected, would change nothing.
     input.value = "";
   }
@@ -112,7 +113,7 @@ export function dropZone(title, help, take) {
   zone.addEventListener("dragleave", () => zone.classList.remove("over"));
   zone.addEventListener("drop", (event) => {
     zone.classList.remove("over");
-    accept(event.dataTransfer.files[0]);
+    accept(event.dataTransfer.files);
   });
   return zone;
 }

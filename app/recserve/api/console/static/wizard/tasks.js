@@ -1,10 +1,34 @@
 // The four jobs in plain words, the roles that each gives to columns, and the fields that say so.
+// `options(existing, catalogue)` gives a job's other fields, and `parameters` names those that a card has too.
 
-import { choice, file, number } from "./fields.js";
+import { choice, file, number } from "../fields.js";
 
 const INPUTS = { feature: "Input", text: "Text", id: "Row id" };
 const INPUTS_HELP =
   "Unless you ignore a column yourself, inputs that only identify rows are left out, and the card says which.";
+
+const unevenColumns = () =>
+  choice(
+    "log_columns",
+    "Uneven columns",
+    [
+      [null, "Compare by ratio"],
+      [[], "Compare by difference"],
+    ],
+    "Such as spend, where a few rows dwarf the rest. Ratios keep those few from taking all the groups.",
+  );
+const kind = () =>
+  choice("family", "Kind", [
+    [null, "Live: follows new events"],
+    ["lfm", "Fixed: latent factors only"],
+  ]);
+const catalogueFile = (value) =>
+  file("Item catalogue (optional)", "A row for each item, with its title and attributes.", { name: "items", value });
+const repeats = () =>
+  choice("keep_earlier", "If these rows were added with other roles", [
+    [null, "Refuse the file"],
+    [true, "Keep both readings"],
+  ]);
 
 export const TASKS = {
   predict: {
@@ -25,7 +49,11 @@ export const TASKS = {
     roles: { ...INPUTS, target: "Label (not used)" },
     required: [],
     help: INPUTS_HELP,
-    options: () => [number("k", "Number of groups", null, "Leave it empty to have it chosen.")],
+    parameters: ["k"],
+    options: (existing) => [
+      number("k", "Number of groups", existing?.kept.k, "Leave it empty to have it chosen."),
+      ...(existing?.kept.log_columns ? [] : [unevenColumns()]),
+    ],
   },
   keywords: {
     title: "Find keywords",
@@ -51,24 +79,17 @@ export const TASKS = {
       basket: "Order or session",
     },
     required: ["user", "item"],
-    options: (family) => [
-      ...(family
-        ? []
-        : [
-            choice("family", "Kind", [
-              [null, "Live: follows new events"],
-              ["lfm", "Fixed: latent factors only"],
-            ]),
-          ]),
-      ...(family === "lfm"
-        ? []
-        : [file("Item catalogue (optional)", "A row for each item, with its title and attributes.")]),
-    ],
+    options: (existing, catalogue) => {
+      if (!existing) return [kind(), catalogueFile(catalogue)];
+      return existing.family === "lfm" ? [] : [catalogueFile(catalogue), repeats()];
+    },
   },
 };
 
 /** Any number of columns can have these roles. The others go to one column each. */
 export const SHARED_ROLES = ["feature", "text", ""];
+
+export const fieldOf = (role) => `${role}_column${SHARED_ROLES.includes(role) ? "s" : ""}`;
 
 export function likeliestTask(columns) {
   const has = (role) => columns.some((column) => column.role === role);
@@ -77,8 +98,11 @@ export function likeliestTask(columns) {
   return has("text") || columns.every((column) => column.type === "text") ? "keywords" : "groups";
 }
 
-/** The role of each column in a task, from those that the server found. "" ignores a column. */
-export function firstRoles(task, columns) {
+/** The role of each column in a task, from the `earlier` version's or else those that the server found. "" ignores one. */
+export function firstRoles(task, columns, earlier) {
+  const kept = columns.map(({ name }) => (earlier?.get(name) in task.roles ? earlier.get(name) : ""));
+  // Another system's events may come under other names. What a model predicts or reads must never change by a guess.
+  if (earlier?.size && (!("user" in task.roles) || task.required.every((role) => kept.includes(role)))) return kept;
   const otherwise = "feature" in task.roles ? "feature" : "";
   const roles = columns.map(({ role }) => (role in task.roles ? role : otherwise));
   const propose = (role, at) => task.required.includes(role) && !roles.includes(role) && at >= 0 && (roles[at] = role);
@@ -96,7 +120,7 @@ export function roleFields(task, columns, roles) {
   if (missing) throw new Error(`Give one column the role “${task.roles[missing]}”.`);
   const fields = {};
   for (const role of Object.keys(task.roles).filter((each) => !SHARED_ROLES.includes(each))) {
-    fields[`${role}_column`] = named(role)[0] ?? null;
+    fields[fieldOf(role)] = named(role)[0] ?? null;
   }
   // A fit can find an id that a look at the names cannot: a first column such as sku, if its cells all differ.
   if (fields.id_column === null && !columns.some((column) => column.role === "id")) delete fields.id_column;
