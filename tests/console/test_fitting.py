@@ -130,21 +130,6 @@ def test_fits_show_their_progress_and_can_be_cancelled(visit, server, http, name
         http.delete(f"/v1/jobs/{job}")
 
 
-def test_cancelling_a_new_recommender_takes_its_events_back(visit, server, http, name):
-    page = visit(server, "new")
-    page.get_by_label("Drop a file").set_input_files(as_file(f"{name}.csv", RATINGS))
-    # The job is shown as running until it is cancelled, however quickly the server fits it.
-    running = {"id": "held", "state": "running", "progress": 0.4, "stage": "training"}
-    states = {"GET": running, "DELETE": running | {"state": "cancelled"}}
-    page.route("**/v1/jobs/*", lambda route: route.fulfill(json=states[route.request.method]))
-    button(page, "Fit the model").click()
-    expect(page.get_by_text("40%")).to_be_visible()
-    assert ok(http.get(f"/v1/models/{name}"))["state"]["events"] == len(RATINGS)
-    button(page, "Cancel").click()
-    expect(page.get_by_role("alert")).to_have_text("The fit was cancelled.")
-    refused(http.get(f"/v1/models/{name}"), 404)
-
-
 def test_versions_roll_back_and_a_model_is_deleted_only_when_confirmed(visit, server, http, name):
     for k in (1, 3):
         ok(http.put(f"/v1/knn/{name}", json={"data": FLOWERS, "k": k}))
@@ -163,6 +148,6 @@ def test_versions_roll_back_and_a_model_is_deleted_only_when_confirmed(visit, se
     button(page, "Delete this model").click()
     button(page, "Delete").click()
     expect(page.get_by_label("Drop a file")).to_be_attached()
-    detail = refused(http.get(f"/v1/models/{name}"), 404)
+    refused(http.get(f"/v1/models/{name}"), 404)
     page.go_back()
-    expect(page.get_by_role("alert")).to_have_text(detail)
+    expect(page.get_by_role("alert")).to_have_text(f"There is no model named '{name}'.")

@@ -32,7 +32,11 @@ def test_a_newcomer_with_a_key_and_a_keyboard(visit, tmp_path, monkeypatch):
     key = "the-admin-key-of-this-test"
     with Server(tmp_path, api_keys=key, read_keys="the-read-key-of-this-test") as server:
         page = visit(server)
-        for typed, refusal in (("wrong", "a key that it knows"), ("the-read-key-of-this-test", "may not"), (key, None)):
+        for typed, refusal in (
+            ("wrong", "does not know that key"),
+            ("the-read-key-of-this-test", "may not"),
+            (key, None),
+        ):
             expect(page.get_by_label("API key")).to_be_focused()
             page.keyboard.type(typed + "\n")
             if refusal:

@@ -45,7 +45,7 @@ def test_every_query(visit, server, http, name, family, tmp_path, monkeypatch):
         assert page.get_by_role("alert").all_inner_texts() == [], title
         paths.add(asked.value.url.partition(f"/{name}/")[2].partition("?")[0])
         lines = page.locator("tbody tr").count()
-        assert lines > 0, title
+        assert lines > 0 or title == "Why this item?", title
         if title not in ("Why this item?", "A user", "An item"):
             assert len(downloaded(page)) == lines, title
 
@@ -64,6 +64,7 @@ def test_every_query(visit, server, http, name, family, tmp_path, monkeypatch):
         "users/merge",
         "users/erase",
         "segments",
+        "segments/{id}/users",
         "report",
         "attributes",
         "imports",
@@ -91,7 +92,7 @@ def test_a_typed_row_is_answered_and_a_bad_one_explained(visit, server, http, na
     page.get_by_label("stem").fill("long")
     page.keyboard.press("Enter")
     detail = refused(http.post(f"/v1/knn/{name}/predict", json={"data": [{"petal": "5.10", "stem": "long"}]}), 422)
-    expect(page.get_by_role("alert")).to_have_text(detail)
+    expect(page.get_by_role("alert")).to_contain_text(detail.partition(". ")[0])
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,11 @@ async function picture({ name }) {
   // An <img> cannot send the key.
   const { response } = await send({ method: "GET", path: `${modelPath(name)}/plot`, fields });
   const src = URL.createObjectURL(response);
-  const image = h(isNarrow ? "img.plot.narrow" : "img.plot", { src, alt: `Charts of the fit of ${name}`, onload: () => URL.revokeObjectURL(src) });
+  const image = h(isNarrow ? "img.plot.narrow" : "img.plot", {
+    src,
+    alt: `Charts of the fit of ${name}`,
+    onload: () => URL.revokeObjectURL(src),
+  });
   return [
     scrolling("Picture", image),
     h(

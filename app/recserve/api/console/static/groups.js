@@ -33,18 +33,26 @@ export async function groupPanels(card) {
     const members = { cluster: group, limit: sizes[group] };
     return panel(
       `Group ${group}: ${label}`,
-      h("div.stack.tight", h("progress", { value: share, "aria-hidden": "true" }), hint(`${counted(sizes[group], "row")} · ${percent(share)}`)),
+      h(
+        "div.stack.tight",
+        h("progress", { value: share, "aria-hidden": "true" }),
+        hint(`${counted(sizes[group], "row")} · ${percent(share)}`),
+      ),
       rows.length > 0 && table(`Values of group ${group}`, rows),
       terms.length > 0 && h("p", terms.join(", ")),
-      sizes[group] > 0 && h("div.row", csvButton(card, { path: "assignments", method: "GET" }, members, "Download its rows")),
+      sizes[group] > 0 &&
+        h("div.row", csvButton(card, { path: "assignments", method: "GET" }, members, "Download its rows")),
     );
   }
 
   const logged = card.params.log_columns ?? [];
   return [
     h("div.tiles.groups", descriptions.slice(0, MOST_GROUPS).map(groupPanel)),
-    sizes.length > MOST_GROUPS && hint(`These are the first ${MOST_GROUPS} of ${sizes.length} groups. The playground has them all.`),
+    sizes.length > MOST_GROUPS &&
+      hint(`These are the first ${MOST_GROUPS} of ${sizes.length} groups. The playground has them all.`),
     logged.length > 0 &&
-      hint(`A few rows dwarf the rest in ${logged.join(", ")}, so rows were compared by ratio there. Those values are typical ones, and lie below the averages.`),
+      hint(
+        `A few rows dwarf the rest in ${logged.join(", ")}, so rows were compared by ratio there. Those values are typical ones, and lie below the averages.`,
+      ),
   ];
 }

@@ -14,15 +14,12 @@ export function ago(time) {
 }
 
 export const failureLine = (what, at, detail) =>
-  h(
-    "p.failure",
-    h("strong", what, " ", h("time", { datetime: at, title: when(at) }, ago(at)), ". "),
-    prose(detail),
-  );
+  h("p.failure", h("strong", what, " ", h("time", { datetime: at, title: when(at) }, ago(at)), ". "), prose(detail));
 
 /** A line for each thing that is wrong with a model now. */
 export function troubles({ failures, state }) {
-  const what = (task) => (task === "fit" ? "The last fit failed" : `Background work (${task.replaceAll("_", " ")}) failed`);
+  const what = (task) =>
+    task === "fit" ? "The last fit failed" : `Background work (${task.replaceAll("_", " ")}) failed`;
   return [
     (failures ?? []).map(({ task, at, detail }) => failureLine(what(task), at, detail)),
     state?.refits_paused && h("p.hint", "Since the rollback, automatic refits wait until you next fit."),

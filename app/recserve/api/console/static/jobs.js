@@ -71,7 +71,11 @@ function watched(job, ended) {
   const { element } = progress;
   function succeeded(card) {
     const outcome = card.live ? "is live" : "was fitted, but is not live";
-    const show = button("Show it", () => go(card.live ? modelLink(job.model) : modelLink(job.model, "versions")), ".link");
+    const show = button(
+      "Show it",
+      () => go(card.live ? modelLink(job.model) : modelLink(job.model, "versions")),
+      ".link",
+    );
     fill(element, hint(`Version ${card.version} of ${job.model} ${outcome}. `, show));
   }
   follow(job, progress, () => element.isConnected)

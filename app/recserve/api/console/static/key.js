@@ -23,7 +23,11 @@ async function question(refusal) {
   const input = h("input", { type: "password", required: true, autocomplete: "off", autofocus: true });
   const entered = await ask("This server needs a key", "Use this key", [
     key() && h("p.problem", { role: "alert" }, refusal),
-    labelled("API key", input, "The key that the server printed when it started, or an admin key from whoever runs it."),
+    labelled(
+      "API key",
+      input,
+      "The key that the server printed when it started, or an admin key from whoever runs it.",
+    ),
   ]);
   if (entered) sessionStorage.setItem(STORED_AS, input.value.trim());
   forgetButton.hidden = !key();

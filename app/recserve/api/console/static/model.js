@@ -5,11 +5,11 @@ import { FAMILIES, facts, overview, verdict } from "./card.js";
 import { h, later } from "./dom.js";
 import { explorer } from "./explore/explorer.js";
 import { segmentsTab } from "./explore/segments.js";
-import { when } from "./format.js";
+import { troubles } from "./health.js";
 import { importsTab } from "./items/imports.js";
 import { itemsTab } from "./items/tab.js";
-import { runningJobs } from "./jobs.js";
-import { modelLink } from "./navigation.js";
+import { recentJobs, runningJobs } from "./jobs.js";
+import { go, modelLink } from "./navigation.js";
 import { placementsTab } from "./placements/tab.js";
 import { playground } from "./playground.js";
 import { reportTab } from "./report/tab.js";
@@ -27,16 +27,13 @@ const RECOMMENDER_TABS = {
   ...TABS,
 };
 
-function failureLine({ task, at, detail }) {
-  const what = task === "fit" ? "The last fit failed" : `Background work is failing: ${task.replaceAll("_", " ")}`;
-  return h("p", { role: "alert" }, h("span.tag.warning", what), ` ${when(at)} · `, prose(detail));
-}
-
 export async function modelPage(name, wanted, detail) {
-  const [card, jobs] = await Promise.all([get(modelPath(name)), runningJobs(name)]);
+  const [card, jobs] = await Promise.all([get(modelPath(name)), recentJobs()]);
   const tabs = card.family === "recommender" ? RECOMMENDER_TABS : TABS;
   const titles = Object.keys(tabs);
   const current = titles.find((title) => title.toLowerCase() === wanted) ?? titles[0];
+  // Cancelling its first fit deletes a recommender.
+  const leaveIfDeleted = () => get(modelPath(name)).catch((error) => error.status === 404 && go("#/"));
   const link = (title) =>
     h("a", { href: modelLink(name, title.toLowerCase()), "aria-current": title === current && "page" }, title);
   return [
@@ -44,9 +41,12 @@ export async function modelPage(name, wanted, detail) {
       "div.stack.tight",
       h("div.row", h("h1", card.name), verdict(card), hint(`${FAMILIES[card.family] ?? card.family} · ${facts(card)}`)),
       h("p.summary", prose(card.summary)),
-      card.failures?.map(failureLine),
+      troubles(card),
     ),
-    jobs,
+    runningJobs(
+      jobs.filter((job) => job.model === name),
+      leaveIfDeleted,
+    ),
     h("nav.tabs", { "aria-label": "Model" }, titles.map(link)),
     later(() => tabs[current](card, detail)),
   ];

@@ -22,7 +22,7 @@ export async function playground(card, wanted) {
       query.title,
     );
   const menu = h("nav.menu", { "aria-label": "Queries" }, queries.map(link));
-  const catalogue = card.state && (await loadCatalogue(card));
+  const catalogue = card.state ? await loadCatalogue(card) : null;
   return h("div.split.narrow", menu, h("div.stack", queryPanels(card, current, await exampleOf(card), catalogue)));
 }
 
@@ -34,8 +34,11 @@ function queryPanels(card, query, example, catalogue) {
       const fields = { ...(typeof query.fixed === "function" ? query.fixed(card) : query.fixed), ...readAll(inputs) };
       fill(code, codeOf(card, query, fields));
       const answer = await answerOf(card, query, fields);
-      const rows = query.rows(answer, fields, card);
-      return answerView(card, query, fields, answer, catalogue ? await titled(rows, catalogue) : rows);
+      const rows = query.rows?.(answer, fields, card);
+      const content = rows
+        ? table("Answer", await titled(rows, catalogue))
+        : await query.view(catalogue, fields, answer);
+      return answerView(card, query, fields, answer, content);
     });
   // On a phone the form fills the screen, and the answer would arrive out of sight.
   const submit = () => run().then(() => result.scrollIntoView({ block: "nearest" }));
@@ -48,11 +51,11 @@ function queryPanels(card, query, example, catalogue) {
   ];
 }
 
-/** The rows with a title in place of each item's id, which moves to a column of its own. */
+/** The rows with each item's title before its id. */
 async function titled(rows, catalogue) {
-  await catalogue.include(rows.slice(0, MOST_ROWS).flatMap(({ item }) => item ?? []));
-  const titleName = catalogue.attributes.find(({ role }) => role === "title")?.name;
+  const titleName = catalogue?.attributes.find(({ role }) => role === "title")?.name;
   if (!titleName) return rows;
+  await catalogue.include(rows.slice(0, MOST_ROWS).flatMap((row) => (titleName in row ? [] : (row.item ?? []))));
   return rows.map((row) => {
     const cells = Object.entries(row).filter(([name]) => name !== titleName);
     const title = row.item == null ? null : (row[titleName] ?? catalogue.title(row.item));
@@ -60,14 +63,14 @@ async function titled(rows, catalogue) {
   });
 }
 
-function answerView(card, query, fields, answer, rows) {
+function answerView(card, query, fields, answer, content) {
   // With "How many" left empty, the page shows the server's first rows, and the download has them all.
   const whole = query.iterates && answer.total ? { limit: answer.total, ...fields } : fields;
   const { users, ...forEveryone } = fields;
   return [
     h("div.row.spread", h("h2", "Answer"), hint(`from version ${answer.version}`)),
     query.path !== "popular" && answer.source in SOURCES && hint(SOURCES[answer.source]),
-    table("Answer", rows),
+    content,
     query.legend?.(answer) && hint(query.legend(answer)),
     notes(answer.notes ?? []),
     query.iterates && answer.next && hint("There are more. Raise “How many” to get them."),

@@ -1,9 +1,10 @@
 // The playground's queries for each family: what to ask for (`fields`), and how an answer lies in a table (`rows`).
 // `applies` says which models have the query, `fixed` are fields sent unless given, and `waits` keeps it from running
-// when opened. `legend` explains an answer's columns.
+// when opened. `legend` explains an answer's columns, and `view` draws an answer that is no table.
 // `noCsv` and `everyone` are for the downloads, and the other properties are those of asking.js.
 
 import { h } from "./dom.js";
+import { whyInWords } from "./explore/why.js";
 import { choice, file, json, lines, number, passage, row, text } from "./fields.js";
 import { percent } from "./format.js";
 import { featureValue } from "./groups.js";
@@ -24,11 +25,15 @@ const seen = () =>
     ["only", "Only those"],
   ]);
 // A model of latent factors has no catalogue, and knows its items by their ids alone.
-const oneItem = (card, value) => (card.state ? itemField(card, "item", "Item", { value }) : text("item", "Item", value));
+const oneItem = (card, value) =>
+  card.state ? itemField(card, "item", "Item", { value }) : text("item", "Item", value);
 const someItems = (card, name, label, value) =>
   card.state ? itemsField(card, name, label, { value }) : lines(name, label, value);
 const person = ({ user }, card) => [text("user", "User", user), someItems(card, "history", "Items of a visit")];
-const rules = (card) => [someItems(card, "exclude", "Leave out these items"), someItems(card, "only", "Only these items")];
+const rules = (card) => [
+  someItems(card, "exclude", "Leave out these items"),
+  someItems(card, "only", "Only these items"),
+];
 const PAGE = { method: "GET", iterates: true, fields: () => [limit()] };
 
 /** Rows from parallel lists. Lists that the answer lacks are left out. */
@@ -150,10 +155,17 @@ const KMEANS = [
 function marked(excerpt, highlights) {
   const [characters, edges] = [[...excerpt], [0, ...highlights.flat()]];
   const parts = edges.map((start, at) => characters.slice(start, edges[at + 1]).join(""));
-  return h("span.excerpt", parts.map((part, at) => (at % 2 ? h("mark", part) : part)));
+  return h(
+    "span.excerpt",
+    parts.map((part, at) => (at % 2 ? h("mark", part) : part)),
+  );
 }
 
-const hit = ({ id, excerpt, highlights, score }) => ({ id, excerpt: excerpt && marked(excerpt, highlights ?? []), score });
+const hit = ({ id, excerpt, highlights, score }) => ({
+  id,
+  excerpt: excerpt && marked(excerpt, highlights ?? []),
+  score,
+});
 const hits = (answer) => ranked(answer.results.map(hit));
 const matching = () =>
   choice("forgiving", "Matching", [
@@ -191,7 +203,12 @@ const TFIDF = [
     about: "Several queries in one call.",
     fixed: { excerpts: true },
     fields: ({ query }) => [lines("queries", "Queries", listOf(query)), matching(), count()],
-    rows: (answer, fields) => rankedEach(answer.results.map((found) => found.map(hit)), fields.queries, "query"),
+    rows: (answer, fields) =>
+      rankedEach(
+        answer.results.map((found) => found.map(hit)),
+        fields.queries,
+        "query",
+      ),
   },
   {
     title: "Similar documents",
@@ -324,8 +341,16 @@ const RECOMMENDER = [
     path: "page",
     about: "Several lists that share no item.",
     counted: true,
-    fixed: { rows: [{ list: "recommend", n: 3 }, { list: "popular", n: 3 }] },
-    fields: (example, card) => [...person(example, card), json("rows", "Rows", '[{"list": "recommend"}, {"list": "popular"}]')],
+    fixed: {
+      rows: [
+        { list: "recommend", n: 3 },
+        { list: "popular", n: 3 },
+      ],
+    },
+    fields: (example, card) => [
+      ...person(example, card),
+      json("rows", "Rows", '[{"list": "recommend"}, {"list": "popular"}]'),
+    ],
     rows: ({ rows }) => rows.flatMap((row, at) => itemRows(row).map((line) => ({ list: at + 1, ...line }))),
   },
   {
@@ -334,9 +359,13 @@ const RECOMMENDER = [
     about: "Where an item stands in a user's list and why, or which rule keeps it out.",
     noCsv: true,
     pythonNeeds: { user: null },
-    fields: (example, card, catalogue) => [...person(example, card), oneItem(card, example.item), seen(), filter(catalogue)],
-    rows: ({ rank, score, because, excluded }) =>
-      excluded ? [{ "kept out as": excluded }] : [{ rank, signal: "all", contribution: score }, ...because],
+    fields: (example, card, catalogue) => [
+      ...person(example, card),
+      oneItem(card, example.item),
+      seen(),
+      filter(catalogue),
+    ],
+    view: whyInWords,
   },
   {
     title: "Predict ratings",
@@ -350,7 +379,6 @@ const RECOMMENDER = [
   {
     title: "Audience of an item",
     path: "audience",
-    iterates: true,
     about: "The users likeliest to want an item, without those who have it.",
     fields: ({ item }, card) => [oneItem(card, item), number("active_days", "Active in the last days"), count()],
     rows: (answer) => ranked(answer.users),

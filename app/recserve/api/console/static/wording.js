@@ -10,7 +10,8 @@ const ROUTE = /\b(GET|PUT|POST|DELETE) \//;
 const BETWEEN_SENTENCES = /(?<=[.?]) (?=[A-Z`])/;
 const BEFORE_CLAUSE = /(?=; |, (?:or|so|which|whose) )/;
 const JOINER = /^(; |, (?:or|so) |, )/;
-const ADVICE = /^(set|name|send|give|use|ask|leave|add|raise|lower|choose|fit|to|if|else|which|whose)\b|^`\w+` (names|takes|scores)\b/i;
+const ADVICE =
+  /^(set|name|send|give|use|ask|leave|add|raise|lower|choose|fit|to|if|else|which|whose)\b|^`\w+` (names|takes|scores)\b/i;
 
 const controlOf = (field) => document.querySelector(`[data-field="${field}"]`);
 const isRole = (control) => control instanceof HTMLOptionElement;
@@ -26,7 +27,10 @@ export function inScreenWords(message) {
   const control = fieldsIn(kept).map(controlOf).find(Boolean);
   return {
     text: renamed(kept).replace(PLACEHOLDER, (_, at) => quotes[at] ?? ""),
-    control: control && { label: isRole(control) ? "the columns" : `“${labelOf(control)}”`, reveal: () => reveal(control) },
+    control: control && {
+      label: isRole(control) ? "the columns" : `“${labelOf(control)}”`,
+      reveal: () => reveal(control),
+    },
   };
 }
 
@@ -46,7 +50,10 @@ function renamed(text) {
   const choiceOf = (field, value) => controlOf(field)?.querySelector(`[data-value="${value}"]`)?.textContent;
   return text
     .replace(/`(\w+)` is required/g, (all, field) => (controlOf(field) ? `Fill in ${named(field)}` : all))
-    .replace(/(s)et `(\w+_column)` to null/gi, (_, s, field) => `${s === "S" ? "G" : "g"}ive no column the role ${named(field)}`)
+    .replace(
+      /(s)et `(\w+_column)` to null/gi,
+      (_, s, field) => `${s === "S" ? "G" : "g"}ive no column the role ${named(field)}`,
+    )
     .replace(/ in (`\w+_columns?`)/g, " as $1")
     .replace(/(`\w+`) to (?:true or false|\0\d+\0 or \0\d+\0)/g, "$1")
     .replace(/`(\w+)` to (true|false|\\n)/g, (all, field, value) => {

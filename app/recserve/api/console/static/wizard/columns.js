@@ -12,7 +12,9 @@ export function columnRoles(task, { columns, sample }, existing, corrections) {
     h(
       "select",
       { "aria-label": `Role of ${columns[at].name}`, onchange: () => correct(at, selects[at].value) },
-      choices.map(([value, label]) => h("option", { value, selected: value === role, "data-field": value && fieldOf(value) }, label)),
+      choices.map(([value, label]) =>
+        h("option", { value, selected: value === role, "data-field": value && fieldOf(value) }, label),
+      ),
     ),
   );
   function correct(at, role) {
@@ -38,7 +40,12 @@ export function columnRoles(task, { columns, sample }, existing, corrections) {
       h("ul.columns", columns.map(line)),
       task.help && hint(task.help),
     ],
-    read: () => roleFields({ ...task, required }, columns, selects.map((each) => each.value)),
+    read: () =>
+      roleFields(
+        { ...task, required },
+        columns,
+        selects.map((each) => each.value),
+      ),
   };
 }
 

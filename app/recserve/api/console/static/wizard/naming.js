@@ -21,7 +21,10 @@ export function nameField(filename, models, existing, familyNow) {
   function explain() {
     const family = taken.get(input.value);
     const events = family === "recommender" ? " The file's events are added to those it has." : "";
-    const clash = family && family !== familyNow() && `A model of another kind (${FAMILIES[family]}) has this name. Choose another.`;
+    const clash =
+      family &&
+      family !== familyNow() &&
+      `A model of another kind (${FAMILIES[family]}) has this name. Choose another.`;
     input.setCustomValidity(clash || (ALLOWED.test(input.value) ? "" : RULE));
     fill(help, clash || (family ? `This model exists. The fit becomes its live version.${events}` : RULE));
   }
@@ -45,7 +48,10 @@ export function nameField(filename, models, existing, familyNow) {
 
 /** A name after the file's that no model has. */
 function freeName(filename, isTaken) {
-  const words = filename.split(".")[0].toLowerCase().match(/[a-z0-9]+/g);
+  const words = filename
+    .split(".")[0]
+    .toLowerCase()
+    .match(/[a-z0-9]+/g);
   const stem = words?.join("-").slice(0, 56) ?? "model";
   let name = stem;
   for (let number = 2; isTaken(name); number++) name = `${stem}-${number}`;

@@ -31,7 +31,11 @@ export function planForm({ file, catalogue, models, existing, readingFields }) {
     radios[offered.indexOf(current)].checked = true;
     roles = columnRoles(TASKS[current], report, existing, corrections[current]);
     fill(columnsPlace, roles.element);
-    fill(optionsPlace, name.element, options[current].map((each) => each.element));
+    fill(
+      optionsPlace,
+      name.element,
+      options[current].map((each) => each.element),
+    );
     fill(notesPlace, notes(report.notes));
     name.explain();
   }
@@ -43,8 +47,10 @@ export function planForm({ file, catalogue, models, existing, readingFields }) {
     try {
       return { model, job: await startFit(model, fields, progress) };
     } catch (error) {
-      if (error.code === "already_exists" && name.yieldTo((await get("/v1/models")).models)) return start(fields, progress);
-      if (!element.isConnected) document.querySelector("main").prepend(problem({ message: `${file.name} was refused. ${error.message}` }));
+      if (error.code === "already_exists" && name.yieldTo((await get("/v1/models")).models))
+        return start(fields, progress);
+      if (!element.isConnected)
+        document.querySelector("main").prepend(problem({ message: `${file.name} was refused. ${error.message}` }));
       throw error;
     }
   }
