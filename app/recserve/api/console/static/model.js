@@ -40,7 +40,7 @@ export async function modelPage(name, wanted, detail) {
     h(
       "div.stack.tight",
       h("div.row", h("h1", card.name), verdict(card), hint(`${FAMILIES[card.family] ?? card.family} · ${facts(card)}`)),
-      h("p.summary", prose(card.summary)),
+      h("p.summary", prose(current === "Card" ? card.summary : card.summary.split(/(?<=\.) (?=[A-Z])/)[0])),
       troubles(card),
     ),
     runningJobs(
