@@ -16,7 +16,7 @@ let handedOver = [];
 export const fileZone = (take) =>
   dropZone(
     "Drop a file here, or choose one",
-    "CSV, Excel, JSON, Parquet or text. Events may come with their item catalogue. Nothing is stored until you fit.",
+    "CSV, Excel, JSON, Parquet or text. Events may come with a catalogue. Nothing is stored until you fit.",
     take,
     { multiple: true },
   );
