@@ -32,7 +32,6 @@ def fit_panel(page, name):
     return page.locator("section", has=page.get_by_role("progressbar", name=f"Fitting {name}", exact=True))
 
 
-@pytest.mark.system
 def test_a_reloaded_page_shows_the_fit_and_cancelling_leaves_nothing(visit, workers, name):
     page = visit(workers, "new")
     with held_fits(workers):
