@@ -25,7 +25,9 @@ export function encode({ method, path, fields = {} }) {
   const texts = Object.entries(others).map(([name, value]) => [name, asText(value)]);
   if (data instanceof File) return { url, file: data, form: texts };
   if (method === "POST" || method === "PUT") return { url, json: JSON.stringify(fields) };
-  return { url: texts.length ? `${url}?${new URLSearchParams(texts)}` : url };
+  // In a query string, a list is a repeated name.
+  const pairs = Object.entries(others).flatMap(([name, value]) => [value].flat().map((each) => [name, asText(each)]));
+  return { url: pairs.length ? `${url}?${new URLSearchParams(pairs)}` : url };
 }
 
 const asText = (value) => (typeof value === "string" || value instanceof File ? value : JSON.stringify(value));
