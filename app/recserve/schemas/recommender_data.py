@@ -227,7 +227,7 @@ class RecommenderItemPaging(RecommenderPaging):
 
     items: list[Id] | None = Field(None, description="Only these. Unknown ones are ignored.")
     hidden: bool | None = Field(None, description="Only the hidden ones, or only the others. Neither has deleted ones.")
-    query: Id | None = Field(None, max_length=1000, description="Only those that `search` finds every word in.")
+    query: str | None = Field(None, max_length=1000, description="Only those in which `search` finds every word.")
 
 
 class RecommenderItemPage(WithSchema, Answer):
