@@ -7,6 +7,7 @@ from recserve.recommender.ranking.sparse_kernels import best_allowed, distinct_a
 from recserve.recommender.rules.allowed import Allowed
 
 _LEADERS = 4096
+_NO_ITEMS = np.empty(0, np.int32)
 
 
 def leaders(values: np.ndarray) -> np.ndarray:
@@ -40,7 +41,9 @@ class Retrieval:
 
         It takes `times` the depth.
         """
-        self._proposed.append(best_allowed(items, values, self.mask, self.excluded, times * self.depth))
+        # A mask that already lacks the excluded items spares the search among them.
+        mask, excluded = (self._marks[1], _NO_ITEMS) if self._marks else (self.mask, self.excluded)
+        self._proposed.append(best_allowed(items, values, mask, excluded, times * self.depth))
 
     def add_leading(self, values: np.ndarray, leading: np.ndarray) -> None:
         """Like `add_best`, but it looks no further than `leading`, which is `leaders(values)`, if it need not."""
@@ -55,10 +58,9 @@ class Retrieval:
 
     def candidates(self) -> np.ndarray:
         """int32, ascending: the proposed items that are allowed."""
+        items = np.concatenate([_NO_ITEMS, *self._proposed], dtype=np.int32)
         if self._marks is not None:
-            for items in self._proposed:
-                self._marks[0].put(items, True)
+            self._marks[0].put(items, True)
             return marked(*self._marks)
-        items = np.concatenate([self.excluded[:0], *self._proposed], dtype=np.int32)
         items.sort()
         return distinct_allowed(items, self.mask, self.excluded)

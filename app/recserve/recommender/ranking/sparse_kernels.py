@@ -9,7 +9,7 @@ import threading
 import numpy as np
 
 from recserve.kernels.jit import kernel
-from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, Sparse, _prefetch_row, _threshold, values_at
+from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, Sparse, _prefetch_row, _threshold, marked, values_at
 
 _BLOOM = 4096
 _local = threading.local()
@@ -38,11 +38,13 @@ def best_allowed(
         if suspect[np.uint32(item) % _BLOOM]:
             passes[at] &= excluded[min(int(np.searchsorted(excluded, item)), len(excluded) - 1)] != item
     bits = values.view(np.int32)
-    least, best, found = _threshold(bits, passes, -1, count), np.empty(len(items) + 1, np.int32), 0
+    least = _threshold(bits, passes, -1, count)
     for at in range(len(items)):
-        best[np.uint64(found)] = items[at]
-        found += passes[at] & (bits[at] >= least)
-    return best[:found]
+        passes[at] &= bits[at] >= least
+    best = marked(passes, passes)
+    for at, place in enumerate(best):
+        best[at] = items[np.uint32(place)]
+    return best
 
 
 @kernel
