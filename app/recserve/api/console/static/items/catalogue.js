@@ -41,10 +41,8 @@ async function fetchCatalogue(path, fresh) {
   }
 
   /** Rows of the catalogue, as {item, attributes, hidden}. */
-  async function rows({ items: ids = [], ...fields }) {
-    // In a query string, a list is a repeated name.
-    const pairs = [...ids.map((id) => ["items", id]), ...Object.entries({ ...fields, ...fresh })];
-    const page = await get(`${path}/catalogue?${new URLSearchParams(pairs)}`);
+  async function rows(fields) {
+    const page = await get(`${path}/catalogue`, { ...fields, ...fresh });
     const items = page.items.map(({ item, hidden, ...attributes }) => ({ item, attributes, hidden }));
     remember(items);
     return { items, next: page.next };
