@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from recserve.errors import (
+    AlreadyExists,
     Cancelled,
     Conflict,
     Damaged,
@@ -19,6 +20,7 @@ from recserve.errors import (
 )
 
 __all__ = [
+    "AlreadyExists",
     "AsyncClient",
     "Cancelled",
     "Client",

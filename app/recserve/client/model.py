@@ -50,9 +50,9 @@ class Model(Caller[Mode]):
         return Request("POST", f"{self._model_path}/activate", parse(Card), {"version": version}, repeatable=False)
 
     @call
-    def plot(self) -> Request[str]:
-        """A picture of the fit, as SVG."""
-        return Request("GET", f"{self._model_path}/plot", bytes.decode)
+    def plot(self, *, columns: int | None = None) -> Request[str]:
+        """A picture of the fit, as SVG. With `columns=1`, its charts stand below each other."""
+        return Request("GET", f"{self._model_path}/plot", bytes.decode, {"columns": columns})
 
     @call
     def delete_version(self, version: int) -> Request[None]:

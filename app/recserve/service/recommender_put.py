@@ -1,5 +1,6 @@
 """The `PUT` of a recommender, as one transaction: its settings, its events, its items and its fit."""
 
+import re
 from asyncio import to_thread
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
@@ -18,6 +19,9 @@ from recserve.service.live.items.tables import read_items
 from recserve.service.live.manager import UndoRecord
 from recserve.service.live.stored import FAMILY_NAME
 from recserve.store.sql import model_versions, queue
+
+_ADVICE = re.compile(r"(?<=\.) [A-Z][^.]*`\w+`[^.]*\.$")
+"""A last sentence that names a field."""
 
 
 class PutResult(NamedTuple):
@@ -97,8 +101,10 @@ def _read_items(service: Service, name: str, submission: Submission) -> ItemChan
     try:
         return read(submission, RecommenderItems, service.settings, read_items, separators)
     except Invalid as error:
-        # Its advice would name fields that, in this request, describe the events.
-        raise Invalid(f"The catalogue was refused. {error.detail}", "invalid_items") from None
+        # In this request, the fields that its advice names would describe the events.
+        cause = _ADVICE.sub("", error.detail)
+        advice = "To say how it is read, send it alone to POST /items."
+        raise Invalid(f"The catalogue was refused. {cause} {advice}", "invalid_items") from None
 
 
 def _store(

@@ -74,15 +74,15 @@ const classRows = (scores) =>
   scores.map(({ label, support, recall, precision }) => ({
     Class: label,
     Rows: support,
-    Found: percent(recall),
-    "Right when given": percent(precision),
+    Recall: percent(recall),
+    Precision: percent(precision),
   }));
 
 const classPanel = (scores) =>
   panel(
     "Each class",
     table("Each class", classRows(scores)),
-    hint("“Found” is the recall: of the held-out rows of a class, the share that were given it."),
+    hint("Recall is the share of a class's rows that were found. Precision is how often that answer was right."),
   );
 
 function entries(object) {

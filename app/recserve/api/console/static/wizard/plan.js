@@ -49,6 +49,7 @@ export function planForm({ file, catalogue, models, existing, readingFields }) {
     } catch (error) {
       if (error.code === "already_exists" && name.yieldTo((await get("/v1/models")).models))
         return start(fields, progress);
+      if (error.code === "invalid_items") error.message += " You can fit without it, and then add it under Items.";
       if (!element.isConnected)
         document.querySelector("main").prepend(problem({ message: `${file.name} was refused. ${error.message}` }));
       throw error;
