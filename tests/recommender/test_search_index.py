@@ -147,5 +147,5 @@ def test_a_write_indexes_only_the_texts_that_it_changes():
     assert index.with_items(catalogue, cheaper, [7]) is index
     renamed = cheaper.updated({8: Item("8", {"title": "jug", "price": 1}, Status.LISTED)})
     first, recent = index.with_items(cheaper, renamed, [8]).segments
-    assert (first.index is index.segments[0].index, recent.items.tolist()) == (True, [8])
+    assert (first.words is index.segments[0].words, recent.items.tolist()) == (True, [8])
     assert ranked(index, catalogue, "jug") == []

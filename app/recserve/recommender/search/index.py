@@ -99,11 +99,11 @@ class SearchIndex:
             return None
         items = np.sort(np.concatenate(list(map(_live, due)))).tolist()
         analyzer = None if due[0] is self.segments[0] else self.analyzer
-        return Merge([segment.index for segment in due], *_index(catalogue, items, analyzer))
+        return Merge([segment.words for segment in due], *_index(catalogue, items, analyzer))
 
     def with_merge(self, catalogue: Catalogue, merge: Merge) -> "SearchIndex":
         """With a merge that an earlier snapshot made, unless its segments have gone since."""
-        places = [at for at, segment in enumerate(self.segments) if segment.index in merge.replaced]
+        places = [at for at, segment in enumerate(self.segments) if segment.words in merge.replaced]
         if len(places) < len(merge.replaced):
             return self
         earlier, later = self.segments[: places[0]], self.segments[places[-1] + 1 :]
@@ -126,7 +126,7 @@ def _live(segment: Segment) -> np.ndarray:
 
 def _without(segment: Segment, items: np.ndarray) -> Segment:
     gone = np.isin(segment.items, items)
-    return Segment(segment.index, np.where(gone, -1, segment.items)) if gone.any() else segment
+    return Segment(segment.words, np.where(gone, -1, segment.items)) if gone.any() else segment
 
 
 def _index(

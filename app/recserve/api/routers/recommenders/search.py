@@ -3,9 +3,9 @@
 from fastapi import Response
 
 from recserve.api.dependencies import LIST_KEY
-from recserve.api.openapi import example
+from recserve.api.openapi import ALSO_CSV, example
 from recserve.api.routers.recommenders.dependencies import ModelQuery, new_router
-from recserve.api.routers.recommenders.lists import LIST_ROUTE, answer_list
+from recserve.api.routers.recommenders.lists import answer_list
 from recserve.schemas.search import RecommenderFound, RecommenderSearch
 from recserve.service.live.lists import searching
 
@@ -14,9 +14,11 @@ router = new_router()
 
 @router.api_route(
     "/search",
+    methods=["GET", "POST"],
     dependencies=[LIST_KEY],
+    response_model=RecommenderFound,
+    responses=ALSO_CSV,
     openapi_extra=example(query="spagetti", user="ann", facets=["aisle"], attributes=["title"]),
-    **LIST_ROUTE | {"response_model": RecommenderFound},
 )
 async def search(query: ModelQuery, request: RecommenderSearch) -> Response:
     """The items that match what was typed, or with no `query` and a `filter`, a category page.

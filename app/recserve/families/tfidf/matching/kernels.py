@@ -1,5 +1,7 @@
 """Kernels of forgiving search. A mask has bit w set for word w of the query."""
 
+from typing import Any
+
 import numpy as np
 
 from recserve.kernels.jit import exact_kernel, inline_kernel
@@ -67,12 +69,12 @@ def _has_phrase(tokens: np.ndarray, begin: int, end: int, ranges: np.ndarray) ->
 
 @inline_kernel
 def _title_gain(
-    title: np.ndarray, name_length: int, is_stop: np.ndarray, words_of: np.ndarray, mask: int, required: int
+    title: np.ndarray, name_length: int, is_stop: np.ndarray, words_of: np.ndarray, mask: Any, required: int
 ) -> float:
     """What the order of a title's tokens adds. The item has the words of `mask`; `words_of` is each term's mask."""
     awaited, first, last = mask, -1, -1
     for at in range(len(title)):
-        words = np.int64(words_of[title[at]])
+        words: Any = np.int64(words_of[title[at]])
         if words & awaited & -awaited:
             awaited &= ~words if words & JOINED else awaited - 1
             first, last = at if first < 0 else first, at
@@ -86,7 +88,7 @@ def _title_gain(
                 gain = IN_ORDER
     # "matrix" names "The Matrix", though less well than it names "Matrix".
     article = int(len(title) > 1 and is_stop[title[0]] and not words_of[title[0]])
-    at, named = article, 0
+    at, named = article, np.int64(0)
     while at < len(title) and words_of[title[at]] & WHOLE:
         named, at = named | np.int64(words_of[title[at]]), at + 1
     if at >= name_length and named & required == required:

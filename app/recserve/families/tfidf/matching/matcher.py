@@ -26,7 +26,7 @@ _CHARACTERS_READ = 1000
 class Segment(NamedTuple):
     """An index of some items. Its document d is the item `items[d]`, or -1 once a later segment has that item."""
 
-    index: WordIndex
+    words: WordIndex
     items: np.ndarray
 
 
@@ -90,7 +90,7 @@ def match(
                 kernels.add_matches(index.postings, index.documents, items, encoded, required, (masks, sums, latest))
         return Matches(*kernels.select_matches(masks, sums, available, required, complete_gain), readings, ceiling)
 
-    reader = Reader(analyzer, [segment.index for segment in segments], words, not query[-1:].isspace())
+    reader = Reader(analyzer, [segment.words for segment in segments], words, not query[-1:].isspace())
     likely = reader.likely(thesaurus)
     found = search(likely)
     if not found.complete.any() and (unlikely := reader.unlikely()):

@@ -56,7 +56,7 @@ class Reader:
 
     def unlikely(self) -> list[Reading]:
         """The other slips, for when no document has every word."""
-        readings = []
+        readings: list[Reading] = []
         for at, word in enumerate(self._words):
             if self._counts[at]:
                 readings += self._slips(at, 0)

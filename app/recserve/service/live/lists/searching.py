@@ -22,8 +22,9 @@ def search(snapshot: Snapshot, request: RecommenderSearch) -> dict[str, Any]:
     counts: dict[str, Any] = {}
 
     def narrow(allowed: Allowed) -> Allowed:
-        complete = None if matches is None else matches.items.compress(matches.complete)
+        complete = None
         if matches is not None:
+            complete = matches.items.compress(matches.complete)
             allowed = results.among(allowed, matches.items if request.match == "any" else complete)
         mask = allowed.mask()
         counts["total"], counts["complete"] = results.count(catalogue, mask), results.count(catalogue, mask, complete)
