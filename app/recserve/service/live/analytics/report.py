@@ -69,11 +69,9 @@ def report(snapshot: Snapshot, credits: Credits, database: Database, request: Re
                 if request.days:
                     row["variants"] = _results(saved.running, since[first_day], code)["variants"]
         if request.by:
-            row["by_day"] = _by_day(daily, code)
-            if saved and saved.running:
-                days_of_variants = _variants_by_day(saved.running, daily, since[first_day], since[oldest_day], code)
-                for day in row["by_day"]:
-                    day["variants"] = days_of_variants.get(day["day"], [])
+            running = saved.running if saved else None
+            variants = _variants_by_day(running, daily, since[first_day], since[oldest_day], code) if running else {}
+            row["by_day"] = _by_day(daily, code, variants)
         if row["lists"] or saved:
             placements.append(row)
     names = snapshot.log.texts["event"]
@@ -151,19 +149,18 @@ def _results(experiment: Experiment, tallies: Tallies, code: int) -> Row:
     return {"started": experiment.started, "variants": variants, "verdict": outcome.model_dump()}
 
 
-def _date(day: int) -> str:
-    return (date(1970, 1, 1) + timedelta(day)).isoformat()
-
-
-def _by_day(daily: Mapping[int, Tallies], code: int) -> list[Row]:
-    rows = ({"day": _date(day)} | _overall(tallies, code) | {"variants": []} for day, tallies in daily.items())
-    return [row for row in rows if row["lists"]]
+def _by_day(daily: Mapping[int, Tallies], code: int, variants: Mapping[int, list[Row]]) -> list[Row]:
+    return [
+        {"day": (date(1970, 1, 1) + timedelta(day)).isoformat(), **counts, "variants": variants.get(day, [])}
+        for day, tallies in daily.items()
+        if (counts := _overall(tallies, code))["lists"]
+    ]
 
 
 def _variants_by_day(
     experiment: Experiment, daily: Mapping[int, Tallies], period: Tallies, whole: Tallies, code: int
-) -> dict[str, list[Row]]:
-    """By date. `daily` divides `period`, which is the end of `whole`."""
+) -> dict[int, list[Row]]:
+    """`daily` divides `period`, which is the end of `whole`."""
     arms, error_rate, found = experiment.arms(), _error_rate(experiment), {}
 
     def sides(tallies: Tallies) -> list[Tally]:
@@ -179,5 +176,5 @@ def _variants_by_day(
             so_far += acted_and_lists(tallies)
             control, *others = (Side(*counts) for counts in so_far)
             lifts = [Lift(), *(lift(other, control, error_rate) for other in others)]
-            found[_date(day)] = [row | gain._asdict() for row, gain in zip(rows, lifts, strict=True)]
+            found[day] = [row | gain._asdict() for row, gain in zip(rows, lifts, strict=True)]
     return found
