@@ -92,7 +92,9 @@ export async function explorer(card) {
       const name = catalogue.title(id);
       const onclick = (event) => event.detail > 1 || add(cart, "cart", id);
       return [
-        h("button.link", { type: "button", "aria-label": `Add to cart: ${name}`, onclick }, "Add to cart"),
+        cart.read().cart?.includes(id)
+          ? h("span.tag.good", "In the cart")
+          : h("button.link", { type: "button", "aria-label": `Add to cart: ${name}`, onclick }, "Add to cart"),
         h("a", { href: itemLink(card, id), "aria-label": `Details: ${name}` }, "Details"),
       ];
     };
