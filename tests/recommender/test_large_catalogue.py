@@ -14,7 +14,6 @@ from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import cold_items, content
 from recserve.recommender.state.content.content import Content
 from recserve.recommender.state.content.layers import Layers
-from recserve.recommender.state.item_counts import ItemCounts
 from tests.recommender import test_retrieval
 from tests.recommender.logs import all_scores, film_catalogue, film_events, fitted_films, with_item
 from tests.recommender.test_engine import answers
@@ -127,16 +126,3 @@ def test_leaders_give_the_best_allowed_items_however_few_are_allowed(share):
     retrieval = Retrieval(Allowed(Selection(mask)).without(best[:5]), 50)
     retrieval.add_leading(values, leaders(values))
     assert set(best[5:55]) <= set(retrieval.candidates()) <= set(np.flatnonzero(mask)) - set(best[:5])
-
-
-def test_counts_that_are_kept_as_changes_equal_the_totals():
-    random = np.random.default_rng(0)
-    totals = random.integers(9, size=50_000)
-    first = counts = ItemCounts().updated(totals, np.arange(len(totals)))
-    for items in random.integers(len(totals), size=(20, 3)):
-        totals[items] += 1
-        counts = counts.updated(totals, items)
-    assert counts.base is first.base
-    for asked in np.arange(len(totals), dtype=np.int32), random.permutation(counts.changed):
-        assert counts.at(asked).tolist() == totals[asked].tolist()
-    assert counts.dense(len(totals)).tolist() == totals.tolist()

@@ -71,7 +71,7 @@ def test_erasing_and_merging_leave_the_answers_of_an_engine_built_afresh(fitted)
 
 
 def test_a_vote_in_a_large_catalogue_does_not_copy_the_counts():
-    random, items, one = np.random.default_rng(0), 40_000, np.ones(1, np.float32)
+    random, items, one = np.random.default_rng(0), 50_000, np.ones(1, np.float32)
     voted, snapshots = random.integers(100, size=500, dtype=np.int32) ** 2 * 4, [Timeline(items)]
     voted[250:] += random.integers(9, size=250, dtype=np.int32)
     for at in range(len(voted)):
