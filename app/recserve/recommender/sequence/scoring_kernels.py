@@ -95,11 +95,11 @@ def root_chances(table: ItemTable, output: np.ndarray, items: np.ndarray) -> np.
         # A predicted vector is a sum of the terms' rows, so its product is the same sum of theirs.
         starts, columns, values = gather_rows(*terms, items[others])
         by_term, base = _row_dots(from_terms, columns, output), log_priors[-1] + (from_terms[-1] * output).sum()
-        for place, at in enumerate(others):
+        for place in range(len(others)):
             logit = np.float32(base if starts[place + 1] > starts[place] else -np.inf)
             for entry in range(np.uint32(starts[place]), np.uint32(starts[place + 1])):
                 logit += values[entry] * by_term[entry]
-            logits[at] = logit
+            logits[others[place]] = logit
     for at, logit in enumerate(logits):
         logits[at] = np.exp(np.float32(0.5) * min(logit, np.float32(0)))
     return logits

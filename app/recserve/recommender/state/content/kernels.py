@@ -109,7 +109,7 @@ def search(
             used += passes
             if used >= share:
                 break
-        budget, total = budget - used, total - strength
+        budget, total = budget - used, total - float(strength)
     for at, recent_item in enumerate(recent_items):
         if recent_item >= first:
             touched[count] = recent_item
