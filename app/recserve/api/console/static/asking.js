@@ -16,8 +16,10 @@ const requestOf = (card, query, fields) => ({
 });
 
 // A recommender's report counts every list. Those tried here must not pass for lists that customers ignored.
-const ownRequest = (card, query, fields) =>
-  requestOf(card, query, query.counted ? { ...fields, preview: true } : fields);
+// A page of lists says so in each of its rows.
+const previewed = (fields) =>
+  Array.isArray(fields.rows) ? { ...fields, rows: fields.rows.map(previewed) } : { ...fields, preview: true };
+const ownRequest = (card, query, fields) => requestOf(card, query, query.counted ? previewed(fields) : fields);
 
 export const answerOf = (card, query, fields) => call(ownRequest(card, query, fields));
 
