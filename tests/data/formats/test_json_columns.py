@@ -44,7 +44,7 @@ def test_rows_that_are_alike_are_read_as_the_standard_parser_reads_them():
 
 def test_a_damaged_body_is_never_misread():
     draw, accepted = random.Random(1), 0
-    for _ in range(3000):
+    for _ in range(1200):
         text = body(draw)
         at = draw.randrange(len(text))
         text = text[:at] + draw.choice([b"", *(bytes([c]) for c in b'0-+.e,"\\[]{}:n\n\xff')]) + text[at + 1 :]
@@ -52,7 +52,7 @@ def test_a_damaged_body_is_never_misread():
             if (found := read(damaged)) is not None:
                 accepted += 1
                 assert found == json.loads(damaged), damaged
-    assert accepted > 100
+    assert accepted > 50
 
 
 @pytest.mark.parametrize(

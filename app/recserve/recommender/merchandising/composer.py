@@ -147,7 +147,7 @@ class Composer:
     def _arrange(self, pinned: dict[int, Choice], best: list[Choice]) -> list[Choice]:
         """Best first, but with each pin at its place, and each reserved item at its place if it is not yet listed."""
         ranked = heapq.merge(best, sorted(self._reserved.values())) if self._reserved else iter(best)
-        choices, listed = [], set[int]()
+        choices, listed = list[Choice](), set[int]()
         for place in range(self._options.n):
             choice = pinned.get(place) or self._reserved.get(place)
             while choice is None or choice.item in listed:

@@ -185,7 +185,8 @@ def _repeat_odds(model: RecommenderModel, found: Sequence[_Sets]) -> tuple[float
     if len(pairs) < FEWEST_CASES:
         return model.repeat_odds
     features = np.tile(np.array([[0], [1]], "f4"), (len(pairs), 1, 1))
-    choices = Choices(features, *np.zeros((2, len(pairs), 2), "f4"), _contexts([new for new, _ in pairs], 1))
+    offsets, chosen = np.zeros((2, len(pairs), 2), "f4")
+    choices = Choices(features, offsets, chosen, _contexts([new for new, _ in pairs], 1))
     for side, blend in enumerate((model.blends["recommend"], model.blends["repeats"])):
         sets = [pair[side] for pair in pairs]
         weights = _contexts(sets, len(blend.weights)) @ blend.weights.reshape(-1, blend.bends.size)

@@ -86,7 +86,7 @@ def follow(
     same voter's next vote. Only a source's latest votes are read. Its weight is shared among them, and decays with
     each step onward.
     """
-    active = np.count_nonzero(weights > 0)
+    active = int(np.count_nonzero(weights > 0))
     most = max(_MOST_OCCURRENCES // max(active, 1), _FEWEST_OCCURRENCES)
     room, count = active * most * _FOLLOWERS, 0
     places, items, parts = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
