@@ -17,13 +17,20 @@ def scores(engine):
     return np.concatenate([all_scores(scorer) for scorer in answers(engine)])
 
 
+def edited(engine, events, moves, into, erased):
+    """The engine and the events after those of one mask went to the user `into`, and those of another were erased."""
+    user = np.where(moves, np.int32(into), events.user)
+    timeline = engine.state.timeline.with_merged_users(events.user[moves], events.item[moves], user[moves])
+    timeline, left = timeline.without(user[erased], events.item[erased]), replace(events, user=user)[~erased]
+    return engine.with_log(timeline, len(left), lambda: left), left
+
+
 @pytest.mark.parametrize("fitted", [True, False])
 def test_an_engine_keeps_its_answers_after_every_kind_of_write(fitted):
     model, events, catalogue = fitted_films().model if fitted else None, film_events(), film_catalogue()
     old, new = Engine(model, events, catalogue), len(catalogue)
     later = old.with_events(replace(events[:300], time=events.time[:300] + 200 * DAY))
-    moved = events[np.isin(events.user, [4, 8])]
-    later = later.with_merged_users(moved, np.zeros(len(moved), np.int32)).without_users(events[events.user == 5])
+    later, _ = edited(later, events, np.isin(events.user, [4, 8]), 0, events.user == 5)
     changed = with_item(with_item(film_catalogue(), 3, {"genre": "horror"}), new, {"genre": "western"})
     later = later.with_items(changed, np.int32([3, new])).with_events(Events.of([new], time=START))
     assert not np.allclose(all_scores(later.popular(30))[:new], all_scores(old.popular(30)))
@@ -64,9 +71,7 @@ def test_erasing_and_merging_leave_the_answers_of_an_engine_built_afresh(fitted)
     events = Events.joined(
         [events, replace(events[:200], time=events.time[:200] + 200 * DAY, strength=events.rating[:200])]
     )
-    engine, moves, erased = Engine(model, events, catalogue), np.isin(events.user, [4, 8]), events.user < 3
-    engine = engine.with_merged_users(events[moves], np.full(moves.sum(), 12, np.int32)).without_users(events[erased])
-    left = replace(events, user=np.where(moves, np.int32(12), events.user))[~erased]
+    engine, left = edited(Engine(model, events, catalogue), events, np.isin(events.user, [4, 8]), 12, events.user < 3)
     assert scores(engine) == pytest.approx(scores(Engine(model, left, catalogue)), abs=1e-5)
 
 

@@ -69,21 +69,8 @@ class Engine:
     def with_log(self, timeline: Timeline, events: int, latest: Callable[[], Events]) -> "Engine":
         """For another log, with so many `events`. `latest` gives the last of them, if they are needed."""
         recent = self.state.recent and RecentCooccurrence(Events.of()).with_events(latest())
-        return self._after_edit(replace(self.state, timeline=timeline, recent=recent, events=events))
-
-    def with_merged_users(self, events: Events, into: np.ndarray) -> "Engine":
-        """These are all the events of some users, and each goes to the user beside it in `into`. It reads no others."""
-        state, (users, first) = self.state, np.unique(events.user, return_index=True)
-        timeline = state.timeline.with_merged_users(events.user, events.item, into)
-        recent = state.recent and state.recent.with_merged_users(users, into[first])
-        return self._after_edit(replace(state, timeline=timeline, recent=recent))
-
-    def without_users(self, events: Events) -> "Engine":
-        """These are all the events of the users to forget. It reads no others."""
-        state = self.state
-        timeline = state.timeline.without(events.user, events.item)
-        recent = state.recent and state.recent.without_users(np.unique(events.user))
-        return self._after_edit(replace(state, timeline=timeline, recent=recent, events=state.events - len(events)))
+        state = replace(self.state, timeline=timeline, recent=recent, window=VoteWindow(timeline), events=events)
+        return self._after_events(state, Events.of())
 
     def with_items(self, catalogue: Catalogue, changed: np.ndarray) -> "Engine":
         """`changed` has the numbers of the items that are new or different. The attributes' roles may differ too."""
@@ -213,10 +200,6 @@ class Engine:
         engine._signals = {kind: signal.with_events(state, events) for kind, signal in self._signals.items()}
         return engine
 
-    def _after_edit(self, state: ScoringState) -> "Engine":
-        """After stored events were removed or given to other users."""
-        return self._after_events(replace(state, window=VoteWindow(state.timeline)), Events.of())
-
     def _scale(self) -> EventScale:
         scale, recent = self.state.model.scale, self.state.recent
         if scale.rating_scale is None and recent is not None:
@@ -241,11 +224,11 @@ class Engine:
 def _with_events(state: ScoringState, events: Events) -> ScoringState:
     columns, count = (events.time, voters(events), events.item, state.model.scale.votes(events)), len(events)
     timeline, window = state.timeline, state.window
-    if (settled := count - window_lag(state.events + count)) > 0:
-        timeline = timeline.with_votes(*(column[:settled] for column in columns))
+    if (earlier := count - window_lag(state.events + count)) > 0:
+        timeline = timeline.with_votes(*(column[:earlier] for column in columns))
         window = VoteWindow(timeline)
-    if settled < count:
-        timeline = timeline.with_votes(*(columns if settled <= 0 else (column[settled:] for column in columns)))
+    if earlier < count:
+        timeline = timeline.with_votes(*(columns if earlier <= 0 else (column[earlier:] for column in columns)))
     recent = state.recent and state.recent.with_events(events)
     return replace(state, timeline=timeline, recent=recent, window=window, events=state.events + count)
 

@@ -23,7 +23,7 @@ def warm() -> None:
     events, allowed = Events.of([0, 1, 0, 1, 1], user=[0, 0, 1, 1, 2], time=[0, 1, 2, 3, 1e12]), np.ones(3, bool)
     model = fit(events, catalogue).model
     assert isinstance(model, RecommenderModel)
-    engine = Engine(model, events, catalogue).with_merged_users(events[:2], events.user[2:4])
+    engine = Engine(model, events, catalogue)
     # The second write to one engine copies its votes, as a fit's second replay does.
     for _ in range(2):
         engine.with_events(events[:1])

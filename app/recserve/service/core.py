@@ -114,7 +114,7 @@ class Service:
         tasks.for_each(_FLUSH_SECONDS, "tested_versions", live.lacking_tested_versions, live.load_tested_versions)
         # Recommenders grow as they are written to.
         tasks.every(_FLUSH_SECONDS, "eviction", self.registry.evict)
-        tasks.for_each(1, "search_merge", live.awaiting_merge, live.merge_segments)
+        tasks.for_each(1, "search_merge", live.awaiting_search_merge, live.merge_search_index)
         tasks.for_each(1, "settling", live.awaiting_settling, live.settle_content)
         tasks.every(1, "file_removal", self.store.remove_pending)
         tasks.every(1, "import_removal", self.store.staging.tidy)

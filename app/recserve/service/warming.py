@@ -11,7 +11,6 @@ from recserve.data import vocabulary
 from recserve.data.formats import json_columns
 from recserve.kernels.cache import prebuild
 from recserve.kernels.jit import CACHE_ROOT
-from recserve.recommender.merchandising import warm as merchandising
 from recserve.service.families import FAMILIES
 
 
@@ -19,7 +18,6 @@ def warm_kernels() -> None:
     # numba's cache is not safe when two processes add to it at once, and the second would only repeat the work.
     with FileLock(CACHE_ROOT / "warming.lock"):
         vocabulary.warm()
-        merchandising.warm()
         json_columns.warm()
         for family in FAMILIES.values():
             family.warm()

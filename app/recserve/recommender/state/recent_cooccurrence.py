@@ -1,6 +1,5 @@
 """Co-occurrence in the latest events. It stands in for the links between items until a fit has found some."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,17 +60,6 @@ class RecentCooccurrence:
     @lazy
     def _items(self) -> int:
         return int(self._events.item.max(initial=0)) + 1
-
-    def with_merged_users(self, users: np.ndarray, into: np.ndarray) -> "RecentCooccurrence":
-        """With the events of each of the ascending `users` given to the user beside them in `into`."""
-        user = self._events.user.copy()
-        moved = np.isin(user, users)
-        user[moved] = into[users.searchsorted(user[moved])]
-        return RecentCooccurrence(_latest_of(replace(self._events, user=user)))
-
-    def without_users(self, users: np.ndarray) -> "RecentCooccurrence":
-        """Older events do not come back in their place."""
-        return RecentCooccurrence(self._events[~np.isin(self._events.user, users)])
 
     @lazy
     def scale(self) -> EventScale:

@@ -6,8 +6,8 @@ from recserve.errors import Invalid
 from recserve.families.base import Fitted
 from recserve.kernels.progress import Progress
 from recserve.recommender import warm as scoring
+from recserve.recommender.merchandising.warm import warm as warm_merchandising
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.state.content.warm import warm as warm_content
 from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.hooks import StatefulFamily
@@ -66,8 +66,8 @@ def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
 def _warm() -> None:
     warm_log()
     warm_engines()
-    warm_content()
     scoring.warm()
+    warm_merchandising()
 
 
 FAMILY = StatefulFamily(FAMILY_NAME, Refit, RecommenderModel, _fit, _warm, StoredState.read, _promotes)

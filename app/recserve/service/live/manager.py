@@ -190,10 +190,10 @@ class Recommenders(LifecycleHooks):
         with suppress(NotFound):
             self.writer(name).settle_content()
 
-    def awaiting_merge(self) -> list[str]:
+    def awaiting_search_merge(self) -> list[str]:
         return [name for name, each in self._registry.residents().items() if each.snapshot.search_index.mergeable()]
 
-    def merge_segments(self, name: str) -> None:
+    def merge_search_index(self, name: str) -> None:
         """Merge segments of the search index. Only the switch takes the lock, so writes go on meanwhile."""
         if replica := self._registry.residents().get(name):
             snapshot = replica.snapshot

@@ -108,12 +108,12 @@ def read_from(connection: Connection, key: int, first: int, end: int = END) -> l
 def discard(database: Database, key: int, chosen: Sequence[int]) -> None:
     """Delete the blocks with these starts, if they are still in that log."""
     if chosen:
-        database.checkpoint()
+        database.checkpoint_journal()
     for first in range(0, len(chosen), _DELETED_AT_ONCE):
         with database.write(urgent=True) as connection:
             some = event_log.c.start.in_(chosen[first : first + _DELETED_AT_ONCE])
             _delete(connection, event_log.c.recommender == key, some)
-        database.checkpoint()
+        database.checkpoint_journal()
 
 
 def discard_all(database: Database, key: int) -> None:

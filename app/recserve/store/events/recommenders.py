@@ -146,7 +146,7 @@ def sweep(database: Database, key: int) -> None:
     for first in reversed(range(0, (last or 0) + 1, _ITEMS_AT_ONCE)):
         with database.write(urgent=True) as connection:
             connection.execute(delete(items).where(items.c.recommender == key, items.c.number >= first))
-        database.checkpoint()
+        database.checkpoint_journal()
 
 
 def finish_deletions(database: Database) -> None:

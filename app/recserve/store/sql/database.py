@@ -142,7 +142,7 @@ class Database(ABC):
     @abstractmethod
     def backup_runs(self) -> bool: ...
 
-    def checkpoint(self) -> None:  # noqa: B027
+    def checkpoint_journal(self) -> None:  # noqa: B027
         """Keep a run of transactions from growing the journal."""
 
     def wipe_journal(self) -> None:  # noqa: B027

@@ -77,7 +77,7 @@ class SQLite(Database):
         except Timeout:
             return True
 
-    def checkpoint(self) -> None:
+    def checkpoint_journal(self) -> None:
         self._checkpoint("PASSIVE")
 
     def wipe_journal(self) -> None:

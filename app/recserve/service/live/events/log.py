@@ -5,7 +5,7 @@ deletion copies the pages that it changes. A deleted event leaves a blank row, s
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -121,11 +121,6 @@ class LogSnapshot:
         """All rows from `first` on, some thousands at a time."""
         for start in range(first, self.end, _ROWS_AT_ONCE):
             yield packing.rows_not_deleted(self._pages.addresses, start, min(start + _ROWS_AT_ONCE, self.end))
-
-    def rows_where(self, test: Callable[..., np.ndarray], *fields: str) -> np.ndarray:
-        """The rows that pass a test of these fields' columns."""
-        found = (rows[test(*(self.column(field, rows) for field in fields))] for rows in self.scan())
-        return np.concatenate([NO_ROWS, *found])
 
     def latest_rows(self, count: int) -> np.ndarray:
         """The last `count` rows, or all."""
