@@ -105,12 +105,12 @@ def endless_fit(http, name):
 
 
 def test_fits_show_their_progress_and_can_be_cancelled(visit, server, http, name):
+    ok(http.put(f"/v1/lfm/{name}", json={"data": RATINGS}))
     job = endless_fit(http, name)
     try:
         # Fits of one name run in turn, so this one stays in the queue.
-        queued = visit(server, "new")
+        queued = visit(server, f"new/{name}")
         queued.get_by_label("Drop a file").set_input_files(as_file(f"{name}.csv", RATINGS))
-        queued.get_by_label("Kind", exact=True).select_option(label="Fixed: latent factors only")
         button(queued, "Fit the model").click()
         expect(queued.get_by_role("status")).to_have_text("queued")
         button(queued, "Cancel").click()
@@ -123,9 +123,8 @@ def test_fits_show_their_progress_and_can_be_cancelled(visit, server, http, name
         assert shown <= ok(http.get(f"/v1/jobs/{job}"))["progress"] < 1
         queued.locator("section", has=bar).get_by_role("button", name="Cancel").click()
         expect(queued.get_by_role("alert")).to_have_text("The fit was cancelled.")
-        assert [each["state"] for each in ok(http.get("/v1/jobs"))["jobs"] if each["model"] == name] == [
-            "cancelled"
-        ] * 2
+        states = [each["state"] for each in ok(http.get("/v1/jobs"))["jobs"] if each["model"] == name]
+        assert states == ["cancelled", "cancelled", "succeeded"]
     finally:
         http.delete(f"/v1/jobs/{job}")
 
