@@ -48,7 +48,7 @@ def test_a_newcomer_with_a_key_and_a_keyboard(visit, tmp_path, monkeypatch):
             tab_to(page, button(page, label))
             page.keyboard.press("Enter")
         fitted(page, "film-club")
-        expect(page.get_by_text("Beats the baseline")).to_be_visible()
+        expect(page.locator("h1 + .tag")).to_contain_text("Beats")
         tab_to(page, page.locator(".ranking .title").first)
         page.keyboard.press("Enter")
         expect(page.get_by_role("heading", name="For user 1 and this visit")).to_be_visible()
