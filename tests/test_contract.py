@@ -13,7 +13,7 @@ from tests.servers import Server, ok, refused
 
 FAMILIES = ("knn", "kmeans", "tfidf", "lfm", "recommender")
 each_family = pytest.mark.parametrize("family", FAMILIES)
-WRITES = ("/items", "/events", "/fit", "/users/merge")
+WRITES = ("/items", "/events", "/fit", "/tokens", "/users/merge", "/users/erase")
 
 
 def example_routes(http, family):
@@ -23,12 +23,12 @@ def example_routes(http, family):
 
 
 def is_write(route):
-    return route["method"] == "DELETE" or (route["method"] == "POST" and route["path"].endswith(WRITES))
+    return route["method"] in ("PUT", "DELETE") or (route["method"] == "POST" and route["path"].endswith(WRITES))
 
 
 def repeatable(content):
     """Without the ids of lists, which are random."""
-    return re.sub(rb'"recommendation_id": ?"r[0-9a-f]+"', b'"recommendation_id":null', content)
+    return re.sub(rb'"recommendation_id": ?"[\w-]+"', b'"recommendation_id":null', content)
 
 
 def example_answers(http, family, name):
@@ -36,7 +36,7 @@ def example_answers(http, family, name):
     queries = [each for each in example_routes(http, family)[1] if not is_write(each) and "report" not in each["path"]]
     answers = [examples.send(http, query, name=name) for query in queries]
     answers += [http.get(f"/v1/models/{name}/plot")]
-    assert all(answer.status_code == 200 for answer in answers), [answer.text[:200] for answer in answers]
+    assert [(answer.url.path, answer.text) for answer in answers if answer.status_code != 200] == []
     return [repeatable(answer.content) for answer in answers]
 
 
@@ -56,7 +56,7 @@ def fitted(tmp_path_factory):
         server.warm_log = server.log
         for family in FAMILIES:
             fit, others = example_routes(server.http, family)
-            for route in (fit, *(each for each in others if is_write(each) and each["method"] == "POST")):
+            for route in (fit, *(each for each in others if is_write(each) and each["method"] != "DELETE")):
                 ok(examples.send(server.http, route, name=f"example-{family}"))
             ok(datasets.upload(server.http, family, family))
         yield server

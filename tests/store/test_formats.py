@@ -16,6 +16,16 @@ def by_source(terms):
     return sums
 
 
+def without_trend(entries):
+    """Each explained entry by its item, as if the trend had added nothing."""
+    kept = {}
+    for entry in entries:
+        trend = sum(term["contribution"] for term in entry["because"] if term["signal"] == "trend")
+        terms = [term for term in entry["because"] if term["signal"] != "trend"]
+        kept[entry["item"]] = entry | {"score": entry["score"] - trend, "because": terms}
+    return kept
+
+
 def differences(then, now, place=""):
     """Where today's answer lacks something of the old one. It may have more, and other processors round otherwise.
 
@@ -31,6 +41,13 @@ def differences(then, now, place=""):
         slack = 0.1 + 0.02 * sum(map(abs, old.values()))
         same = all(abs(old[source] - new[source]) <= slack for source in new.keys() - {"other"})
         return [] if same and abs(old.total() - new.total()) <= 0.1 else [f"{place}: {old} became {new}"]
+    if place.endswith("/recommend.items") and any("trend" in by_source(each.get("because", ())) for each in then):
+        # The trend is counted from the events, now over other windows. It may move items, and swap one at the end.
+        old, new = without_trend(then), without_trend(now)
+        if len(old.keys() - new.keys()) <= 1:
+            return [
+                each for item in old.keys() & new.keys() for each in differences(old[item], new[item], place + item)
+            ]
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         return [
             each for at, pair in enumerate(zip(then, now, strict=True)) for each in differences(*pair, f"{place}[{at}]")
