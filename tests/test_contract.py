@@ -82,7 +82,9 @@ def test_no_kernel_is_compiled_or_loaded_after_the_server_is_ready(fitted):
 def test_answers_are_the_same_bytes_after_a_restart_in_another_folder(fitted, tmp_path):
     before = everything(fitted.http)
     with Server(shutil.copytree(fitted.models, tmp_path / "moved here")) as moved:
-        assert everything(moved.http) == before
+        for now, then in zip(everything(moved.http), before, strict=True):
+            for answer, earlier in zip([*now[0], *now[1:]], [*then[0], *then[1:]], strict=True):
+                assert answer == earlier
 
 
 def test_one_thread_fits_the_same_models_as_two(fitted, tmp_path):

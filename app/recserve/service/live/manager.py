@@ -10,6 +10,7 @@ A query takes only the replica lock, and only to open the replica or catch up. L
 6. The database's write transaction.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -24,7 +25,7 @@ from weakref import WeakValueDictionary
 from sqlalchemy import Connection
 
 from recserve.data.messages import counted
-from recserve.errors import Conflict, NotFound, Unavailable
+from recserve.errors import Conflict, Invalid, NotFound, Unavailable
 from recserve.schemas.models import Card
 from recserve.schemas.recommender_data import (
     RecommenderImport,
@@ -243,6 +244,11 @@ class Recommenders(LifecycleHooks):
             before, writer = self.settings(name), self.writer(name)
             settings = request.over(before)
             check_event_names(settings.seen_events or (), settings, "`seen_events`")
+            if upload and before and (settings.keep_days or math.inf) < (before.keep_days or math.inf):
+                raise Invalid(
+                    "A shorter `keep_days` deletes events, which could not be taken back if the fit failed. "
+                    "Send it in a PUT without `data`."
+                )
             if before is None:
                 self._create(name, settings)
             writer.configure(settings)

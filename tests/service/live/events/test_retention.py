@@ -37,6 +37,7 @@ def test_many_users_are_erased_at_once(shop, server):
 def test_old_events_go_by_themselves_and_leave_no_trace(shop, server):
     old = {"user": "long-gone", "item": "tea", "timestamp": ago(31)}
     shop.add(old, {"user": "ann", "item": "jam", "timestamp": ago(29)}, {"user": "bob", "item": "jam"})
+    assert "without `data`" in refused(shop.http.put(shop.path, json={"keep_days": 30, "data": [old]}), 422)
     shop.put(keep_days=30)
     wait_for(lambda: [event["user"] for event in shop.log()] == ["ann", "bob"])
     shop.add(old | {"timestamp": ago(30) + 2}, old | {"timestamp": ago(-900), "received_at": ago(40)})

@@ -378,6 +378,8 @@ def _keyed_counts(import_ids: np.ndarray) -> Counter[int]:
 def warm() -> None:
     log, block = EventLog(), Block(np.zeros(packing.PAGE_ROWS, RECORD), dict.fromkeys(TEXTS, ("a",)))
     log.append(log.stage(block, np.zeros(1, np.int32)), 1)
+    # To numba, the columns of a single record have another type, since they are contiguous.
+    log.append(log.stage(Block(block.records[:1].copy(), block.texts), np.zeros(1, np.int32)), 1)
     log.drop_duplicates(block.records[:1].copy())
     log.texts["user"].take(NO_ROWS)
     rows = log.snapshot(RecommenderSettings()).rows_of("a")

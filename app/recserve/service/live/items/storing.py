@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recserve.errors import Unavailable
 from recserve.service.live.changeset import ChangeSet
 from recserve.service.live.items.changes import ItemChanges
 from recserve.service.live.replica import Replica
@@ -35,11 +36,11 @@ def store_items(locked: Locked, changes: ItemChanges) -> Stored:
     if len(changes.ids) <= _ITEMS_AT_ONCE:
         return _store(locked, changes)
     with locked() as replica:
-        snapshot = replica.snapshot
+        snapshot, key = replica.snapshot, replica.key
     whole, notes = changes.applied(snapshot.catalogue)[1:]
     for first in range(0, len(changes.ids), _ITEMS_AT_ONCE):
         time.sleep(_PAUSE_SECONDS)
-        snapshot, item_events, _ = _store(locked, changes.part(first, first + _ITEMS_AT_ONCE, whole))
+        snapshot, item_events, _ = _store(locked, changes.part(first, first + _ITEMS_AT_ONCE, whole), key)
         # Each write copies the recent items, so they must stay few.
         if len(snapshot.engine.content.written) > np.clip(len(snapshot.catalogue) // 5, *_MOST_RECENT):
             settle(locked)
@@ -47,8 +48,11 @@ def store_items(locked: Locked, changes: ItemChanges) -> Stored:
     return Stored(snapshot, item_events, notes)
 
 
-def _store(locked: Locked, changes: ItemChanges) -> Stored:
+def _store(locked: Locked, changes: ItemChanges, key: int | None = None) -> Stored:
+    """`key` is that of the recommender which got the earlier parts."""
     with locked() as replica:
+        if key not in (None, replica.key):
+            raise Unavailable(f"{replica.name!r} was deleted and made anew meanwhile. Send the request again.")
         before = replica.snapshot
         items, schema, notes = changes.applied(before.catalogue)
         is_other_schema, separators = schema != before.catalogue.schema, replica.separators | changes.separators

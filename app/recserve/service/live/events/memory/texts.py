@@ -46,6 +46,9 @@ class TextTable:
         if used > len(characters) or count >= len(starts) or 3 * count > 2 * len(slots):
             if 3 * count > 2 * len(slots):
                 slots = _rehash(self.arrays, self.count, 1 << (3 * count // 2).bit_length())
+            else:
+                # A reader of the earlier arrays must not follow a new slot past their end.
+                slots = slots.copy()
             characters = grown(characters[: starts[self.count]], used) if used > len(characters) else characters
             self.arrays = characters, grown(starts, count + 1), slots, seed
         numbers, self.count = _add(self.arrays, self.count, json, start, most)
