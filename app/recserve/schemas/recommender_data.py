@@ -65,7 +65,9 @@ class RecommenderEventTable(TableRequest):
     """How a table of events is read, and how repeats are recognised."""
 
     event_id_column: str | None = Field(None, description="The id that makes an event safe to send again.")
-    value_column: str | None = Field(None, description="The amount of money of each row. By default, `value`.")
+    value_column: str | None = Field(
+        None, description="The amount of money of each row. By default, `value`, `sales_value` or `revenue`."
+    )
     idempotency_key: str | None = Field(
         None, min_length=1, max_length=128, description="The same key with the same events adds nothing a second time."
     )

@@ -26,3 +26,11 @@ def test_the_items_of_a_nested_event_share_its_value(shop):
     shop.add(order, item_column="items.item_id")
     shop.add(order, item_column="items.item_id", value_column="items.paid")
     assert values(shop) == [5, 5, 7, 3]
+
+
+def test_the_usual_names_of_a_line_total_are_found(shop):
+    ok(shop.upload("events", "user,item,Sales Value\nann,tea,2.5\nann,jam,3\n"))
+    shop.add({"user": "bob", "item": "tea", "revenue": 4})
+    shop.add({"user": "bob", "item": "jam", "revenue": 9, "value": 5})
+    shop.add({"user": "cy", "item": "jam", "revenue": 9}, value_column=None)
+    assert values(shop) == [2.5, 3, 4, 5, None]

@@ -47,6 +47,7 @@ _HASHED_BYTES = 72
 _RANDOM = random.Random()
 # The fields that only a recommender reads. Those in `ROLES` are found as for any table of interactions.
 _OWN_ROLES = [field for field, kind in FIELDS.items() if kind is not Kind.ASSIGNED and field not in ROLES]
+_OTHER_NAMES = {"value": ("sales_value", "revenue")}
 
 
 @dataclass(frozen=True)
@@ -181,7 +182,7 @@ def check_event_names(names: Collection[str], settings: RecommenderSettings, whe
 
 
 def _own_columns(table: Table, request: RecommenderEventTable, taken: Collection[str]) -> dict[str, str]:
-    found = {role: table.find(role) for role in _own_roles(table.columns)}
+    found = {role: table.find(name) for role, name in _own_names(table.columns).items()}
     if found.get("value") in taken:
         del found["value"]
     for role, name in ("event_id", request.event_id_column), ("value", request.value_column):
@@ -192,9 +193,11 @@ def _own_columns(table: Table, request: RecommenderEventTable, taken: Collection
 
 
 @lru_cache(maxsize=64)
-def _own_roles(columns: tuple[str, ...]) -> list[str]:
+def _own_names(columns: tuple[str, ...]) -> dict[str, str]:
+    """For each role, the first of its names that a column has."""
     spellings = set(map(simplified, columns))
-    return [role for role in _OWN_ROLES if simplified(role) in spellings]
+    names = {role: (role, *_OTHER_NAMES.get(role, ())) for role in _OWN_ROLES}
+    return {role: name for role in names for name in reversed(names[role]) if simplified(name) in spellings}
 
 
 def _users(table: Table, request: RecommenderEventTable, columns: dict[str, str]) -> tuple[list[str], np.ndarray, bool]:
