@@ -11,7 +11,7 @@ def test_placements_and_their_report(run):
     assert "old, new" in run("placements list NAME").stdout
     assert len(json.loads(run("popular NAME --placement 'a page?' --variant new --json").stdout)["items"]) == 3
     run("popular NAME --placement 'a page?' --user u1")
-    report = run("report NAME --goal buy,view --by day").stdout
+    report = run("report NAME --by day").stdout
     assert ("It is too early to tell" in report, "a page?, by day:" in report) == (True, True)
     assert len(run("report NAME --csv").stdout.splitlines()) == 4
     run("placements delete NAME 'a page?' --yes")

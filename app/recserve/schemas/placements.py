@@ -1,6 +1,6 @@
 """Saved placements, their experiments, and the report on both."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -38,6 +38,15 @@ class RecommenderPlacementPut(RecommenderSavedOptions):
     variants: dict[Label, RecommenderVariant] | None = Field(
         None, min_length=2, max_length=MOST_VARIANTS, description="An experiment, by name. The first is the control."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignore_answer_fields(cls, fields: Any) -> Any:
+        """So that what `GET` answered can be edited and sent back."""
+        if not isinstance(fields, dict):
+            return fields
+        ignored = RecommenderSavedPlacement.model_fields.keys() - cls.model_fields.keys()
+        return {name: value for name, value in fields.items() if name not in ignored}
 
     @model_validator(mode="after")
     def _shares_add_up(self) -> Self:

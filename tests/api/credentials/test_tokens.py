@@ -190,3 +190,13 @@ def test_it_is_not_valid_for_a_later_recommender_of_the_same_name(http, name, sh
     ok(http.delete(f"/v1/models/{name}?purge=true"))
     make_token(http, make_shop(http, name), "bob")
     refused(http.get(f"{shop}/popular", headers=token), 401)
+
+
+def test_placements_that_a_token_invents_take_no_room_from_the_shops_own(http, shop, token):
+    for first in range(0, 210, 10):
+        rows = [{"list": "popular", "n": 1, "placement": f"made-up-{first + at}"} for at in range(10)]
+        ok(http.post(f"{shop}/page", json={"rows": rows}, headers=token))
+    ok(http.get(f"{shop}/popular?placement=cart"))
+    ok(http.get(f"{shop}/recommend", headers=token))
+    lists = {row["placement"]: row["lists"] for row in ok(http.get(f"{shop}/report"))["placements"]}
+    assert (lists["cart"], lists["recommend"], lists["made-up-49"], lists["other"]) == (1, 1, 1, 160)

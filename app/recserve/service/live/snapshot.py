@@ -45,8 +45,8 @@ class Snapshot:
     search_index: SearchIndex
     withheld: frozenset[str] = frozenset()
     """The attributes that this query's caller may not read. It and the next are set on a copy, for one query."""
-    shows_hidden: bool = True
-    """False for a user token, to which a hidden item does not exist."""
+    is_for_token: bool = False
+    """Whether the caller has a user token, to which a hidden item does not exist."""
 
     def attributes_of(self, item: int) -> Attributes:
         """All that the caller may read."""
@@ -55,12 +55,12 @@ class Snapshot:
 
     def conceals(self, item: int) -> bool:
         """Whether the caller may not learn of this item."""
-        return not self.shows_hidden and self.catalogue.status[item] >= Status.HIDDEN
+        return self.is_for_token and self.catalogue.status[item] >= Status.HIDDEN
 
     def find_items(self, ids: Sequence[str]) -> np.ndarray:
         """The int32 number of each id, or -1 if the item is unknown to the caller."""
         numbers = self.catalogue.find(ids)
-        if not self.shows_hidden:
+        if self.is_for_token:
             numbers[[at for at, item in enumerate(numbers.tolist()) if item >= 0 and self.conceals(item)]] = -1
         return numbers
 

@@ -8,7 +8,7 @@ import pytest
 
 from recserve.service.live.analytics.impressions import placement_code, today
 from recserve.service.live.analytics.list_ids import make_id, parse_id
-from tests.servers import refused
+from tests.servers import ok, refused
 from tests.service.live.shops import GOODS, purchases, quoting
 
 VARIANTS = {"old": {}, "new": {"diversity": 0.5}}
@@ -47,6 +47,23 @@ def test_only_goal_events_on_an_item_of_the_list_are_credited(shop):
     assert counts(home(shop, goal=["buy", "refund"])) == counts(home(shop, goal="buy,refund")) == [3, 1, 0.1]
     assert {"buy", "refund", "view"} <= set(shop.get("report")["goals"])
     assert "'bought'" in refused(shop.http.get(f"{shop.path}/report?goal=bought"), 422)
+
+
+def test_a_misspelt_goal_is_refused_without_event_weights_too(shop):
+    shop.put(event_weights=None).add({"user": "u1", "item": "i1", "event": "buy"})
+    assert shop.get("report", goal="buy")["placements"] == []
+    detail = refused(shop.http.get(f"{shop.path}/report?goal=buy,byu"), 422)
+    assert "'byu'" in detail
+    assert "'buy'" in detail
+
+
+def test_a_placement_that_is_sent_back_as_it_was_read_keeps_its_experiment(shop):
+    path, pin = f"{shop.path}/placements/home", {"item": "i1", "position": 1, "from": "2020-01-01"}
+    ok(shop.http.put(path, json={"pin": [pin], "variants": VARIANTS}))
+    saved = ok(shop.http.get(path))
+    assert ok(shop.http.put(path, json=saved)) == saved
+    assert ok(shop.http.put(path, json=saved | {"n": 3}))["n"] == 3
+    assert "revison" in refused(shop.http.put(path, json={"revison": 1}), 422)
 
 
 def test_a_report_reaches_no_further_back_than_the_events(shop):

@@ -65,7 +65,7 @@ async def _query(context: RequestContext, *, needs_model: bool) -> Query[Snapsho
         check = partial(check_attributes, request, snapshot.catalogue)
         check() if submission.size <= INLINE_BYTES else await context.compute(check)
     if withheld or caller.user:
-        query.model = replace(snapshot, withheld=withheld, shows_hidden=caller.user is None)
+        query.model = replace(snapshot, withheld=withheld, is_for_token=caller.user is not None)
     return query
 
 

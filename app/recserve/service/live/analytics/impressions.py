@@ -22,7 +22,8 @@ from recserve.store.sql.database import Database
 
 KEPT_DAYS = 366
 NOBODY = 0
-_MOST_PLACEMENTS = 200
+# Of unsaved placements. Visitors can invent names, so theirs take no room from those that keys send.
+_MOST_PLACEMENTS, _MOST_FROM_TOKENS = 200, 50
 # Every other write waits for a transaction.
 _COUNTS_AT_ONCE = 5000
 # A replica can read an erasure's row just before its notification arrives.
@@ -54,6 +55,7 @@ class ImpressionCounter:
         self._lists: Counter[CountKey] = Counter()
         self._shown: dict[tuple[int, int], int] = defaultdict(int)
         self._placements = {"other": placement_code("other")}
+        self._from_tokens: set[str] = set()
         self._pruned = 0
         self.trials = Trials()
         """How often exploration showed each item. It has its own lock, and is not stored."""
@@ -71,11 +73,19 @@ class ImpressionCounter:
         return Arm.HOLDOUT if user_hash < holdout * 2**63 else Arm.PERSONAL
 
     def record(
-        self, placement: str, arm: Arm, user_hash: int, items: np.ndarray, variant: int = 0, *, is_saved: bool = False
+        self,
+        placement: str,
+        arm: Arm,
+        user_hash: int,
+        items: np.ndarray,
+        variant: int = 0,
+        *,
+        is_saved: bool = False,
+        named_by_token: bool = False,
     ) -> str:
         """Count a list, and return its `recommendation_id`. `variant` is the arm of its variant, if it has one."""
         codes = self._placements
-        if placement not in codes and (is_saved or len(codes) <= _MOST_PLACEMENTS):
+        if placement not in codes and (is_saved or self._admit(placement, named_by_token)):
             codes[placement] = placement_code(placement)
         day, code = today(), codes.get(placement, codes["other"])
         self._recorded.append((day, code, int(arm), variant, user_hash, items))
@@ -111,6 +121,14 @@ class ImpressionCounter:
         with self.lock:
             if not self._recorded and not self._lists:
                 self._edits = max(edit_count, self._edits)
+
+    def _admit(self, placement: str, named_by_token: bool) -> bool:
+        """Make room for the name of an unsaved placement, if any is left."""
+        if not named_by_token:
+            return len(self._placements) - len(self._from_tokens) <= _MOST_PLACEMENTS
+        if len(self._from_tokens) < _MOST_FROM_TOKENS:
+            self._from_tokens.add(placement)
+        return placement in self._from_tokens
 
     def _store(self, connection: Connection, header: recommenders.Header) -> list[CountKey]:
         """Store the items shown and some of the counts, and return which."""

@@ -82,7 +82,8 @@ def count_list(
         return PREVIEW
     impressions, placement = snapshot.impressions, snapshot.placements.get(name)
     if placement is None or request.variant is None:
-        return impressions.record(name, arm, user_hash, items, is_saved=placement is not None)
+        by_token = snapshot.is_for_token and bool(request.placement)
+        return impressions.record(name, arm, user_hash, items, is_saved=placement is not None, named_by_token=by_token)
     # The holdout knows no user for a list that is not personal, but an experiment does.
     user_hash = user_hash or impressions.user_hash(getattr(request, "user", None))
     return impressions.record(name, arm, user_hash, items, placement.variants[request.variant].arm, is_saved=True)
