@@ -97,3 +97,12 @@ def pick_item(page, label, words):
     picker.fill(words)
     picker.press("Enter")
     expect(picker).to_have_value("")
+
+
+def tab_to(page, target, key="Tab"):
+    expect(target).to_be_attached()
+    for _ in range(40):
+        if target.evaluate("element => element === document.activeElement"):
+            return
+        page.keyboard.press(key)
+    raise AssertionError(f"The keyboard does not reach {target}")

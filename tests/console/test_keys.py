@@ -4,7 +4,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.pages import AWKWARD, button, link, open_tab, settled
+from tests.console.pages import AWKWARD, button, link, open_tab, settled, tab_to
 from tests.servers import Server, ok
 from tests.shop import RATINGS
 
@@ -71,3 +71,46 @@ def test_a_scoped_key_uses_every_tab_of_its_models_and_cannot_manage_keys(visit,
     link(page, "Keys").click()
     expect(page.get_by_role("heading", name="Your key cannot manage keys")).to_be_visible()
     expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_key_and_a_placement_by_keyboard_alone_on_a_phone(visit, server):
+    def enter(target, text=""):
+        tab_to(page, target)
+        page.keyboard.type(text + "\n")
+
+    def expect_no_overflow():
+        settled(page)
+        assert page.evaluate("document.documentElement.scrollWidth") == 375, page.url
+
+    page = visit(server, "keys", viewport={"width": 375, "height": 700})
+    enter(page.get_by_label("API key"), SERVER_KEY)
+    tab_to(page, page.get_by_label("Label"))
+    page.keyboard.type("W" * 60)
+    enter(page.get_by_label("Models"), "rival")
+    tab_to(page, button(page, "Copy"))
+    tile = page.get_by_role("article", name="W" * 60)
+    expect(tile).to_contain_text("the model “rival”")
+    expect_no_overflow()
+    enter(button(tile, "Revoke"))
+    enter(button(page.get_by_role("dialog"), "Revoke"))
+    expect(tile).to_have_count(0)
+
+    page.goto(f"{server.url}/#/models/acme-shop/placements")
+    enter(page.get_by_label("Name"), "W" * 60)
+    tab_to(page, page.get_by_label("Items in the list"))
+    page.keyboard.type("4")
+    enter(button(page, "Add a pin"))
+    page.keyboard.type("i3\n")
+    expect(button(page, "Remove i3")).to_be_visible()
+    enter(button(page, "Add a variant"))
+    enter(button(page, "Save"))
+    expect(page.get_by_text("Saved.", exact=True)).to_be_visible()
+    expect_no_overflow()
+    (saved,) = ok(server.http.get("/v1/recommenders/acme-shop/placements"))["placements"]
+    assert (saved["n"], saved["pin"], list(saved["variants"])) == (4, [{"item": "i3", "position": 1}], ["A", "B"])
+
+    for words, tab in (("See its result", "Report"), ("Placements", "Placements")):
+        tab_to(page, link(page, words), "Shift+Tab")
+        page.keyboard.press("Enter")
+        expect(link(page, tab)).to_have_attribute("aria-current", "page")
+        expect_no_overflow()

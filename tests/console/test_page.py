@@ -2,7 +2,17 @@
 
 from playwright.sync_api import expect
 
-from tests.console.pages import button, downloaded, expect_picture, fitted, open_tab, run_curl, run_python, settled
+from tests.console.pages import (
+    button,
+    downloaded,
+    expect_picture,
+    fitted,
+    open_tab,
+    run_curl,
+    run_python,
+    settled,
+    tab_to,
+)
 from tests.servers import Server, ok, refused
 from tests.shop import ITEMS, RATINGS
 
@@ -17,15 +27,6 @@ def test_files_come_with_a_strict_policy_and_are_not_part_of_the_api(http):
     for missing in ("nothing.js", "..%2F__init__.py", "%2E%2E", "%00", "x" * 300):
         refused(http.get(f"/console/{missing}"), 404)
     assert [path for path in ok(http.get("/openapi.json"))["paths"] if path == "/" or "console" in path] == []
-
-
-def tab_to(page, target):
-    expect(target).to_be_attached()
-    for _ in range(40):
-        if target.evaluate("element => element === document.activeElement"):
-            return
-        page.keyboard.press("Tab")
-    raise AssertionError(f"The keyboard does not reach {target}")
 
 
 def test_a_newcomer_with_a_key_and_a_keyboard(visit, tmp_path, monkeypatch):
@@ -48,7 +49,7 @@ def test_a_newcomer_with_a_key_and_a_keyboard(visit, tmp_path, monkeypatch):
             tab_to(page, button(page, label))
             page.keyboard.press("Enter")
         fitted(page, "film-club")
-        expect(page.locator("h1 + .tag")).to_contain_text("Beats")
+        expect(page.locator("h1 + .tag")).to_have_text("Beats the baseline")
         tab_to(page, page.locator(".ranking .title").first)
         page.keyboard.press("Enter")
         expect(page.get_by_role("heading", name="For user 1 and this visit")).to_be_visible()

@@ -5,9 +5,13 @@ const GENRES = {
   Comedy: "Wedding Picnic Neighbour Holiday Uncle Bakery Reunion Roommate",
   Thriller: "Witness Alibi Ransom Cipher Informant Verdict Heist Stranger",
   Family: "Puppy Treehouse Dragon Circus Snowman Lighthouse Pony Kite",
+  Western: "Canyon Sheriff Stagecoach Outlaw Saloon Ranch Frontier Saddle",
+  Romance: "Letter Promise Waltz Summer Kiss Balcony Bouquet Serenade",
+  Horror: "Cellar Phantom Scarecrow Crypt Curse Attic Howl Seance",
+  Documentary: "Glacier Harvest Reef Migration Archive Volcano Rainforest Expedition",
 };
 const ADJECTIVES = ["Last", "Silent", "Second", "Crimson", "Midnight", "Lost", "Accidental"];
-const MEMBERS = 300;
+const MEMBERS = 800;
 
 /** Two files: ratings by members who each favour a genre, and the films. They are the same every time. */
 export function sampleFiles() {
@@ -26,7 +30,7 @@ export function sampleFiles() {
   const ratings = [["userId", "movieId", "rating", "date"]];
   for (let member = 1; member <= MEMBERS; member++) {
     const favourite = pick(shelves);
-    const watched = new Set(Array.from({ length: 14 }, () => pick(random() < 0.85 ? favourite : pick(shelves), 1.6)));
+    const watched = new Set(Array.from({ length: 18 }, () => pick(random() < 0.8 ? favourite : pick(shelves), 1.6)));
     for (const film of watched) {
       const date = new Date(Date.UTC(2026, 0, 1 + 180 * random())).toISOString().slice(0, 10);
       ratings.push([member, film, pick(favourite.includes(film) ? [3, 4, 5, 5] : [1, 2, 3]), date]);
