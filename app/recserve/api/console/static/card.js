@@ -5,7 +5,7 @@ import { h, later } from "./dom.js";
 import { counted, isObject, percent, shown } from "./format.js";
 import { groupPanels } from "./groups.js";
 import { ago } from "./health.js";
-import { action, hint, notes, panel, saveFile, scrolling, table } from "./widgets.js";
+import { action, hint, notes, panel, prose, saveFile, scrolling, table } from "./widgets.js";
 
 export const FAMILIES = {
   knn: "Nearest neighbours",
@@ -27,7 +27,18 @@ const SCORES = [
   score("silhouette", "Distinct groups", "Silhouette. Higher is better.", "baseline_silhouette", "No real groups"),
   score("mrr", "Quality of search", "Mean reciprocal rank. Higher is better.", "baseline_mrr", "Classic TF-IDF"),
 ];
-const written = (name, value) => (name === "accuracy" ? percent(value) : shown(value));
+
+/** An error is in the data's own unit. The other scores have three decimals, as in the summary. */
+function written(name, value) {
+  if (name === "accuracy") return percent(value);
+  return name === "rmse" ? shown(value) : value.toFixed(3);
+}
+
+/** The summary's first sentence, and the rest. */
+export function summaryParts({ summary }) {
+  const [first, ...rest] = prose(summary).split(/(?<=\.) (?=[A-Z])/);
+  return [first, rest.join(" ")];
+}
 
 export function facts({ version, created_at, data, state }) {
   const sizes = state ? [counted(state.events, "event"), counted(state.items, "item")] : [counted(data.rows, "row")];
@@ -115,7 +126,10 @@ async function picture({ name }) {
 }
 
 export function overview(card) {
-  const { columns, notes: remarks } = card.data;
+  const { rows, users, items, columns, notes: remarks } = card.data;
+  const isRecommender = card.family === "recommender";
+  const sizes = isRecommender && rows > 0 && [counted(rows, "event"), counted(users, "user"), counted(items, "item")];
+  const [, method] = summaryParts(card);
   const folded = (title, object) => h("details", h("summary", title), entries(object));
   return [
     card.family === "kmeans" && later(() => groupPanels(card)),
@@ -123,7 +137,11 @@ export function overview(card) {
       "div.tiles.wide",
       scoresOf(card).map((each) => scorePanel(each, { guessing: 0.5, ...card.metrics })),
       card.metrics.per_class && classPanel(card.metrics.per_class),
-      panel("What it was fitted on", entries(columns), notes(remarks)),
+    ),
+    h(
+      "div.tiles.wide",
+      isRecommender && method && panel("How it was scored", h("p", method)),
+      panel("What it was fitted on", sizes ? h("p", sizes.join(" · ")) : entries(columns), notes(remarks)),
     ),
     card.version > 0 &&
       panel(

@@ -1,7 +1,7 @@
 // A model's page: its summary, and a tab for each thing to do with it.
 
 import { get, modelPath } from "./api.js";
-import { FAMILIES, facts, overview, verdict } from "./card.js";
+import { FAMILIES, facts, overview, summaryParts, verdict } from "./card.js";
 import { h, later } from "./dom.js";
 import { explorer } from "./explore/explorer.js";
 import { segmentsTab } from "./explore/segments.js";
@@ -32,6 +32,8 @@ export async function modelPage(name, wanted, detail) {
   const tabs = card.family === "recommender" ? RECOMMENDER_TABS : TABS;
   const titles = Object.keys(tabs);
   const current = titles.find((title) => title.toLowerCase() === wanted) ?? titles[0];
+  // A recommender's summary would push its tabs off a phone's screen, so its card has the rest.
+  const summary = current === "Card" && tabs === TABS ? prose(card.summary) : summaryParts(card)[0];
   // Cancelling its first fit deletes a recommender.
   const leaveIfDeleted = () => get(modelPath(name)).catch((error) => error.status === 404 && go("#/"));
   const link = (title) =>
@@ -40,7 +42,7 @@ export async function modelPage(name, wanted, detail) {
     h(
       "div.stack.tight",
       h("div.row", h("h1", card.name), verdict(card), hint(`${FAMILIES[card.family] ?? card.family} · ${facts(card)}`)),
-      h("p.summary", prose(current === "Card" ? card.summary : card.summary.split(/(?<=\.) (?=[A-Z])/)[0])),
+      h("p.summary", summary),
       troubles(card),
     ),
     runningJobs(

@@ -1,12 +1,12 @@
 // Versions: rolling back, fitting another, and deleting.
 
 import { familyPath, get, modelPath, post, remove } from "./api.js";
-import { scoreLine } from "./card.js";
+import { scoreLine, summaryParts } from "./card.js";
 import { fill, h } from "./dom.js";
-import { counted, shown, when } from "./format.js";
+import { counted, when } from "./format.js";
 import { AS_JOB, follow, progressBar } from "./jobs.js";
 import { go, modelLink, refresh } from "./navigation.js";
-import { action, ask, hint, panel, prose } from "./widgets.js";
+import { action, ask, hint, panel } from "./widgets.js";
 
 export async function versionsTab(card) {
   const { versions } = await get(`${modelPath(card.name)}/versions`);
@@ -53,16 +53,19 @@ function versionPanel(card, live) {
     ? h("span.tag.good", "Live")
     : card.promoted === false && h("span.tag.warning", "Not promoted");
   const activation = `${version < live.version ? "Roll back" : "Switch"} to version ${version}`;
+  const [result, more] = summaryParts(card);
+  const size = counted(card.data.rows, live.state ? "event" : "row");
   return panel(
     null,
     h(
       "div.row",
       h("h2", `Version ${version}`),
       status,
-      hint(`${when(card.created_at)} · ${counted(card.data.rows, "row")} · fitted in ${shown(card.fit_seconds)} s`),
+      hint(`${when(card.created_at)} · ${size} · fitted in ${counted(Math.ceil(card.fit_seconds), "second")}`),
     ),
     h("p", h("strong", scoreLine(card))),
-    h("p", prose(card.summary)),
+    h("p", result),
+    more && h("details", h("summary", "More about this fit"), h("p", more)),
     !card.live &&
       h("div.row", action(activation, activate), action(`Delete version ${version}`, deleteVersion, ".danger")),
   );
