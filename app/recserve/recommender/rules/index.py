@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from heapq import nsmallest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,3 +135,8 @@ class Index:
             firsts = pl.Series(keys[keys != 0] ^ grouped).arg_unique().to_numpy()
             numbers = np.concatenate([numbers[keys == 0], grouped[firsts]])
         return Counter(dict(zip(texts.ids, np.bincount(numbers).tolist(), strict=True)))
+
+
+def commonest(counts: Mapping[str, int], most: int) -> dict[str, int]:
+    """Ties go by the text, since the order of an index's values differs between processes."""
+    return dict(nsmallest(most, counts.items(), key=lambda pair: (-pair[1], pair[0])))

@@ -1,11 +1,11 @@
 """The matches of a search that pass its rules: as a selection for the list, and as counts."""
 
-from heapq import nsmallest
 from typing import Any
 
 import numpy as np
 
 from recserve.recommender.rules.allowed import Allowed
+from recserve.recommender.rules.index import commonest
 from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue
 
@@ -46,4 +46,4 @@ def count(catalogue: Catalogue, mask: np.ndarray, items: np.ndarray | None = Non
 def facet(catalogue: Catalogue, name: str, mask: np.ndarray, most: int) -> dict[str, int]:
     """The commonest values of an attribute among the items of a mask. Variants count as one."""
     counts = catalogue.index(name, "facets").counts(mask, catalogue.groups.keys if catalogue.groups else None)
-    return dict(nsmallest(most, counts.items(), key=lambda pair: (-pair[1], pair[0])))
+    return commonest(counts, most)

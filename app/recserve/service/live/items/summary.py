@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from recserve.data.roles.names import names_a_key
-from recserve.recommender.rules.index import LIST, Index, elements
+from recserve.recommender.rules.index import LIST, Index, commonest, elements
 from recserve.recommender.state.catalogue import Catalogue, Status
 from recserve.schemas.summaries import AttributeKind, RecommenderAttributeQuery
 
@@ -38,7 +38,7 @@ def _attribute(catalogue: Catalogue, name: str, most: int) -> dict[str, Any]:
         "role": role,
         "kind": kind,
         "distinct": None if counts is None else len(counts),
-        "values": [value for value, _ in counts.most_common(most)] if counts else [],
+        "values": list(commonest(counts or {}, most)),
         "low": float(numbers.min()) if len(numbers) else None,
         "high": float(numbers.max()) if len(numbers) else None,
     }
