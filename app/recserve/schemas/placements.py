@@ -184,4 +184,5 @@ class RecommenderReport(BaseSchema):
 
     days: int
     goals: list[str] = Field(description="The names of the stored events, which `goal` may have.")
+    notes: list[str] = Field(description="Says so if no event has the name of a goal, which may be misspelt.")
     placements: list[RecommenderPlacement]

@@ -49,12 +49,12 @@ def test_only_goal_events_on_an_item_of_the_list_are_credited(shop):
     assert "'bought'" in refused(shop.http.get(f"{shop.path}/report?goal=bought"), 422)
 
 
-def test_a_misspelt_goal_is_refused_without_event_weights_too(shop):
+def test_a_goal_that_no_event_has_gets_a_note(shop):
     shop.put(event_weights=None).add({"user": "u1", "item": "i1", "event": "buy"})
-    assert shop.get("report", goal="buy")["placements"] == []
-    detail = refused(shop.http.get(f"{shop.path}/report?goal=buy,byu"), 422)
-    assert "'byu'" in detail
-    assert "'buy'" in detail
+    assert shop.get("report", goal="buy")["notes"] == []
+    assert shop.get("report", goal="buy,byu")["notes"] == [
+        "`goal`: no event is named 'byu' yet. The names in use are: 'buy'"
+    ]
 
 
 def test_a_placement_that_is_sent_back_as_it_was_read_keeps_its_experiment(shop):

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recserve.data.messages import listed, quoted
-from recserve.errors import Invalid
+from recserve.data.messages import listed
 from recserve.schemas.placements import RecommenderReportQuery
 from recserve.service.live.analytics.credits import ACTED, VALUE, Credits
 from recserve.service.live.analytics.impressions import kept_days, placement_code, today
@@ -76,7 +75,10 @@ def report(snapshot: Snapshot, credits: Credits, database: Database, request: Re
             row["by_day"] = _by_day(daily, code, variants)
         if row["lists"] or saved:
             placements.append(row)
-    return {"days": days, "goals": _event_names(snapshot), "placements": placements}
+    goals, notes = _event_names(snapshot), []
+    if unused := sorted((goal or set()) - set(goals)):
+        notes.append(f"`goal`: no event is named {listed(unused)} yet. The names in use are: {listed(goals) or 'none'}")
+    return {"days": days, "goals": goals, "placements": placements, "notes": notes}
 
 
 def _event_names(snapshot: Snapshot) -> list[str]:
@@ -91,12 +93,6 @@ def _goal(snapshot: Snapshot, names: list[str] | None) -> set[str] | None:
     stored = snapshot.log.texts["event"]
     goal = {part for name in names for part in ([name] if stored.get(name) >= 0 else name.split(","))}
     check_event_names(goal, snapshot.settings, "`goal`")
-    if snapshot.settings.event_weights is None and (unknown := [name for name in goal if stored.get(name) < 0]):
-        raise Invalid(
-            f"`goal` has the event {quoted(min(unknown))}, and no stored event has that name. "
-            f"The names in use are: {listed(_event_names(snapshot)) or 'none'}.",
-            "unknown_event",
-        )
     return goal
 
 
