@@ -55,7 +55,7 @@ def item_number(catalogue: Catalogue, id: str) -> int:
 
 
 def unknown_item(id: str) -> NotFound:
-    return NotFound(f"There is no item {quoted(id)}. Post it to /items, or an event for it.", "unknown_item")
+    return NotFound(f"There is no item {quoted(id)}. Add it with POST /items or with an event.", "unknown_item")
 
 
 def select_rows(

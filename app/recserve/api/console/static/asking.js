@@ -17,8 +17,10 @@ const requestOf = (card, query, fields) => ({
 
 // A recommender's report counts every list. Those tried here must not pass for lists that customers ignored.
 // A page of lists says so in each of its rows.
-const previewed = (fields) =>
-  Array.isArray(fields.rows) ? { ...fields, rows: fields.rows.map(previewed) } : { ...fields, preview: true };
+function previewed(fields) {
+  if (fields?.rows === undefined) return { ...fields, preview: true };
+  return Array.isArray(fields.rows) ? { ...fields, rows: fields.rows.map(previewed) } : fields;
+}
 const ownRequest = (card, query, fields) => requestOf(card, query, query.counted ? previewed(fields) : fields);
 
 export const answerOf = (card, query, fields) => call(ownRequest(card, query, fields));

@@ -49,6 +49,7 @@ function renamed(text) {
   const named = (field) => (controlOf(field) ? `“${labelOf(controlOf(field))}”` : field.replaceAll("_", " "));
   const choiceOf = (field, value) => controlOf(field)?.querySelector(`[data-value="${value}"]`)?.textContent;
   return text
+    .replace(/`: Input (?=should)/g, "` ")
     .replace(/`(\w+)` is required/g, (all, field) => (controlOf(field) ? `Fill in ${named(field)}` : all))
     .replace(
       /(s)et `(\w+_column)` to null/gi,

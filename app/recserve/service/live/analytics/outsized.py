@@ -32,7 +32,7 @@ def card_data(
     notes = notes + [
         f"The item {catalogue.ids[item]!r} is in {share:.0%} of "
         + ("all baskets" if overall else "its buyers' other baskets")
-        + ", far more than other items. If it is postage or a fee, post it to /items with `hidden` true."
+        + ", far more than other items. If it is postage or a fee, hide it. Use POST /items with `hidden` true."
         for item, share, overall in outsized_items(usual)
         if catalogue.available[item]
     ]

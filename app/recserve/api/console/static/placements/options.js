@@ -139,7 +139,7 @@ export function optionsField(card, catalogue, saved, isVariant = false) {
   const names = catalogue.attributes.filter(({ kind }) => kind !== "vector").map(({ name }) => name);
   const cappable = catalogue.attributes.find(({ role, kind }) => role !== "title" && kind !== "number")?.name;
   const basics = [
-    count("n", "Items in the list", saved.n, { placeholder: isVariant ? INHERITED : 10 }),
+    count("n", "Items in the list", saved.n, { placeholder: isVariant ? INHERITED : 10, "data-field": "n" }),
     ...Object.keys(LEVELS).map((name) => level(name, saved, isVariant)),
   ];
   const filter = filterField(catalogue, saved.filter);

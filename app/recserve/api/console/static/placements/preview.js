@@ -2,6 +2,7 @@
 
 import { familyPath, post } from "../api.js";
 import { fill, h, load } from "../dom.js";
+import { counted } from "../format.js";
 import { itemField } from "../items/picker.js";
 import { ranking } from "../items/ranking.js";
 import { userField } from "../items/users.js";
@@ -40,6 +41,11 @@ async function absentPins(catalogue, { pin = [], n = 10 }, { items }) {
   );
 }
 
+function pinsPastTheEnd({ pin = [], n = 10 }) {
+  const past = pin.find(({ position }) => position > n);
+  return past && hint(`The pin at position ${past.position} is not shown, since the list has ${counted(n, "item")}.`);
+}
+
 /** Gives {element, show}. `show(draft, isSaved)` takes the {options, variants} on the screen. */
 export function previewPanel(card, catalogue, placement, firstUser) {
   let draft, isSaved;
@@ -66,13 +72,15 @@ export function previewPanel(card, catalogue, placement, firstUser) {
       attributes: ["*"],
     });
     const served = draft.variants.find(([name]) => name === answer.variant) ?? side;
-    const absent = await absentPins(catalogue, layered(draft.options, served[1]), answer);
+    const applied = layered(draft.options, served[1]);
+    const absent = await absentPins(catalogue, applied, answer);
     const listed = ranking(card, catalogue, answer.items);
     // Leaving this page for an item's would lose what is not saved.
     for (const link of listed.querySelectorAll("a")) link.target = "_blank";
     return [
       h("p.hint", { role: "status" }, caption(answer, isSaved, side)),
       absent,
+      pinsPastTheEnd(applied),
       listed,
       options.n > MOST_SHOWN && hint(`The preview stops at ${MOST_SHOWN} items.`),
     ];
