@@ -19,7 +19,7 @@ import polars as pl
 import psutil
 
 from benchmarks.harness import answer, as_text, best_of
-from benchmarks.interactions import generate
+from benchmarks.inputs.interactions import generate
 from benchmarks.memory import Peak, resident
 from benchmarks.report import figure
 from tests.dask_cluster import DaskCluster

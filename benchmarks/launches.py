@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import Bench, Row, new_server
-from benchmarks.interactions import ndcg
+from benchmarks.inputs.interactions import ndcg
 from benchmarks.report import Report, marked
 
 MODEL = "/v1/recommenders/launches"

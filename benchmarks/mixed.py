@@ -15,8 +15,9 @@ import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks import machine, memory, shops
+from benchmarks import machine, memory
 from benchmarks.harness import Bench, answer, new_server
+from benchmarks.inputs import shops
 from benchmarks.report import Report, figure, marked, mebibytes
 
 SHOP = "/v1/recommenders/shop"

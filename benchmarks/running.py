@@ -28,7 +28,7 @@ class Group(NamedTuple):
 def groups(name: str) -> list[Group]:
     """All of a part such as `knn`, or one such as `knn.wide`."""
     part, _, wanted = name.partition(".")
-    module = importlib.import_module(f"benchmarks.{part}")
+    module = importlib.import_module(f"benchmarks.parts.{part}")
     found = {each.__name__: Group(f"{part}.{each.__name__}", each, module.SIZES) for each in module.GROUPS}
     if wanted and wanted not in found:
         raise LookupError(f"{part} has the groups {', '.join(found)}")

@@ -8,7 +8,7 @@ import pytest
 from benchmarks import racing, unraced
 from benchmarks.calls import INTERFACES, Model
 from benchmarks.harness import ACCURACY, RMSE, Bench, Entrant, Race, Record
-from benchmarks.points import blobs, written
+from benchmarks.inputs.points import blobs, written
 from benchmarks.report import Report
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from benchmarks import interactions
+from benchmarks.inputs import interactions
 
 MOST_USERS = 3000
 _PENALTIES = (30, 100, 200, 400, 800, 1600)

@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from benchmarks import interactions
-from benchmarks.als_peers import implicit_score
 from benchmarks.harness import Bench, Score
+from benchmarks.inputs import interactions
+from benchmarks.peers.als_peers import implicit_score
 
 MODEL = "/v1/lfm/benchmark"
 

@@ -9,8 +9,8 @@ import polars as pl
 
 from benchmarks.calls import Model
 from benchmarks.harness import Bench, Score
-from benchmarks.interactions import real_sets, split_pairs
-from benchmarks.ratings import MyFm, Svd, error, our_error
+from benchmarks.inputs.interactions import real_sets, split_pairs
+from benchmarks.parts.ratings import MyFm, Svd, error, our_error
 
 
 def _tuned_peer(train: pl.DataFrame) -> tuple[str, Callable[[pl.DataFrame], Svd | MyFm]]:

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from benchmarks import interactions
-from benchmarks.als_peers import Lists, implicit_score
 from benchmarks.harness import Bench, Score
+from benchmarks.inputs import interactions
+from benchmarks.peers.als_peers import Lists, implicit_score
 from benchmarks.quality import ease
 from benchmarks.quality.lfm import tune_implicit
 from benchmarks.quality.live import METRIC, MODEL, fit_live

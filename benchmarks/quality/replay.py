@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from benchmarks import interactions
 from benchmarks.harness import Bench, Score
+from benchmarks.inputs import interactions
 from benchmarks.quality import sasrec
 from benchmarks.quality.counters import Counters, Settings
 from benchmarks.quality.live import METRIC, MODEL, fit_live

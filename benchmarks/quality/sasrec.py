@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.als_peers import Lists
 from benchmarks.harness import Bench
+from benchmarks.peers.als_peers import Lists
 
 NAME = "RecTools SASRec"
 PYTHON = os.environ.get("RECTOOLS_PYTHON")

@@ -12,7 +12,18 @@ import Stemmer
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks.harness import Bench, Score
-from benchmarks.tfidf import STEMMER, Lists, bm25_index, bm25_search, f1, hits, keywords, ndcg, segmented, yake_keywords
+from benchmarks.parts.tfidf import (
+    STEMMER,
+    Lists,
+    bm25_index,
+    bm25_search,
+    f1,
+    hits,
+    keywords,
+    ndcg,
+    segmented,
+    yake_keywords,
+)
 
 MODEL = "/v1/tfidf/bench"
 

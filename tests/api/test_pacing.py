@@ -8,7 +8,7 @@ import pytest
 
 from recserve.api import queries
 from recserve.api.request.context import RequestContext
-from recserve.schemas.recommender import RecommenderRecommend
+from recserve.schemas.live.recommender import RecommenderRecommend
 from recserve.service.registry import LoadedModel
 from recserve.settings import Settings
 

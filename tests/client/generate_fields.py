@@ -12,19 +12,8 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import recserve
-from recserve.schemas import (
-    audiences,
-    base,
-    kmeans,
-    knn,
-    lfm,
-    placements,
-    recommender,
-    recommender_data,
-    search,
-    summaries,
-    tfidf,
-)
+from recserve.schemas import base, kmeans, knn, lfm, tfidf
+from recserve.schemas.live import audiences, placements, recommender, recommender_data, search, summaries
 
 TARGET = Path(recserve.__file__).parent / "client/fields.py"
 HEADER = '''"""The keyword arguments of each call, for editors and type checkers. The server checks the values.

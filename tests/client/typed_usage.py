@@ -7,9 +7,9 @@ from typing import assert_type
 from recserve import AsyncClient, Client
 from recserve.client import Lfm, Sync
 from recserve.schemas.lfm import LfmRecommendations
+from recserve.schemas.live.recommender import RecommenderList
+from recserve.schemas.live.recommender_data import RecommenderEvent
 from recserve.schemas.models import Card, Job
-from recserve.schemas.recommender import RecommenderList
-from recserve.schemas.recommender_data import RecommenderEvent
 
 
 def blocking(client: Client) -> None:

@@ -11,12 +11,12 @@ from recserve.recommender.ranking.kernels import strongest
 from recserve.recommender.state.baskets import basket_numbers, length_normalized
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
+from recserve.recommender.state.counts.timeline import Timeline
+from recserve.recommender.state.counts.vote_window import shares_near
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import MOST_ITEMS, History
 from recserve.recommender.state.kernels.history import weigh_habits
-from recserve.recommender.state.timeline import Timeline
-from recserve.recommender.state.vote_window import shares_near
 from recserve.recommender.training.conditional_logit import Choices, learn_weights
 from recserve.recommender.training.link_kernels import fill_windows
 from recserve.recommender.training.links import PENALTY, associate, lift, regress

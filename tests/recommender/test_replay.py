@@ -10,8 +10,8 @@ from recserve.kernels.progress import SILENT
 from recserve.recommender.engine import Engine
 from recserve.recommender.ranking.blend import ABSENCE_LEVELS, ABSENCES, Blend, absence_level
 from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.counts.vote_window import Tally
 from recserve.recommender.state.events import Events
-from recserve.recommender.state.vote_window import Tally
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.holdout import split_log
 from recserve.recommender.training.log import TrainingLog

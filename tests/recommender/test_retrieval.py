@@ -19,7 +19,7 @@ from recserve.recommender.state.content import Content
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.log import TrainingLog
 from recserve.recommender.training.train import train
-from recserve.schemas.recommender import RecommenderRules
+from recserve.schemas.live.recommender import RecommenderRules
 from tests.recommender.logs import START, all_scores
 
 FITTED, ITEMS, SHELVES = 6_000, 9_000, 60

@@ -8,9 +8,9 @@ import pytest
 from recserve.recommender.engine import Engine
 from recserve.recommender.state.baskets import basket_shares
 from recserve.recommender.state.catalogue import Catalogue
+from recserve.recommender.state.counts.timeline import Timeline
+from recserve.recommender.state.counts.vote_window import shares_near
 from recserve.recommender.state.events import Events
-from recserve.recommender.state.timeline import Timeline
-from recserve.recommender.state.vote_window import shares_near
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.log import TrainingLog
 from tests.recommender.logs import AISLES, BRANDS, DAY, START, all_scores, best, shop_events
@@ -58,8 +58,8 @@ def test_a_flood_counts_as_one_liking_in_a_small_shop():
 
 
 def test_single_events_cannot_push_the_others_out_before_a_fit(monkeypatch):
-    monkeypatch.setattr("recserve.recommender.state.recent_cooccurrence._KEPT", 1500)
-    monkeypatch.setattr("recserve.recommender.state.recent_cooccurrence._KEPT_OF_A_USER", 40)
+    monkeypatch.setattr("recserve.recommender.state.counts.recent_cooccurrence._KEPT", 1500)
+    monkeypatch.setattr("recserve.recommender.state.counts.recent_cooccurrence._KEPT_OF_A_USER", 40)
     honest, flood = shop_events(60), FLOODS["baskets of a pair"][:900]
     engine = Engine(None, honest, CATALOGUE)
     for at in range(len(flood)):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from recserve.recommender.engine import Engine
+from recserve.recommender.state.counts.timeline import Timeline
+from recserve.recommender.state.counts.vote_window import shares_near
 from recserve.recommender.state.events import Events
-from recserve.recommender.state.timeline import Timeline
-from recserve.recommender.state.vote_window import shares_near
 from tests.recommender.logs import DAY, START, all_scores, film_catalogue, film_events, fitted_films, with_item
 from tests.recommender.test_engine import answers
 
@@ -48,7 +48,7 @@ def test_two_engines_made_from_one_each_have_only_their_own_events():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_every_snapshot_of_a_timeline_counts_the_votes_that_it_had(seed, monkeypatch):
-    monkeypatch.setattr("recserve.recommender.state.timeline._TAIL", 16)
+    monkeypatch.setattr("recserve.recommender.state.counts.timeline._TAIL", 16)
     random, size = np.random.default_rng(seed), 900
     time = START + DAY * (np.arange(size) / 30 - 20 * (random.random(size) < 0.05))
     user, item = random.integers(40, size=size, dtype=np.int32), random.integers(12, size=size, dtype=np.int32)

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import func, select
 
 from recserve.errors import NotFound, Unavailable
-from recserve.schemas.recommender_data import RecommenderSelection
+from recserve.schemas.live.recommender_data import RecommenderSelection
 from recserve.service.core import Service
 from recserve.service.intake import Submission
 from recserve.settings import Settings

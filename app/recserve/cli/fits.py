@@ -51,7 +51,11 @@ for _family, _details in _FAMILIES.items():
 
 
 @command(
-    families, "recommender_data.RecommenderPut", "recommender_data.RecommenderFit", formats="json", taken=("items",)
+    families,
+    "live.recommender_data.RecommenderPut",
+    "live.recommender_data.RecommenderFit",
+    formats="json",
+    taken=("items",),
 )
 def recommender(run: Run, name: Name, file: OptionalFile = None, detach: Detach = False) -> None:
     """Make a live recommender from a file of events or, without a file, refit one."""

@@ -88,7 +88,7 @@ def fields_of(requests: Iterable[str], taken: Container[str]) -> list[Field]:
     """The fields of requests named like `lfm.LfmFit`, except those that the command fills itself."""
     found: dict[str, Field] = {}
     for request in requests:
-        module, name = request.split(".")
+        module, name = request.rsplit(".", 1)
         table_fields = import_module("recserve.schemas.base").TableRequest.model_fields
         schema = getattr(import_module(f"recserve.schemas.{module}"), name).model_json_schema()
         for field, described in schema["properties"].items():

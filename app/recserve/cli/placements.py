@@ -49,7 +49,7 @@ def _listed(answer: dict[str, Any]) -> None:
     )
 
 
-@command(placements, "placements.RecommenderPlacementPut", name="save", formats="json")
+@command(placements, "live.placements.RecommenderPlacementPut", name="save", formats="json")
 def save_placement(run: Run, name: Name, placement: Placement) -> None:
     """Save the options of the lists that name a placement, in place of any saved before."""
     run.show(views.done("Saved the placement {placement}."), run.client.recommender(name).save_placement, placement)
@@ -75,7 +75,7 @@ def delete_placement(run: Run, name: Name, placement: Placement, yes: Yes = Fals
     say(f"Deleted the placement {placement}.")
 
 
-@command(commands, "placements.RecommenderReportQuery", panel=PANEL)
+@command(commands, "live.placements.RecommenderReportQuery", panel=PANEL)
 def report(run: Run, name: Name) -> None:
     """Lists served and acted on, their value, and which variant does best."""
     run.show(_report, run.client.recommender(name).report)

@@ -16,7 +16,7 @@ declare = partial(command, commands, panel="Ask")
 _RATINGS = views.aligned(item="items", rating="ratings", low="low", high="high", known="known")
 
 
-@declare("recommender.RecommenderRecommend", "recommender.RecommenderBatch", "lfm.LfmRecommend")
+@declare("live.recommender.RecommenderRecommend", "live.recommender.RecommenderBatch", "lfm.LfmRecommend")
 def recommend(
     run: Run,
     name: Name,
@@ -38,7 +38,7 @@ def recommend(
     run.by_family(name, lfm=ask, recommender=ask)
 
 
-@declare("recommender.RecommenderSimilar", taken=("item",))
+@declare("live.recommender.RecommenderSimilar", taken=("item",))
 def similar(run: Run, name: Name, id: Annotated[str, typer.Argument(metavar="ID", show_default=False)]) -> None:
     """The items or documents most like this one."""
 
@@ -53,7 +53,7 @@ def similar(run: Run, name: Name, id: Annotated[str, typer.Argument(metavar="ID"
     run.by_family(name, lfm=ask_by_count, tfidf=ask_by_count, recommender=ask)
 
 
-@declare("knn.KnnPredict", "recommender.RecommenderPredict")
+@declare("knn.KnnPredict", "live.recommender.RecommenderPredict")
 def predict(run: Run, name: Name, file: OptionalFile = None) -> None:
     """The label, number or rating of each row; or a --user's ratings of --items."""
 
@@ -116,7 +116,7 @@ def _found(answer: dict[str, Any]) -> None:
             note(f"{name}: " + ", ".join(f"{value} ({count:,})" for value, count in counts.items()))
 
 
-@declare("tfidf.TfidfSearchRequest", "search.RecommenderSearch", taken=("query",))
+@declare("tfidf.TfidfSearchRequest", "live.search.RecommenderSearch", taken=("query",))
 def search(run: Run, name: Name, words: Annotated[list[str] | None, typer.Argument(metavar="QUERY...")] = None) -> None:
     """The documents or the items that best answer a query."""
 

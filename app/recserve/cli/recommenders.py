@@ -39,25 +39,25 @@ def _written(answer: dict[str, Any]) -> None:
         note("Roles: " + ", ".join(f"{name} ({role})" for name, role in roles.items()))
 
 
-@command(events, "recommender_data.RecommenderEvents", name="add", formats="json")
+@command(events, "live.recommender_data.RecommenderEvents", name="add", formats="json")
 def add_events(run: Run, name: Name, file: File) -> None:
     """Store a file of events, whole or not at all."""
     run.show(_imported, run.client.recommender(name).add_events, run.table(file))
 
 
-@command(events, "recommender_data.RecommenderEventQuery", name="list")
+@command(events, "live.recommender_data.RecommenderEventQuery", name="list")
 def list_events(run: Run, name: Name) -> None:
     """List the events, oldest first."""
     run.show(views.table, run.client.recommender(name).events)
 
 
-@command(events, "summaries.RecommenderImportQuery", name="imports")
+@command(events, "live.summaries.RecommenderImportQuery", name="imports")
 def list_imports(run: Run, name: Name) -> None:
     """List the requests that added events, newest first. Delete with --import-id undoes one."""
     run.show(views.table, run.client.recommender(name).imports)
 
 
-@command(events, "recommender_data.RecommenderSelection", name="delete", formats="json")
+@command(events, "live.recommender_data.RecommenderSelection", name="delete", formats="json")
 def delete_events(run: Run, name: Name, yes: Yes = False) -> None:
     """Delete the events that match all that is given of --user, --item and --import-id."""
     if not run.options:
@@ -66,19 +66,19 @@ def delete_events(run: Run, name: Name, yes: Yes = False) -> None:
     run.show(views.done("Events deleted: {deleted:,}."), run.client.recommender(name).delete_events)
 
 
-@command(items, "recommender_data.RecommenderItems", name="add", formats="json")
+@command(items, "live.recommender_data.RecommenderItems", name="add", formats="json")
 def add_items(run: Run, name: Name, file: File) -> None:
     """Add items, or change their attributes."""
     run.show(_written, run.client.recommender(name).add_items, run.table(file))
 
 
-@command(items, "recommender_data.RecommenderItemPaging", name="list")
+@command(items, "live.recommender_data.RecommenderItemPaging", name="list")
 def list_items(run: Run, name: Name) -> None:
     """List the items with their attributes."""
     run.show(views.table, run.client.recommender(name).items)
 
 
-@command(items, "summaries.RecommenderAttributeQuery")
+@command(items, "live.summaries.RecommenderAttributeQuery")
 def attributes(run: Run, name: Name) -> None:
     """List the attributes, with their roles and commonest values."""
     run.show(views.listed("attributes"), run.client.recommender(name).attributes)
@@ -97,25 +97,25 @@ def delete_item(run: Run, name: Name, item: Item) -> None:
     say(f"Deleted the item {item}.")
 
 
-@declare("recommender_data.RecommenderSettings", formats="json")
+@declare("live.recommender_data.RecommenderSettings", formats="json")
 def configure(run: Run, name: Name) -> None:
     """Make an empty recommender, or change one's settings."""
     run.show(views.card, run.client.recommender(name).configure)
 
 
-@declare("recommender.RecommenderTogether", taken=("items",))
+@declare("live.recommender.RecommenderTogether", taken=("items",))
 def together(run: Run, name: Name, basket: Annotated[list[str], typer.Argument(metavar="ITEM...")]) -> None:
     """What completes a basket."""
     run.show(views.recommendations, run.client.recommender(name).together, basket)
 
 
-@declare("recommender.RecommenderPopular")
+@declare("live.recommender.RecommenderPopular")
 def popular(run: Run, name: Name) -> None:
     """What is popular, overall or in the last --days."""
     run.show(views.ranking, run.client.recommender(name).popular)
 
 
-@declare("rows.RecommenderRows")
+@declare("live.rows.RecommenderRows")
 def page(run: Run, name: Name) -> None:
     """Several lists that share no item, from --rows as JSON."""
     if "rows" not in run.options:
@@ -123,13 +123,13 @@ def page(run: Run, name: Name) -> None:
     run.show(views.page, run.client.recommender(name).page)
 
 
-@declare("recommender.RecommenderWhy", formats="json")
+@declare("live.recommender.RecommenderWhy", formats="json")
 def why(run: Run, name: Name, user: User, item: Item) -> None:
     """Where an item stands in a user's list and why, or what keeps it out."""
     run.show(views.why, run.client.recommender(name).why, user, item)
 
 
-@declare("audiences.RecommenderUserPaging")
+@declare("live.audiences.RecommenderUserPaging")
 def segments(run: Run, name: Name, id: Annotated[int | None, typer.Argument(metavar="ID")] = None) -> None:
     """Groups of users with like tastes, or the users of one."""
     model = run.client.recommender(name)
@@ -139,7 +139,7 @@ def segments(run: Run, name: Name, id: Annotated[int | None, typer.Argument(meta
         run.show(_users, model.segment_users, id)
 
 
-@declare("audiences.RecommenderAudienceQuery", taken=("item",))
+@declare("live.audiences.RecommenderAudienceQuery", taken=("item",))
 def audience(run: Run, name: Name, item: Item) -> None:
     """Who should hear of an item, likeliest first."""
     run.show(_users, run.client.recommender(name).audience, item)

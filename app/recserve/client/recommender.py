@@ -17,15 +17,15 @@ from recserve.client.transport.modes import Mode
 from recserve.client.transport.requests import Request, nothing, parse
 from recserve.client.transport.streams import Paged, Streamed
 from recserve.errors import Invalid, RecserveError
-from recserve.schemas import placements as placement_schemas
-from recserve.schemas import recommender as list_schemas
-from recserve.schemas import recommender_data as data_schemas
-from recserve.schemas.audiences import RecommenderAudience, RecommenderSegmentUsers
 from recserve.schemas.credentials import Token
-from recserve.schemas.recommender import RecommenderList
-from recserve.schemas.rows import RecommenderRowsAnswer
-from recserve.schemas.search import RecommenderFound
-from recserve.schemas.summaries import RecommenderAttributes, RecommenderImportPage, RecommenderStoredImport
+from recserve.schemas.live import placements as placement_schemas
+from recserve.schemas.live import recommender as list_schemas
+from recserve.schemas.live import recommender_data as data_schemas
+from recserve.schemas.live.audiences import RecommenderAudience, RecommenderSegmentUsers
+from recserve.schemas.live.recommender import RecommenderList
+from recserve.schemas.live.rows import RecommenderRowsAnswer
+from recserve.schemas.live.search import RecommenderFound
+from recserve.schemas.live.summaries import RecommenderAttributes, RecommenderImportPage, RecommenderStoredImport
 
 
 class _FitOptions(fields.RecommenderPut, fields.RecommenderFit, total=False):

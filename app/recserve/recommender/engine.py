@@ -20,15 +20,15 @@ from recserve.recommender.signals.factors import Factors
 from recserve.recommender.signals.popularity import Popularity
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
+from recserve.recommender.state.counts.recent_cooccurrence import RecentCooccurrence
+from recserve.recommender.state.counts.timeline import Timeline, voters
+from recserve.recommender.state.counts.vote_window import VoteWindow, window_lag
 from recserve.recommender.state.dislikes import disliked
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import NO_HISTORY, History
 from recserve.recommender.state.kernels.event_scale import any_negative
-from recserve.recommender.state.recent_cooccurrence import RecentCooccurrence
 from recserve.recommender.state.scoring_state import ScoringState
-from recserve.recommender.state.timeline import Timeline, voters
-from recserve.recommender.state.vote_window import VoteWindow, window_lag
 
 _NO_ITEMS = np.empty(0, np.int32)
 

@@ -12,9 +12,9 @@ from recserve.service.failures import Failures
 from recserve.service.jobs.manager import Jobs
 from recserve.service.jobs.runner import Runner
 from recserve.service.live.analytics import counts
+from recserve.service.live.loading.stored import FAMILY_NAME
 from recserve.service.live.manager import Recommenders
 from recserve.service.live.refits import POLL_SECONDS, Refits
-from recserve.service.live.stored import FAMILY_NAME
 from recserve.service.memory import loaded_memory, total_memory, within_memory
 from recserve.service.models import Models, deleted
 from recserve.service.registry import Registry

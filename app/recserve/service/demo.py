@@ -8,11 +8,11 @@ import polars as pl
 from recserve.data.cells.numerals import Notation
 from recserve.data.table.base import FrameTable, Table
 from recserve.errors import Cancelled, NotFound, needing
-from recserve.schemas.recommender_data import RecommenderItems, RecommenderPut
+from recserve.schemas.live.recommender_data import RecommenderItems, RecommenderPut
 from recserve.service.core import Service
 from recserve.service.live.events.tables import read_put
 from recserve.service.live.items.tables import read_items
-from recserve.service.live.stored import FAMILY_NAME
+from recserve.service.live.loading.stored import FAMILY_NAME
 
 NAME = "demo"
 _QUERY = f"/v1/recommenders/{NAME}/recommend?user=4&n=5&attributes=title&attributes=genres"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from recserve.errors import Damaged, NotFound
 from recserve.schemas.credentials import ErasedUser
 from recserve.service.core import Service
-from recserve.service.live.stored import FAMILY_NAME
+from recserve.service.live.loading.stored import FAMILY_NAME
 from recserve.store.sql import model_versions
 from recserve.store.sql.model_versions import Version
 

@@ -19,7 +19,7 @@ from recserve.data.table.json_rows import read_rows
 from recserve.data.table.nested import unnest
 from recserve.errors import Forbidden, Invalid
 from recserve.schemas.base import Request, SourceRequest, TableRequest
-from recserve.schemas.rows import RecommenderRows
+from recserve.schemas.live.rows import RecommenderRows
 from recserve.settings import Limits
 
 Schema = TypeVar("Schema", bound=Request)

@@ -8,16 +8,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from recserve.errors import Invalid, NotFound
+from recserve.schemas.live.recommender_data import RecommenderItems, RecommenderPut
 from recserve.schemas.models import Job
-from recserve.schemas.recommender_data import RecommenderItems, RecommenderPut
 from recserve.service.core import Service
 from recserve.service.intake import Submission
 from recserve.service.jobs.reading import read
 from recserve.service.live.events.tables import Upload, read_put
 from recserve.service.live.items.changes import ItemChanges
 from recserve.service.live.items.tables import read_items
+from recserve.service.live.loading.stored import FAMILY_NAME
 from recserve.service.live.manager import UndoRecord
-from recserve.service.live.stored import FAMILY_NAME
 from recserve.store.sql import model_versions, queue
 
 _ADVICE = re.compile(r"(?<=\.) [A-Z][^.]*`\w+`[^.]*\.$")

@@ -6,10 +6,11 @@ from unittest.mock import patch
 
 import pytest
 
-from recserve.schemas.recommender_data import RecommenderEventQuery, RecommenderSelection
+from recserve.schemas.live.recommender_data import RecommenderEventQuery, RecommenderSelection
 from recserve.service.core import Service
-from recserve.service.live import checkpoints, lookups
 from recserve.service.live.events import log
+from recserve.service.live.loading import checkpoints
+from recserve.service.live.queries import lookups
 from recserve.settings import Settings
 from recserve.store.shared_state import SharedState
 from tests.service.live.shops import holding, purchases

@@ -8,15 +8,16 @@ import pytest
 
 from recserve.data.table.json_rows import read_rows
 from recserve.errors import DiskFull
-from recserve.schemas.placements import RecommenderReportQuery
-from recserve.schemas.recommender import RecommenderBatch, RecommenderPopular
-from recserve.schemas.recommender_data import RecommenderEventQuery, RecommenderPut, RecommenderSelection
+from recserve.schemas.live.placements import RecommenderReportQuery
+from recserve.schemas.live.recommender import RecommenderBatch, RecommenderPopular
+from recserve.schemas.live.recommender_data import RecommenderEventQuery, RecommenderPut, RecommenderSelection
 from recserve.service.core import Service
-from recserve.service.live import lists, lookups, manager
+from recserve.service.live import lists, manager
 from recserve.service.live.analytics.credits import Credits
 from recserve.service.live.analytics.report import report
 from recserve.service.live.events import block_writer
 from recserve.service.live.events.tables import read_put
+from recserve.service.live.queries import lookups
 from recserve.settings import Settings
 from recserve.store.events import logs
 from tests.service.live.shops import purchases

@@ -18,7 +18,7 @@ from recserve.recommender.ranking.scorer import Reason
 from recserve.recommender.rules.request_rules import Rules
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.events import Events
-from recserve.schemas.recommender import RecommenderRules
+from recserve.schemas.live.recommender import RecommenderRules
 from recserve.service.live.lists.formatter import condensed
 from tests.servers import ok, refused
 from tests.service.live.shops import Shop, purchases

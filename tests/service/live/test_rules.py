@@ -14,13 +14,14 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from recserve.data.table.json_rows import read_rows
 from recserve.errors import Invalid, NotFound
-from recserve.schemas import recommender as asks
-from recserve.schemas import recommender_data as kept
+from recserve.schemas.live import recommender as asks
+from recserve.schemas.live import recommender_data as kept
 from recserve.service.core import Service
-from recserve.service.live import lists, lookups
+from recserve.service.live import lists
 from recserve.service.live.events import block_writer
 from recserve.service.live.events.tables import read_events
 from recserve.service.live.items.tables import read_items
+from recserve.service.live.queries import lookups
 from recserve.settings import Settings
 from recserve.store.shared_state import SharedState
 from tests.recommender.logs import all_scores

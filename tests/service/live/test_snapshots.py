@@ -12,13 +12,14 @@ import pytest
 from recserve.data.table.json_rows import read_rows
 from recserve.errors import NotFound, RecserveError
 from recserve.kernels.progress import Progress
-from recserve.schemas import recommender as asks
-from recserve.schemas import recommender_data as kept
+from recserve.schemas.live import recommender as asks
+from recserve.schemas.live import recommender_data as kept
 from recserve.service.core import Service
-from recserve.service.live import lists, lookups
+from recserve.service.live import lists
 from recserve.service.live.events.tables import read_events
 from recserve.service.live.family import FAMILY, Refit
 from recserve.service.live.items.tables import read_items
+from recserve.service.live.queries import lookups
 from recserve.settings import Settings
 from recserve.store.shared_state import SharedState
 from tests.service.live.shops import GOODS, purchases

@@ -14,7 +14,7 @@ from sqlalchemy import event
 
 from recserve.data.table.json_rows import read_rows
 from recserve.errors import DiskFull
-from recserve.schemas.recommender_data import RecommenderPut
+from recserve.schemas.live.recommender_data import RecommenderPut
 from recserve.service.core import Service
 from recserve.service.live.events.tables import read_put
 from recserve.settings import Settings

@@ -6,7 +6,7 @@ import pytest
 
 from recserve.errors import Damaged
 from recserve.recommender.state.events import FIELDS, TEXTS, Kind, blank_records
-from recserve.schemas.recommender_data import RecommenderEvent
+from recserve.schemas.live.recommender_data import RecommenderEvent
 from recserve.store.events.blocks import LAYOUT, Block
 
 

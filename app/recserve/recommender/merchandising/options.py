@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue
-from recserve.schemas.recommender import RecommenderListOptions
+from recserve.schemas.live.recommender import RecommenderListOptions
 
 
 class Promotion(NamedTuple):

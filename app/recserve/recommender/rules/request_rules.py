@@ -7,7 +7,7 @@ from recserve.recommender.rules.boosts import Boosts
 from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue, Status
 from recserve.recommender.state.events import Events
-from recserve.schemas.recommender import RecommenderRules
+from recserve.schemas.live.recommender import RecommenderRules
 
 
 class Rules:

@@ -9,8 +9,8 @@ from recserve.recommender.ranking.blend import Prior
 from recserve.recommender.ranking.features import SMALL_CATALOGUE, Feature
 from recserve.recommender.ranking.retrieval import Retrieval, leaders
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
+from recserve.recommender.state.counts.item_counts import ItemCounts
 from recserve.recommender.state.events import Events
-from recserve.recommender.state.item_counts import ItemCounts
 from recserve.recommender.state.scoring_state import ScoringState
 
 

@@ -11,9 +11,9 @@ from recserve.recommender.ranking.blend import ANY_SIGN, Prior
 from recserve.recommender.ranking.features import Attribution, Feature, LazyFeature
 from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
+from recserve.recommender.state.counts.vote_window import Tally, shares_near
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.scoring_state import ScoringState
-from recserve.recommender.state.vote_window import Tally, shares_near
 from recserve.recommender.training.data import TrainingData
 
 # The reach of each of the fast speeds is that of `trend` divided by this.

@@ -7,9 +7,9 @@ from scipy.sparse import csr_array
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.content.layers import Layers
-from recserve.recommender.state.recent_cooccurrence import RecentCooccurrence
-from recserve.recommender.state.timeline import Timeline
-from recserve.recommender.state.vote_window import VoteWindow
+from recserve.recommender.state.counts.recent_cooccurrence import RecentCooccurrence
+from recserve.recommender.state.counts.timeline import Timeline
+from recserve.recommender.state.counts.vote_window import VoteWindow
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from scipy.sparse import csr_array
 
 from recserve.families.lfm.inputs.damping import damped
 from recserve.recommender.state.baskets import basket_numbers, repeat_shares
+from recserve.recommender.state.counts.timeline import horizon
 from recserve.recommender.state.event_scale import MOST_LIKING, EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels.history import sum_amounts
-from recserve.recommender.state.timeline import horizon
 from recserve.recommender.training.outsized import outsized_users
 
 MOST_REPEATS = 20

@@ -9,13 +9,13 @@ from sqlalchemy import Connection
 from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Item
 from recserve.recommender.state.events import joined_records
-from recserve.schemas.recommender_data import RecommenderSettings
+from recserve.schemas.live.recommender_data import RecommenderSettings
 from recserve.service.live.events.block_writer import Payloads, payloads_of
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.events.log import NO_RECORDS, NO_ROWS, EventLog, LogSnapshot
+from recserve.service.live.loading.stored import stored_schema
 from recserve.service.live.placements.saved import Placement, read_placements
 from recserve.service.live.snapshot import Snapshot
-from recserve.service.live.stored import stored_schema
 from recserve.store.events import edits, logs, recommenders
 from recserve.store.events.blocks import Block
 from recserve.store.events.edits import Edit, Span

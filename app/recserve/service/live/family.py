@@ -12,10 +12,10 @@ from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.hooks import StatefulFamily
 from recserve.service.live.analytics import outsized
-from recserve.service.live.engines import warm as warm_engines
 from recserve.service.live.events.log import warm as warm_log
 from recserve.service.live.items import matching
-from recserve.service.live.stored import FAMILY_NAME, StoredState
+from recserve.service.live.loading.engines import warm as warm_engines
+from recserve.service.live.loading.stored import FAMILY_NAME, StoredState
 
 # This bounds a fit's memory.
 _MOST_EVENTS = 15_000_000

@@ -26,16 +26,15 @@ from sqlalchemy import Connection
 
 from recserve.data.messages import counted
 from recserve.errors import Conflict, Invalid, NotFound, Unavailable
-from recserve.schemas.models import Card
-from recserve.schemas.recommender_data import (
+from recserve.schemas.live.recommender_data import (
     RecommenderImport,
     RecommenderPut,
     RecommenderSelection,
     RecommenderSettings,
 )
+from recserve.schemas.models import Card
 from recserve.service.failures import Failures
 from recserve.service.hooks import LifecycleHooks
-from recserve.service.live import checkpoints
 from recserve.service.live.analytics.counts import Counts
 from recserve.service.live.analytics.outsized import with_users_named
 from recserve.service.live.changeset import ChangeSet
@@ -44,12 +43,13 @@ from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.events.group_commit import GroupCommit
 from recserve.service.live.events.tables import Upload, check_event_names
 from recserve.service.live.items.storing import awaits_settling
+from recserve.service.live.loading import checkpoints
+from recserve.service.live.loading.stored import FAMILY_NAME, stored_schema
 from recserve.service.live.placements.saved import read_placements, versions_under_test
 from recserve.service.live.placements.versions import load_version, missing_versions
 from recserve.service.live.refits import is_automatic
 from recserve.service.live.replica import Replica
 from recserve.service.live.snapshot import Snapshot
-from recserve.service.live.stored import FAMILY_NAME, stored_schema
 from recserve.service.live.writer import Writer
 from recserve.service.registry import Registry
 from recserve.store.events import recommenders

@@ -11,7 +11,7 @@ from recserve.errors import Cancelled
 from recserve.schemas.models import Card
 from recserve.service.intake import Submission
 from recserve.service.jobs.manager import JobHandle, Jobs
-from recserve.service.live.stored import FAMILY_NAME
+from recserve.service.live.loading.stored import FAMILY_NAME
 from recserve.store.events import recommenders
 from recserve.store.events.recommenders import Header
 from recserve.store.sql import queue

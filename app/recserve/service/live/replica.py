@@ -16,12 +16,12 @@ from recserve.recommender.state.events import Events
 from recserve.service.live.analytics.credits import Credits
 from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.service.live.changeset import ChangeSet, RemoteChanges
-from recserve.service.live.engines import build_engine, edit_engine, with_whole_log
 from recserve.service.live.events.block_writer import BlockWriter
 from recserve.service.live.events.conventions import ExportConventions
+from recserve.service.live.loading.engines import build_engine, edit_engine, with_whole_log
+from recserve.service.live.loading.stored import StoredState, load_model
 from recserve.service.live.placements.versions import with_tested_versions
 from recserve.service.live.snapshot import Snapshot
-from recserve.service.live.stored import StoredState, load_model
 from recserve.service.registry import LoadedModel
 from recserve.store.events import edits, recommenders
 from recserve.store.files.artefacts import file_name

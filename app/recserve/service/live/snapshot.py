@@ -10,8 +10,8 @@ from recserve.recommender.engine import Engine
 from recserve.recommender.search.index import SearchIndex
 from recserve.recommender.state.catalogue import Attributes, Catalogue, Status
 from recserve.recommender.state.events import Events
-from recserve.schemas.recommender import RecommenderQuery, RecommenderVisit
-from recserve.schemas.recommender_data import RecommenderSettings
+from recserve.schemas.live.recommender import RecommenderQuery, RecommenderVisit
+from recserve.schemas.live.recommender_data import RecommenderSettings
 from recserve.service.live.analytics.impressions import ImpressionCounter
 from recserve.service.live.events.log import LogSnapshot, event_weight
 from recserve.service.live.events.tables import check_event_names

@@ -9,8 +9,8 @@ import numpy as np
 from sqlalchemy import Connection
 
 from recserve.recommender.state.catalogue import Item, Status
-from recserve.schemas.placements import RecommenderPlacementPut
-from recserve.schemas.recommender_data import (
+from recserve.schemas.live.placements import RecommenderPlacementPut
+from recserve.schemas.live.recommender_data import (
     RecommenderDeleted,
     RecommenderItemsWritten,
     RecommenderMerged,
@@ -25,9 +25,9 @@ from recserve.service.live.events.log import NO_ROWS
 from recserve.service.live.events.tables import Upload, check_event_names
 from recserve.service.live.items import matching, storing
 from recserve.service.live.items.changes import ItemChanges, check_vectors
-from recserve.service.live.lookups import item_number, select_rows
 from recserve.service.live.placements import changes as placements
 from recserve.service.live.placements.saved import Placement
+from recserve.service.live.queries.lookups import item_number, select_rows
 from recserve.service.live.replica import Replica
 from recserve.store.events import edits, imports, logs, served
 from recserve.store.events.edits import ERASED_BITS, Edit

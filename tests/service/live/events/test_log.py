@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from recserve.recommender.state.events import FIELDS, TEXTS, blank_records
-from recserve.schemas.recommender_data import RecommenderSettings
+from recserve.schemas.live.recommender_data import RecommenderSettings
 from recserve.service.live.events.log import EventLog
 from recserve.service.live.events.memory.packing import PAGE_ROWS
 from recserve.service.live.events.memory.pages import Pages

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from recserve.data.table.json_rows import read_rows
-from recserve.schemas.recommender_data import RecommenderEvents, RecommenderPut
+from recserve.schemas.live.recommender_data import RecommenderEvents, RecommenderPut
 from recserve.service.core import Service
 from recserve.service.live.events.tables import read_events
 from recserve.settings import Settings

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from recserve.data.table.json_rows import read_rows
-from recserve.schemas import recommender_data as kept
+from recserve.schemas.live import recommender_data as kept
 from recserve.service.core import Service
-from recserve.service.live import lookups, manager
-from recserve.service.live.engines import build_engine
+from recserve.service.live import manager
 from recserve.service.live.events import retention
 from recserve.service.live.events.tables import read_put
+from recserve.service.live.loading.engines import build_engine
+from recserve.service.live.queries import lookups
 from recserve.settings import Settings
 from recserve.store.shared_state import SharedState
 from tests.servers import refused, wait_for

@@ -5,14 +5,15 @@ from fastapi import Response
 from recserve.api.openapi import ALSO_CSV, example
 from recserve.api.response.tabular import aligned, listed
 from recserve.api.routers.recommenders.dependencies import ModelQuery, new_router
-from recserve.schemas import recommender as asks
-from recserve.schemas.audiences import (
+from recserve.schemas.live import recommender as asks
+from recserve.schemas.live.audiences import (
     RecommenderAudience,
     RecommenderAudienceQuery,
     RecommenderSegmentUsers,
     RecommenderUserPaging,
 )
-from recserve.service.live import audiences, lists
+from recserve.service.live import lists
+from recserve.service.live.queries import audiences
 
 router = new_router()
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from recserve.api.response.tabular import ROW, Columns, Layout, ranked
-from recserve.schemas.recommender import RecommenderBatch
+from recserve.schemas.live.recommender import RecommenderBatch
 from recserve.service.live.snapshot import Snapshot
 
 Answer = dict[str, Any]

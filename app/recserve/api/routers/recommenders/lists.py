@@ -14,10 +14,11 @@ from recserve.api.response.tabular import aligned
 from recserve.api.routers.recommenders import examples, layouts
 from recserve.api.routers.recommenders.dependencies import ModelQuery, new_router
 from recserve.errors import Forbidden
-from recserve.schemas import recommender as asks
-from recserve.schemas.rows import RecommenderRows, RecommenderRowsAnswer
-from recserve.service.live import lists, rows
+from recserve.schemas.live import recommender as asks
+from recserve.schemas.live.rows import RecommenderRows, RecommenderRowsAnswer
+from recserve.service.live import lists
 from recserve.service.live.placements.serving import every_request, place
+from recserve.service.live.queries import rows
 from recserve.service.live.snapshot import Snapshot
 
 router = new_router()

@@ -10,7 +10,7 @@ from recserve.api.response.encoding import json_response
 from recserve.api.response.tabular import csv_file
 from recserve.api.routers.recommenders import report_layouts
 from recserve.api.routers.recommenders.dependencies import current_replica, current_writer, new_router
-from recserve.schemas import placements as schemas
+from recserve.schemas.live import placements as schemas
 from recserve.service.live.analytics.report import report
 from recserve.service.live.placements import changes
 

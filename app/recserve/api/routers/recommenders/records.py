@@ -10,8 +10,8 @@ from recserve.api.response.tabular import listed
 from recserve.api.routers.recommenders import examples, layouts
 from recserve.api.routers.recommenders.dependencies import DataQuery, ModelQuery, current_writer, new_router
 from recserve.errors import Invalid
-from recserve.schemas import recommender_data as kept
-from recserve.service.live import lookups
+from recserve.schemas.live import recommender_data as kept
+from recserve.service.live.queries import lookups
 
 router = new_router()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from recserve.api.response.tabular import Columns
-from recserve.schemas.placements import RecommenderSavedPlacement
+from recserve.schemas.live.placements import RecommenderSavedPlacement
 
 Row = dict[str, Any]
 

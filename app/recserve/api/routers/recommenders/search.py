@@ -6,7 +6,7 @@ from recserve.api.dependencies import LIST_KEY
 from recserve.api.openapi import ALSO_CSV, example
 from recserve.api.routers.recommenders.dependencies import ModelQuery, new_router
 from recserve.api.routers.recommenders.lists import answer_list
-from recserve.schemas.search import RecommenderFound, RecommenderSearch
+from recserve.schemas.live.search import RecommenderFound, RecommenderSearch
 from recserve.service.live.lists import searching
 
 router = new_router()

@@ -5,9 +5,9 @@ from fastapi import Response
 from recserve.api.openapi import ALSO_CSV, example
 from recserve.api.response.tabular import listed
 from recserve.api.routers.recommenders.dependencies import DataQuery, new_router
-from recserve.schemas import summaries as schemas
-from recserve.service.live import imports
+from recserve.schemas.live import summaries as schemas
 from recserve.service.live.items import summary
+from recserve.service.live.queries import imports
 
 router = new_router()
 

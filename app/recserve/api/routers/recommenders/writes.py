@@ -18,7 +18,7 @@ from recserve.api.routers.recommenders.dependencies import (
     new_router,
     replica_for_events,
 )
-from recserve.schemas import recommender_data as kept
+from recserve.schemas.live import recommender_data as kept
 from recserve.schemas.models import Job, check_name
 from recserve.service.intake import Submission
 from recserve.service.jobs.reading import read

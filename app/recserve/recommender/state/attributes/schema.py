@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from recserve.recommender.state.lazy import lazy
 from recserve.schemas.base import Role
-from recserve.schemas.recommender_data import folded
+from recserve.schemas.live.recommender_data import folded
 
 # What an attribute that was inferred to have this role becomes, once the user gives the role to another.
 _DISPLACED: dict[Role, Role] = {"title": "content", "group": "filter"}

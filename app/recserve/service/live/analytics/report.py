@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recserve.data.messages import listed
-from recserve.schemas.placements import RecommenderReportQuery
+from recserve.schemas.live.placements import RecommenderReportQuery
 from recserve.service.live.analytics.credits import ACTED, VALUE, Credits
 from recserve.service.live.analytics.impressions import kept_days, placement_code, today
 from recserve.service.live.analytics.lift import ERROR_RATE, Lift, Side, lift

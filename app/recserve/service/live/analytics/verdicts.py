@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from recserve.schemas.placements import RecommenderVerdict
+from recserve.schemas.live.placements import RecommenderVerdict
 from recserve.service.live.analytics.lift import Lift
 
 _NEGLIGIBLE = 0.02

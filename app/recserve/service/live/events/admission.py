@@ -7,7 +7,7 @@ import numpy as np
 
 from recserve.errors import Conflict, Invalid, RecserveError
 from recserve.recommender.state.events import copy_records
-from recserve.schemas.recommender_data import RecommenderImport
+from recserve.schemas.live.recommender_data import RecommenderImport
 from recserve.service.live.events.log import EventLog
 from recserve.service.live.events.reimports import check_duplicates, check_reading
 from recserve.service.live.events.tables import Upload, check_event_names

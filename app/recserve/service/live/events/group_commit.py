@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakValueDictionary
 
-from recserve.schemas.recommender_data import RecommenderImport
+from recserve.schemas.live.recommender_data import RecommenderImport
 from recserve.service.live.events.admission import Outcome, receipt_of
 from recserve.service.live.events.block_writer import is_large
 from recserve.service.live.events.tables import Upload

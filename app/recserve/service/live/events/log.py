@@ -22,7 +22,7 @@ from recserve.recommender.state.events import (
     joined_records,
     text_codes,
 )
-from recserve.schemas.recommender_data import RecommenderSettings
+from recserve.schemas.live.recommender_data import RecommenderSettings
 from recserve.service.live.events.duplicates import drop_duplicates
 from recserve.service.live.events.memory import chains, packing
 from recserve.service.live.events.memory.pages import Pages

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from recserve.schemas.recommender_data import RecommenderSettings
+from recserve.schemas.live.recommender_data import RecommenderSettings
 from recserve.service.live.events.log import NO_ROWS, LogSnapshot
 
 NEVER = 1e18

@@ -26,7 +26,7 @@ from recserve.data.table.nested import NestedTable, item_rows
 from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.recommender.state.events import FIELDS, RECORD, TEXTS, Kind, blank_records, copy_records
-from recserve.schemas.recommender_data import (
+from recserve.schemas.live.recommender_data import (
     RecommenderEvent,
     RecommenderEventTable,
     RecommenderImport,

@@ -13,7 +13,7 @@ from recserve.recommender.state.attributes.embeddings import is_vector, usual_le
 from recserve.recommender.state.attributes.inference import with_roles
 from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Attributes, Catalogue, Item, Status
-from recserve.schemas.recommender_data import folded
+from recserve.schemas.live.recommender_data import folded
 
 _ON, _OFF = ({word for word, truth in FLAG_WORDS.items() if truth is wanted} for wanted in (True, False))
 # The values by which a shop's own attributes say that an item is not on show.

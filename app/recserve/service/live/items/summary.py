@@ -7,7 +7,7 @@ import numpy as np
 from recserve.data.roles.names import names_a_key
 from recserve.recommender.rules.index import LIST, Index, commonest, elements
 from recserve.recommender.state.catalogue import Catalogue, Status
-from recserve.schemas.summaries import AttributeKind, RecommenderAttributeQuery
+from recserve.schemas.live.summaries import AttributeKind, RecommenderAttributeQuery
 
 # Past this, as with titles and URLs, counting is slow and no value is worth offering.
 _MOST_DISTINCT = 20_000

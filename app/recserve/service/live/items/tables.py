@@ -16,7 +16,7 @@ from recserve.data.table.nested import item_rows
 from recserve.errors import Invalid
 from recserve.recommender.rules.index import FLAG_WORDS
 from recserve.recommender.state.catalogue import Attributes
-from recserve.schemas.recommender_data import RecommenderItems, folded
+from recserve.schemas.live.recommender_data import RecommenderItems, folded
 from recserve.service.live.items import cells
 from recserve.service.live.items.changes import ItemChanges
 from recserve.service.live.items.merging import Merger, continuing, find_handle

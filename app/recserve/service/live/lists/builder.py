@@ -15,7 +15,7 @@ from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.diversity import check_diversity
 from recserve.recommender.rules.request_rules import Rules
 from recserve.recommender.state.catalogue import Attributes
-from recserve.schemas import recommender as schemas
+from recserve.schemas.live import recommender as schemas
 from recserve.service.live.analytics.impressions import NOBODY
 from recserve.service.live.lists.formatter import Because, ItemFormatter
 from recserve.service.live.lists.reasons import PrintedReason, ReasonWriter

@@ -7,12 +7,12 @@ import numpy as np
 from recserve.recommender.merchandising.account import Refusal, account
 from recserve.recommender.merchandising.options import Options
 from recserve.recommender.ranking.pipeline import locate
-from recserve.schemas.recommender import RecommenderWhy
+from recserve.schemas.live.recommender import RecommenderWhy
 from recserve.service.live.lists.builder import Ranker
 from recserve.service.live.lists.formatter import Because
 from recserve.service.live.lists.reasons import PrintedReason, ReasonWriter
 from recserve.service.live.lists.subject import visitor
-from recserve.service.live.lookups import item_number
+from recserve.service.live.queries.lookups import item_number
 from recserve.service.live.snapshot import Snapshot
 from recserve.store.events.served import Arm
 

@@ -9,7 +9,7 @@ import numpy as np
 from recserve.recommender.ranking.scorer import Reason, Scorer
 from recserve.recommender.rules.boosts import Boosts
 from recserve.recommender.state.catalogue import Attributes
-from recserve.schemas.recommender import RecommenderRules
+from recserve.schemas.live.recommender import RecommenderRules
 from recserve.service.live.snapshot import Snapshot
 
 # A term is too small to list if it is under this share of all the terms' sizes, or under this size.

@@ -9,8 +9,8 @@ import numpy as np
 from recserve.recommender.ranking.scorer import Reason
 from recserve.recommender.rules.index import elements
 from recserve.recommender.state.lazy import lazy
-from recserve.schemas.reasons import ReasonKind
-from recserve.schemas.recommender import RecommenderVisit
+from recserve.schemas.live.reasons import ReasonKind
+from recserve.schemas.live.recommender import RecommenderVisit
 from recserve.service.live.lists.subject import Subject
 from recserve.service.live.snapshot import Snapshot
 

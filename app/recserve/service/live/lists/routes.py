@@ -10,11 +10,11 @@ from recserve.errors import Invalid
 from recserve.recommender.ranking.scorer import Scorer
 from recserve.recommender.segments.keywords import segment_names
 from recserve.recommender.state.catalogue import Catalogue
-from recserve.schemas import recommender as schemas
+from recserve.schemas.live import recommender as schemas
 from recserve.service.live.lists.builder import ListAnswer, ListBuilder
 from recserve.service.live.lists.subject import Subject, visitor
-from recserve.service.live.lookups import item_number, unknown_item
 from recserve.service.live.placements.serving import every_request, place
+from recserve.service.live.queries.lookups import item_number, unknown_item
 from recserve.service.live.snapshot import Snapshot
 
 _ITEMS_PER_CHUNK = 2000

@@ -6,7 +6,7 @@ from recserve.recommender.ranking.scorer import Scorer
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.search import results
 from recserve.recommender.search.scorer import TASTE, SearchScorer
-from recserve.schemas.search import RecommenderSearch
+from recserve.schemas.live.search import RecommenderSearch
 from recserve.service.live.lists.builder import ListBuilder
 from recserve.service.live.lists.subject import visitor
 from recserve.service.live.snapshot import Snapshot

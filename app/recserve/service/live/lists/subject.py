@@ -9,7 +9,7 @@ import numpy as np
 from recserve.recommender.ranking.scorer import Scorer
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.state.events import Events
-from recserve.schemas.recommender import RecommenderVisit
+from recserve.schemas.live.recommender import RecommenderVisit
 from recserve.service.live.snapshot import NO_EVENTS, Snapshot
 
 NO_ITEMS = np.empty(0, np.int32)

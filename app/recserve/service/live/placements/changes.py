@@ -6,8 +6,8 @@ from typing import Any
 from recserve.data.messages import quoted
 from recserve.errors import Invalid, NotFound
 from recserve.recommender.rules.filters import passing
-from recserve.schemas.placements import RecommenderPlacementPut
-from recserve.schemas.recommender import RecommenderOptions
+from recserve.schemas.live.placements import RecommenderPlacementPut
+from recserve.schemas.live.recommender import RecommenderOptions
 from recserve.service.live.changeset import ChangeSet
 from recserve.service.live.lists.builder import Ranker
 from recserve.service.live.placements.saved import Experiment, Placement, versions_under_test

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from recserve.schemas.base import BaseSchema
-from recserve.schemas.placements import MOST_VARIANTS, RecommenderPlacementPut, RecommenderSavedOptions
+from recserve.schemas.live.placements import MOST_VARIANTS, RecommenderPlacementPut, RecommenderSavedOptions
 from recserve.store.events import placements
 
 Options = dict[str, Any]

@@ -7,7 +7,7 @@ import numpy as np
 
 from recserve.data.messages import quoted
 from recserve.errors import Invalid
-from recserve.schemas.recommender import RecommenderRules
+from recserve.schemas.live.recommender import RecommenderRules
 from recserve.service.live.analytics.impressions import NOBODY
 from recserve.service.live.analytics.list_ids import PREVIEW
 from recserve.service.live.placements.saved import Placement, Variant, given, layered

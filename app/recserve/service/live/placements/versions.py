@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from recserve.errors import Damaged, NotFound
 from recserve.recommender.model import RecommenderModel
-from recserve.service.live.engines import build_engine
+from recserve.service.live.loading.engines import build_engine
 from recserve.service.live.placements.saved import versions_under_test
 from recserve.service.live.snapshot import Snapshot
 from recserve.store.outage import Outage

@@ -1,0 +1,83 @@
+"""What is chosen lately, and what is chosen next, counted over a bounded number of votes of a timeline."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recserve.recommender.state.counts.timeline import Timeline
+from recserve.recommender.state.kernels import vote_window as kernels
+from recserve.recommender.state.lazy import lazy
+
+# A trend rests on at least so many voters, though each may have a few items in it.
+_VOTERS, _FEW_ITEMS = 32, 5
+_LONG = 4
+# In a log of more than `_SMALL_LOG` events, a window is renewed after about a thousandth of them, or this stride.
+_SMALL_LOG, _LONGEST_STRIDE = 8192, 128
+
+
+class Tally(NamedTuple):
+    """A float32 value for each of some distinct `items`, in no order. All others have 0."""
+
+    slots: np.ndarray
+    items: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, items: np.ndarray, weights: np.ndarray, size: int) -> "Tally":
+        """The sum of each item's weights, in a catalogue of this size."""
+        return cls(*kernels.sum_by_key(items, weights, size))
+
+    def at(self, items: np.ndarray) -> np.ndarray:
+        return kernels.look_up(*self, items)
+
+
+def shares_near(timeline: Timeline, time: float, reach: int) -> Tally:
+    """Each item's percentage of the `reach` votes on either side of a time. Nearer votes count for more."""
+    reach = max(reach, 1)
+    steps = (-1,) if time == np.inf else (-1, 1)
+    walks = [timeline.walk(time, step, reach, _most_of_a_voter(reach)) for step in steps]
+    for walk in walks:
+        kernels.fade(walk.weight, reach)
+    items, weights = np.concatenate([each.item for each in walks]), np.concatenate([each.weight for each in walks])
+    tally = Tally.of(items, weights, timeline.items)
+    tally.values[:] *= 100 / (tally.values.sum() or 1)
+    return tally
+
+
+def window_lag(events: int) -> int:
+    """How many of a log's last events its window leaves out. It follows from their number, so all workers agree."""
+    return events % min(1 << (events.bit_length() - 10), _LONGEST_STRIDE) if events > _SMALL_LOG else 0
+
+
+class VoteWindow:
+    """The latest votes of one timeline. It never changes, and any thread may read it.
+
+    Each part is counted by the first query that needs it. That takes a fraction of a millisecond in a log of any
+    size, and the snapshots of many events share one window.
+    """
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+
+    @lazy
+    def shares(self) -> Tally:
+        return shares_near(self._timeline, np.inf, self._timeline.reach)
+
+    @lazy
+    def slow_shares(self) -> Tally:
+        return shares_near(self._timeline, np.inf, _LONG * self._timeline.reach)
+
+    def followers(self, items: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Entries for what voters chose soon after these items: a place in `items`, the later item, and a weight."""
+        return kernels.follow(*self._chains, items, weights)
+
+    @lazy
+    def _chains(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        reach = _LONG * self._timeline.reach
+        walk = self._timeline.walk(np.inf, -1, max(reach, 1), _most_of_a_voter(reach))
+        slots, older, _ = kernels.chain(walk.item)
+        return walk.item, slots, older, kernels.chain(walk.voter)[2]
+
+
+def _most_of_a_voter(reach: int) -> int:
+    return max(reach // _VOTERS, _FEW_ITEMS)

@@ -1,0 +1,1 @@
+"""Bringing a stored recommender into memory."""

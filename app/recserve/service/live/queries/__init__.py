@@ -1,0 +1,1 @@
+"""The queries of a snapshot that are not a single list."""

@@ -1,0 +1,1 @@
+"""The peers that several parts share."""
