@@ -106,7 +106,7 @@ def test_knn(run):
     run("fit knn NAME flowers.csv -k 1")
     assert column(run("predict NAME flowers.csv"), "prediction") == ["daisy", "tulip"] * 6
     assert "Add --csv" in run("predict NAME flowers.csv --keep label", 2).stderr
-    assert "this query is for tfidf" in run("search NAME daisy", 5).stderr
+    assert "`search` is for tfidf and recommender" in run("search NAME daisy", 5).stderr
     assert column(run("neighbors NAME flowers.csv"), "neighbor") == [f"f{row}" for row in range(12)]
     assert column(run("evaluate NAME flowers.csv -k 1,3 --metric l1"), "k") == ["1", "3"]
 
