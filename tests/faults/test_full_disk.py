@@ -106,7 +106,7 @@ def test_events_and_items_get_507_and_lists_go_on(small_disk, tmp_path, limit):
             (0, "items", [{"item": "i1", "price": 99}]),
             (20_000, "events", new[:1000]),
             (20_000, "items", [{"item": f"new{at}", "price": at} for at in range(5000)]),
-            (1_500_000, "events", new),
+            (700_000, "events", new),
         ]:
             (folder / "filler").unlink(missing_ok=True)
             fill(folder, leaving)
