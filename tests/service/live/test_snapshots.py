@@ -46,7 +46,7 @@ QUERIES = [
     ),
     (lookups.events, kept.RecommenderEventQuery()),
     (lookups.events, kept.RecommenderEventQuery(user="u2")),
-    (lookups.items, kept.RecommenderPaging()),
+    (lookups.items, kept.RecommenderItemPaging()),
     (lookups.item, kept.RecommenderItemQuery(item="i30")),
     (lookups.user, kept.RecommenderUserQuery(user="u12")),
 ]
