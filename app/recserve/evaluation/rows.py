@@ -86,7 +86,17 @@ def auc(scores: np.ndarray, positive: np.ndarray) -> float | None:
 
 def class_metrics(predicted: np.ndarray, actual: np.ndarray, labels: Sequence[Any]) -> list[ClassMetrics]:
     """The scores of the most frequent classes. `actual` is -1 for a class that is not among `labels`."""
-    return [_class_metrics(predicted, actual, labels, code) for code in _shown_classes(actual, labels)]
+    precision, recall, f1, support = _class_scores(predicted, actual, len(labels))
+    return [
+        {
+            "label": labels[code],
+            "precision": float(precision[code]),
+            "recall": float(recall[code]),
+            "f1": float(f1[code]),
+            "support": int(support[code]),
+        }
+        for code in _shown_classes(actual, labels)
+    ]
 
 
 def _shown_classes(actual: np.ndarray, labels: Sequence[Any]) -> list[int]:
@@ -94,16 +104,13 @@ def _shown_classes(actual: np.ndarray, labels: Sequence[Any]) -> list[int]:
     return sorted(commonest_first[:MOST_CLASSES_SHOWN].tolist(), key=lambda code: reading_order(labels[code]))
 
 
-def _class_metrics(predicted: np.ndarray, actual: np.ndarray, labels: Sequence[Any], code: int) -> ClassMetrics:
-    is_predicted, is_actual = predicted == code, actual == code
-    hits, answered, support = (int(rows.sum()) for rows in (is_predicted & is_actual, is_predicted, is_actual))
-    return {
-        "label": labels[code],
-        "precision": hits / max(answered, 1),
-        "recall": hits / max(support, 1),
-        "f1": 2 * hits / max(support + answered, 1),
-        "support": support,
-    }
+def _class_scores(predicted: np.ndarray, actual: np.ndarray, classes: int) -> tuple[np.ndarray, ...]:
+    """Each class's precision, recall, F1 and number of rows."""
+    hits, support, answered = (
+        np.bincount(codes, minlength=classes) for codes in (actual[predicted == actual], actual[actual >= 0], predicted)
+    )
+    f1 = 2 * hits / np.maximum(support + answered, 1)
+    return hits / np.maximum(answered, 1), hits / np.maximum(support, 1), f1, support
 
 
 def classification_report(
@@ -113,10 +120,7 @@ def classification_report(
 
     `predicted` and `actual` are int[rows] of indices into `labels`. The tables list only the most frequent classes.
     """
-    hits, support, answered = (
-        np.bincount(codes, minlength=len(labels)) for codes in (actual[predicted == actual], actual, predicted)
-    )
-    f1 = 2 * hits / np.maximum(support + answered, 1)
+    _, _, f1, _ = _class_scores(predicted, actual, len(labels))
     shown = _shown_classes(actual, labels)
     place = np.full(len(labels), len(shown))
     place[shown] = np.arange(len(shown))
@@ -126,7 +130,7 @@ def classification_report(
         "accuracy": float(np.mean(predicted == actual)),
         "baseline_accuracy": float(np.mean(actual == commonest)),
         "better_than_baseline": has_clearly_lower_loss(predicted != actual, actual != commonest, groups),
-        "macro_f1": float(f1[support + answered > 0].mean()),
+        "macro_f1": float(f1[np.union1d(predicted, actual)].mean()),
         "per_class": class_metrics(predicted, actual, labels),
         "confusion": {"labels": [labels[code] for code in shown], "counts": confusion[:-1, :-1].tolist()},
     }

@@ -146,9 +146,10 @@ class KnnModel:
             predicted.append(target.predict(found, ks, weights))
             if binary:
                 positive.append([calibration.probabilities(binary, found, self.reach(k), weights)[:, 1] for k in ks])
-        scores: list[dict[str, Any]] = [{target.measure: target.score(each, actual)} for each in np.hstack(predicted)]
+        by_k = np.hstack(predicted)
+        scores: list[dict[str, Any]] = [{target.measure: target.score(each, actual)} for each in by_k]
         if isinstance(target, ClassTarget):
-            for score, each in zip(scores, np.hstack(predicted), strict=True):
+            for score, each in zip(scores, by_k, strict=True):
                 score["per_class"] = class_metrics(each, actual, target.labels)
         for score, each in zip(scores, np.hstack(positive) if binary else (), strict=False):
             score["auc"] = auc(each[actual >= 0], actual[actual >= 0] == 1)

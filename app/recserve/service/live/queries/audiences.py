@@ -11,14 +11,14 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from recserve.errors import Invalid, NotFound
+from recserve.recommender.state.counts.timeline import DAY
 from recserve.recommender.state.events import Events
 from recserve.schemas.live.audiences import RecommenderAudienceQuery, RecommenderUserPaging
 from recserve.service.live.queries.lookups import item_number
 from recserve.service.live.snapshot import Snapshot
 
-_DAY = 86_400
 # An event of this age counts half.
-_HALF_AGE = 30 * _DAY
+_HALF_AGE = 30 * DAY
 # Every item resembles the audience's item this much, so that users with nothing like it are ranked by their activity.
 _LEAST_AFFINITY = 1e-4
 # Finding a user's segment takes a fold-in, so a page of a small segment stops after so many users of the others.
@@ -69,7 +69,7 @@ def audience(snapshot: Snapshot, request: RecommenderAudienceQuery) -> AudienceP
     newest = engine.state.timeline.newest
     start = _Cursor.read(request.cursor) if request.cursor else _Cursor(np.inf, -1, _NEVER, newest)
     is_variant, affinity = _related(snapshot, item)
-    oldest_active = newest - (request.active_days or np.inf) * _DAY
+    oldest_active = newest - (request.active_days or np.inf) * DAY
     (sums, counts), (active, excluded) = np.zeros((2, len(names))), np.zeros((2, len(names)), bool)
     first, end = np.full(len(names), _NEVER), 0
     for events, positions in _parts(snapshot):
