@@ -3,7 +3,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from recserve.data.vocabulary import Vocabulary, factorize
+from recserve.data.factorizing import factorize
+from recserve.data.vocabulary import Vocabulary
 from recserve.kernels.pool import CACHED_ROWS
 
 POOLS = {
@@ -33,6 +34,22 @@ def test_small_integers_are_numbered_across_blocks(dtype):
     distinct, codes = factorize(pl.Series(values).cast(dtype))
     assert (distinct.dtype, distinct.to_list()) == (dtype, expected.tolist())
     assert np.array_equal(codes, expected_codes)
+
+
+def test_many_texts_with_nulls_are_numbered_across_blocks():
+    numbers = np.random.default_rng(0).integers(CACHED_ROWS, size=2 * CACHED_ROWS + 5)
+    values = [f"a long id, number {number}" if number % 50 else None for number in numbers]
+    expected_codes, expected = pd.factorize(np.array(values, object))
+    distinct, codes = factorize(pl.concat([pl.Series(values[:999]), pl.Series(values[999:])], rechunk=False))
+    assert distinct.to_list() == expected.tolist()
+    assert np.array_equal(codes, expected_codes)
+
+
+def test_texts_with_the_same_hash_stay_apart(monkeypatch):
+    hashers = iter([lambda column, seed: column.str.len_bytes().cast(pl.UInt64), pl.Series.hash])
+    monkeypatch.setattr(pl.Series, "hash", lambda column, seed: next(hashers)(column, seed))
+    distinct, codes = factorize(pl.Series(["ab"] * 5000 + ["cd"]))
+    assert (distinct.to_list(), codes[-2:].tolist()) == (["ab", "cd"], [0, 1])
 
 
 @pytest.mark.parametrize("other", ["007", "+7", "7.0", " 7"])

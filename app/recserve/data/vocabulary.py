@@ -1,17 +1,15 @@
-"""Ids and terms, numbered in order of first appearance. `factorize` numbers a column, and `Vocabulary` stores it."""
+"""Ids and terms, numbered in order of first appearance, in the form that a model stores."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, repeat
-from typing import cast
 
 import numpy as np
 import polars as pl
 
 from recserve.data.cells.values import FEW_CELLS
-from recserve.kernels.jit import exact_kernel
-from recserve.kernels.pool import CACHED_ROWS
+from recserve.data.factorizing import factorize
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,79 +120,3 @@ class Vocabulary:
     @cached_property
     def _index(self) -> dict[str, int]:
         return {id: index for index, id in enumerate(self.take(range(self.size)))}
-
-
-def factorize(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """The distinct values in order of first appearance, and each row's int32 index among them (-1 for null)."""
-    if column.dtype == pl.String:
-        return _factorize_text(column) if len(column) >= FEW_CELLS else _factorize_few(column)
-    if _are_dense(column):
-        return _factorize_dense(column)
-    distinct = column.drop_nulls().unique(maintain_order=True)
-    if distinct.is_empty():
-        return distinct, np.full(len(column), -1, np.int32)
-    numbers = np.arange(len(distinct), dtype=np.int32)
-    codes = column.replace_strict(distinct, numbers, default=-1, return_dtype=pl.Int32)
-    return distinct, codes.to_numpy(writable=True)
-
-
-def _are_dense(column: pl.Series) -> bool:
-    """Whether the cells are integers small enough to index an array."""
-    if not column.dtype.is_integer() or column.has_nulls() or column.is_empty():
-        return False
-    return cast(int, column.min()) >= 0 and cast(int, column.max()) < 4 * len(column)
-
-
-def _factorize_dense(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """Block by block, so that the column is never copied whole."""
-    seen = np.zeros(cast(int, column.max()) + 1, np.int32)
-    distinct, codes, count = np.empty(min(len(seen), len(column)), np.int64), np.empty(len(column), np.int32), 0
-    for start in range(0, len(column), CACHED_ROWS):
-        values = column.slice(start, CACHED_ROWS).cast(pl.Int64).to_numpy(writable=True)
-        count = _number(values, codes[start:], seen, distinct, count)
-    return pl.Series(distinct[:count].copy()).cast(column.dtype), codes
-
-
-@exact_kernel
-def _number(values: np.ndarray, codes: np.ndarray, seen: np.ndarray, distinct: np.ndarray, count: int) -> int:
-    """Number int64 values[rows] into int32 codes[rows] by direct addressing, and return the new count of distinct ones.
-
-    New values are added to the `count` that `distinct` has. `seen[value]` is the value's code plus 1, or 0 if it has
-    none.
-    """
-    for at, value in enumerate(values):
-        if not seen[value]:
-            distinct[count] = value
-            count += 1
-            seen[value] = count
-        codes[at] = seen[value] - 1
-    return count
-
-
-def _factorize_few(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    index: dict[str, int] = {}
-    codes = [-1 if cell is None else index.setdefault(cell, len(index)) for cell in column.to_list()]
-    return pl.Series(list(index), dtype=pl.String), np.array(codes, np.int32)
-
-
-def _factorize_text(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """Integers are several times quicker to tell apart than strings, so the strings are turned into some."""
-    if not column.has_nulls() and all(map(str.isdigit, column.gather_every(len(column) // 100).to_list())):
-        numbers = column.to_frame().select(plain_integers(pl.first())).to_series()
-        if not (numbers < 0).any():
-            distinct, codes = factorize(numbers)
-            return distinct.cast(pl.String), codes
-    categories = column.cast(pl.Categorical(pl.Categories.random()))
-    _, codes = factorize(categories.to_physical())
-    return categories.drop_nulls().unique(maintain_order=True).cast(pl.String), codes
-
-
-def plain_integers(text: pl.Expr) -> pl.Expr:
-    """Int64 where the text is the one way to write a count, unlike "007" or "+7"; -1 for any other text."""
-    # Signs, spaces and zeros all sort before "1".
-    is_plain = (text >= "1") | (text == "0")
-    return pl.when(is_plain).then(text.cast(pl.Int64, strict=False).fill_null(-1)).when(text.is_not_null()).then(-1)
-
-
-def warm() -> None:
-    factorize(pl.Series([0]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from recserve.data import vocabulary
+from recserve.data import factorizing
 from recserve.data.formats import json_columns
 from recserve.kernels.cache import prebuild
 from recserve.kernels.jit import CACHE_ROOT
@@ -17,7 +17,7 @@ from recserve.service.families import FAMILIES
 def warm_kernels() -> None:
     # numba's cache is not safe when two processes add to it at once, and the second would only repeat the work.
     with FileLock(CACHE_ROOT / "warming.lock"):
-        vocabulary.warm()
+        factorizing.warm()
         json_columns.warm()
         for family in FAMILIES.values():
             family.warm()

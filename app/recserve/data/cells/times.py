@@ -12,7 +12,7 @@ import polars as pl
 
 from recserve.data.cells.numerals import Notation
 from recserve.data.cells.values import UnclearCell, trimmed
-from recserve.data.vocabulary import factorize
+from recserve.data.factorizing import factorize
 
 _DAY = 86_400
 # Spreadsheets count days from 30 December 1899. These counts are the years 1954 to 2119.

@@ -13,9 +13,10 @@ from recserve.data.cells import kinds, times
 from recserve.data.cells.lists import are_lists, as_list, number_lists
 from recserve.data.cells.numerals import Conventions, Notation, parse_numbers
 from recserve.data.cells.values import LARGEST_EXACT_FLOAT, UnclearCell, as_categories, as_text, plain
+from recserve.data.factorizing import factorize
 from recserve.data.messages import listed, quoted
 from recserve.data.roles.names import simplified
-from recserve.data.vocabulary import Vocabulary, factorize
+from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.kernels.pool import map_blocks
 from recserve.schemas.tables import MAX_ID_LENGTH, Kind

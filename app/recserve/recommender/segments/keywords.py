@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from recserve.data.factorizing import factorize
 from recserve.data.text.markup import visible_text
 from recserve.data.text.readable import is_readable, visible_prose
 from recserve.data.text.stop_words import STOP_WORDS
 from recserve.data.text.vectorizer import TextVectorizer
-from recserve.data.vocabulary import factorize
 
 # A segment's name is its first keywords.
 _KEYWORDS, _NAME_PARTS, _THEMES_IN_NAME = 5, 3, 2

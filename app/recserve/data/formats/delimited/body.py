@@ -15,7 +15,6 @@ from recserve.data.formats.layout import filled_width
 from recserve.data.limits import check
 from recserve.data.messages import counted, quoted
 from recserve.data.table import headers
-from recserve.data.vocabulary import plain_integers
 from recserve.errors import Invalid
 from recserve.settings import Limits
 
@@ -49,10 +48,19 @@ class Body:
 
     def read(self, numeric: dict[str, str | None], integers: list[str]) -> pl.DataFrame:
         """Like `scan`. The ids in `integers` become Int64, in half the memory of text, if that loses nothing."""
-        frame = self.scan(numeric).with_columns(plain_integers(pl.col(name)).alias(name) for name in integers).collect()
+        frame = (
+            self.scan(numeric).with_columns(_plain_integers(pl.col(name)).alias(name) for name in integers).collect()
+        )
         if mixed := [name for name in integers if (frame[name] < 0).any()]:
             frame = frame.with_columns(self.scan({}).select(mixed).collect())
         return frame
+
+
+def _plain_integers(text: pl.Expr) -> pl.Expr:
+    """Int64 where the text is the one way to write a count, unlike "007" or "+7"; -1 for any other text."""
+    # Signs, spaces and zeros all sort before "1".
+    is_plain = (text >= "1") | (text == "0")
+    return pl.when(is_plain).then(text.cast(pl.Int64, strict=False).fill_null(-1)).when(text.is_not_null()).then(-1)
 
 
 def read_regular(

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from recserve.data.factorizing import factorize
 from recserve.data.messages import counted, listed, quoted
 from recserve.data.roles.columns import is_given, note_unused_fields
 from recserve.data.roles.interactions import BY_POSITION, Interactions, read_interactions
 from recserve.data.roles.names import names_a_key
 from recserve.data.table.base import Table
 from recserve.data.table.nested import item_rows
-from recserve.data.vocabulary import Vocabulary, factorize
+from recserve.data.vocabulary import Vocabulary
 from recserve.errors import Invalid
 from recserve.schemas.base import TableRequest
 from recserve.schemas.lfm import LARGEST_RATING, LfmFit

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from recserve.data.factorizing import factorize
 from recserve.data.text.scanning import TOUCHING
 from recserve.data.text.tokenizer import Words
-from recserve.data.vocabulary import factorize
 from recserve.families.tfidf.search.kernels import ForwardIndex
 
 

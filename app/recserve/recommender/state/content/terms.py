@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from recserve.data.factorizing import factorize
 from recserve.data.roles.names import names_an_id
 from recserve.data.text.analyzer import Analyzer
-from recserve.data.vocabulary import factorize
 
 _LONGEST_LABEL = 60
 # A value of several words should not outweigh a value of one.

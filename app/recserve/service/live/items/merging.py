@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from recserve.data.factorizing import factorize
 from recserve.data.roles.names import simplified
 from recserve.data.table.base import Table
-from recserve.data.vocabulary import factorize
 from recserve.recommender.state.attributes.names import word_set, words_of
 
 _HANDLES = ("handle", "urlhandle", "producthandle")
