@@ -1,11 +1,12 @@
 """Everything that a running shop does, all at once. It fails on an error, a stall, or memory that keeps growing."""
 
 import argparse
+import heapq
 import itertools
-import statistics
 import sys
 import tempfile
 import time
+from bisect import bisect
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,7 +24,8 @@ from benchmarks.report import Report, figure, marked, mebibytes
 SHOP = "/v1/recommenders/shop"
 LONGEST_STALL, ALLOWED_GROWTH = 0.25, 1.1
 # These are long by nature, and count only by how they hold up the others.
-_SLOW = {"Refits"}
+_REFITS = "Refits"
+_WAITS_LISTED = 20
 
 
 def lists(http: httpx.Client, log: pl.DataFrame) -> Iterator[object]:
@@ -62,16 +64,21 @@ def refits(http: httpx.Client) -> Iterator[object]:
         yield answer(http.post(f"{SHOP}/fit", json={"force": True}))
 
 
-def run(bench: Bench, seconds: float, between_refits: float) -> bool:
-    """Whether it met both goals."""
-    log, report = shops.events(bench.rows), Report()
+def stock(bench: Bench) -> pl.DataFrame:
+    """Make and fit the shop, and return its events."""
+    log = shops.events(bench.rows)
     bench.send("PUT", SHOP, refit="manual")
     for route, table in ("items", shops.catalogue(np.arange(bench.rows))), ("events", log):
         table.write_csv(file := bench.scratch / f"{route}.csv")
         bench.upload("POST", f"{SHOP}/{route}", file)
     bench.send("POST", f"{SHOP}/fit")
-    sample, process, samples = log.sample(min(len(log), 20_000), seed=0), psutil.Process(bench.server.process.pid), []
-    until = time.monotonic() + seconds
+    return log
+
+
+def run(bench: Bench, log: pl.DataFrame, seconds: float, between_refits: float) -> bool:
+    """Whether it met both goals."""
+    sample, server = log.sample(min(len(log), 20_000), seed=0), psutil.Process(bench.server.process.pid)
+    until, samples, report = time.monotonic() + seconds, [], Report()
     with httpx.Client(base_url=bench.http.base_url, timeout=None) as http, ThreadPoolExecutor(8) as pool:
         loads = {
             "Lists": (lists(http, sample), 50),
@@ -81,28 +88,58 @@ def run(bench: Bench, seconds: float, between_refits: float) -> bool:
             "Merges": (merges(http, sample), 0.5),
             "Erasures": (erasures(http, sample), 0.2),
             "Pages of exports": (exports(http), 1),
-            "Refits": (refits(http), 1 / between_refits),
+            _REFITS: (refits(http), 1 / between_refits),
         }
         work = {
             name: pool.submit(shops.Paced.run, *each, lambda: time.monotonic() > until) for name, each in loads.items()
         }
         while time.monotonic() < until and not any(each.done() for each in work.values()):
-            samples.append(memory.resident([process]))
+            samples.append((memory.resident([server]), memory.resident(server.children())))
             time.sleep(min(1, seconds / 20))
         until = 0
     results = {name: each.result() for name, each in work.items()}
-    parts = np.array_split(samples, 10)
-    is_flat = statistics.median(parts[-1]) <= ALLOWED_GROWTH * statistics.median(np.concatenate(parts[3:6]))
     with report.section(f"{seconds:g} s of mixed load on {bench.rows:,} items and {len(log):,} events"):
-        for name, paced in results.items():
-            p50, p99, longest = np.percentile(paced.seconds, [50, 99, 100])
-            row = {"Requests": name, "Done": f"{len(paced.seconds):,} of {paced.due:,}"}
-            stall = marked(figure(1000 * longest), name in _SLOW or longest <= LONGEST_STALL)
-            report.add(row | {"p50, p99, ms": f"{figure(1000 * p50)}, {figure(1000 * p99)}", "Longest, ms": stall})
-        for name, summary in ("Median", np.median), ("Peak", np.max):
-            tenths = marked(", ".join(mebibytes(summary(part)) for part in parts), is_flat)
-            report.add({"Server's memory": name, "MiB, by tenths of the run": tenths})
-    return is_flat and all(max(paced.seconds) <= LONGEST_STALL for name, paced in results.items() if name not in _SLOW)
+        is_prompt, is_flat = _report_waits(report, results), _report_memory(report, np.array(samples))
+    return is_prompt and is_flat
+
+
+def _report_waits(report: Report, results: dict[str, shops.Paced]) -> bool:
+    """Whether there was no stall. The longest waits are listed in order of time, so that one cause shows as a run."""
+    waits = []
+    for name, paced in results.items():
+        p50, p99, longest = np.percentile(paced.seconds, [50, 99, 100])
+        row = {"Requests": name, "Done": f"{len(paced.seconds):,} of {paced.due:,}"}
+        stall = marked(figure(1000 * longest), name == _REFITS or longest <= LONGEST_STALL)
+        report.add(row | {"p50, p99, ms": f"{figure(1000 * p50)}, {figure(1000 * p99)}", "Longest, ms": stall})
+        if name != _REFITS:
+            waits += zip(paced.seconds, paced.starts, itertools.repeat(name))
+    fits = list(zip(results[_REFITS].starts, results[_REFITS].seconds, strict=True))
+    for wait, start, name in sorted(heapq.nlargest(_WAITS_LISTED, waits), key=lambda each: each[1]):
+        began, lasted = fits[max(bisect(results[_REFITS].starts, start) - 1, 0)]
+        report.add(
+            {
+                "The longest waits": name,
+                "ms": marked(figure(1000 * wait), wait <= LONGEST_STALL),
+                "Sent at, s": f"{start:.1f}",
+                "The latest refit, s": f"{began:.1f} to {began + lasted:.1f}",
+            }
+        )
+    return max(waits)[0] <= LONGEST_STALL
+
+
+def _report_memory(report: Report, samples: np.ndarray) -> bool:
+    """Whether the server's is flat. Each sample has its bytes, and those of the processes that fit."""
+    server, fitters = (np.array_split(column, 10) for column in samples.T)
+    is_flat = bool(np.median(server[-1]) <= ALLOWED_GROWTH * np.median(np.concatenate(server[3:6])))
+    for name, parts, summary, is_met in (
+        ("The server's median", server, np.median, is_flat),
+        ("The server's peak", server, np.max, True),
+        ("The least of the processes that fit", fitters, np.min, True),
+        ("Their peak", fitters, np.max, True),
+    ):
+        tenths = ", ".join(mebibytes(summary(part)) for part in parts)
+        report.add({"Memory": name, "MiB, by tenths of the run": marked(tenths, is_met)})
+    return is_flat
 
 
 def main() -> None:
@@ -112,7 +149,8 @@ def main() -> None:
     parser.add_argument("--refit-every", type=float, default=300, metavar="SECONDS", help="(default 300)")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, new_server(Path(folder, "models")) as server:
-        is_met = run(Bench(server, Path(folder), options.items, 1), options.seconds, options.refit_every)
+        bench = Bench(server, Path(folder), options.items, 1)
+        is_met = run(bench, stock(bench), options.seconds, options.refit_every)
     print(f"\n{machine.describe(psutil.cpu_count())}")
     sys.exit(not is_met)
 

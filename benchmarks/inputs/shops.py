@@ -70,11 +70,13 @@ class Paced:
     due: int
     seconds: list[float]
     """Of each step that was taken."""
+    starts: list[float]
+    """When each began, in seconds from the first."""
 
     @classmethod
     def run(cls, steps: Iterator[object], per_second: float, until: Callable[[], bool]) -> "Paced":
         """A step that is late is taken at once, so the rate holds if it can."""
-        started, seconds = time.perf_counter(), list[float]()
+        started, seconds, starts = time.perf_counter(), list[float](), list[float]()
         while not until():
             if (wait := started + len(seconds) / per_second - time.perf_counter()) > 0:
                 time.sleep(min(wait, 0.1))
@@ -82,4 +84,5 @@ class Paced:
             sent = time.perf_counter()
             next(steps)
             seconds.append(time.perf_counter() - sent)
-        return cls(max(int((time.perf_counter() - started) * per_second), len(seconds)), seconds)
+            starts.append(sent - started)
+        return cls(max(int((time.perf_counter() - started) * per_second), len(seconds)), seconds, starts)
