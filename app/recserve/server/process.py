@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -21,6 +22,8 @@ log = logging.getLogger("recserve")
 # Together they stay under the ten seconds that Docker allows a container to stop in.
 FIT_GRACE_SECONDS = 5
 _REQUEST_GRACE_SECONDS = 3
+# A request releases the GIL dozens of times. Beside a busy thread it waits this long each time, and by default 5 ms.
+_GIL_SWITCH_SECONDS = 0.0005
 
 
 class Server(uvicorn.Server):
@@ -46,6 +49,7 @@ class Server(uvicorn.Server):
         self.failed = False
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        sys.setswitchinterval(_GIL_SWITCH_SECONDS)
         await super().startup(sockets)
         threading.Thread(target=self._get_ready, name="start", daemon=True).start()
 

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from recserve.data.cells.lists import are_lists
 from recserve.data.cells.numerals import Notation
 from recserve.data.cells.times import from_iso
 from recserve.data.cells.values import BOOLEANS, LARGEST_EXACT_FLOAT, MISSING, spell
@@ -163,6 +164,12 @@ class JsonTable(Table):
         elif self.rows <= _FEW_ROWS and all(map(_is_word, values)):
             self._kinds[column] = "text"
         return super().kind(column)
+
+    def holds_lists(self, column: str) -> bool:
+        values, types = self._column(column)
+        if types <= _NUMBERS_OR_BOOLEANS:
+            return False
+        return are_lists(values) if types == {str} and self.rows <= _FEW_ROWS else super().holds_lists(column)
 
     def ids(self, column: str) -> pl.Series:
         few = self.rows <= _FEW_ROWS and self._plain_ids(column)

@@ -1,5 +1,6 @@
 """The values that one attribute has had, each as a text, a number and a flag."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice
@@ -22,7 +23,7 @@ ON, OFF, WITH_POINT, WITH_COMMA = 1, 2, 4, 8
 _FLAG_TRAITS = {word: ON if truth else OFF for word, truth in FLAG_WORDS.items()}
 _CURRENCY_WORD = r"^(?:[A-Z]{3}|Rs\.?|kr\.?) |^[A-Z]{1,2}\$| ?(?:[A-Z]{3}|kr\.?|zł|Kč|Ft|lei|元|円)$"
 # Reading amounts is slow, and these rule out titles, codes and dates beforehand.
-_LIKE_AN_AMOUNT = r"^\D{0,20}\d"
+_LIKE_AN_AMOUNT = re.compile(r"\D{0,20}\d").match
 _NO_AMOUNT = r"\p{L}{4}|\d[-/:]\d|[\p{L}--[eE]]\d|\d[\p{L}--[eE]]"
 _REMEMBERED, _LONGEST_REMEMBERED, _REMEMBERED_BYTES = 20_000, 100, 130
 
@@ -105,14 +106,13 @@ def _packed(texts: list[str]) -> Texts:
 def _read(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """The numbers and the traits of these texts. Amounts such as `$9.50` and `1.200,00 SEK` are numbers."""
     series = pl.Series(texts, dtype=pl.String)
-    plain = series.cast(pl.Float64, strict=False)
-    numbers = plain.to_numpy()[:, None].repeat(2, axis=1)
-    if plain.has_nulls() and len(written := (plain.is_null() & series.str.contains(_LIKE_AN_AMOUNT)).arg_true()):
+    numbers = series.cast(pl.Float64, strict=False).to_numpy()[:, None].repeat(2, axis=1)
+    if written := [at for at in np.isnan(numbers[:, 0]).nonzero()[0].tolist() if _LIKE_AN_AMOUNT(texts[at])]:
         amounts = series.gather(written).str.replace(_CURRENCY_WORD, "")
         if len(likely := (~amounts.str.contains(_NO_AMOUNT)).arg_true()):
             for column, mark in enumerate(".,"):
                 parsed = parse_numbers(amounts.gather(likely), Notation(decimal=mark))
-                numbers[written.gather(likely).to_numpy(), column] = parsed.to_numpy()
+                numbers[np.take(written, likely.to_numpy()), column] = parsed.to_numpy()
     missing = np.isnan(numbers)
     flags = np.array([_FLAG_TRAITS.get(text.lower(), 0) if len(text) < 10 else 0 for text in texts], np.uint8)
     traits = flags | ~missing[:, 0] * np.uint8(WITH_POINT) | ~missing[:, 1] * np.uint8(WITH_COMMA)

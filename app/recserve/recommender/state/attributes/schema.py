@@ -56,12 +56,13 @@ class Schema:
 
     def find(self, name: str) -> str | None:
         """The posted attribute of this name, but for case and spacing."""
-        return name if name in self.inferred else self._spellings.get(folded(name))
+        return name if name in self.inferred else self.spellings.get(folded(name))
+
+    @lazy
+    def spellings(self) -> dict[str, str]:
+        """Each posted attribute, by its `folded` name."""
+        return {folded(name): name for name in reversed(list(self.inferred))}
 
     @lazy
     def _named(self) -> dict[tuple[Role, ...], list[str]]:
         return {}
-
-    @lazy
-    def _spellings(self) -> dict[str, str]:
-        return {folded(name): name for name in reversed(list(self.inferred))}

@@ -36,9 +36,10 @@ class Layers:
 
     def updated(self, items: np.ndarray, rows: csr_array) -> "Layers":
         """With these rows for these distinct items, as recent ones."""
-        both = np.concatenate([items, self.items], dtype=np.int32)
-        kept, first = np.unique(both, return_index=True)
-        return Layers(self.settled, kept, stacked([rows, self.recent])[first])
+        kept, first = np.unique(np.concatenate([items, self.items], dtype=np.int32), return_index=True)
+        # Numbered after the new rows, the old ones form a second layer to pick from.
+        both = Layers(rows, np.arange(len(items), len(items) + len(self.items), dtype=np.int32), self.recent)
+        return Layers(self.settled, kept, both.matrix(first.astype(np.int32)))
 
 
 def stacked(parts: list[csr_array]) -> csr_array:

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
 from recserve.kernels.jit import kernel
 from recserve.recommender.state.columns.appendable import Appendable
 
 
 class TermNumbering:
-    """Terms in order of first appearance, told apart by 64-bit hashes. One thread may add while any number read."""
+    """Terms in order of first appearance, told apart by 64-bit hashes that hold only in this process.
+
+    One thread may add while any number read.
+    """
 
     def __init__(self) -> None:
         self._table = np.zeros(1, np.uint64), np.full(2, -1, np.int32)
@@ -50,7 +52,7 @@ class TermNumbering:
 
 
 def _hashes(terms: Sequence[str]) -> np.ndarray:
-    return pl.Series(terms, dtype=pl.String).hash().to_numpy(writable=True)
+    return np.fromiter(map(hash, terms), np.int64, len(terms)).view(np.uint64)
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from recserve.data.factorizing import factorize
+from recserve.data.numbering import Numbering
 from recserve.data.roles.names import names_an_id
 from recserve.data.text.analyzer import Analyzer
 
@@ -33,13 +33,7 @@ def read_terms(frame: pl.DataFrame, analyzer: Analyzer) -> Iterator[Mentions]:
     for column in frame:
         if _has_words(column):
             yield _words(column, analyzer)
-        cells = pl.DataFrame({"value": _labels(column)}).with_row_index()
-        if column.dtype == pl.List:
-            cells = cells.explode("value")
-        cells = cells.filter(pl.col("value").str.len_chars().is_between(1, _LONGEST_LABEL))
-        distinct, term = factorize(cells["value"])
-        terms = [f"{column.name}={value}" for value in distinct.to_list()]
-        yield Mentions(cells["index"].to_numpy(), term, terms, 1.0)
+        yield _whole_values(column)
 
 
 def _has_words(column: pl.Series) -> bool:
@@ -47,11 +41,23 @@ def _has_words(column: pl.Series) -> bool:
 
 
 def _words(column: pl.Series, analyzer: Analyzer) -> Mentions:
-    words = analyzer.split(column)
+    words = analyzer.split([text or "" for text in column.to_list()])
     stems = analyzer.stems(words.forms)
     rows = np.repeat(np.arange(len(column)), np.diff(words.starts))
     kept = np.array(list(map(bool, stems)), bool)[words.form]
     return Mentions(rows[kept], words.form[kept], stems, _WORD)
+
+
+def _whole_values(column: pl.Series) -> Mentions:
+    """In Python, since Polars takes longer to start on one new item than the rest of its write takes."""
+    rows, labels, is_list = [], [], column.dtype == pl.List
+    for row, cell in enumerate(_labels(column).to_list()):
+        for label in cell if cell and is_list else (cell,):
+            if label and len(label) <= _LONGEST_LABEL:
+                rows.append(row)
+                labels.append(label)
+    term, name = (distinct := Numbering()).add(labels), column.name
+    return Mentions(np.array(rows, np.int32), term, [f"{name}={label}" for label in distinct.ids], 1.0)
 
 
 def _labels(column: pl.Series) -> pl.Series:

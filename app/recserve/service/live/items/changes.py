@@ -64,7 +64,7 @@ class ItemChanges:
         renamed = {name: found for name in self.names if (found := known.find(name) or name) != name}
         notes = [f"read column {quoted(name)} as the attribute {quoted(found)}" for name, found in renamed.items()]
         names = [renamed.get(name, name) for name in self.names]
-        known_switches = filter(None, map(known.find, _WITHDRAWN))
+        known_switches = filter(None, map(known.spellings.get, _WITHDRAWN))
         switches = {name: _WITHDRAWN[folded(name)] for name in (*known_switches, *names) if folded(name) in _WITHDRAWN}
         parents = known.parents.union(name.partition(".")[0] for name in names if "." in name)
         rows, items, withdrawn = [], {}, 0

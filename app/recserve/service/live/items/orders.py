@@ -51,6 +51,8 @@ class OrderExport:
             found.pop(id_column, None)
             if found:
                 roles[role], tiers[role] = sorted(found, key=found.__getitem__), min(found.values())
+        if roles.keys().isdisjoint(("user", "basket")):
+            return None
         repeats = ids.drop_nulls().n_unique() < ids.count()
         user_words = {word for column in roles.get("user", ()) for word in words_of(column)}
         has_user = tiers.get("user", 9) <= 2 or (repeats and bool(user_words & {"email", "id"}))

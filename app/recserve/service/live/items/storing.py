@@ -15,7 +15,8 @@ from recserve.service.live.snapshot import Snapshot
 
 Locked = Callable[[], AbstractContextManager[Replica]]
 
-_ITEMS_AT_ONCE = 2000
+# Up to the first, a request is stored whole. Other writes wait for a part, so those of a longer one are smaller.
+_ITEMS_AT_ONCE, _ITEMS_OF_A_PART = 2000, 1000
 _MOST_RECENT = 10_000, 50_000
 # A lock goes to whichever thread asks first, which without a pause is the one that has just released it.
 _PAUSE_SECONDS = 0.002
@@ -38,9 +39,9 @@ def store_items(locked: Locked, changes: ItemChanges) -> Stored:
     with locked() as replica:
         snapshot, key = replica.snapshot, replica.key
     whole, notes = changes.applied(snapshot.catalogue)[1:]
-    for first in range(0, len(changes.ids), _ITEMS_AT_ONCE):
+    for first in range(0, len(changes.ids), _ITEMS_OF_A_PART):
         time.sleep(_PAUSE_SECONDS)
-        snapshot, item_events, _ = _store(locked, changes.part(first, first + _ITEMS_AT_ONCE, whole), key)
+        snapshot, item_events, _ = _store(locked, changes.part(first, first + _ITEMS_OF_A_PART, whole), key)
         # Each write copies the recent items, so they must stay few.
         if len(snapshot.engine.content.written) > np.clip(len(snapshot.catalogue) // 5, *_MOST_RECENT):
             settle(locked)
