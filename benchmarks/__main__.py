@@ -11,6 +11,7 @@ RACES = (*FAMILIES, "events", "approximate")
 QUALITY = ("replay", *FAMILIES)
 PARTS = (
     *RACES,
+    "small",
     "serving",
     "search",
     "large_shop",

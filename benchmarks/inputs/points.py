@@ -23,5 +23,5 @@ def written(points: np.ndarray, file: Path, **more: np.ndarray) -> Path:
     return file
 
 
-def read(file: Path) -> np.ndarray:
+def read(file: Path | bytes) -> np.ndarray:
     return pl.read_parquet(file).to_numpy(order="c", writable=True)

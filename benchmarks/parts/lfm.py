@@ -34,6 +34,8 @@ class Shop:
         self.relevant = dict(itertools.islice(interactions.relevant_items(self.train, test).items(), judged))
         self.batch = self.model.call("recommend_batch", users=list(self.relevant))
         self.peers: dict[str, Peer] = {}
+        self.penalty = round(3.5 * len(self.train) ** 0.2)
+        """All sides get the same, which is near implicit's best at each size."""
 
     @classmethod
     def generated(cls, bench: Bench, **shape: int) -> "Shop":
@@ -46,16 +48,14 @@ class Shop:
         return Entrant(fit, lambda card: self.score(self.batch()), before=before)
 
     def fit_race(self, shape: str, factors: int, passes: int = PASSES) -> Race:
-        # All sides get the same penalty, which is near implicit's best at each size.
-        penalty = round(3.5 * len(self.train) ** 0.2)
-        given = {"factors": factors, "regularization": penalty, "confidence": CONFIDENCE, "max_iter": passes}
+        given = {"factors": factors, "regularization": self.penalty, "confidence": CONFIDENCE, "max_iter": passes}
 
         def run(name: str, fit: Callable[[Peer], Peer]) -> Peer:
             self.peers[name] = als_peers.stored(fit(Peer.of(pl.read_csv(self.file))), self.file)
             return self.peers[name]
 
         judge = partial(als_peers.judge, self.relevant, self.threads)
-        fitters, matrix = als_peers.fitters(factors, penalty, self.threads, passes), Peer.of(self.train).matrix
+        fitters, matrix = als_peers.fitters(factors, self.penalty, self.threads, passes), Peer.of(self.train).matrix
         return Race(
             f"ALS, {factors} factors, {passes} passes, {shape}",
             NDCG,

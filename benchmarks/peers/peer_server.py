@@ -1,5 +1,6 @@
-"""A stored peer model behind FastAPI, at its quickest: async routes on uvloop, orjson, no log, one thread."""
+"""A peer behind FastAPI, at its quickest: async routes on uvloop, orjson, no log, and by default one thread."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -12,9 +13,9 @@ import joblib
 import numpy as np
 import orjson
 import uvicorn
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 
 class Rows(BaseModel):
@@ -22,10 +23,32 @@ class Rows(BaseModel):
 
 
 def _answer(**content: Any) -> Response:
-    return Response(orjson.dumps(content), media_type="application/json")
+    return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")
 
 
-def create_app(stored: dict[str, Any]) -> FastAPI:
+def fitting_app(peers: dict[str, Any], folder: Path) -> FastAPI:
+    """Fits and queries the `served_peers` by name. A fit is answered once its model is on the disk."""
+    app, pools, models = FastAPI(), ThreadpoolController(), {}
+
+    @app.put("/{name}")
+    async def fit(name: str, request: Request) -> Response:
+        with pools.limit(limits=peers[name].threads):
+            models[name] = peers[name].fit(await request.body())
+        with (folder / f"{name}.joblib").open("wb") as file:
+            joblib.dump(models[name], file)
+            file.flush()
+            os.fsync(file.fileno())
+        return _answer(name=name)
+
+    @app.post("/{name}")
+    async def query(name: str, request: Request) -> Response:
+        with pools.limit(limits=peers[name].threads):
+            return _answer(**peers[name].query(models[name], await request.body()))
+
+    return app
+
+
+def model_app(stored: dict[str, Any]) -> FastAPI:
     app, model = FastAPI(), stored["model"]
     # Slicing a sparse matrix would take a good part of a request.
     histories = list(stored.get("matrix", ()))
@@ -52,7 +75,10 @@ def create_app(stored: dict[str, Any]) -> FastAPI:
 
 @contextmanager
 def served(folder: Path, **stored: Any) -> Iterator[int]:
-    """The port of a server for `model`: a scikit-learn one, or implicit's with its `matrix`, `users` and `items`."""
+    """The port of a server for `peers` that it fits, or for a fitted `model`.
+
+    That is a scikit-learn one, or implicit's with its `matrix`, `users` and `items`.
+    """
     joblib.dump(stored, file := folder / "served.joblib")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -67,7 +93,8 @@ def served(folder: Path, **stored: Any) -> Iterator[int]:
 
 
 if __name__ == "__main__":
-    application = create_app(joblib.load(sys.argv[1]))
+    given = joblib.load(sys.argv[1])
+    application = fitting_app(given["peers"], Path(sys.argv[1]).parent) if "peers" in given else model_app(given)
     threadpool_limits(1)
     server = uvicorn.Server(uvicorn.Config(application, log_level="error", access_log=False))
     server.run([socket.socket(fileno=int(sys.argv[2]))])

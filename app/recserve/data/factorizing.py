@@ -74,7 +74,7 @@ def _factorize_text(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
         distinct, codes[column.is_not_null().to_numpy()] = factorize(column.drop_nulls())
         return distinct, codes
     while True:
-        # No upload can be made to collide under a random seed, and the result does not depend on it.
+        # The result does not depend on the seed. A random one keeps an upload from choosing its collisions.
         first_rows, codes = _factorize_hashes(column.hash(secrets.randbits(63)).to_numpy())
         distinct = column.gather(first_rows)
         if _decodes_to(column, distinct, codes):
