@@ -1,5 +1,6 @@
 """Lists from retrieved candidates, against a ranking of every item."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,8 +9,9 @@ import pytest
 from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import SILENT
 from recserve.recommender.engine import Engine
-from recserve.recommender.ranking.kernels import mark_best, marked
+from recserve.recommender.ranking.blend import Blend, Prior
 from recserve.recommender.ranking.pipeline import locate, make_page, score_candidates
+from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.request_rules import Rules
 from recserve.recommender.rules.selections import Selection
@@ -94,6 +96,19 @@ def test_a_list_is_the_best_of_all_allowed_items(mask, n):
     assert np.count_nonzero(~np.concatenate(hits)) <= (0.1 * n * len(hits) if mask == "half" else 0)
 
 
+def test_a_feature_that_adds_next_to_nothing_is_scored_but_proposes_nothing():
+    def candidates(weight):
+        blend = Blend.assumed({"popular": Prior(0.3, 1), "neighbours": Prior(0.1, weight)})
+        model = replace(engine().state.model, blends={"recommend": blend})
+        scorer = engine().with_blends(model).recommend(history(0))
+        scorer.propose(retrieval := Retrieval(Allowed(Selection(MASKS["all"])), 20))
+        return set(retrieval.candidates().tolist()), all_scores(scorer)
+
+    (without, plain), (minor, nudged), (major, _) = map(candidates, (0, 0.01, 0.5))
+    assert without == minor < major
+    assert not np.array_equal(plain, nudged)
+
+
 def test_few_items_are_scored():
     assert len(score_candidates(engine().recommend(history(0)), MASKS["all"], 11).items) < ITEMS / 10
 
@@ -116,11 +131,15 @@ def test_a_list_of_variants_is_full_and_why_agrees_with_it():
         assert locate(scorer, MASKS["all"], rules, sibling)[0] == item
 
 
+@pytest.mark.parametrize("is_dense", [True, False])
 @pytest.mark.parametrize("size", [0, 5, 1000, 20_001])
-def test_the_best_allowed_values_are_all_marked_and_few_others(size):
+def test_the_best_allowed_values_are_all_proposed_and_few_others(size, is_dense):
     random = np.random.default_rng(0)
     values, allowed = random.normal(size=size).astype(np.float32), random.random(size + 9) < 0.5
-    mark_best(values, allowed, 50, marks := np.zeros(size + 9, bool))
-    found, best = marked(marks, allowed), ranking(values, allowed[:size] & (values > 0))
+    excluded, items = np.flatnonzero(random.random(size) < 0.3), random.permutation(size).astype(np.int32)
+    retrieval = Retrieval(Allowed(Selection(allowed)).without(excluded), 50)
+    retrieval.add_best(values) if is_dense else retrieval.add_best_of(items, values[items])
+    is_wanted = allowed[:size] & (values > 0) & ~np.isin(np.arange(size), excluded)
+    found, best = retrieval.candidates(), ranking(values, is_wanted)
     assert found.tolist() == sorted(best[: len(found)])
     assert min(len(best), 50) <= len(found) <= 75

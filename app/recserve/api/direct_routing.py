@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Iterable
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from recserve.api.route import Route
@@ -28,10 +27,10 @@ class DirectRouting:
                 self._routes.setdefault((method, route.path.rpartition("/")[2]), []).append(route)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for route in self._routes.get((scope.get("method"), scope.get("path", "").rpartition("/")[2]), ()):
-            match, found = route.matches(scope)
-            if match is Match.FULL:
-                scope.update(found)
+        path = scope.get("path", "")
+        for route in self._routes.get((scope.get("method"), path.rpartition("/")[2]), ()):
+            if match := route.path_regex.match(path):
+                scope["route"], scope["path_params"] = route, match.groupdict()
                 try:
                     return await route.app(scope, receive, send)
                 except HTTPException as error:

@@ -52,7 +52,7 @@ class Query(Generic[Model]):
         table's answer counts `n` or `k` values a row.
         """
         context, submission = self.context, await self.context.submission()
-        media = self._media(request) if layout else JSON
+        media = self._media(request) if layout and b"accept" in context.raw_headers else JSON
         arguments = request, submission, work, size, media, None if media == JSON else layout
         if not submission.is_json_within(INLINE_BYTES):
             return await context.compute(self._respond, *arguments)
@@ -103,7 +103,7 @@ class Query(Generic[Model]):
             if table.notes:
                 answer["notes"] = table.notes
         for key, batches in answer.items():
-            if isinstance(batches, Iterator):
+            if hasattr(batches, "__next__"):
                 return self._stream(answer, key, batches, layout)
         if layout:
             write = csv_file if media == CSV else arrow_file

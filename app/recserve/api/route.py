@@ -53,8 +53,8 @@ class Route(APIRoute):
         bodies = (each.call for each in self.dependant.dependencies if isinstance(each.call, RawBody))
         self.schema = next((body.schema for body in bodies), None)
         """The fields that it takes, in the body or the query string."""
-        self.is_direct = self._needs_no_solver() and options.get("max_body_size") is None
-        """Whether it calls its dependencies itself."""
+        self.is_direct = self._needs_no_solver() and options.get("max_body_size") is None and ":" not in path
+        """Whether it calls its dependencies itself. Its path's parameters are then plain text."""
         if self.is_direct:
             self.app = self._call_in_order
 

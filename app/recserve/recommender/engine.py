@@ -28,6 +28,7 @@ from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import NO_HISTORY, History
 from recserve.recommender.state.kernels.event_scale import any_negative
+from recserve.recommender.state.kernels.history import any_known
 from recserve.recommender.state.scoring_state import ScoringState
 
 _NO_ITEMS = np.empty(0, np.int32)
@@ -56,7 +57,7 @@ class Engine:
         empty = ScoringState(model, size, Timeline(size), content, content.in_terms(model.terms), recent)
         self.state = _with_events(empty, events)
         self._signals = {kind: kind(model.signals.get(kind.name, {}), self.state) for kind in SIGNALS}
-        self._curves = _curves(model)
+        self._curves, self._minor = _weights(model)
 
     @property
     def content(self) -> Content:
@@ -98,7 +99,8 @@ class Engine:
     def with_blends(self, model: RecommenderModel) -> "Engine":
         """For a model that differs from this engine's only in its blends and its odds of a repeat."""
         engine = copy(self)
-        engine.state, engine._curves = replace(self.state, model=model), _curves(model)
+        engine.state = replace(self.state, model=model)
+        engine._curves, engine._minor = _weights(model)
         return engine
 
     def query(self, history: Events | None = None, items: np.ndarray = _NO_ITEMS, now: float | None = None) -> Query:
@@ -125,11 +127,17 @@ class Engine:
         if not len(own.place):
             return self._for_newcomer(query)
         terms, length = [] if seen == "only" else query.terms("recommend"), own.length
-        if not np.count_nonzero(values_at(state.model.user_counts, own.items)):
+        if any_known(own.items, state.model.user_counts):
+            minor = self._minor[query.absence]
+            for feature, _ in terms:
+                # Those that are the same for everyone still propose, since they fill a list that the others do not.
+                if feature.key in minor and feature.attribution:
+                    feature.scoring_only()
+        else:
             # The fitted signals know none of these items. Negative weights only offset those signals, so they go too.
             terms, length = [(feature, np.maximum(curve, 0)) for feature, curve in terms], 0.0
         new = BlendScorer(terms, length, state.size, True)
-        if seen == "exclude" and np.count_nonzero(history.seen) == len(history):
+        if seen == "exclude" and np.count_nonzero(history.seen) == len(history.seen):
             return new
         short, long = state.model.repeat_odds
         return RepeatScorer(new, query.scorer("repeats"), own.items, (1 - own.length) * short + own.length * long)
@@ -233,11 +241,12 @@ def _with_events(state: ScoringState, events: Events) -> ScoringState:
     return replace(state, timeline=timeline, recent=recent, window=window, events=state.events + count)
 
 
-def _curves(model: RecommenderModel) -> list[Curves]:
-    """For each level of absence."""
-    names = get_args(BlendName)
+def _weights(model: RecommenderModel) -> tuple[list[Curves], list[frozenset[str]]]:
+    """For each level of absence, the blends' curves, and the minor features of `recommend`."""
+    names, levels = get_args(BlendName), range(ABSENCE_LEVELS)
     blends = {name: model.blends.get(name) or Blend.assumed(priors(name, model.ordered)) for name in names}
-    return [{name: blend.curves(level) for name, blend in blends.items()} for level in range(ABSENCE_LEVELS)]
+    curves: list[Curves] = [{name: blend.curves(level) for name, blend in blends.items()} for level in levels]
+    return curves, [blends["recommend"].minor(level) for level in levels]
 
 
 def _is_personal(features: list[Feature]) -> bool:

@@ -13,7 +13,7 @@ from recserve.recommender.sequence.warm import warm as warm_sequence
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content.warm import warm as warm_content
 from recserve.recommender.state.events import Events
-from recserve.recommender.state.kernels.history import keep_latest, latest_ratings
+from recserve.recommender.state.kernels.history import latest_ratings
 from recserve.recommender.training.fit import fit
 
 
@@ -33,14 +33,12 @@ def warm() -> None:
     scorer = engine.recommend(events[:1], "include")
     retrieval = Retrieval(Allowed(Selection(allowed)), 1)
     retrieval.add_leading(events.strength[:3], leaders(events.strength[:3]))
-    retrieval.candidates()
     scorer.propose(retrieval)
     retrieval.candidates()
     scorer.because(1)
     Engine(None, events, catalogue).recommend(events[:1]).because(1)
     score_candidates(scorer, allowed, 1).best(1)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
-    keep_latest(events.item.argsort(), events.strength, 1)
     warm_content()
     SearchIndex.of(catalogue).match(catalogue, "gren tea")
     catalogue.index("name", "facets").counts(allowed)

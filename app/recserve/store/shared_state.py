@@ -2,6 +2,7 @@
 
 import zlib
 from enum import IntEnum
+from functools import lru_cache
 from multiprocessing import RawArray
 from random import getrandbits
 from typing import Any
@@ -71,5 +72,6 @@ class SharedState:
         np.asarray(self._tokens)[:] = getrandbits(53)
 
 
+@lru_cache(maxsize=4096)
 def _slot(topic: str) -> int:
     return 0 if topic == CREDENTIALS_TOPIC else 1 + zlib.crc32(topic.encode(errors="replace")) % (_TOKENS - 1)

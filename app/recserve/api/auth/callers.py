@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import MutableSequence
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
 
 from recserve.errors import Forbidden, RateLimited
 
 
-class Access(Enum):
+class Access(StrEnum):
     """What a route needs."""
 
     PUBLIC = "no key"

@@ -11,10 +11,10 @@ from recserve.recommender.merchandising.caps import Caps
 from recserve.recommender.merchandising.context import Context
 from recserve.recommender.merchandising.exploration import explored_places
 from recserve.recommender.merchandising.extras import WithExtras
+from recserve.recommender.merchandising.kernels import distinct_allowed
 from recserve.recommender.merchandising.options import Options, Promotion
 from recserve.recommender.merchandising.ranking import Choice, Ranking
 from recserve.recommender.ranking.pipeline import Page
-from recserve.recommender.ranking.sparse_kernels import distinct_allowed
 from recserve.recommender.rules.diversity import diversify, pool_size
 
 
@@ -115,7 +115,7 @@ class Composer:
             pool = context.trials.pool(context.allowed, context.votes, context.visitor, context.day)
             items = np.concatenate([pool, items])
         items.sort()
-        return distinct_allowed(items, context.catalogue.available, items[:0])
+        return distinct_allowed(items, context.catalogue.available)
 
     def _explore(self, places: list[int], items: np.ndarray, scores: np.ndarray) -> None:
         context = self._context

@@ -38,6 +38,16 @@ def first_allowed(queue: np.ndarray, mask: np.ndarray, excluded: np.ndarray, cou
 
 
 @exact_kernel
+def distinct_allowed(items: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Each of these ascending items that is true in `mask`, bool[items], once."""
+    kept, count = np.empty(len(items), np.int32), 0
+    for at, item in enumerate(items):
+        kept[count] = item
+        count += mask[item] and (at == 0 or item != items[at - 1])
+    return kept[:count]
+
+
+@exact_kernel
 def priorities(
     items: np.ndarray, scores: np.ndarray, showings: np.ndarray, votes: np.ndarray, limits: tuple[int, int]
 ) -> np.ndarray:

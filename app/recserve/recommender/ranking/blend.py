@@ -21,6 +21,7 @@ ABSENCE_LEVELS = 3 * (len(ABSENCES) - 1) + 1
 _LEVEL_BOUNDS = (
     10 ** np.interp(np.arange(0.5, ABSENCE_LEVELS - 1) / 3, range(len(ABSENCES)), np.log10(ABSENCES))
 ).tolist()
+_MINOR_SHARE = 0.03
 
 
 class Prior(NamedTuple):
@@ -70,6 +71,12 @@ class Blend:
         short, long = np.average(self.weights, 0, shares)
         curves = np.stack([self.bends, short, long], axis=1, dtype=np.float32)
         return {key: curve for key, curve in zip(self.keys, curves, strict=True) if curve[1:].any()}
+
+    def minor(self, absence: int) -> frozenset[str]:
+        """The features that can add so little to a score that their best items are no likelier to be listed."""
+        curves = {key: curve for key, curve in self.curves(absence).items() if key not in self.idle}
+        most = {key: np.maximum(curve[1:], 0).sum(axis=1).max() for key, curve in curves.items()}
+        return frozenset(key for key in most if most[key] < _MINOR_SHARE * max(most.values()))
 
     def heights(self, length: float) -> dict[str, float]:
         """What each signal adds to a score when all its features have a high value, averaged over the absences."""

@@ -100,7 +100,7 @@ def _nth_largest(numbers: np.ndarray, n: int, ignored_bits: int) -> np.int32:
 
 
 @kernel
-def _threshold(numbers: np.ndarray, allowed: np.ndarray, mask: int, count: int) -> np.int32:
+def threshold(numbers: np.ndarray, allowed: np.ndarray, mask: int, count: int) -> np.int32:
     """A positive number that the `count` largest allowed int32 `numbers & mask` reach, and few others do.
 
     The numbers are dealt into 4 * `count` buckets, and it is about the `count`-th highest of the buckets' maxima. That
@@ -115,15 +115,34 @@ def _threshold(numbers: np.ndarray, allowed: np.ndarray, mask: int, count: int) 
 
 
 @kernel
+def reaching(numbers: np.ndarray, allowed: np.ndarray, mask: int, least: np.int32) -> np.ndarray:
+    """int32: where the allowed int32 `numbers & mask` are at least `least`. It skips eight others at a time."""
+    passes = np.zeros(-(-len(numbers) // 8) * 8, np.uint8)
+    for at in range(len(numbers)):
+        passes[at] = (np.int32(numbers[at] & np.int32(mask)) >= least) & allowed[at]
+    words = passes.view(np.int64)
+    filled, fill = np.empty(len(words) + 1, np.uint32), 0
+    for at in range(len(words)):
+        filled[np.uint64(fill)] = at
+        fill += words[at] != 0
+    found, count = np.empty(8 * fill, np.int32), 0
+    for at in filled[:fill]:
+        word = words[at]
+        while word:
+            found[np.uint64(count)] = 8 * at + (trailing_zeros(word) >> 3)
+            word, count = word & (word - 1), count + 1
+    return found[:count]
+
+
+@kernel
 def strongest(values: np.ndarray, count: int) -> np.ndarray:
     """The positions of the `count` largest non-zero magnitudes, ascending, and of all that tie with the last."""
     # As integers, the bits of magnitudes order as the magnitudes do.
-    bits, marks = values.view(np.int32), np.zeros(len(values), np.bool_)
-    least = _threshold(bits, np.ones(len(bits), np.bool_), _MAGNITUDE, count)
-    for at in range(len(bits)):
-        marks[at] = bits[at] & _MAGNITUDE >= least
-    places, kept = marked(marks, marks), 0
-    sizes = bits[places] & np.int32(_MAGNITUDE)
+    bits, every = values.view(np.int32), np.ones(len(values), np.bool_)
+    places, kept = reaching(bits, every, _MAGNITUDE, threshold(bits, every, _MAGNITUDE, count)), 0
+    sizes = np.empty(len(places), np.int32)
+    for at, place in enumerate(places):
+        sizes[at] = bits[np.uint32(place)] & _MAGNITUDE
     least = _nth_largest(sizes, count, 0)
     for at in range(len(places)):
         places[kept] = places[at]
@@ -139,44 +158,21 @@ def sum_strongest_rows(matrix: Sparse, weights: np.ndarray, count: int, size: in
 
 
 @kernel
-def mark_best(values: np.ndarray, allowed: np.ndarray, count: int, marks: np.ndarray) -> None:
-    """Set `marks` at the `count` highest positive values among the `allowed` items, and perhaps at some others.
-
-    `allowed` and `marks` are bool[items], and `values` may be shorter. Items that are not allowed may be marked too.
-    """
-    # As integers, the bits of positive floats order as the floats do, and those of negative ones are negative.
-    bits = values[: len(allowed)].view(np.int32)
-    least = _threshold(bits, allowed, -1, count)
-    for at in range(len(bits)):
-        marks[at] |= bits[at] >= least
-
-
-@kernel
-def marked(marks: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """int32: where two boolean arrays are both true. They are read as words, eight items at a time."""
-    both = np.zeros(-(-len(marks) // 8) * 8, np.uint8)
-    for at in range(len(marks)):
-        both[at] = marks[at] & allowed[at]
-    words = both.view(np.int64)
-    filled, found, fill, count = np.empty(len(words) + 1, np.uint32), np.empty(len(both), np.int32), 0, 0
-    for at in range(len(words)):
-        filled[np.uint64(fill)] = at
-        fill += words[at] != 0
-    for at in filled[:fill]:
-        word = words[at]
-        while word:
-            found[np.uint64(count)] = 8 * at + (trailing_zeros(word) >> 3)
-            word, count = word & (word - 1), count + 1
-    return found[:count]
-
-
-@kernel
 def values_at(values: np.ndarray, items: np.ndarray) -> np.ndarray:
     """values[items], and 0 past the end."""
     found = np.zeros(len(items), np.float32)
     for at in range(len(items)):
         if items[at] < len(values):
             found[at] = values[np.uint32(items[at])]
+    return found
+
+
+@exact_kernel
+def scaled(numbers: np.ndarray, factor: float, scales: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """numbers * factor * values_at(scales, items)."""
+    found = values_at(scales, items)
+    for at in range(len(found)):
+        found[at] *= numbers[at] * np.float32(factor)
     return found
 
 

@@ -1,7 +1,6 @@
 """The compiled loops of a query that visit some items only, so that they cost the same in a catalogue of any size.
 
-Values are float32, and item numbers int32. An item is allowed if it is true in `mask`, bool[items], and is not among
-the ascending `excluded`.
+Values are float32, and item numbers int32.
 """
 
 import threading
@@ -9,9 +8,10 @@ import threading
 import numpy as np
 
 from recserve.kernels.jit import kernel
-from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, Sparse, _prefetch_row, _threshold, marked, values_at
+from recserve.kernels.simd.prefetch import prefetch
+from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, Sparse, _prefetch_row, values_at
 
-_BLOOM = 4096
+_PREFETCHED_ROWS = 256
 _local = threading.local()
 
 
@@ -21,44 +21,6 @@ def scratch(size: int) -> np.ndarray:
     if zeros is None or len(zeros) < size:
         zeros = _local.zeros = np.zeros(size + size // 4, np.float32)
     return zeros
-
-
-@kernel
-def best_allowed(
-    items: np.ndarray, values: np.ndarray, mask: np.ndarray, excluded: np.ndarray, count: int
-) -> np.ndarray:
-    """The `count` allowed items with the highest positive values, and perhaps a few more, in the order given."""
-    # A Bloom filter spares nearly all items the binary search.
-    suspect, passes = np.zeros(_BLOOM, np.bool_), np.empty(len(items), np.bool_)
-    for item in excluded:
-        suspect[np.uint32(item) % _BLOOM] = True
-    for at in range(len(items)):
-        item = items[at]
-        passes[at] = mask[np.uint32(item)]
-        if suspect[np.uint32(item) % _BLOOM]:
-            passes[at] &= excluded[min(int(np.searchsorted(excluded, item)), len(excluded) - 1)] != item
-    bits = values.view(np.int32)
-    least = _threshold(bits, passes, -1, count)
-    for at in range(len(items)):
-        passes[at] &= bits[at] >= least
-    best = marked(passes, passes)
-    for at, place in enumerate(best):
-        best[at] = items[np.uint32(place)]
-    return best
-
-
-@kernel
-def distinct_allowed(items: np.ndarray, mask: np.ndarray, excluded: np.ndarray) -> np.ndarray:
-    """Each allowed one of these ascending items, once."""
-    kept, found, passed, last = np.empty(len(items) + 1, np.int32), 0, 0, -1
-    for item in items:
-        while passed < len(excluded) and excluded[passed] < item:
-            passed += 1
-        is_excluded = passed < len(excluded) and excluded[passed] == item
-        kept[np.uint64(found)] = item
-        found += (item != last) & mask[np.uint32(item)] & (not is_excluded)
-        last = item
-    return kept[:found]
 
 
 @kernel
@@ -121,12 +83,15 @@ def gather_rows(settled: Sparse, recent_items: np.ndarray, recent: Sparse, items
     """A row for each item: from `recent` for the ascending `recent_items`, else from `settled`, else an empty one."""
     starts, firsts = np.zeros(len(items) + 1, np.int32), np.zeros(len(items), np.int64)
     for at, item in enumerate(items):
-        place, length = np.searchsorted(recent_items, item), 0
+        place, length = np.searchsorted(recent_items, item) if len(recent_items) else 0, 0
         if place < len(recent_items) and recent_items[place] == item:
             firsts[at], length = ~recent[0][place], recent[0][place + 1] - recent[0][place]
         elif item < len(settled[0]) - 1:
             firsts[at], length = settled[0][item], settled[0][item + 1] - settled[0][item]
         starts[at + 1] = starts[at] + length
+    for first in firsts[:_PREFETCHED_ROWS]:
+        prefetch(settled[1], max(first, 0))
+        prefetch(settled[2], max(first, 0))
     columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
     for at, first in enumerate(firsts):
         for step in range(starts[at + 1] - starts[at]):

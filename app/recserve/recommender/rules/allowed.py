@@ -50,9 +50,9 @@ class Allowed:
         return Allowed(self.selection.narrowed(conditions, field, wanted), self.excluded, self.members)
 
     def items(self) -> np.ndarray:
-        """All of them, as ascending int32."""
-        items = self.selection.items if self.members is None else self.members
-        return items[self[items]]
+        """All of them, as ascending int32. The caller must not change the array."""
+        items = self.selection.items if self.members is None else self.members[self.selection.mask[self.members]]
+        return items[~_is_in(items, self.excluded)] if len(self.excluded) else items
 
     def mask(self) -> np.ndarray:
         """All of them, as a new bool[items]."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import ClassVar, Self
 
@@ -15,7 +15,7 @@ from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.kernels.progress import Progress
 from recserve.recommender.ranking.blend import Prior
 from recserve.recommender.ranking.features import SMALL_CATALOGUE, Feature, LazyFeature, RetrievedFeature, due_to
-from recserve.recommender.ranking.kernels import quantized_dots, values_at
+from recserve.recommender.ranking.kernels import quantized_dots, scaled, values_at
 from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
 from recserve.recommender.state.content.cold_items import ColdItems
@@ -28,17 +28,13 @@ from recserve.recommender.training.data import TrainingData
 _TRUST_IN_A_PREDICTION = 0.4
 
 
-@dataclass
 class UserVector:
     """A history that was folded in, with the items and the likings that it rests on."""
 
-    factors: ItemFactors
-    history: History
-    items: np.ndarray
-    likings: np.ndarray
-
-    def __post_init__(self) -> None:
-        self.vector = self.factors.fold_in(self.items, self.likings)
+    def __init__(self, factors: ItemFactors, codes: Codes, history: History, likes: tuple[np.ndarray, ...]) -> None:
+        self.factors, self.history, (self.items, self.likings) = factors, history, likes
+        self.vector = factors.fold_in(*likes)
+        self.rounded = codes.rounded(self.vector)
         self.inverse_length = 1 / max(math.hypot(*self.vector.tolist()), 1e-12)
 
     def attribution(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +108,6 @@ class Factors(Signal):
             return
         if (user := self.fold_in(query)) is None:
             return
-        rounded, step = self._codes.rounded(user.vector)
         codes, scales, unit = self._codes, self._scales, user.inverse_length
 
         scored = products_of_scored = np.empty(0)
@@ -121,11 +116,11 @@ class Factors(Signal):
             """Both features are asked about the same array of candidates, and share one pass over their vectors."""
             nonlocal scored, products_of_scored
             if items is not scored:
-                scored, products_of_scored = items, quantized_dots(self._rows, codes.steps, rounded, step, items)
+                scored, products_of_scored = items, quantized_dots(self._rows, codes.steps, *user.rounded, items)
             return products_of_scored
 
         def cosines(items: np.ndarray) -> np.ndarray:
-            return products(items) * values_at(scales, items) * unit
+            return scaled(products(items), unit, scales, items)
 
         yield LazyFeature("factors", products, attribution=lambda item: user.attribution(codes[item]))
         yield LazyFeature(
@@ -143,11 +138,10 @@ class Factors(Signal):
     def for_cold_items(self, key: str, query: Query) -> Iterator[Feature]:
         """The product of the user's vector with the factors that terms predict."""
         if (cold := self._cold) and (user := self.fold_in(query)):
-            rounded = self._codes.rounded(user.vector)
             yield RetrievedFeature(
                 key,
-                partial(cold.dots, rounded),
-                lambda retrieval: cold.propose(retrieval, user.vector, rounded),
+                partial(cold.dots, user.rounded),
+                lambda retrieval: cold.propose(retrieval, user.vector, user.rounded),
                 user.vector,
                 lambda item: user.attribution(cold.vector(item)),
             )
@@ -156,8 +150,9 @@ class Factors(Signal):
         """None if the history likes no item that has factors."""
         if "user_vector" not in query.cache and self._factors is not None:
             history = query.history
-            items, likings = known_likes(history.items, history.weights, query.state.model.user_counts)
-            query.cache["user_vector"] = UserVector(self._factors, history, items, likings) if len(items) else None
+            likes = known_likes(history.items, history.weights, query.state.model.user_counts)
+            user = UserVector(self._factors, self._codes, history, likes) if len(likes[0]) else None
+            query.cache["user_vector"] = user
         return query.cache.get("user_vector")
 
     def cosines(self, query: Query) -> Feature | None:

@@ -1,14 +1,12 @@
 """One user's events, read as how much they like each item and how recently they had it."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from recserve.families.lfm.inputs.damping import damped
 from recserve.recommender.state.event_scale import MOST_LIKING, EventScale
 from recserve.recommender.state.events import Events
-from recserve.recommender.state.kernels.history import keep_latest, summarize_events, weigh_recency
+from recserve.recommender.state.kernels.history import read_events
 
 MOST_ITEMS = 1000
 """Only the latest so many items of a history attract others."""
@@ -40,14 +38,8 @@ class History(NamedTuple):
     def of(cls, events: Events, scale: EventScale, horizon: float = np.inf) -> "History":
         """An event dated after `horizon` has no known place, and counts as the oldest."""
         amounts = scale.rated(events).amounts(events, np.zeros(len(events.item), np.int32))
-        items, sums, place, time, amounts, liked, last = summarize_events(
-            events.item.argsort(), events.item, events.time, events.timed, horizon, amounts, events.rating
-        )
-        liking = damped(sums, MOST_LIKING)
-        weights = liking if liked <= MOST_ITEMS else keep_latest(place, liking, MOST_ITEMS)
-        timed, length = last >= 0 and events.timed.item(last), min(math.log10(liked or 1) / 2, 1.0)
-        recency = weigh_recency(place, time, scale.gap, weights)
-        return cls(items, liking, place, time, amounts, timed, weights, recency, length)
+        columns = events.item, events.time, events.timed, amounts, events.rating
+        return cls._make(read_events(events.item.argsort(), columns, horizon, scale.gap, MOST_LIKING, MOST_ITEMS))
 
 
 _NO_VALUES = np.empty(0, np.float32)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recserve.kernels.simd.internals import unmanaged
+
 _STRONGEST = 6.0
 _DISLIKED_SHARE_OF_SCALE = 0.25
 
@@ -14,8 +16,12 @@ def typical(values: np.ndarray, otherwise: float = 1.0) -> float:
     return float(np.median(positive.astype(np.float64, copy=False)) if len(positive) else otherwise)
 
 
+@unmanaged
 def damped(amounts: np.ndarray, most: float) -> np.ndarray:
-    """log2(1 + amount), and at most `most`. Amounts are in typical ones, so a typical one counts 1."""
+    """log2(1 + amount), and at most `most`. Amounts are in typical ones, so a typical one counts 1.
+
+    A kernel may call it with one number.
+    """
     return np.minimum(np.log2(1 + amounts), most)
 
 

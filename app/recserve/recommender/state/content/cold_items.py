@@ -83,7 +83,8 @@ class ColdItems:
         places = self._settled.promising(vector, _SCANNED + 8 * retrieval.depth)
         for part, scanned in (self._settled, places), (self._recent, self._recent.places):
             if len(scanned):
-                retrieval.add_best_of(part.items.take(scanned), part.dots(query, scanned, unit))
+                items = part.items if scanned is part.places else part.items.take(scanned)
+                retrieval.add_best_of(items, part.dots(query, scanned, unit))
 
     def vector(self, item: int) -> np.ndarray:
         """A cold item's factors as they are scored."""

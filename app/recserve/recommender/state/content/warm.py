@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recserve.recommender.ranking.kernels import strongest
+from recserve.recommender.ranking.kernels import scaled, strongest
 from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.ranking.sparse_kernels import overlay, scratch, sparse_at, sum_sparse_rows
 from recserve.recommender.rules.allowed import Allowed
@@ -24,3 +24,4 @@ def warm() -> None:
     alike.at(items)
     sparse_at(*sum_sparse_rows(content.terms.vectors.rows(items), items, weights, scratch(10)), items, scratch(10))
     strongest(overlay(weights, items, items, weights), 1)
+    scaled(weights, 1.0, weights, items)

@@ -6,6 +6,7 @@ pairs of user and item from 0, and `pairs` is how many there are. Amounts, likin
 
 import numpy as np
 
+from recserve.families.lfm.inputs.damping import damped
 from recserve.kernels.jit import exact_kernel
 
 DISLIKE = 2**-0.5 - 1
@@ -58,7 +59,7 @@ def _date_events(time: np.ndarray, timed: np.ndarray, horizon: float) -> np.ndar
 
 
 @exact_kernel
-def summarize_events(
+def _summarize(
     by_item: np.ndarray,
     item: np.ndarray,
     time: np.ndarray,
@@ -69,8 +70,6 @@ def summarize_events(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
     """Returns `History.items`, the summed amount of each, `History.place`, `History.time`, `History.amounts`, the
     number of liked items, and the last event in favour of one, or -1.
-
-    These events may come in any order, and `by_item` is the order that sorts them by item.
     """
     time = _date_events(time, timed, horizon)
     order = np.arange(len(time)) if (time[1:] >= time[:-1]).all() else np.argsort(time, kind="mergesort")
@@ -90,13 +89,22 @@ def summarize_events(
 
 
 @exact_kernel
-def keep_latest(pair: np.ndarray, liking: np.ndarray, most: int) -> np.ndarray:
+def _keep_latest(pair: np.ndarray, liking: np.ndarray, most: int) -> np.ndarray:
     """`liking` (float32[pairs]), but 0 for all but the latest `most` of the liked items."""
     kept = np.minimum(liking, np.float32(0))
     for event in range(len(pair) - 1, -1, -1):
         if most and kept[pair[event]] == 0:
             kept[pair[event]], most = liking[pair[event]], most - 1
     return kept
+
+
+@exact_kernel
+def any_known(items: np.ndarray, users: np.ndarray) -> bool:
+    """Whether any of these items had `users` at the fit."""
+    found = False
+    for item in items:
+        found = found or (item < len(users) and users[item] > 0)
+    return found
 
 
 @exact_kernel
@@ -134,7 +142,7 @@ def mix_evenly(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @exact_kernel
-def weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, liking: np.ndarray) -> np.ndarray:
+def _weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, liking: np.ndarray) -> np.ndarray:
     """float32[3, pairs]: how much each item's latest event counts as the last, a recent one, and one of this visit.
 
     The nth event from the end weighs decay^n. Events of one time share their places equally. An item's
@@ -159,6 +167,28 @@ def weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, liking: np.nda
                 weights[row, at] = max(weights[row, at], level * min(liking[at], 2))
             stop, left = start, left * decay**tied
     return weights
+
+
+@exact_kernel
+def read_events(
+    by_item: np.ndarray,
+    columns: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    horizon: float,
+    gap: float,
+    most_liking: float,
+    most_items: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool, np.ndarray, np.ndarray, float]:
+    """The fields of a `History`, from its events' items, times, whether those were given, amounts and ratings.
+
+    These events may come in any order, and `by_item` is the order that sorts them by item.
+    """
+    item, time, timed, amount, rating = columns
+    items, liking, pair, time, amount, liked, last = _summarize(by_item, item, time, timed, horizon, amount, rating)
+    for at in range(len(liking)):
+        liking[at] = damped(liking[at], most_liking)
+    weights = liking if liked <= most_items else _keep_latest(pair, liking, most_items)
+    recency, length = _weigh_recency(pair, time, gap, weights), min(np.log10(max(liked, 1)) / 2, 1.0)
+    return items, liking, pair, time, amount, last >= 0 and timed[last], weights, recency, length
 
 
 @exact_kernel

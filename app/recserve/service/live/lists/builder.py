@@ -135,9 +135,13 @@ class ListBuilder(Ranker):
 
     def _entries(self, subject: Subject, scorer: Scorer, page: Page) -> list[Entry]:
         ids, items, request = self.snapshot.catalogue.ids, page.items.tolist(), self._request
-        entries: list[Entry] = [{"item": ids[item], "score": page.scores[at]} for at, item in enumerate(items)]
+        entries: list[Entry] = [
+            {"item": ids[item], "score": each} for item, each in zip(items, page.scores, strict=True)
+        ]
         history = subject.history if subject.is_personal else NO_EVENTS
         ratings = self.snapshot.engine.ratings(history, page.items) if items else None
+        if ratings is None and not (request.attributes or request.explain or page.placed_by):
+            return entries
         visit = request.history if isinstance(request, schemas.RecommenderPerson) else None
         writer = ReasonWriter(self.snapshot, subject, visit or ()) if request.explain else None
         for at, (item, entry) in enumerate(zip(items, entries, strict=True)):
