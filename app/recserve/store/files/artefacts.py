@@ -7,20 +7,15 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-import joblib
-import numpy as np
-
 from recserve.errors import Damaged
-from recserve.store.files import unpickling
+from recserve.store.files import pickling
 from recserve.store.files.disk import sync
 from recserve.store.files.folder import Files
-from recserve.store.files.model_formats import FORMAT, upgraded
+from recserve.store.files.model_formats import upgraded
 from recserve.store.files.serialization import from_state, to_state
 
 FOLDER = "artefacts"
 
-# Each mapped array holds a file descriptor.
-_MAPPED_BYTES = 1 << 20
 _SEALING_THREADS = ThreadPoolExecutor(4, thread_name_prefix="sealing")
 
 
@@ -52,7 +47,7 @@ class Artefacts:
     def write(self, key: str, model: object) -> None:
         """Nothing reads the file until a row names it, so it is written in place."""
         with self.files.path(file_name(key)).open("xb") as target:
-            joblib.dump({"format": FORMAT, "model": to_state(model)}, target)
+            pickling.dump(to_state(model), target)
 
     def seal(self, key: str, kind: type) -> tuple[Artefact, Any]:
         """Make a file that was just written durable, and load it, which proves that it can be read back."""
@@ -80,11 +75,8 @@ class Artefacts:
             return self._load(file, kind)
 
     def _load(self, file: BufferedReader, kind: type) -> Any:
-        stored = unpickling.load(file, mapped=self.mapped)
-        if stored["format"] > FORMAT:
-            raise Damaged("it was written by a later release of recserve")
-        state = _unmap_small_arrays(stored["model"]) if self.mapped else stored["model"]
-        return from_state(kind, upgraded(state, stored["format"], kind))
+        format, state = pickling.load(file, mapped=self.mapped)
+        return from_state(kind, upgraded(state, format, kind))
 
 
 def _checked(path: Path, artefact: Artefact) -> BufferedReader:
@@ -99,12 +91,3 @@ def _checked(path: Path, artefact: Artefact) -> BufferedReader:
         raise Damaged(f"its file {path.name} was {change} and fails its checksum")
     file.seek(0)
     return file
-
-
-def _unmap_small_arrays(state: Any) -> Any:
-    """The state with ordinary arrays, of which the large ones are still mapped."""
-    if isinstance(state, np.memmap):
-        return np.asarray(state) if state.nbytes >= _MAPPED_BYTES else np.array(state)
-    if isinstance(state, dict):
-        return {key: _unmap_small_arrays(value) for key, value in state.items()}
-    return [_unmap_small_arrays(value) for value in state] if isinstance(state, list) else state

@@ -10,9 +10,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 _hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
+_PLAIN = frozenset((NoneType, bool, int, float, str, bytes))
 
 
 def to_state(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if is_dataclass(value):
         return {field.name: to_state(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, csr_array):
@@ -25,15 +28,13 @@ def to_state(value: Any) -> Any:
         return [to_state(element) for element in value]
     if isinstance(value, dict):
         return {key: to_state(element) for key, element in value.items()}
-    if type(value) in (NoneType, bool, int, float, str, bytes):
-        return value
     raise TypeError(f"A model cannot store a {type(value).__name__}.")
 
 
 def from_state(kind: Any, state: Any) -> Any:
     """Rebuild a value of the annotated type `kind`. A field that the state lacks takes its default."""
-    if state is None:
-        return None
+    if type(state) in _PLAIN:
+        return state
     if isinstance(kind, UnionType):
         return from_state(_matching(get_args(kind), state), state)
     if isinstance(kind, type) and is_dataclass(kind):
