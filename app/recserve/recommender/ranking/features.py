@@ -15,7 +15,8 @@ from recserve.recommender.ranking.kernels import (
     values_at,
 )
 from recserve.recommender.ranking.retrieval import Retrieval
-from recserve.recommender.ranking.sparse_kernels import scratch, sparse_at, sum_sparse_rows
+from recserve.recommender.ranking.sparse_kernels import scratch, sum_rows_at, sum_sparse_rows
+from recserve.recommender.state.lazy import lazy
 
 Attribution = Callable[[int], tuple[np.ndarray, np.ndarray]]
 """For one item: the items of the query, and how much of its value each of them is behind."""
@@ -69,20 +70,34 @@ class SparseFeature(Feature):
         return self.values.take(places, mode="clip") * (self._items.take(places, mode="clip") == items)
 
 
-class ScatteredFeature(Feature):
-    """Values for some of `size` items, in no order. It proposes the best of them, and others have 0."""
+class SummedRows(Feature):
+    """weights @ matrix[rows] in a large catalogue of `size` items. Only proposing adds up all of its entries.
+
+    `values` are those of `items`, which are in no order.
+    """
 
     def __init__(
-        self, key: str, items: np.ndarray, values: np.ndarray, size: int, attribution: Attribution | None = None
+        self, key: str, matrix: Sparse, rows: np.ndarray, weights: np.ndarray, size: int, attribution: Attribution
     ) -> None:
-        super().__init__(key, values, attribution)
-        self.items, self._size = items, size
+        self.key, self.attribution, self._terms, self._size = key, attribution, (matrix, rows, weights), size
+
+    @lazy
+    def _sum(self) -> tuple[np.ndarray, np.ndarray]:
+        return sum_sparse_rows(*self._terms, scratch(self._size))
+
+    @property
+    def items(self) -> np.ndarray:
+        return self._sum[0]
+
+    @property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        return self._sum[1]
 
     def propose(self, retrieval: Retrieval) -> None:
-        retrieval.add_best_of(self.items, self.values)
+        retrieval.add_best_of(*self._sum)
 
     def at(self, items: np.ndarray) -> np.ndarray:
-        return sparse_at(self.items, self.values, items, scratch(self._size))
+        return sum_rows_at(*self._terms, items, scratch(self._size))
 
 
 class RetrievedFeature(Feature):
@@ -163,11 +178,11 @@ def two_hops(
         return items, weights * dot_rows(first, items if rows is None else rows, onward)
 
     strengths = reached.values if isinstance(reached, Feature) else reached
-    if size <= SMALL_CATALOGUE and not isinstance(reached, ScatteredFeature):
+    if size <= SMALL_CATALOGUE and not isinstance(reached, SummedRows):
         middle, values = sum_strongest_rows(second, strengths, SECOND_HOP_WIDTH, size)
         return Feature(key, values, attribution)
     places = strongest(strengths, SECOND_HOP_WIDTH)
-    middle = reached.items.take(places) if isinstance(reached, ScatteredFeature) else places
+    middle = reached.items.take(places) if isinstance(reached, SummedRows) else places
     return _sum(key, second, middle, strengths.take(places), size, attribution)
 
 
@@ -176,4 +191,4 @@ def _sum(
 ) -> Feature:
     if size <= SMALL_CATALOGUE:
         return Feature(key, sum_rows(matrix, rows, weights, size), attribution)
-    return ScatteredFeature(key, *sum_sparse_rows(matrix, rows, weights, scratch(size)), size, attribution)
+    return SummedRows(key, matrix, rows, weights, size, attribution)

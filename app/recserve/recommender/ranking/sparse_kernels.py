@@ -9,9 +9,10 @@ import numpy as np
 
 from recserve.kernels.jit import kernel
 from recserve.kernels.simd.prefetch import prefetch
-from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, Sparse, _prefetch_row, values_at
+from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, Sparse, _prefetch_row
 
-_PREFETCHED_ROWS = 256
+_PREFETCHED_ROWS, _RUN = 256, 512
+_BLOOM = np.uint32(1 << 14)
 _local = threading.local()
 
 
@@ -34,10 +35,8 @@ def collect(touched: np.ndarray, scratch: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 @kernel
-def sum_sparse_rows(
-    matrix: Sparse, rows: np.ndarray, weights: np.ndarray, scratch: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The columns and values of the weighted sum of these rows, in no order, by Gustavson's sparse accumulator."""
+def _spans(matrix: Sparse, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, int]:
+    """Where the entries of each row with a weight begin and end, with an empty row after them; and their number."""
     starts, columns, values = matrix
     spans, entries = np.zeros((len(rows) + 1, 2), np.uint32), 0
     for at, row in enumerate(rows):
@@ -45,10 +44,22 @@ def sum_sparse_rows(
             spans[at, 0], spans[at, 1] = starts[row], starts[row + 1]
             entries += starts[row + 1] - starts[row]
             _prefetch_row(columns, values, spans, at, 1)
+    return spans, entries
+
+
+@kernel
+def sum_sparse_rows(
+    matrix: Sparse, rows: np.ndarray, weights: np.ndarray, scratch: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and values of the weighted sum of these rows, in no order, by Gustavson's sparse accumulator."""
+    (_, columns, values), (spans, entries) = matrix, _spans(matrix, rows, weights)
     touched, count = np.empty(entries + 1, np.int32), 0
     for at in range(len(rows)):
         _prefetch_row(columns, values, spans, at + 1, _ENTRIES_AHEAD)
         weight = weights[at]
+        # A large catalogue's sums are not in a near cache, and each entry's place in `touched` waits for the last sum.
+        for entry in range(spans[at, 0], spans[at, 1]):
+            prefetch(scratch, np.int64(columns[entry]))
         for entry in range(spans[at, 0], spans[at, 1]):
             column = np.uint32(columns[entry])
             touched[np.uint64(count)] = column
@@ -58,13 +69,30 @@ def sum_sparse_rows(
 
 
 @kernel
-def sparse_at(own_items: np.ndarray, own_values: np.ndarray, items: np.ndarray, scratch: np.ndarray) -> np.ndarray:
-    """The values of `items` in a sparse vector whose items are in no order."""
-    for at, item in enumerate(own_items):
-        scratch[np.uint32(item)] += own_values[at]
-    found = values_at(scratch, items)
-    for item in own_items:
-        scratch[np.uint32(item)] = 0
+def sum_rows_at(
+    matrix: Sparse, rows: np.ndarray, weights: np.ndarray, items: np.ndarray, scratch: np.ndarray
+) -> np.ndarray:
+    """The weighted sum of these rows in the columns `items` alone."""
+    (_, columns, values), spans = matrix, _spans(matrix, rows, weights)[0]
+    # This Bloom filter stays in the nearest cache, and spares nearly all entries a visit to `scratch`.
+    is_asked, places, sums = np.zeros(_BLOOM, np.bool_), scratch.view(np.uint32), np.zeros(len(items) + 1, np.float32)
+    for at, item in enumerate(items):
+        is_asked[np.uint32(item) % _BLOOM], places[np.uint32(item)] = True, at + 1
+    hits = np.empty(_RUN + 1, np.uint32)
+    for at in range(len(rows)):
+        _prefetch_row(columns, values, spans, at + 1, _ENTRIES_AHEAD)
+        for first in range(np.int64(spans[at, 0]), np.int64(spans[at, 1]), _RUN):
+            count = 0
+            for entry in range(np.uint32(first), np.uint32(min(first + _RUN, spans[at, 1]))):
+                hits[np.uint64(count)] = entry
+                count += is_asked[np.uint32(columns[entry]) % _BLOOM]
+            for hit in range(count):
+                sums[places[np.uint32(columns[hits[hit]])]] += weights[at] * values[hits[hit]]
+    found = np.empty(len(items), np.float32)
+    for at, item in enumerate(items):
+        found[at] = sums[places[np.uint32(item)]]
+    for item in items:
+        places[np.uint32(item)] = 0
     return found
 
 

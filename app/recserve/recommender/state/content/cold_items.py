@@ -20,15 +20,16 @@ class _Predictions:
     """The predicted factors of some `items`, quantized. Clustered, they are an inverted file index (Jégou 2011)."""
 
     def __init__(self, items: np.ndarray, vectors: np.ndarray, clustered: bool) -> None:
-        self.centroids, self.ends, order = vectors[:0], np.empty(0, np.int64), np.arange(len(items), dtype=np.int32)
+        self.places = order = np.arange(len(items), dtype=np.int32)
+        self.centroids, self.sizes = vectors[:0], np.empty(0, np.int64)
         if clustered:
             self.centroids, labels = _clusters(vectors)
             order = labels.argsort(kind="stable").astype(np.int32)
-            self.ends = np.bincount(labels, minlength=len(self.centroids)).cumsum()
+            self.sizes = np.bincount(labels, minlength=len(self.centroids))
+        self.clusters = np.split(self.places, self.sizes.cumsum())
         codes = Codes(vectors, order)
         self.items, self.rows, self.steps = items[order], codes.rows(), codes.steps
         self.inverse_lengths = 1 / (np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[order] + np.float32(1e-12))
-        self.places = np.arange(len(items), dtype=np.int32)
 
     def dots(self, query: tuple[np.ndarray, float], places: np.ndarray, unit: bool) -> np.ndarray:
         dots = quantized_dots(self.rows, self.steps, *query, places)
@@ -36,13 +37,11 @@ class _Predictions:
 
     def promising(self, vector: np.ndarray, count: int) -> np.ndarray:
         """The places of at least `count` items, or of all."""
-        if not len(self.ends) or count >= len(self.places):
+        if not len(self.sizes) or count >= len(self.places):
             return self.places
-        best = np.argsort(self.centroids @ -vector)
-        sizes = np.diff(self.ends, prepend=0)[best]
-        taken = sizes.cumsum().searchsorted(count) + 1
-        spans = zip(self.ends[best[:taken]].tolist(), sizes[:taken].tolist(), strict=True)
-        return np.concatenate([self.places[end - size : end] for end, size in spans])
+        best = (self.centroids @ -vector).argsort()
+        taken = self.sizes.take(best).cumsum().searchsorted(count) + 1
+        return np.concatenate([self.clusters[cluster] for cluster in best[:taken].tolist()])
 
 
 class ColdItems:

@@ -4,7 +4,7 @@ import numpy as np
 
 from recserve.recommender.ranking.kernels import scaled, strongest
 from recserve.recommender.ranking.retrieval import Retrieval
-from recserve.recommender.ranking.sparse_kernels import overlay, scratch, sparse_at, sum_sparse_rows
+from recserve.recommender.ranking.sparse_kernels import overlay, scratch, sum_rows_at, sum_sparse_rows
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue
@@ -22,6 +22,7 @@ def warm() -> None:
     alike = content.feature("content", items, weights, 1)
     alike.propose(Retrieval(Allowed(selection), 1))
     alike.at(items)
-    sparse_at(*sum_sparse_rows(content.terms.vectors.rows(items), items, weights, scratch(10)), items, scratch(10))
+    rows = content.terms.vectors.rows(items), items, weights
+    sum_rows_at(*rows, sum_sparse_rows(*rows, scratch(10))[0], scratch(10))
     strongest(overlay(weights, items, items, weights), 1)
     scaled(weights, 1.0, weights, items)
