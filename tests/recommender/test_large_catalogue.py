@@ -11,7 +11,7 @@ from recserve.recommender.ranking.retrieval import Retrieval, leaders
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue
-from recserve.recommender.state.content import cold_items, content
+from recserve.recommender.state.content import cold_items, content, embeddings, vector_index
 from recserve.recommender.state.content.content import Content
 from recserve.recommender.state.content.layers import Layers
 from tests.recommender import test_retrieval
@@ -94,7 +94,8 @@ def test_an_attribute_that_changes_its_type_is_read_again(large):
 
 
 def test_clusters_of_cold_items_give_nearly_the_best(monkeypatch):
-    monkeypatch.setattr(cold_items, "_SCANNED", 500)
+    for module in cold_items, vector_index:
+        monkeypatch.setattr(module, "SCANNED", 500)
     random = np.random.default_rng(0)
     terms = features_of(random.integers(20, size=(6000, 2)))
     from_terms = random.normal(size=(21, 8)).astype(np.float32)
@@ -110,6 +111,27 @@ def test_clusters_of_cold_items_give_nearly_the_best(monkeypatch):
     assert cold.dots(query, items) == pytest.approx(exact, abs=0.2)
     cold.propose(retrieval := Retrieval(Allowed(Selection(items >= 0)), 20), vector, query)
     assert np.sort(exact[retrieval.candidates()])[-20:].mean() > 0.95 * np.sort(exact)[-20:].mean()
+
+
+@pytest.mark.parametrize(("share", "first"), [(1, 0), (0.1, 0), (1, 5000), (1, 11_900)])
+def test_embeddings_propose_nearly_the_closest_from_a_part_of_the_catalogue(monkeypatch, share, first):
+    monkeypatch.setattr(embeddings, "_LEAST_SCANNED", 600)
+    random, items = np.random.default_rng(0), np.arange(12_000, dtype=np.int32)
+    vectors = random.normal(size=(30, 12))[items % 30] + 0.4 * random.normal(size=(len(items), 12))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors[::7] = 0
+    rows, mask = [{"e": vector} for vector in vectors.tolist()], random.random(len(items)) < share
+    settled, moved = embeddings.Embeddings.of(rows, ["e"]), items[mask][-1:]
+    vectors[moved], rows[moved[0]] = vectors[1], rows[1]
+    index, direction = settled.updated(rows, moved, ["e"]), vectors[1].astype(np.float32)
+    order = np.argsort(-np.where(vectors.any(axis=1), vectors @ vectors[1], -1), kind="stable")
+    assert np.all(np.diff(index.closeness(direction, items)[order]) < 1e-5)
+    index.propose(retrieval := Retrieval(Allowed(Selection(mask)), 20), direction, 0, first)
+    found, wanted = retrieval.candidates(), order[mask[order] & (order >= first)][:10]
+    assert len(found) < 60
+    assert found.min() >= first
+    assert moved[0] in found
+    assert np.isin(wanted, found).sum() >= 9
 
 
 def features_of(columns):

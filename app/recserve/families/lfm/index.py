@@ -34,6 +34,12 @@ class ItemLists(NamedTuple):
         return self.of_rows(np.cumsum([0, *map(len, kept)], dtype=np.int32), np.concatenate(kept))
 
 
+def rounded(vector: np.ndarray) -> tuple[np.ndarray, float]:
+    """The int16 codes of a float32 vector whose products with `Codes` are wanted, and their step."""
+    coded = np.empty(len(vector), np.int16)
+    return coded, float(encode_query(vector[None], 0, coded)[0])
+
+
 class Codes:
     """float32[items, factors], quantized to int8. A scan is limited by memory speed, so this makes it much quicker.
 
@@ -56,11 +62,6 @@ class Codes:
         """int8[items, factors]: a copy for reading single items, whose codes a tile spreads over many cache lines."""
         padded = self.tiles.transpose(0, 2, 1, 3).reshape(len(self.steps), 2 * self.tiles.shape[1])
         return np.ascontiguousarray(padded[: self._count, : self._factors])
-
-    def rounded(self, vector: np.ndarray) -> tuple[np.ndarray, float]:
-        """The int16 codes that `dots` takes a vector as, and their step."""
-        coded = np.empty(self._factors, np.int16)
-        return coded, float(encode_query(vector[None], 0, coded)[0])
 
     def dots(self, vector: np.ndarray) -> np.ndarray:
         """The product of each with a float32 vector, which is rounded to 16 bits."""

@@ -22,6 +22,8 @@ class Retrieval:
         self.depth, self._selection = depth, allowed.selection
         self.mask, self.excluded = allowed.selection.mask, allowed.excluded
         """An item is allowed if it is true in the first, and not in the second."""
+        self.share = max(allowed.selection.count, 1) / max(len(self.mask), 1)
+        """About how much of the catalogue is allowed."""
         self._marks = new_marks(len(self.mask), self.excluded)
 
     def add(self, items: np.ndarray) -> None:
@@ -41,7 +43,7 @@ class Retrieval:
 
     def add_leading(self, values: np.ndarray, leading: np.ndarray) -> None:
         """Like `add_best`, but it looks no further than `leading`, which is `leaders(values)`, if it need not."""
-        expected = (self.depth + len(self.excluded)) * len(self.mask) // max(self._selection.count, 1)
+        expected = int((self.depth + len(self.excluded)) / self.share)
         for items in leading[: 2 * expected], leading:
             if self.add_best_of(items, values.take(items)) >= self.depth or len(items) == len(leading) < _LEADERS:
                 return

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from recserve.families.lfm.index import Codes
+from recserve.families.lfm.index import Codes, rounded
 from recserve.families.lfm.ranking import tuning
 from recserve.families.lfm.ranking.als import ItemFactors
 from recserve.kernels.progress import Progress
@@ -31,10 +31,10 @@ _TRUST_IN_A_PREDICTION = 0.4
 class UserVector:
     """A history that was folded in, with the items and the likings that it rests on."""
 
-    def __init__(self, factors: ItemFactors, codes: Codes, history: History, likes: tuple[np.ndarray, ...]) -> None:
+    def __init__(self, factors: ItemFactors, history: History, likes: tuple[np.ndarray, ...]) -> None:
         self.factors, self.history, (self.items, self.likings) = factors, history, likes
         self.vector = factors.fold_in(*likes)
-        self.rounded = codes.rounded(self.vector)
+        self.rounded = rounded(self.vector)
         self.inverse_length = 1 / max(math.hypot(*self.vector.tolist()), 1e-12)
 
     def attribution(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -151,7 +151,7 @@ class Factors(Signal):
         if "user_vector" not in query.cache and self._factors is not None:
             history = query.history
             likes = known_likes(history.items, history.weights, query.state.model.user_counts)
-            user = UserVector(self._factors, self._codes, history, likes) if len(likes[0]) else None
+            user = UserVector(self._factors, history, likes) if len(likes[0]) else None
             query.cache["user_vector"] = user
         return query.cache.get("user_vector")
 
@@ -160,16 +160,16 @@ class Factors(Signal):
         if self._factors is None or not values_at(query.state.model.user_counts, query.items)[0]:
             return None
         vector, cold = self._factors.vectors[query.items[0]] * self._scales[query.items[0]], self._cold
-        rounded = self._codes.rounded(vector)
+        coded = rounded(vector)
 
         def cosines(items: np.ndarray) -> np.ndarray:
-            found = quantized_dots(self._rows, self._codes.steps, *rounded, items) * values_at(self._scales, items)
-            return np.maximum(found + _TRUST_IN_A_PREDICTION * cold.dots(rounded, items, True) if cold else found, 0)
+            found = quantized_dots(self._rows, self._codes.steps, *coded, items) * values_at(self._scales, items)
+            return np.maximum(found + _TRUST_IN_A_PREDICTION * cold.dots(coded, items, True) if cold else found, 0)
 
         def search(retrieval: Retrieval) -> None:
             retrieval.add_best_of(self._scanned, self._scanned_codes.dots(vector))
             if cold:
-                cold.propose(retrieval, vector, rounded, True)
+                cold.propose(retrieval, vector, coded, True)
 
         return RetrievedFeature("factors", cosines, search, vector)
 

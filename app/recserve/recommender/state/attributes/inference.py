@@ -16,10 +16,10 @@ from recserve.data.roles.names import simplified
 from recserve.data.roles.titles import names_a_title
 from recserve.recommender.rules.index import FLAG_WORDS, elements
 from recserve.recommender.state.attributes import names
-from recserve.recommender.state.attributes.embeddings import is_vector
 from recserve.recommender.state.attributes.groups import NO_GROUP
 from recserve.recommender.state.attributes.names import words_of
 from recserve.recommender.state.attributes.schema import Schema
+from recserve.recommender.state.attributes.vectors import is_vector
 from recserve.schemas.base import Role
 
 Rows = Sequence[Mapping[str, Any]]

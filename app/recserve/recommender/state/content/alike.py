@@ -1,14 +1,14 @@
 """How alike items are to those of a query, as a feature that never visits the whole catalogue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from recserve.recommender.ranking.features import SECOND_HOP_WIDTH, Attribution, Feature
-from recserve.recommender.ranking.kernels import values_at
 from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.ranking.sparse_kernels import scratch
 from recserve.recommender.state.content import kernels
+from recserve.recommender.state.content.embeddings import Embeddings, Taste
 from recserve.recommender.state.content.vectors import TermVectors
 
 # A longer search also proposes more items.
@@ -18,15 +18,22 @@ _POSTINGS_PER_PROPOSAL = 60
 class Profile:
     """The strongest terms of the weighted sum of some items' vectors. Only the thread that made it uses it.
 
-    `close`, float32[items], is added to the products with it. It is for the likeness by embeddings.
+    The closeness of an item's embedding to the `tastes` is added to its product with the profile.
     """
 
-    def __init__(self, vectors: TermVectors, items: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(
+        self,
+        vectors: TermVectors,
+        items: np.ndarray,
+        weights: np.ndarray,
+        embeddings: Embeddings,
+        tastes: Sequence[Taste] = (),
+    ) -> None:
         self._vectors, self._items, self._weights, layers = vectors, items, weights, vectors.vectors
         self.terms, self.strengths, self._recent = kernels.profile(
             *layers.arrays, items, weights, SECOND_HOP_WIDTH, scratch(layers.width)
         )
-        self.close: np.ndarray | None = None
+        self._embeddings, self.tastes = embeddings, tastes
         self._scored = self._values = self._recent[:0]
 
     def at(self, items: np.ndarray) -> np.ndarray:
@@ -34,19 +41,27 @@ class Profile:
         if items is not self._scored:
             layers, profile = self._vectors.vectors, (self.terms, self.strengths)
             values = kernels.products(*layers.arrays[:2], self._recent, profile, items, scratch(layers.width))
-            self._scored, self._values = items, values if self.close is None else values + values_at(self.close, items)
+            self._scored, self._values = items, values + self.close(items) if self.tastes else values
         return self._values
 
+    def close(self, items: np.ndarray) -> np.ndarray:
+        """The part of `at` that is due to embeddings."""
+        values = np.zeros(len(items), np.float32)
+        for direction, strength in self.tastes:
+            values += strength * self._embeddings.closeness(direction, items)
+        return values
+
     def propose(self, retrieval: Retrieval, budget: int, first: int = 0) -> None:
-        """The best items from `first` on, as far as `budget` postings for each wanted item show them."""
+        """The best items from `first` on, as far as `budget` postings or vectors for each wanted item show them."""
         vectors, mask = self._vectors, retrieval.mask
         profile, recent = (self.terms, self.strengths), (vectors.recent, self._recent)
         found = kernels.search(
             vectors.postings, profile, recent, mask, first, budget * retrieval.depth, scratch(len(mask))
         )
         retrieval.add_best_of(*found, max(budget // _POSTINGS_PER_PROPOSAL, 1))
-        if self.close is not None:
-            retrieval.add_best(np.concatenate([np.zeros(first, np.float32), self.close[first:]]))
+        for direction, strength in self.tastes:
+            if strength > 0:
+                self._embeddings.propose(retrieval, direction, budget * retrieval.depth, first)
 
     def parts(self, item: int) -> np.ndarray:
         """How much of an item's product is due to each of the query's items."""
@@ -61,7 +76,7 @@ class Profile:
 class Alike(Feature):
     """The products with a profile, or a function of them and their items. Items before `first` have 0.
 
-    It proposes the items with the highest products. `values` are the strengths of the profile's terms.
+    It proposes the items with the highest products. `values` are all zeros only if the feature is.
     """
 
     def __init__(
@@ -73,7 +88,7 @@ class Alike(Feature):
         first: int = 0,
         function: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
     ) -> None:
-        super().__init__(key, profile.strengths if profile.close is None else profile.close, attribution)
+        super().__init__(key, profile.tastes[0].direction if profile.tastes else profile.strengths, attribution)
         self.profile, self._budget, self._first, self._function = profile, budget, first, function
 
     def propose(self, retrieval: Retrieval) -> None:

@@ -9,11 +9,11 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from recserve.data.text.analyzer import Analyzer
-from recserve.recommender.state.attributes.embeddings import Embeddings
 from recserve.recommender.state.attributes.schema import Schema
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.columns.appendable import Appendable
 from recserve.recommender.state.content.alike import Alike, Profile
+from recserve.recommender.state.content.embeddings import Embeddings
 from recserve.recommender.state.content.layers import NO_ITEMS, Layers, stacked
 from recserve.recommender.state.content.numbering import TermNumbering
 from recserve.recommender.state.content.terms import choose_analyzer, read_terms
@@ -135,17 +135,17 @@ class Content:
         """
         embeddings = self.embeddings
         if not embeddings.count or not (embedded := embeddings.has(items)).any():
-            profile = Profile(self.terms, items, weights)
+            profile = Profile(self.terms, items, weights, embeddings)
             return Alike(key, profile, lambda item: (items, profile.parts(item)), budget)
         # Terms count in full for an item of the query that has no embedding, and the other way round.
         share = np.where(self.terms.has(items), _EMBEDDING_SHARE, np.float32(1)) * embedded
-        profile = Profile(self.terms, items, weights * (1 - share))
-        profile.close = close = embeddings.closeness(items, weights * share)
+        tastes = embeddings.tastes(items, weights * share)
+        profile = Profile(self.terms, items, weights * (1 - share), embeddings, tastes)
 
         def attribution(item: int) -> tuple[np.ndarray, np.ndarray]:
             parts = weights * share * embeddings.likeness(items, np.array([item]))[:, 0]
-            if item < len(close) and (total := np.abs(parts).sum()):
-                parts += (close[item] - parts.sum()) * np.abs(parts) / total
+            if total := np.abs(parts).sum():
+                parts += (profile.close(np.array([item], np.int32))[0] - parts.sum()) * np.abs(parts) / total
             return items, parts + profile.parts(item)
 
         return Alike(key, profile, attribution, budget)

@@ -1,9 +1,9 @@
-"""The compiled loops of a query by terms. A profile is int32 terms with their float32 strengths."""
+"""The compiled loops of a query by content. A profile is int32 terms with their float32 strengths."""
 
 import numpy as np
 
 from recserve.kernels.jit import exact_kernel, kernel
-from recserve.kernels.simd.prefetch import prefetch
+from recserve.kernels.simd.prefetch import LINE, prefetch
 from recserve.recommender.ranking.kernels import Sparse, strongest
 from recserve.recommender.ranking.sparse_kernels import collect, gather_rows, overlay, sum_sparse_rows
 
@@ -65,6 +65,26 @@ def products(
 ) -> np.ndarray:
     """The product of each of these items' rows with a profile."""
     return overlay(_row_products(settled, items, profile, scratch), items, recent_items, recent_products)
+
+
+@kernel
+def cosines(
+    settled: np.ndarray, recent_items: np.ndarray, recent: np.ndarray, direction: np.ndarray, items: np.ndarray
+) -> np.ndarray:
+    """The product of a vector with each item's dense row, recent or else settled. It is -1 for none, or all zeros."""
+    found = np.full(len(items), -1, np.float32)
+    for at, item in enumerate(items):
+        for column in range(0, len(direction), LINE):
+            prefetch(settled, np.int64(items[min(at + 2, len(items) - 1)]) * len(direction) + column)
+        place = np.searchsorted(recent_items, item)
+        is_recent = place < len(recent_items) and recent_items[place] == item
+        if is_recent or item < len(settled):
+            row, dot, squares = recent[place] if is_recent else settled[item], np.float32(0), np.float32(0)
+            for column in range(len(direction)):
+                dot += row[column] * direction[column]
+                squares += row[column] * row[column]
+            found[at] = dot if squares else -1
+    return found
 
 
 @kernel

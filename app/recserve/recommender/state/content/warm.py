@@ -12,7 +12,8 @@ from recserve.recommender.state.content.content import Content
 
 
 def warm() -> None:
-    catalogue = Catalogue.of({id: {"name": f"green {id}", "parent_sku": "tea"} for id in ("sencha", "matcha")})
+    shared = {"parent_sku": "tea", "embedding": [1.0, 0.5]}
+    catalogue = Catalogue.of({id: {"name": f"green {id}", **shared} for id in ("sencha", "matcha")})
     selection, index = Selection.available(catalogue).narrowed({"name": "tea"}, "filter"), catalogue.indexes["name"]
     index.counts(selection.mask)
     index.values.only(np.ones(len(index.values), bool))

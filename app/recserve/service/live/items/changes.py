@@ -9,9 +9,9 @@ from recserve.data.cells.values import spell
 from recserve.data.messages import counted, listed, quoted
 from recserve.errors import Invalid
 from recserve.recommender.rules.index import FLAG_WORDS
-from recserve.recommender.state.attributes.embeddings import is_vector, usual_length
 from recserve.recommender.state.attributes.inference import with_roles
 from recserve.recommender.state.attributes.schema import Schema
+from recserve.recommender.state.attributes.vectors import is_vector, usual_length
 from recserve.recommender.state.catalogue import Attributes, Catalogue, Item, Status
 from recserve.schemas.live.recommender_data import folded
 

@@ -1,29 +1,32 @@
 """The user's own embeddings: the attributes with the role `vector`."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
-from typing import Any, TypeGuard
+from typing import NamedTuple
 
 import numpy as np
 
-Rows = Sequence[Mapping[str, Any]]
+from recserve.families.lfm.index import rounded
+from recserve.recommender.ranking.retrieval import Retrieval
+from recserve.recommender.state.attributes.vectors import Rows, is_vector, usual_length
+from recserve.recommender.state.content.kernels import cosines
+from recserve.recommender.state.content.vector_index import VectorIndex
 
 # How alike two typical items count as, which is about what their words give.
 _TYPICAL = 0.05
 _STEEPEST = 50.0
 _ROWS_AT_ONCE = 2000
+# The sum of a varied history lies between clusters, so a search reads many. Few items are compared without the index.
+_LEAST_SCANNED, _MOST_DIRECT = 16_384, 1000
 
 
-def is_vector(value: Any) -> TypeGuard[list[float]]:
-    return type(value) is list and bool(value) and set(map(type, value)) <= {int, float}
+class Taste(NamedTuple):
+    """A sum of embeddings."""
 
-
-def usual_length(rows: Rows, name: str) -> int:
-    """The commonest length of an attribute's lists, or 0."""
-    lengths = Counter(len(value) for row in rows if type(value := row.get(name)) is list and value)
-    return max(sorted(lengths), key=lengths.__getitem__, default=0)
+    direction: np.ndarray
+    strength: float
+    """Its length, which is negative for a sum of dislikes."""
 
 
 class Embeddings:
@@ -38,9 +41,10 @@ class Embeddings:
         self.units = np.empty((0, self.width), np.float32) if units is None else units
         """float32[items, numbers]: rows of length 1, or of zeros. Items past the last row have no vector."""
         self._recent_items, self._recent = np.empty(0, np.int32), self.units[:0]
-        self._present = np.asarray(self.units.any(axis=1))
-        self.count = int(self._present.sum())
+        present = np.flatnonzero(self.units.any(axis=1)).astype(np.int32)
+        self.count = len(present)
         """How many items have a vector."""
+        self._index = VectorIndex(present, self.units if self.count == len(self.units) else self.units[present])
         self._power = self._find_power()
 
     @classmethod
@@ -56,7 +60,7 @@ class Embeddings:
     @property
     def size(self) -> int:
         """Bytes."""
-        return self.units.nbytes + self._recent.nbytes
+        return self.units.nbytes + self._recent.nbytes + self._index.size
 
     def updated(self, rows: Rows, changed: np.ndarray, names: Sequence[str]) -> "Embeddings | None":
         """After some ascending items `changed`. This one if no vector did, and None if the rows need a new width."""
@@ -88,20 +92,29 @@ class Embeddings:
     def has(self, items: np.ndarray) -> np.ndarray:
         return np.asarray(self._rows(items).any(axis=1))
 
-    def closeness(self, items: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """float32[rows]: how close each item is to the weighted sum of these, times that sum's length.
+    def tastes(self, items: np.ndarray, weights: np.ndarray) -> list[Taste]:
+        """The weighted sum of these items, unless it is 0. Those with negative weights make a sum of their own."""
+        own = self._rows(items)
+        sums = ((sign, np.maximum(sign * weights, 0).astype(np.float32) @ own) for sign in (1, -1))
+        return [Taste(each / size, sign * size) for sign, each in sums if (size := float(np.linalg.norm(each)))]
 
-        Items with negative weights make a sum of their own, which counts against.
-        """
-        values, own = np.zeros(self._items, np.float32), self._rows(items)
-        for sign in 1, -1:
-            profile = np.maximum(sign * weights, 0).astype(np.float32) @ own
-            if length := float(np.linalg.norm(profile)):
-                part, unit = np.zeros_like(values), profile / length
-                part[: len(self.units)] = self._scaled(self.units @ unit) * self._present
-                part[self._recent_items] = self._scaled(self._recent @ unit) * self._recent.any(axis=1)
-                values += sign * length * part
-        return values
+    def closeness(self, direction: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """float32 from 0 to 1: how close each of these int32 items is to a vector of length 1."""
+        return self._scaled(cosines(self.units, self._recent_items, self._recent, direction, items))
+
+    def propose(self, retrieval: Retrieval, direction: np.ndarray, count: int, first: int) -> None:
+        """The closest items from `first` on, as far as about `count` of the settled vectors show them."""
+        count, direct, wanted = max(count, _LEAST_SCANNED), self._recent_items, len(self.units) - first
+        if wanted > _MOST_DIRECT:
+            # The index has the earlier items too, so more of it is read.
+            places, items = self._index.promising(retrieval, direction, count * len(self.units) // wanted)
+            if first:
+                places, items = places[items >= first], items[items >= first]
+            retrieval.add_best_of(items, self._scaled(self._index.dots(rounded(direction), places)))
+        else:
+            direct = np.append(np.arange(first, len(self.units), dtype=np.int32), direct)
+        direct = direct[direct >= first]
+        retrieval.add_best_of(direct, self.closeness(direction, direct))
 
     def likeness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """float32[first, second], from 0 to 1."""
