@@ -1,11 +1,13 @@
 """An engine's answers never change, whatever is written after it."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from recserve.recommender.engine import Engine
+from recserve.recommender.state.counts.rebuild import Rebuild
 from recserve.recommender.state.counts.timeline import Timeline
 from recserve.recommender.state.counts.vote_window import shares_near
 from recserve.recommender.state.events import Events
@@ -63,6 +65,50 @@ def test_every_snapshot_of_a_timeline_counts_the_votes_that_it_had(seed, monkeyp
         afresh = Timeline(12).with_votes(*(column[:end] for column in columns))
         assert timeline.counts == pytest.approx(afresh.counts)
         assert np.array_equal(*(shares_near(each, time[end // 2], each.reach).at(item) for each in (timeline, afresh)))
+
+
+@pytest.mark.parametrize("held_for", [0, 10, 1000])
+def test_writes_go_on_while_a_timeline_is_rebuilt_and_none_is_lost(held_for, monkeypatch):
+    """Each rebuild is held back for so many writes, or until the table is full."""
+    released, waits = threading.Event(), []
+
+    class Held(Rebuild):
+        def __init__(self, build):
+            released.clear()
+            waits.append(0)
+            super().__init__(lambda: released.wait(60) and build())
+
+        def done(self):
+            waits[-1] += 1
+            return waits[-1] > held_for
+
+        def result(self):
+            released.set()
+            return super().result()
+
+    monkeypatch.setattr("recserve.recommender.state.counts.timeline.Rebuild", Held)
+    monkeypatch.setattr("recserve.recommender.state.counts.timeline._QUICK_TO_REBUILD", 50)
+    random, timeline, strongest, kept = np.random.default_rng(0), Timeline(1), np.zeros((60, 200)), []
+    for step in range(600):
+        items = 1 + step // 4
+        user, item = random.integers(60, size=4, dtype=np.int32), random.integers(items, size=4, dtype=np.int32)
+        strength = random.choice(np.float32([0.25, 1, 4]), 4)
+        timeline = timeline.with_items(items).with_votes(START + step + random.random(4), 2 * user, item, strength)
+        np.maximum.at(strongest, (user, item), strength)
+        if step % 5 == 0 and user[0] != user[1]:
+            own = np.flatnonzero(strongest[user[0]]).astype(np.int32)
+            if step % 10:
+                timeline = timeline.with_merged_users(user[:1].repeat(len(own)), own, user[1:2].repeat(len(own)))
+                strongest[user[1]] = strongest[user[:2]].max(axis=0)
+            else:
+                timeline = timeline.without(user[:1].repeat(len(own)), own)
+            strongest[user[0]] = 0
+        kept.append((timeline, strongest.sum(axis=0)[:items]))
+    released.set()
+    assert len(waits) > 2
+    for timeline, expected in kept:
+        assert np.array_equal(timeline.counts, expected)
+        assert timeline.counts_within(9) == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("fitted", [True, False])

@@ -2,7 +2,7 @@
 
 import threading
 import time as clock
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
 from itertools import chain
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recserve.recommender.state.counts.item_counts import ItemCounts
+from recserve.recommender.state.counts.rebuild import Rebuild
 from recserve.recommender.state.counts.vote_table import NewVotes, VoteTable
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
@@ -20,6 +21,8 @@ _LEAST_REACH, _MOST_REACH = 50, 8192
 # At most so many of the latest arrivals are in a run of their own, which is all of the order that a write copies.
 _TAIL = 2048
 _CACHED_WINDOWS = 12
+# A table of so many votes is built in some tens of milliseconds.
+_QUICK_TO_REBUILD = 250_000
 _NO_TIMES, _NO_ROWS = np.empty(0), np.empty(0, np.int32)
 _scratch = threading.local()
 
@@ -93,32 +96,22 @@ class Timeline:
         new = time, voter, item, strength
         if len(chosen) > self._counting + _TAIL:
             return Timeline(self.items, chain(self._table.parts(self._moment), [new]), self._counting + len(chosen))
-        base = self._writable(len(chosen))
-        table, (first, end, earlier, tail) = base._table, base._order
-        rows = table.add(new, chosen[time[chosen].argsort(kind="stable")], self.items)
-        tail = kernels.merge_by_time(table.columns, table.versions, tail, rows)
-        if len(tail) > _TAIL:
-            earlier, tail = kernels.merge_by_time(table.columns, table.versions, earlier, tail), _NO_ROWS
-        return base._next((first, end, earlier, tail), item)
+        in_order = chosen[time[chosen].argsort(kind="stable")]
+        return self._written(lambda base: base._with_new(new, in_order), len(chosen))
 
     def with_merged_users(self, user: np.ndarray, item: np.ndarray, into: np.ndarray) -> "Timeline":
         """With each `user`'s votes on the `item` beside them given to the user in `into`."""
-        base = self._writable(len(user))
-        rows, places = base._table.find(2 * user, item)
-        if not len(rows):
-            return base
-        base._table.reassign(rows, 2 * into[places])
-        return base._next(base._order, item[places])
+        return self._written(lambda base: base._with_voters(2 * user, item, 2 * into), len(user))
 
     def without(self, user: np.ndarray, item: np.ndarray) -> "Timeline":
         """Without each `user`'s votes on the `item` beside them."""
-        base = self._writable()
-        return base._without_rows(base._table.find(2 * user, item)[0])
+        return self._written(lambda base: base._without_rows(base._table.find(2 * user, item)[0]))
 
     def after(self, time: float) -> "Timeline":
         """Without the votes until this time."""
-        base = self._writable()
-        return base._without_rows(kernels.rows_until(base._table.columns[0], base._order, float(time)))
+        return self._written(
+            lambda base: base._without_rows(kernels.rows_until(base._table.columns[0], base._order, float(time)))
+        )
 
     def walk(self, time: float, step: int, count: int, most: int) -> Walk:
         """Up to `count` votes until a time (`step` -1) or after it (1), with at most `most` of one voter."""
@@ -140,14 +133,53 @@ class Timeline:
             counts = self._windows[days] = (sums + np.log1p(self.counts) / 1000).astype(np.float32)
         return counts
 
-    def _writable(self, count: int = 0) -> "Timeline":
-        """This snapshot; or an equal one with a new table, if this one's is full or a later snapshot wrote to it."""
-        if self._moment == self._table.moment and self._table.has_room(count):
+    def _written(self, write: Callable[["Timeline"], "Timeline"], count: int = 0) -> "Timeline":
+        """After a `write` that adds or reassigns `count` votes."""
+        base, items = self._writable(count), self.items
+        if rebuild := base._table.rebuild:
+            rebuild.record(lambda rebuilt: rebuilt.with_items(items)._written(write, count))
+        return write(base)
+
+    def _writable(self, count: int) -> "Timeline":
+        """This snapshot; or an equal one with a new table, if this one's is full or a later snapshot wrote to it.
+
+        A large table is rebuilt in the background shortly before it is full, so that no small write waits for that.
+        """
+        table = self._table
+        if self._moment != table.moment:
+            return self._rebuilt(count)
+        if rebuild := table.rebuild:
+            if table.has_room(count) and not rebuild.done():
+                return self
+            table.rebuild = None
+            return rebuild.result().with_items(self.items)._writable(count)
+        if not table.is_nearly_full(count):
             return self
+        if table.size <= _QUICK_TO_REBUILD or count > _QUICK_TO_REBUILD or not table.has_room(count):
+            return self._rebuilt(count)
+        table.rebuild = Rebuild(lambda: self._rebuilt(count))
+        return self
+
+    def _rebuilt(self, count: int) -> "Timeline":
         new = copy(self)
         new._table = VoteTable(self.items, self._table.parts(self._moment), self._counting + count)
         new._follow((0, new._table.size, _NO_ROWS, _NO_ROWS))
         return new
+
+    def _with_new(self, new: NewVotes, in_order: np.ndarray) -> "Timeline":
+        table, (first, end, earlier, tail) = self._table, self._order
+        rows = table.add(new, in_order, self.items)
+        tail = kernels.merge_by_time(table.columns, table.versions, tail, rows)
+        if len(tail) > _TAIL:
+            earlier, tail = kernels.merge_by_time(table.columns, table.versions, earlier, tail), _NO_ROWS
+        return self._next((first, end, earlier, tail), new[2])
+
+    def _with_voters(self, voter: np.ndarray, item: np.ndarray, into: np.ndarray) -> "Timeline":
+        rows, places = self._table.find(voter, item)
+        if not len(rows):
+            return self
+        self._table.reassign(rows, into[places])
+        return self._next(self._order, item[places])
 
     def _without_rows(self, rows: np.ndarray) -> "Timeline":
         table = self._table

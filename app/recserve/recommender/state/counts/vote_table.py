@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from recserve.recommender.state.counts.rebuild import Rebuild
 from recserve.recommender.state.kernels import timeline as kernels
 
 NewVotes = tuple[np.ndarray, ...]
@@ -26,6 +27,9 @@ class VoteTable:
         room = most + max(most // 4, min(most, 1 << 16)) + 64
         time, voter, item, strength = (np.empty(room, kind) for kind in ("f8", "i4", "i4", "u2"))
         self.columns: kernels.Votes = time, voter, item, strength, np.empty((2 * room, 3), np.int32)
+        self._margin = (room - most) // 4
+        self.rebuild: Rebuild | None = None
+        """Of the timeline that is to replace this table's."""
         self.size = self.versions = self.voters = 0
         self.counting = 0
         """How many votes count for more than 0."""
@@ -53,6 +57,10 @@ class VoteTable:
         """For one call that adds or reassigns so many votes. It gives each row one version at most."""
         room = len(self.columns[0])
         return max(self.size, self._filled) + count <= room and self.versions <= room
+
+    def is_nearly_full(self, count: int) -> bool:
+        """After so many more votes, it would have only the room that writes need while it is rebuilt."""
+        return max(self.size, self._filled, self.versions) + count + self._margin > len(self.columns[0])
 
     def parts(self, moment: tuple[int, int]) -> Iterator[NewVotes]:
         """The votes of a snapshot, in order of arrival as far as their times are equal."""
