@@ -130,7 +130,7 @@ def _number_hashes(
 @unmanaged_inline
 def _slot(slots: np.ndarray, known: np.ndarray, hash: int) -> int:
     """The slot that has this hash's code, or else the free one where it belongs."""
-    slot = np.int64(hash) & (len(slots) - 1)
+    slot = int(np.int64(hash)) & (len(slots) - 1)
     while slots[slot] >= 0 and known[slots[slot]] != hash:
         slot = (slot + 1) & (len(slots) - 1)
     return slot
