@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 
+from recserve.data.formats import json_columns
 from recserve.data.formats.json_columns import SHORTEST_BODY, parse_table_body
 from recserve.settings import Limits
 from tests.servers import ok, refused
@@ -13,7 +14,7 @@ from tests.servers import ok, refused
 CELLS = (
     lambda draw: draw.randint(-(10**14), 10**14),
     lambda draw: draw.choice([0, 3, -0.0, 1e-7, 2.5e22, draw.gauss(0, 1), None]),
-    lambda draw: draw.choice(["", " a, b ", "null", "007", "é中", "]}", None]),
+    lambda draw: draw.choice(["", " a, b ", "null", "007", "é中", "]}", "],[", "], [", None]),
     lambda draw: draw.choice([True, False, None]),
     lambda draw: [draw.random(), draw.randint(0, 9)],
     lambda draw: None,
@@ -26,7 +27,7 @@ def body(draw):
     if draw.random() < 0.5:
         rows = [{f'c{at}: "1"': cell for at, cell in enumerate(row)} for row in rows]
     style = draw.choice([{}, {"indent": 2}, {"separators": (",", ":")}])
-    return json.dumps({"k": 1, "data": rows, "seed": [2]}, ensure_ascii=False, **style).encode()
+    return json.dumps({"k": 1, "data": rows, "seed": [[2], [0.5], ["x"], [3]]}, ensure_ascii=False, **style).encode()
 
 
 def read(text):
@@ -36,15 +37,22 @@ def read(text):
     return fields | {"data": columns.frame.to_dicts() if columns.named else list(map(list, columns.frame.rows()))}
 
 
+@pytest.fixture(params=[1 << 20, 9], ids=["one block", "many blocks"])
+def blocks(request, monkeypatch):
+    monkeypatch.setattr(json_columns, "_BLOCK_BYTES", request.param)
+
+
+@pytest.mark.usefixtures("blocks")
 def test_rows_that_are_alike_are_read_as_the_standard_parser_reads_them():
     draw = random.Random(0)
-    for text in (body(draw) for _ in range(300)):
+    for text in (body(draw) for _ in range(200)):
         assert read(text) == json.loads(text), text
 
 
+@pytest.mark.usefixtures("blocks")
 def test_a_damaged_body_is_never_misread():
     draw, accepted = random.Random(1), 0
-    for _ in range(1200):
+    for _ in range(700):
         text = body(draw)
         at = draw.randrange(len(text))
         text = text[:at] + draw.choice([b"", *(bytes([c]) for c in b'0-+.e,"\\[]{}:n\n\xff')]) + text[at + 1 :]

@@ -1,7 +1,7 @@
 """Reading a long JSON table without a Python object for each cell.
 
 Programs write every row alike, so the first row serves as a template: the bytes between its values. A kernel checks the
-other rows against it and copies their values out as CSV, which Polars reads on all cores. Polars' own JSON reader takes
+other rows against it and copies their values out as CSV for Polars, both on all cores. Polars' own JSON reader takes
 three times as long, and simdjson has no way to read objects by column. Any other table is left to `parse_json`.
 """
 
@@ -26,6 +26,7 @@ from recserve.data.table.base import FrameTable, Table
 from recserve.data.table.json_rows import read_rows
 from recserve.errors import Invalid
 from recserve.kernels.jit import kernel
+from recserve.kernels.pool import map_blocks
 from recserve.kernels.simd.internals import unmanaged_inline
 from recserve.schemas.base import TableRequest
 from recserve.settings import Limits
@@ -37,7 +38,8 @@ _OPENING = re.compile(rb'"data"[ \t\r\n]*+:[ \t\r\n]*+(\[)[ \t\r\n]*+(?=[\[{])')
 _COMMA, _CLOSING = re.compile(rb"[ \t\r\n]*+,[ \t\r\n]*+"), re.compile(rb"[ \t\r\n]*+\]")
 # In valid JSON: a key with its colon, or else a value that is no list or object.
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"\s*+:|("(?:[^"\\]|\\.)*+"|[-+.\w]++)')
-_LONGEST_ROW = 1 << 16
+_LONGEST_ROW = 1 << 18
+_BLOCK_BYTES = 1 << 22
 
 _INTEGER, _FLOAT, _TEXT, _BOOLEAN, _NULL = 1, 2, 4, 8, 16
 _NUMBER = _INTEGER | _FLOAT
@@ -83,20 +85,53 @@ def parse_table_body(body: bytes, limits: Limits) -> dict[str, Any] | None:
     values = [token.span(1) for token in _TOKEN.finditer(first) if token[1]]
     edges = [0, *(edge for span in values for edge in span), len(first)]
     pieces = [first[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)] + [comma[0]]
-    template, bounds = np.frombuffer(b"".join(pieces), np.uint8), np.cumsum([0, *map(len, pieces)])
-    lines, kinds = np.empty(len(body), np.uint8), np.zeros(len(values), np.uint8)
-    end, length = _copy_values(np.frombuffer(body, np.uint8), opening.end(), template, bounds, lines, kinds)
-    if not (length and values and (closing := _CLOSING.match(body, end))):
+    starts = _block_starts(body, opening.end(), pieces)
+    if not (values and (copied := _as_csv(body, starts, pieces) or _as_csv(body, starts[:1], pieces))):
         return None
+    blocks, kinds, end = copied
     # The marker shows that the key was the body's own `data`, and the parser checks all that the kernel did not.
     marker = secrets.token_hex(8)
     with suppress(Invalid, pl.exceptions.ComputeError):
-        fields = parse_json(
-            b'%s["%s",%s]%s' % (body[: opening.start(1)], marker.encode(), first, body[closing.end() :]), limits
-        )
+        fields = parse_json(b'%s["%s",%s]%s' % (body[: opening.start(1)], marker.encode(), first, body[end:]), limits)
         if isinstance(fields, dict) and isinstance(data := fields.get("data"), list) and data[:1] == [marker]:
-            columns = _columns(data[1], lines[:length].tobytes(), kinds.tolist())
+            columns = _columns(data[1], blocks, kinds)
             return fields | {"data": columns} if columns else None
+    return None
+
+
+def _block_starts(body: bytes, first_row: int, pieces: list[bytes]) -> list[int]:
+    """Places, a block apart, where a row seems to start. A text or a list inside a row may look the same."""
+    between = pieces[-2] + pieces[-1]
+    # Polars takes some time for each column of each block, so a wide table gets longer ones.
+    starts, size = [first_row], _BLOCK_BYTES * (1 + len(pieces) // 200)
+    while (found := body.find(between + pieces[0], starts[-1] + size)) >= 0:
+        starts.append(found + len(between))
+    return starts
+
+
+def _as_csv(body: bytes, starts: list[int], pieces: list[bytes]) -> tuple[list[bytes], list[int], int] | None:
+    """The rows as blocks of CSV, each column's kinds, and the place after the table.
+
+    None if a row differs from the template `pieces`, or if a block does not start where the one before it ends.
+    """
+    template, bounds = np.frombuffer(b"".join(pieces), np.uint8), np.cumsum([0, *map(len, pieces)])
+    stops, kinds = [*starts[1:], len(body)], np.zeros((len(starts), len(pieces) - 2), np.uint8)
+
+    def copy(block: int, _: int) -> tuple[int, bytes]:
+        # The kernel looks a few bytes past a row. Its kinds are kept apart from those that other threads write.
+        text, own_kinds = np.frombuffer(body, np.uint8)[: stops[block] + 4], kinds[block].copy()
+        lines = np.empty(len(text) - starts[block], np.uint8)
+        end, length = _copy_values(text, starts[block], stops[block], template, bounds, lines, own_kinds)
+        kinds[block] = own_kinds
+        return end, lines[:length].tobytes()
+
+    blocks: list[bytes] = []
+    for (end, lines), stop in zip(map_blocks(copy, len(starts), 1), stops, strict=True):
+        blocks.append(lines)
+        if lines and (closing := _CLOSING.match(body, end)):
+            return blocks, np.bitwise_or.reduce(kinds[: len(blocks)]).tolist(), closing.end()
+        if end + len(pieces[-1]) != stop:
+            break
     return None
 
 
@@ -116,7 +151,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return row
 
 
-def _columns(first: dict[str, Any] | list[Any], lines: bytes, kinds: list[int]) -> Columns | None:
+def _columns(first: dict[str, Any] | list[Any], blocks: list[bytes], kinds: list[int]) -> Columns | None:
     """A column holds values of one type, or lists of numbers."""
     cells = first if isinstance(first, dict) else {str(at): cell for at, cell in enumerate(first)}
     starts = list(accumulate((len(cell) if isinstance(cell, list) else 1 for cell in cells.values()), initial=0))
@@ -134,7 +169,8 @@ def _columns(first: dict[str, Any] | list[Any], lines: bytes, kinds: list[int]) 
     if None in types or len(types) != len(kinds):
         return None
     schema = {str(at): each for at, each in enumerate([*types, pl.String])}
-    return Columns(pl.read_csv(lines, has_header=False, schema=schema).select(columns), isinstance(first, dict))
+    frame = pl.scan_csv(blocks, has_header=False, schema=schema).collect()
+    return Columns(frame.select(columns), isinstance(first, dict))
 
 
 @unmanaged_inline
@@ -188,9 +224,9 @@ def _scan_value(text: np.ndarray, at: int) -> tuple[int, int]:
 
 @kernel
 def _copy_values(
-    text: np.ndarray, at: int, template: np.ndarray, bounds: np.ndarray, lines: np.ndarray, kinds: np.ndarray
+    text: np.ndarray, at: int, stop: int, template: np.ndarray, bounds: np.ndarray, lines: np.ndarray, kinds: np.ndarray
 ) -> tuple[int, int]:
-    """Copy the rows from `text[at]` on into `lines` as CSV, and return where they end in each; (0, 0) if one differs.
+    """Copy the rows of `text[at:stop]` into `lines` as CSV, and return where they end in each; (0, 0) if one differs.
 
     Piece i of `template` is `template[bounds[i]:bounds[i + 1]]`. A row has one before each value and one after the
     last, and the final piece stands between rows. `kinds`, uint8[values], collects the bits of each column's kinds.
@@ -218,7 +254,7 @@ def _copy_values(
         lines[length] = _NEWLINE
         length += 1
         following = _skip(text, at, template, bounds[width + 1], bounds[width + 2])
-        if following < 0:
+        if following < 0 or following >= stop:
             return at, length
         at = following
 
