@@ -129,7 +129,10 @@ def _stray_rows(frame: pl.DataFrame, header: list[str] | None, known: np.ndarray
     if first.dtype != pl.String:
         return np.empty(0, int)
     first_name = header[place] if header else "#"
-    suspect = first.str.starts_with("#") | first.str.starts_with("--") | (first == first_name)
+    suspect = first == first_name
+    # Both marks sort before ".", and this comparison takes a tenth of the time of looking for them.
+    if (first < ".").any():
+        suspect |= first.str.starts_with("#") | first.str.starts_with("--")
     places = np.flatnonzero(suspect.fill_null(False).to_numpy() & ~known)
     if not len(places):
         return places

@@ -393,8 +393,8 @@ class FrameTable(Table):
         return self._series[column]
 
     def _nested_columns(self) -> Iterator[tuple[str, type]]:
-        for column, dtype in self._frame.schema.items():
-            if dtype == pl.Struct:
+        for column, dtype in zip(self.columns, self._frame.dtypes, strict=True):
+            if isinstance(dtype, pl.Struct):
                 yield column, dict
             elif isinstance(dtype, pl.List) and dtype.inner == pl.Struct:
                 yield column, list
