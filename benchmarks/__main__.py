@@ -11,6 +11,7 @@ RACES = (*FAMILIES, "events", "approximate")
 QUALITY = ("replay", *FAMILIES)
 PARTS = (
     *RACES,
+    "json_bodies",
     "small",
     "serving",
     "search",
