@@ -59,6 +59,24 @@ def test_it_is_opened_with_the_events_that_came_later(folder, workers):
     assert "new" not in {event["user"] for event in opened[0]}
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_it_outlasts_merges_but_not_the_erasure_of_a_merged_user(folder, workers):
+    files = saved(folder)
+    with running(folder) as service:
+        first = events(service, user="u3")[0]
+        add(service, [{key: first[key] for key in ("item", "timestamp", "basket")} | {"user": "twin"}])
+        before = len(events(service))
+        for visitor, account in (SECRET, "u1"), ("u1", "new"), ("u3", "twin"), ("u4", "u1"):
+            assert service.recommenders.writer("shop").merge(visitor, account).moved
+        expected = events(service), events(service, user="new"), events(service, user="u1")
+        assert len(expected[0]) == before - 1
+    with running(folder, workers) as service:
+        assert (events(service), events(service, user="new"), events(service, user="u1")) == expected
+        assert saved(folder) == files
+        service.recommenders.writer("shop").erase(["new"])
+        assert (holding(folder, SECRET), saved(folder)) == ([], [])
+
+
 def test_an_erasure_deletes_it_even_while_it_is_written(folder):
     assert saved(folder)[0].name in holding(folder, SECRET)
     with running(folder, 1) as service:
@@ -66,7 +84,7 @@ def test_an_erasure_deletes_it_even_while_it_is_written(folder):
         earlier = replica.snapshot, replica.log.checkpoint()
         service.recommenders.writer("shop").erase([SECRET])
         assert (holding(folder, SECRET), saved(folder)) == ([], [])
-        checkpoints.save(service.store, "shop", *earlier)
+        checkpoints.save(service.store, *earlier)
         assert saved(folder) == []
     assert (holding(folder, SECRET), len(saved(folder))) == ([], 2)
 

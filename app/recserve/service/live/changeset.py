@@ -1,6 +1,6 @@
 """One step from a snapshot to the next: a write of this process, or all that others have written since."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,13 +12,14 @@ from recserve.recommender.state.events import joined_records
 from recserve.schemas.live.recommender_data import RecommenderSettings
 from recserve.service.live.events.block_writer import Payloads, payloads_of
 from recserve.service.live.events.conventions import ExportConventions
-from recserve.service.live.events.log import NO_RECORDS, NO_ROWS, EventLog, LogSnapshot
+from recserve.service.live.events.log import NO_RECORDS, NO_ROWS, EventLog
+from recserve.service.live.loading.rewrites import Rewrites
 from recserve.service.live.loading.stored import stored_schema
 from recserve.service.live.placements.saved import Placement, read_placements
 from recserve.service.live.snapshot import Snapshot
 from recserve.store.events import edits, logs, recommenders
 from recserve.store.events.blocks import Block
-from recserve.store.events.edits import Edit, Span
+from recserve.store.events.edits import Edit
 from recserve.store.events.recommenders import Header
 
 
@@ -67,8 +68,7 @@ class RemoteChanges:
     header: Header
     items: dict[int, Item]
     edits: list[Edit]
-    rewritten: list[tuple[Span, list[logs.StoredBlock]]]
-    """The spans that were edited, with the blocks that now hold them."""
+    rewrites: Rewrites
     appended: list[logs.StoredBlock]
     """The blocks that hold the new events. The first may begin with older ones."""
     placements: dict[str, Placement] | None
@@ -78,14 +78,10 @@ class RemoteChanges:
         key, revision = header.key, since.revision
         items = recommenders.read_items(connection, key, revision) if header.items_revision > revision else {}
         edited = edits.after(connection, key, since.edits) if header.edits > since.edits else []
-        spans = _joined(span for edit in edited for span in edit.spans)
-        rewritten = [
-            ((first, end), logs.read_from(connection, key, first, end))
-            for first, end in ((first, min(end, revision + 1)) for first, end in spans if first <= revision)
-        ]
+        rewrites = Rewrites.read(connection, key, edited, revision)
         appended = logs.read_from(connection, key, revision + 1) if header.revision > revision else []
         placements = read_placements(connection, key) if header.placements_revision > revision else None
-        return cls(header, items, edited, rewritten, appended, placements)
+        return cls(header, items, edited, rewrites, appended, placements)
 
     def change_set(self, since: Snapshot, log: EventLog) -> ChangeSet:
         """It stages the new events in `log`."""
@@ -93,7 +89,7 @@ class RemoteChanges:
         settings = RecommenderSettings(**header.settings)
         new_items = {item.id: number for number, item in self.items.items() if number >= len(catalogue)}
         blocks = (_after(Block.parse(*stored), since.revision) for stored in self.appended)
-        moved, moved_to, deleted = self._edited_rows(since.log)
+        moved, moved_to, deleted = self.rewrites.edited_rows(since.log)
         return ChangeSet(
             header.revision,
             settings=None if settings == since.settings else settings,
@@ -109,35 +105,6 @@ class RemoteChanges:
             ),
         )
 
-    def _edited_rows(self, log: LogSnapshot) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`moved`, `moved_to` and `deleted`, found by comparing the edited spans: no stored edit names a user."""
-        moved, moved_to, deleted = [NO_ROWS], [NO_ROWS], [NO_ROWS]
-        for span, stored in self.rewritten:
-            positions, users = [], []
-            for block in (Block.parse(*each) for each in stored):
-                positions.append(block.records["position"].copy())
-                users.append(log.texts["user"].add(block.texts["user"]).take(block.records["user"]))
-            stored_positions, stored_users = np.concatenate([*positions, [logs.END]]), np.concatenate([*users, [-1]])
-            rows = log.rows_between(*span)
-            at = stored_positions.searchsorted(own_positions := log.column("position", rows))
-            kept = stored_positions[at] == own_positions
-            is_moved = kept & (stored_users[at] != log.column("user", rows))
-            moved.append(rows[is_moved])
-            moved_to.append(stored_users[at[is_moved]].astype(np.int32))
-            deleted.append(rows[~kept])
-        return np.concatenate(moved), np.concatenate(moved_to), np.concatenate(deleted)
-
 
 def _after(block: Block, position: int) -> Block:
     return Block(block.records[block.records["position"].searchsorted(position, "right") :], block.texts)
-
-
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    """The same positions, as ascending spans that do not overlap."""
-    joined: list[Span] = []
-    for first, end in sorted(spans):
-        if joined and first < joined[-1][1]:
-            joined[-1] = joined[-1][0], max(joined[-1][1], end)
-        else:
-            joined.append((first, end))
-    return joined

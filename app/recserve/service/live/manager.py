@@ -89,13 +89,13 @@ class Recommenders(LifecycleHooks):
         self._store, self._database_lock, self._registry = store, store.database.lock, registry
         self._failures, self.counts = failures, Counts(store.database, failures)
         self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
-        self._guard, self._edits = threading.Lock(), dict[str, int]()
+        self._guard = threading.Lock()
         self._group_commit = GroupCommit(lambda name, uploads: self.writer(name).add_events(uploads))
 
     def close(self) -> None:
         self._group_commit.close()
         self.counts.flush_all()
-        for name in self.lacking_checkpoints(stopping=True):
+        for name in self.lacking_checkpoints():
             with self._failures.recording("checkpoint", name):
                 self.save_checkpoint(name)
 
@@ -156,19 +156,16 @@ class Recommenders(LifecycleHooks):
             if has_deleted:
                 self.writer(name).wipe_copies()
 
-    def lacking_checkpoints(self, *, stopping: bool = False) -> list[str]:
-        """An edit deletes a checkpoint, so one that was edited since the last call waits, unless it is `stopping`."""
-        snapshots = {name: each.snapshot for name, each in self._registry.residents().items()}
-        earlier, self._edits = self._edits, {name: each.edits for name, each in snapshots.items()}
-        quiet = [name for name in snapshots if stopping or earlier.get(name) == self._edits[name]]
-        return [name for name in quiet if checkpoints.is_due(self._store, snapshots[name])]
+    def lacking_checkpoints(self) -> list[str]:
+        replicas = self._registry.residents().items()
+        return [name for name, each in replicas if checkpoints.is_due(self._store, each.snapshot)]
 
     def save_checkpoint(self, name: str) -> None:
         with self._replica_lock(name):
             if not (replica := self._registry.residents().get(name)) or replica.invalid:
                 return
             snapshot, checkpoint = replica.snapshot, replica.log.checkpoint()
-        checkpoints.save(self._store, name, snapshot, checkpoint)
+        checkpoints.save(self._store, snapshot, checkpoint)
 
     def mostly_deleted(self) -> list[str]:
         """The open ones whose log has many more rows than events. Each deleted row still takes a few bytes."""

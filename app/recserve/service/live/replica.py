@@ -202,10 +202,7 @@ class Replica:
         items = before.catalogue.configured(change.schema or before.catalogue.schema, settings.catalogue_only)
         items = items.updated(change.items) if change.items else items
 
-        if len(change.moved):
-            self.log.reassign(change.moved, change.moved_to)
-        if len(change.deleted):
-            self.log.delete(change.deleted)
+        self.log.edit(change.moved, change.moved_to, change.deleted)
         edited = self.log.snapshot(settings) if len(change.moved) or len(change.deleted) else None
         if len(change.events):
             self.log.append(change.events, len(items))

@@ -131,7 +131,6 @@ class Writer:
                 change.moved_to = replica.log.texts["user"].add([account])[0].repeat(len(change.moved))
             with self._editing(replica, change) as connection:
                 served.move_user(connection, replica.key, *hashes)
-        self._store.checkpoints.remove_outdated(self._database.read)
         return RecommenderMerged(moved=len(change.moved), revision=change.revision)
 
     def configure(self, settings: RecommenderSettings) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, delete, insert, or_, select, update
+from sqlalchemy import Connection, delete, func, insert, or_, select, update
 
 from recserve.store.sql import credentials
 from recserve.store.sql.database import broadcast_erasure
-from recserve.store.sql.tables import edits
+from recserve.store.sql.tables import edits, recommenders
 
 KEPT = 4000
 ERASED_BITS = 0xFFFF
@@ -54,6 +54,15 @@ def forget_user(connection: Connection, key: int, erasure: int, user_hash: int) 
     connection.execute(
         update(edits).where(*merges).values(person=edits.c.person.bitwise_and(ERASED_BITS), merged_into=None)
     )
+
+
+def only_merged_since(connection: Connection, key: int) -> range:
+    """The counts of edits after which there have been only merges, all of them still listed. Empty if it is deleted."""
+    if (count := connection.scalar(select(recommenders.c.edits).where(recommenders.c.key == key))) is None:
+        return range(0)
+    deletions = edits.c.recommender == key, edits.c.merged_into.is_(None)
+    last_deletion = connection.scalar(select(func.max(edits.c.number)).where(*deletions)) or 0
+    return range(max(last_deletion, count - KEPT), count + 1)
 
 
 def after(connection: Connection, key: int, number: int) -> list[Edit]:

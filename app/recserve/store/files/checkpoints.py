@@ -1,6 +1,6 @@
 """Checkpoints: copies of large event logs, in the form that memory has them. Any of them may be deleted at any time.
 
-One is two files, named by its recommender's key, count of edits and revision. `.pages` holds no id, and workers map it.
+One is two files, named by its `Stamp`. `.pages` holds no id, and workers map it.
 `.index` has the other arrays. Both are checksummed, so they need not be synced.
 """
 
@@ -13,11 +13,19 @@ from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from recserve.store.sql.tables import recommenders
+from recserve.store.events.edits import only_merged_since
 
 FOLDER = "checkpoints"
+
+
+class Stamp(NamedTuple):
+    """A recommender's key, and its count of edits and revision when the checkpoint was made."""
+
+    key: int
+    edits: int
+    revision: int
 
 
 class Checkpoint(NamedTuple):
@@ -32,19 +40,18 @@ class Checkpoints:
     def __init__(self, root: Path, mapped: bool) -> None:
         self._folder, self._mapped = root / FOLDER, mapped
 
-    def revision(self, key: int, edits: int) -> int | None:
-        """That of the latest checkpoint since this edit. It may be unfinished."""
-        return max((int(path.stem.split("-")[2]) for path in self._folder.glob(f"{key}-{edits}-*")), default=None)
+    def latest(self, key: int, edit_counts: range) -> Stamp | None:
+        """Of those with one of these counts of edits. It may be unfinished."""
+        stamps = map(_stamp, self._folder.glob(f"{key}-*"))
+        return max((stamp for stamp in stamps if stamp.edits in edit_counts), default=None)
 
-    def write(
-        self, key: int, edits: int, revision: int, checkpoint: Checkpoint, is_current: Callable[[], bool]
-    ) -> None:
-        """The files are made before `is_current` is asked, so that any later edit finds and deletes them."""
+    def write(self, stamp: Stamp, checkpoint: Checkpoint, is_current: Callable[[], bool]) -> None:
+        """The files are made before `is_current` is asked, so that any later deletion finds and deletes them."""
         self._folder.mkdir(mode=0o700, exist_ok=True)
         size = sum(each.nbytes for each in (*checkpoint.pages, *checkpoint.arrays.values()))
         if shutil.disk_usage(self._folder).free < 4 * size:
             return
-        paths = self._paths(key, edits, revision)
+        paths = self._paths(stamp)
         with suppress(FileExistsError), ExitStack() as undo, paths[0].open("xb") as pages, paths[1].open("wb") as index:
             undo.callback(_remove, paths)
             if is_current():
@@ -55,15 +62,11 @@ class Checkpoints:
                 ends = np.cumsum([0, *map(len, checkpoint.pages)])
                 np.savez(index, allow_pickle=False, ends=ends, checksum=checksum, **checkpoint.arrays)
                 undo.pop_all()
-                _remove(
-                    [path for path in self._folder.glob(f"{key}-{edits}-*") if int(path.stem.split("-")[2]) < revision]
-                )
+                _remove([path for path in self._folder.glob(f"{stamp.key}-*") if _stamp(path) < stamp])
 
-    def read(self, key: int, edits: int) -> Checkpoint | None:
+    def read(self, stamp: Stamp) -> Checkpoint | None:
         """One that is damaged or unfinished is deleted."""
-        if (revision := self.revision(key, edits)) is None:
-            return None
-        paths = self._paths(key, edits, revision)
+        paths = self._paths(stamp)
         with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), paths[1].open("rb") as index:
             arrays = dict(np.load(index))
             words = np.asarray(np.memmap(paths[0], np.int64, "r")) if self._mapped else np.fromfile(paths[0], np.int64)
@@ -76,17 +79,18 @@ class Checkpoints:
         _remove(list(self._folder.glob(f"{key}-*")))
 
     def remove_outdated(self, read: Callable[[], AbstractContextManager[Connection]]) -> None:
-        """Those of recommenders that were edited or deleted since. They may hold a user who was erased."""
-        if paths := list(self._folder.glob("*")):
+        """Those of recommenders that were deleted since, or lost events. They may hold a user who was erased."""
+        if stamps := {path: _stamp(path) for path in self._folder.glob("*-*-*")}:
             with read() as connection:
-                current = {
-                    f"{key}-{edits}"
-                    for key, edits in connection.execute(select(recommenders.c.key, recommenders.c.edits))
-                }
-            _remove([path for path in paths if path.stem.rpartition("-")[0] not in current])
+                usable = {stamp.key: only_merged_since(connection, stamp.key) for stamp in stamps.values()}
+            _remove([path for path, stamp in stamps.items() if stamp.edits not in usable[stamp.key]])
 
-    def _paths(self, key: int, edits: int, revision: int) -> list[Path]:
-        return [self._folder / f"{key}-{edits}-{revision}.{part}" for part in ("pages", "index")]
+    def _paths(self, stamp: Stamp) -> list[Path]:
+        return [self._folder / f"{stamp.key}-{stamp.edits}-{stamp.revision}.{part}" for part in ("pages", "index")]
+
+
+def _stamp(path: Path) -> Stamp:
+    return Stamp(*map(int, path.stem.split("-")))
 
 
 def _remove(paths: Sequence[Path]) -> None:

@@ -301,6 +301,13 @@ class EventLog:
         self._count_uses(records, 1)
         self.end, self.count = self.end + len(records), self.count + len(records)
 
+    def edit(self, moved: np.ndarray, users: np.ndarray, deleted: np.ndarray) -> None:
+        """`reassign` and `delete`. Any of the arrays may be empty."""
+        if len(moved):
+            self.reassign(moved, users)
+        if len(deleted):
+            self.delete(deleted)
+
     def reassign(self, moved: np.ndarray, users: np.ndarray) -> None:
         """Give each of these ascending rows to the user whose number is beside it."""
         self._make_room(NO_RECORDS)
