@@ -11,7 +11,7 @@ from recserve.recommender.model import RecommenderModel
 from recserve.recommender.training import fit as learning
 from recserve.schemas.base import FitRequest
 from recserve.service.hooks import StatefulFamily
-from recserve.service.live.analytics import outsized
+from recserve.service.live.analytics import list_ids, outsized
 from recserve.service.live.events.log import warm as warm_log
 from recserve.service.live.items import matching
 from recserve.service.live.loading.engines import warm as warm_engines
@@ -66,6 +66,7 @@ def _promotes(state: StoredState, request: Refit, fitted: Fitted) -> bool:
 def _warm() -> None:
     warm_log()
     warm_engines()
+    list_ids.warm()
     scoring.warm()
     warm_merchandising()
 

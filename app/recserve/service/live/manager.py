@@ -107,7 +107,8 @@ class Recommenders(LifecycleHooks):
             if sizes[name] < _SLOW_TO_OPEN or 2 * self._registry.loaded_bytes() > self._registry.capacity:
                 return
             with self._failures.recording("opening", name):
-                self.get(name)
+                replica = self.get(name)
+                replica.credits.follow(replica.snapshot)
 
     def peek(self, name: str, *, to_write: bool = False) -> Replica | None:
         """The replica if it is in memory and current, or current enough `to_write` events. Never blocks."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from recserve.service.live.analytics.impressions import placement_code, today
-from recserve.service.live.analytics.list_ids import make_id, parse_id
+from recserve.service.live.analytics.list_ids import make_id, parse_ids
 from tests.servers import ok, refused
 from tests.service.live.shops import GOODS, purchases, quoting
 
@@ -80,9 +80,16 @@ def test_an_id_from_the_release_is_still_credited(shop):
 def test_an_id_knows_its_items(length):
     items = np.random.default_rng(0).choice(4000, length, replace=False).astype(np.int32)
     id = make_id(20_000, 5, 1, 30, 255, items)
-    served = parse_id(id)
-    assert (served[:5], len(id) < 720) == ((20_000, 5, 1, 30, 255), True)
-    assert set(filter(served.has, range(4000))) == set(items.tolist())
+    served, is_listed = parse_ids([id] * 4000, np.arange(4000, dtype=np.int32))
+    assert (served[-1].tolist()[:5], len(id) < 720) == ((20_000, 5, 1, 30, 255), True)
+    assert set(np.flatnonzero(is_listed).tolist()) == set(items.tolist())
+
+
+def test_a_text_that_is_no_id_has_no_items_and_spoils_no_id_beside_it():
+    id = make_id(20_000, 5, 1, 30, 255, np.array([0]))
+    others = ["", "R", "preview", "Ré😀", id[:-2], id[1:], "r12", "R" + "B" * 5000]
+    is_listed = parse_ids([*others, id, *others], np.zeros(17, np.int32))[1]
+    assert np.flatnonzero(is_listed).tolist() == [8]
 
 
 def test_deleted_events_lose_their_credit_wherever_they_are_in_the_log(shop):

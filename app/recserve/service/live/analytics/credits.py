@@ -2,16 +2,18 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from recserve.service.live.analytics.impressions import KEPT_DAYS, today
-from recserve.service.live.analytics.list_ids import parse_id
+from recserve.service.live.analytics.list_ids import parse_ids
 from recserve.service.live.events.log import LogSnapshot, event_weight
 from recserve.service.live.snapshot import Snapshot
 from recserve.store.events.served import BUCKETS, SPANS, Arm, Series, Span, spans_holding
+
+Key = TypeVar("Key")
 
 ACTED, VALUE = range(2)
 """The rows of a sum, which is float64[2, BUCKETS]."""
@@ -72,9 +74,8 @@ class Credits:
             for first, end in ranges:
                 rows = log.rows_between(first, end)
                 sizes[first // _POSITIONS_PER_PART] += len(rows)
-                records = log.take(rows[log.column("recommendation_id", rows) >= 0])
-                for day, credits in self._credited(snapshot, records).items():
-                    found[day].append(np.array(credits, _CREDIT))
+                for day, credits in self._credited(snapshot, rows):
+                    found[day].append(credits)
             self._replace(shrunk, found)
             self._sizes, self._revision = sizes, snapshot.revision
 
@@ -134,26 +135,32 @@ class Credits:
     def _end_of(part: int, revision: int) -> int:
         return min((part + 1) * _POSITIONS_PER_PART, revision + 1)
 
-    def _credited(self, snapshot: Snapshot, records: np.ndarray) -> dict[int, list[tuple[int, int, int, int, float]]]:
-        """The credits of those quoting events whose list had their item, by the day of the list."""
-        texts = snapshot.log.block(records, snapshot.catalogue.ids)
-        columns = [records[field].tolist() for field in ("position", "item")]
-        columns += [texts.column(field) for field in ("recommendation_id", "user", "event")]
-        found, days = defaultdict(list), range(today() - KEPT_DAYS, today() + 2)
-        for position, item, id, user, event, value in zip(
-            *columns, np.nan_to_num(records["value"]).tolist(), strict=True
-        ):
-            served = parse_id(id)
-            if served is None or served.day not in days or not served.has(item):
-                continue
-            if (bucket := served.bucket) is None:
-                if user is None and served.arm != Arm.OUTSIDE:
-                    continue
-                bucket = snapshot.impressions.user_hash(user) % BUCKETS
-            series = self._series.setdefault((served.placement, served.arm, served.variant), len(self._series))
-            name = self._events.setdefault(event, len(self._events))
-            found[served.day].append((position, series * BUCKETS + bucket, served.serial, name, value))
-        return found
+    def _credited(self, snapshot: Snapshot, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """The credits of the events in these rows whose list had their item, by the day of the list."""
+        log = snapshot.log
+        rows = rows[log.column("recommendation_id", rows) >= 0]
+        served, counts = parse_ids(_texts(log, "recommendation_id", rows), log.column("item", rows))
+        counts &= (today() - KEPT_DAYS <= served["day"]) & (served["day"] <= today() + 1)
+        old = np.flatnonzero(served["is_old"])
+        for at, user in zip(old.tolist(), _texts(log, "user", rows[old]), strict=True):
+            served["bucket"][at] = snapshot.impressions.user_hash(user) % BUCKETS
+            counts[at] &= bool(user) or served["arm"][at] == Arm.OUTSIDE
+        served, rows = served[counts], rows[counts]
+        events, event = np.unique(log.column("event", rows), return_inverse=True)
+        names = [name or None for name in log.texts["event"].take(events)]
+        credits = np.empty(len(rows), _CREDIT)
+        credits["position"], credits["serial"] = log.column("position", rows), served["serial"]
+        credits["cell"] = self._series_of(served) * BUCKETS + served["bucket"]
+        credits["event"] = _numbered(self._events, names)[event]
+        credits["value"] = np.nan_to_num(log.column("value", rows))
+        for day in np.unique(served["day"]).tolist():
+            yield day, credits[served["day"] == day]
+
+    def _series_of(self, served: np.ndarray) -> np.ndarray:
+        # The three fields take 72 bits, so two of them are numbered first.
+        pairs = np.unique(served["placement"].astype(np.int64) << 32 | served["variant"], return_inverse=True)[1]
+        _, firsts, places = np.unique(pairs << 8 | served["arm"], return_index=True, return_inverse=True)
+        return _numbered(self._series, served[firsts][["placement", "arm", "variant"]].tolist())[places]
 
     def _replace(self, shrunk: list[int], found: dict[int, list[np.ndarray]]) -> None:
         """Drop the credits of the `shrunk` parts and of days that are no longer reported, and add those `found`."""
@@ -174,3 +181,12 @@ class Credits:
             for known in self._sums.values():
                 for span in spans_holding(day):
                     known.pop(span, None)
+
+
+def _texts(log: LogSnapshot, field: str, rows: np.ndarray) -> list[str]:
+    return log.texts[field].take(log.column(field, rows))
+
+
+def _numbered(numbers: dict[Key, int], keys: list[Key]) -> np.ndarray:
+    """The number of each key. One that is new gets the next."""
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
