@@ -14,6 +14,7 @@ from recserve.service.jobs.runner import Runner
 from recserve.service.live.analytics import counts
 from recserve.service.live.loading.stored import FAMILY_NAME
 from recserve.service.live.manager import Recommenders
+from recserve.service.live.rebuilds import REBUILDS
 from recserve.service.live.refits import POLL_SECONDS, Refits
 from recserve.service.memory import loaded_memory, total_memory, within_memory
 from recserve.service.models import Models, deleted
@@ -114,8 +115,8 @@ class Service:
         tasks.for_each(_FLUSH_SECONDS, "tested_versions", live.lacking_tested_versions, live.load_tested_versions)
         # Recommenders grow as they are written to.
         tasks.every(_FLUSH_SECONDS, "eviction", self.registry.evict)
-        tasks.for_each(1, "search_merge", live.awaiting_search_merge, live.merge_search_index)
-        tasks.for_each(1, "settling", live.awaiting_settling, live.settle_content)
+        for rebuild in REBUILDS:
+            tasks.for_each(1, rebuild.task, partial(live.awaiting, rebuild), partial(live.rebuild, rebuild))
         tasks.every(1, "file_removal", self.store.remove_pending)
         tasks.every(1, "import_removal", self.store.staging.tidy)
         tasks.every(1, "journal_wipe", database.finish_wipe)

@@ -82,7 +82,7 @@ def cancel_fit(service: Service, id: str) -> Job:
     if not made:
         return service.jobs.cancel(id)
     # The lock keeps an automatic refit from starting in between.
-    with service.store.database.lock(f"putting {job.name}"), service.store.database.lock(job.name):
+    with service.recommenders.undoing(job.name):
         answer = service.jobs.cancel(id)
         if answer.state == "cancelled":
             _delete_if_untouched(service, job.name, made)
@@ -140,14 +140,8 @@ def _write_marks(service: Service, name: str) -> list[int]:
 
 
 def _delete_if_untouched(service: Service, name: str, made: list[int]) -> None:
-    database = service.store.database
-    with (
-        service.failures.recording("undo", name),
-        suppress(NotFound),
-        database.lock(f"putting {name}"),
-        database.lock(name),
-    ):
-        with database.read() as connection:
+    with service.failures.recording("undo", name), suppress(NotFound), service.recommenders.undoing(name):
+        with service.store.database.read() as connection:
             newest, fits = model_versions.versions_of(connection, name)[0], queue.unfinished(connection, name)
         if newest.number == model_versions.UNFITTED and not fits and _write_marks(service, name) == made:
             service.delete(name, purge=True)

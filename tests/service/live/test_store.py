@@ -14,12 +14,15 @@ from sqlalchemy import event
 
 from recserve.data.table.json_rows import read_rows
 from recserve.errors import DiskFull
-from recserve.schemas.live.recommender_data import RecommenderPut
+from recserve.schemas.live.recommender_data import RecommenderEventQuery, RecommenderPut
 from recserve.service.core import Service
+from recserve.service.live.events.rewrite import Rewrite
 from recserve.service.live.events.tables import read_put
+from recserve.service.live.loading.stored import StoredState
+from recserve.service.live.queries import lookups
 from recserve.settings import Settings
 from recserve.store.backup import back_up, restore
-from recserve.store.events import logs
+from recserve.store.events import logs, recommenders
 from recserve.store.files.disk import explain
 from tests.servers import Server, ok, refused, wait_for
 from tests.service.live.shops import GOODS, Shop, holding, purchases
@@ -111,6 +114,52 @@ def test_no_erased_id_stays_in_pages_that_were_split_and_joined(service):
         assert holding(service.store.root, user)
         service.recommenders.writer("shop").erase([user])
         assert holding(service.store.root, user) == []
+
+
+def test_writes_go_on_while_an_erasure_stages_its_blocks_and_none_is_lost(service, monkeypatch):
+    rows = [{"user": user, "item": f"i{at}"} for at in range(100) for user in (SECRET, f"u{at}", f"v{at}")]
+    for first in range(0, len(rows), 3):
+        add(service, rows[first : first + 3])
+    writer, stage = service.recommenders.writer("shop"), Rewrite.stage
+
+    def write():
+        writer.merge("u5", "u6")
+        writer.merge("v70", SECRET)
+        add(service, [{"user": SECRET, "item": "late"}, {"user": "u0", "item": "late"}])
+
+    def stage_and_write(rewrite, *arguments):
+        monkeypatch.undo()
+        stage(rewrite, *arguments)
+        assert len(rewrite.staged) == 99
+        pool.submit(write).result(60)
+
+    monkeypatch.setattr(Rewrite, "stage", stage_and_write)
+    with ThreadPoolExecutor(1) as pool:
+        writer.erase([SECRET])
+    kept = [(row["user"], row["item"]) for row in rows if row["user"] not in (SECRET, "v70")] + [("u0", "late")]
+    served = service.recommenders.get("shop").snapshot
+    service.registry.drop("shop")
+    for snapshot in served, service.recommenders.get("shop").snapshot:
+        events = lookups.events(snapshot, RecommenderEventQuery(limit=1000))["events"]
+        assert [(each["user"], each["item"]) for each in events] == [("u6" if u == "u5" else u, i) for u, i in kept]
+    assert holding(service.store.root, SECRET) == []
+
+
+def test_items_that_are_written_while_all_are_read_are_not_missed(service, monkeypatch):
+    add(service, [{"user": "ann", "item": f"i{at}"} for at in range(4000)])
+    scan = recommenders.scan_items
+
+    def scan_and_write(*arguments):
+        found = scan(*arguments)
+        service.recommenders.writer("shop").delete_item("i7")
+        add(service, [{"user": "ann", "item": "late"}])
+        return found
+
+    monkeypatch.setattr(recommenders, "scan_items", scan_and_write)
+    catalogue = StoredState.read(service.store, "shop").catalogue
+    assert catalogue.ids == [*(f"i{at}" for at in range(4000)), "late"]
+    assert np.flatnonzero(~catalogue.available).tolist() == [7]
+    assert service.models.card("shop").state["items"] == 4000
 
 
 def test_purging_leaves_no_id(service):

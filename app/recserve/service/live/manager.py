@@ -3,18 +3,19 @@
 A query takes only the replica lock, and only to open the replica or catch up. Locks are taken in this order:
 
 1. The database's lock "putting NAME", for a whole PUT or its undoing.
-2. The database's lock NAME, called the recommender's lock. It keeps out the writers of all processes.
-3. The replica lock of the name, for opening this process's replica or changing it.
-4. `Registry.change_lock`, for switching the live version or deleting a model.
-5. `ImpressionCounter.lock` or the lock of `Staging`, never both.
-6. The database's write transaction.
+2. The database's lock "deleting NAME", for a whole deletion of events or of the recommender.
+3. The database's lock NAME, called the recommender's lock. It keeps out the writers of all processes.
+4. The replica lock of the name, for opening this process's replica or changing it.
+5. `Registry.change_lock`, for switching the live version or deleting a model.
+6. `ImpressionCounter.lock` or the lock of `Staging`, never both.
+7. The database's write transaction.
 """
 
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import NoneType
@@ -42,11 +43,11 @@ from recserve.service.live.events.admission import receipt_of
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.events.group_commit import GroupCommit
 from recserve.service.live.events.tables import Upload, check_event_names
-from recserve.service.live.items.storing import awaits_settling
 from recserve.service.live.loading import checkpoints
 from recserve.service.live.loading.stored import FAMILY_NAME, stored_schema
 from recserve.service.live.placements.saved import read_placements, versions_under_test
 from recserve.service.live.placements.versions import load_version, missing_versions
+from recserve.service.live.rebuilds import Rebuild
 from recserve.service.live.refits import is_automatic
 from recserve.service.live.replica import Replica
 from recserve.service.live.snapshot import Snapshot
@@ -124,7 +125,7 @@ class Recommenders(LifecycleHooks):
         return (self.peek(name) or self.get(name)).snapshot
 
     def writer(self, name: str) -> Writer:
-        return Writer(self._store, partial(self._locked, name))
+        return Writer(self._store, partial(self._locked, name), partial(self._deletion_lock, name))
 
     async def submit(self, name: str, upload: Upload) -> RecommenderImport:
         """Add events, in one transaction with the other requests that are waiting."""
@@ -152,7 +153,7 @@ class Recommenders(LifecycleHooks):
     def expire(self, name: str) -> None:
         """Apply `keep_days`. Every process that serves may try, and only the first has to open the recommender."""
         with suppress(NotFound):
-            with self._database_lock(name):
+            with self._deletion_lock(name):
                 has_deleted = name in self.with_expired_events() and self.writer(name).expire()
             if has_deleted:
                 self.writer(name).wipe_copies()
@@ -182,23 +183,14 @@ class Recommenders(LifecycleHooks):
                 if not fresh.invalid and name in self._registry.residents():
                     self._registry.add_resident(name, fresh)
 
-    def awaiting_settling(self) -> list[str]:
-        return [name for name, each in self._registry.residents().items() if awaits_settling(each)]
+    def awaiting(self, rebuild: Rebuild) -> list[str]:
+        return [name for name, each in self._registry.residents().items() if rebuild.is_due(each)]
 
-    def settle_content(self, name: str) -> None:
-        with suppress(NotFound):
-            self.writer(name).settle_content()
-
-    def awaiting_search_merge(self) -> list[str]:
-        return [name for name, each in self._registry.residents().items() if each.snapshot.search_index.mergeable()]
-
-    def merge_search_index(self, name: str) -> None:
-        """Merge segments of the search index. Only the switch takes the lock, so writes go on meanwhile."""
+    def rebuild(self, rebuild: Rebuild, name: str) -> None:
         if replica := self._registry.residents().get(name):
-            snapshot = replica.snapshot
-            if merge := snapshot.search_index.merge(snapshot.catalogue):
-                with self._replica_lock(name):
-                    replica.use_merge(merge)
+            rebuilt = rebuild.run(replica)
+            with self._replica_lock(name):
+                replica.adopt(rebuilt)
 
     def awaiting_files(self) -> list[str]:
         return [name for name, each in self._registry.residents().items() if each.awaited_file]
@@ -266,12 +258,7 @@ class Recommenders(LifecycleHooks):
         The caller has an error to answer already, so a failure here goes to the log and the model's card.
         """
         name, writer = put.name, self.writer(put.name)
-        with (
-            self._failures.recording("undo", name),
-            suppress(NotFound),
-            self._database_lock(f"putting {name}"),
-            self._database_lock(name),
-        ):
+        with self._failures.recording("undo", name), suppress(NotFound), self.undoing(name):
             replica = self.get(name, strict=True)
             # After more duplicates, another request may have been told that these events are stored.
             if replica.key != put.key or (put.import_id and replica.duplicates != put.duplicates):
@@ -286,10 +273,18 @@ class Recommenders(LifecycleHooks):
                 self._delete_empty(name)
 
     @contextmanager
+    def undoing(self, name: str) -> Iterator[None]:
+        """The locks under which a PUT is taken back."""
+        with self._database_lock(f"putting {name}"), self._deletion_lock(name), self._database_lock(name):
+            yield
+
+    @contextmanager
     def switching(self, name: str, model: Any) -> Iterator[Callable[[Version], None] | None]:
         opened = self._registry.resident(name)
-        draft = opened and opened.draft(model)
-        with self._locked(name) if self._registry.serving else self._database_lock(name) as replica:
+        with (
+            opened.drafting(model) if opened else nullcontext() as draft,
+            self._locked(name) if self._registry.serving else self._database_lock(name) as replica,
+        ):
             yield replica.prepare(model, draft=draft if replica is opened else None) if replica else None
 
     def fitted(self, connection: Connection, job: queue.JobRow, version: Version) -> None:
@@ -302,7 +297,7 @@ class Recommenders(LifecycleHooks):
 
     @contextmanager
     def deleting(self, name: str) -> Iterator[None]:
-        with self._database_lock(name), self._replica_lock(name):
+        with self._deletion_lock(name), self._database_lock(name), self._replica_lock(name):
             with self._store.database.read() as connection:
                 key = recommenders.header(connection, name).key
             yield
@@ -355,6 +350,10 @@ class Recommenders(LifecycleHooks):
             self._registry.add_resident(name, replica := Replica(self._store, name, self.counts.of))
             self._registry.evict()
         return replica
+
+    def _deletion_lock(self, name: str) -> AbstractContextManager[None]:
+        """A deletion keeps copies of others' events while it runs. No other may answer before those are gone."""
+        return self._database_lock(f"deleting {name}")
 
     def _replica_lock(self, name: str) -> Any:
         with self._guard:

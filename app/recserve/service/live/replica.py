@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from recserve.errors import Damaged, Unavailable
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.search.index import Merge, SearchIndex
+from recserve.recommender.search.index import SearchIndex
 from recserve.recommender.state.events import Events
 from recserve.service.live.analytics.credits import Credits
 from recserve.service.live.analytics.impressions import ImpressionCounter
@@ -58,6 +58,7 @@ class Replica:
         """An invalid one cannot catch up, and must be read afresh."""
         self.next_settling = 0.0
         """The monotonic time before which its content is not settled in the background."""
+        self.is_drafting = False
         self.behind = False
         """An outage kept it from catching up. It goes on answering, and tries again in the background."""
         self.awaited_file: str | None = None
@@ -94,7 +95,7 @@ class Replica:
     def size(self) -> int:
         """Bytes, by estimate. Scoring keeps the model's arrays in a second form."""
         snapshot = self.snapshot
-        engines = {snapshot.engine, *snapshot.tested.values()}
+        engines = snapshot.engines
         scoring = sum(2 * self.live.size() + engine.state.timeline.size() for engine in engines)
         return (
             scoring
@@ -160,20 +161,18 @@ class Replica:
                 raise
         self._seen_tokens = tokens
 
-    def adopt(self, earlier: Engine, settled: Engine) -> None:
-        """Serve with the content that was `settled` from an `earlier` engine's."""
-        before = self.snapshot
-        engines = {before.engine, *before.tested.values()}
-        new = {each: each.with_settled(earlier, settled, before.catalogue) for each in engines}
-        tested = {number: new[each] for number, each in before.tested.items()}
-        self.live = replace(self.live, model=replace(before, engine=new[before.engine], tested=tested))
+    def adopt(self, rebuilt: Callable[[Snapshot], Snapshot]) -> None:
+        """Serve with the result of a rebuild. That changes nothing in the store."""
+        self.live = replace(self.live, model=rebuilt(self.snapshot))
 
-    def draft(self, model: RecommenderModel | None) -> Engine:
-        """The slow half of `prepare`, which needs no lock: an engine that knows the items and no events."""
-        snapshot = self.snapshot
-        # An engine under test goes on following the items, so it keeps its content to itself.
-        content = None if snapshot.engine in snapshot.tested.values() else snapshot.engine.content
-        return Engine(model, Events.of(), snapshot.catalogue, content)
+    @contextmanager
+    def drafting(self, model: RecommenderModel | None) -> Iterator[Engine]:
+        """The slow half of `prepare`, which needs no lock. The block is to end with the other half."""
+        self.is_drafting = True
+        try:
+            yield self._draft(model)
+        finally:
+            self.is_drafting = False
 
     def prepare(
         self, model: RecommenderModel | None, damage: Damaged | None = None, draft: Engine | None = None
@@ -182,7 +181,7 @@ class Replica:
         before = self.snapshot
         replaced = None if before.engine in before.tested.values() else before.engine
         drafted = draft.with_items_of(replaced) if draft and replaced else None
-        engine = with_whole_log(drafted or self.draft(model), before.log, replaced)
+        engine = with_whole_log(drafted or self._draft(model), before.log, replaced)
 
         def serve(version: Version) -> None:
             tested = {number: engine if number == version.number else each for number, each in before.tested.items()}
@@ -190,11 +189,12 @@ class Replica:
 
         return serve
 
-    def use_merge(self, merge: Merge) -> None:
-        """Put a merged segment of the search index in the place of those that it was made from."""
-        before = self.snapshot
-        merged = before.search_index.with_merge(before.catalogue, merge)
-        self.live = replace(self.live, model=replace(before, search_index=merged))
+    def _draft(self, model: RecommenderModel | None) -> Engine:
+        """An engine that knows the items and no events."""
+        snapshot = self.snapshot
+        # An engine under test goes on following the items, so it keeps its content to itself.
+        content = None if snapshot.engine in snapshot.tested.values() else snapshot.engine.content
+        return Engine(model, Events.of(), snapshot.catalogue, content)
 
     def _next_snapshot(self, change: ChangeSet) -> Snapshot:
         before = self.snapshot

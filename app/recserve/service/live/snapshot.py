@@ -48,6 +48,10 @@ class Snapshot:
     is_for_token: bool = False
     """Whether the caller has a user token, to which a hidden item does not exist."""
 
+    @property
+    def engines(self) -> set[Engine]:
+        return {self.engine, *self.tested.values()}
+
     def attributes_of(self, item: int) -> Attributes:
         """All that the caller may read."""
         values = self.catalogue.attributes[item]

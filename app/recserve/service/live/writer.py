@@ -22,6 +22,7 @@ from recserve.service.live.events import block_writer, conventions, retention
 from recserve.service.live.events.admission import Admission, Outcome, admit
 from recserve.service.live.events.duplicates import duplicates_if_merged
 from recserve.service.live.events.log import NO_ROWS
+from recserve.service.live.events.rewrite import Rewrite, rewriting
 from recserve.service.live.events.tables import Upload, check_event_names
 from recserve.service.live.items import matching, storing
 from recserve.service.live.items.changes import ItemChanges, check_vectors
@@ -29,8 +30,9 @@ from recserve.service.live.placements import changes as placements
 from recserve.service.live.placements.saved import Placement
 from recserve.service.live.queries.lookups import item_number, select_rows
 from recserve.service.live.replica import Replica
+from recserve.service.live.snapshot import Snapshot
 from recserve.store.events import edits, imports, logs, served
-from recserve.store.events.edits import ERASED_BITS, Edit
+from recserve.store.events.edits import ERASED_BITS, Edit, Span
 from recserve.store.store import Store
 
 _MOST_ROLES_ANSWERED = 200
@@ -42,8 +44,10 @@ class Writer:
     `locked()` takes the recommender's locks and gives a replica that equals the store, opening one if need be.
     """
 
-    def __init__(self, store: Store, locked: Callable[[], AbstractContextManager[Replica]]) -> None:
-        self._store, self._database, self._locked = store, store.database, locked
+    def __init__(
+        self, store: Store, locked: storing.Locked, deletion_lock: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._store, self._database, self._locked, self._deletion_lock = store, store.database, locked, deletion_lock
 
     def add_events(self, uploads: Sequence[Upload]) -> list[Outcome]:
         """Store several requests' events in one transaction, or one request's of any size."""
@@ -74,9 +78,6 @@ class Writer:
             notes=changes.notes + notes,
         )
 
-    def settle_content(self) -> None:
-        storing.settle(self._locked)
-
     def delete_item(self, id: str) -> None:
         with self._locked() as replica:
             catalogue = replica.snapshot.catalogue
@@ -86,26 +87,22 @@ class Writer:
                 replica.commit(ChangeSet(replica.snapshot.revision + 1, items=deleted))
 
     def delete_events(self, selection: RecommenderSelection) -> RecommenderDeleted:
-        with self._locked() as replica:
-            rows = select_rows(replica.snapshot, selection)
-            revision = self._delete(replica, rows)
+        deleted = self._delete_selected(partial(select_rows, selection=selection))
         self.wipe_copies()
-        return RecommenderDeleted(deleted=len(rows), revision=revision)
+        return deleted
 
     def erase(self, users: Sequence[str]) -> None:
         """Delete their events, their counts in the report and their tokens, all in one transaction."""
-        with self._locked() as replica:
-            before, users = replica.snapshot, list(dict.fromkeys(users))
-            rows = np.sort(np.concatenate([NO_ROWS, *map(before.log.rows_of, users)]))
-            self._delete(replica, rows, [before.impressions.user_hash(user) for user in users if user])
+        users = list(dict.fromkeys(users))
+        self._delete_selected(lambda at: np.sort(np.concatenate([NO_ROWS, *map(at.log.rows_of, users)])), users)
         self.wipe_copies()
 
     def expire(self) -> bool:
         """Delete the events that `keep_days` no longer keeps. If there were any, call `wipe_copies` next."""
-        with self._locked() as replica:
+        with self._deletion_lock(), rewriting(self._store) as rewrite, self._locked() as replica:
             rows, expires_at = retention.expired(replica.snapshot.log, replica.snapshot.settings)
             if len(rows):
-                self._delete(replica, rows)
+                self._delete(replica, rewrite, rows)
             replica.commit(ChangeSet(replica.snapshot.revision, expires_at=expires_at), urgent=True)
         return bool(len(rows))
 
@@ -129,7 +126,7 @@ class Writer:
                 repeated = duplicates_if_merged(log.take(log.rows_of(account)), log.take(rows))
                 change.moved, change.deleted = rows[~repeated], rows[repeated]
                 change.moved_to = replica.log.texts["user"].add([account])[0].repeat(len(change.moved))
-            with self._editing(replica, change) as connection:
+            with rewriting(self._store) as rewrite, self._editing(replica, rewrite, change) as connection:
                 served.move_user(connection, replica.key, *hashes)
         return RecommenderMerged(moved=len(change.moved), revision=change.revision)
 
@@ -156,7 +153,31 @@ class Writer:
         with self._locked() as replica:
             placements.delete(replica, name)
 
-    def _delete(self, replica: Replica, rows: np.ndarray, erased: Sequence[int] = ()) -> int:
+    def _delete_selected(
+        self, select: Callable[[Snapshot], np.ndarray], users: Sequence[str] = ()
+    ) -> RecommenderDeleted:
+        """Each event may be in a block of its own. So the new blocks are staged from a snapshot, while writes go on."""
+        with self._deletion_lock(), rewriting(self._store) as rewrite:
+            with self._locked() as replica:
+                earlier, key = replica.snapshot, replica.key
+            draft = ChangeSet(earlier.revision, deleted=select(earlier))
+            spans = replica.blocks.spans_holding(earlier.log.column("position", draft.deleted))
+            rewrite.stage([span for span in spans if span[1] <= earlier.revision + 1], partial(draft.edited, earlier))
+            with self._locked() as replica:
+                latest = replica.snapshot
+                rewrite.outdate(self._edited_spans(key, earlier, replica))
+                rows, erased = select(latest), [latest.impressions.user_hash(user) for user in users if user]
+                return RecommenderDeleted(deleted=len(rows), revision=self._delete(replica, rewrite, rows, erased))
+
+    def _edited_spans(self, key: int, earlier: Snapshot, replica: Replica) -> list[Span]:
+        """The parts of the log that may differ from those of an `earlier` snapshot of the recommender with this key."""
+        missed = replica.snapshot.edits - earlier.edits
+        if key != replica.key or not 0 <= missed <= edits.KEPT:
+            return [(0, logs.END)]
+        with self._database.read() as connection:
+            return [span for edit in edits.after(connection, key, earlier.edits) for span in edit.spans]
+
+    def _delete(self, replica: Replica, rewrite: Rewrite, rows: np.ndarray, erased: Sequence[int] = ()) -> int:
         """Delete these ascending rows, and erase the users with these hashes. Returns the revision."""
         before, key, log = replica.snapshot, replica.key, replica.snapshot.log
         numbers, lost = np.unique(log.column("item", rows), return_counts=True)
@@ -171,7 +192,7 @@ class Writer:
         bits: list[int | None] = [user_hash & ERASED_BITS for user_hash in erased]
         made = [Edit(before.edits + 1 + at, [] if at else spans, each) for at, each in enumerate(bits or [None])]
         change = ChangeSet(before.revision + len(rows), items=items, edits=made, deleted=rows)
-        with self._editing(replica, change, urgent=True) as connection:
+        with self._editing(replica, rewrite, change, urgent=True) as connection:
             imports.forget(connection, key, undone.tolist())
             for edit, user_hash in zip(made, erased, strict=False):
                 served.move_user(connection, key, user_hash, None)
@@ -207,12 +228,13 @@ class Writer:
         staged[:] = unused
 
     @contextmanager
-    def _editing(self, replica: Replica, change: ChangeSet, *, urgent: bool = False) -> Iterator[Connection]:
+    def _editing(
+        self, replica: Replica, rewrite: Rewrite, change: ChangeSet, *, urgent: bool = False
+    ) -> Iterator[Connection]:
         """Commit a deletion or a merge: its rewritten blocks, its edits, and what the caller adds."""
-        with (
-            replica.blocks.rewriting(change.edits[0].spans, partial(change.edited, replica.snapshot)) as rewrite,
-            replica.committing(change, urgent=urgent) as connection,
-        ):
-            rewrite(connection)
+        spans, edited = change.edits[0].spans, partial(change.edited, replica.snapshot)
+        rewrite.stage(spans, edited)
+        with replica.committing(change, urgent=urgent) as connection:
+            rewrite.swap(connection, replica.key, spans, edited)
             edits.add(connection, replica.key, change.edits)
             yield connection

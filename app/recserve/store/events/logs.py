@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+import numpy as np
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from recserve.errors import Unavailable
@@ -32,6 +33,8 @@ END = 2**62
 _DELETED_AT_ONCE = 8
 # SQLite before 3.32 takes 999 parameters in a statement.
 _NAMED_AT_ONCE = 900
+# A query takes as long to start as to give this many rows.
+_STARTS_AT_ONCE = 64
 # Built once, since every event is written through them.
 _ADD_BLOCK = insert(event_blocks)
 _LINK_BLOCK = insert(event_log)
@@ -45,10 +48,14 @@ _EARLIER = event_log.alias()
 _HOLDING = select(func.max(_EARLIER.c.start)).where(
     _EARLIER.c.recommender == bindparam("key"), _EARLIER.c.start <= bindparam("first")
 )
-_FOLLOWING = select(func.min(event_log.c.start)).where(
-    event_log.c.recommender == bindparam("key"), event_log.c.start > bindparam("first")
+_STARTS_FROM = (
+    select(event_log.c.start)
+    .where(
+        event_log.c.recommender == bindparam("key"), event_log.c.start >= func.coalesce(_HOLDING.scalar_subquery(), 0)
+    )
+    .order_by(event_log.c.start)
+    .limit(_STARTS_AT_ONCE)
 )
-_SPAN = select(_HOLDING.scalar_subquery(), _FOLLOWING.scalar_subquery())
 _BLOCKS_FROM = _BLOCKS.where(
     event_log.c.start >= func.coalesce(_HOLDING.scalar_subquery(), 0), event_log.c.start < bindparam("end")
 )
@@ -89,10 +96,15 @@ def starts(connection: Connection, key: int, first: int = 0) -> list[int]:
     return list(connection.scalars(select(event_log.c.start).where(*chosen).order_by(event_log.c.start)))
 
 
-def span_holding(connection: Connection, key: int, position: int) -> tuple[int, int]:
-    """The start of the last block that starts by this position, or 0; and that of the next, or `END`."""
-    first, end = connection.execute(_SPAN, {"key": key, "first": position}).one()
-    return first or 0, end or END
+def spans_holding(connection: Connection, key: int, positions: np.ndarray) -> list[tuple[int, int]]:
+    """For each block that holds any of these ascending positions: its start, and that of the next or `END`."""
+    spans = list[tuple[int, int]]()
+    while len(positions):
+        found = connection.scalars(_STARTS_FROM, {"key": key, "first": int(positions[0])}).all()
+        bounds = [0, *found] if len(found) == _STARTS_AT_ONCE else [0, *found, END]
+        within, positions = np.split(positions, [positions.searchsorted(bounds[-1])])
+        spans += [(bounds[at - 1], bounds[at]) for at in np.unique(np.searchsorted(bounds, within, "right")).tolist()]
+    return spans
 
 
 def cut(connection: Connection, key: int, first: int, last: int) -> None:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -14,6 +14,7 @@ from recserve.store.sql import credentials
 from recserve.store.sql.database import Database, notify_on_commit
 from recserve.store.sql.model_versions import unknown_model
 from recserve.store.sql.tables import (
+    IS_REMOVED,
     edits,
     event_log,
     imports,
@@ -41,6 +42,8 @@ _ADVANCE = _CHANGE.where(*(recommenders.c[name] == bindparam(f"seen_{name}") for
         (recommenders.c.revision > recommenders.c.fitted_revision, recommenders.c.changed_at), else_=bindparam("now")
     )
 )
+_ITEMS = select(items.c["number", "id", "attributes", "status"]).where(items.c.recommender == bindparam("key"))
+_ITEMS_FROM = _ITEMS.where(items.c.number >= bindparam("first")).order_by(items.c.number).limit(_ITEMS_AT_ONCE)
 
 
 def log_topic(name: str) -> str:
@@ -120,20 +123,36 @@ def write_items(connection: Connection, rows: list[ItemRow]) -> None:
     )
 
 
-def read_items(connection: Connection, key: int, after: int | None = None) -> dict[int, Item]:
-    """In order of number: all, or those that changed `after` a revision."""
-    query = select(items.c.number, items.c.id, items.c.attributes, items.c.status).where(items.c.recommender == key)
-    rows = connection.execute(query if after is None else query.where(items.c.revision > after)).all()
+def read_items(connection: Connection, key: int, after: int) -> dict[int, Item]:
+    """Those that changed `after` a revision, in order of number."""
+    rows = connection.execute(_ITEMS.where(items.c.revision > after), {"key": key}).all()
+    return _unpacked(sorted(rows, key=lambda row: row[0]))
+
+
+def scan_items(database: Database, key: int) -> dict[int, Item]:
+    """All, in order of number. `read_items` then gives those that changed meanwhile.
+
+    It takes many short transactions, since an erasure has to wait for every reader that began before it.
+    """
+    found: dict[int, Item] = {}
+    while True:
+        with database.read() as connection:
+            rows = connection.execute(_ITEMS_FROM, {"key": key, "first": next(reversed(found), -1) + 1}).all()
+        found |= _unpacked(rows)
+        if len(rows) < _ITEMS_AT_ONCE:
+            return found
+
+
+def _unpacked(rows: Iterable[Row[int, bytes, bytes, int]]) -> dict[int, Item]:
     statuses = list(Status)
-    return {
-        number: Item(id.decode(), orjson.loads(attributes), statuses[status])
-        for number, id, attributes, status in sorted(rows, key=lambda row: row[0])
-    }
+    return {number: Item(id.decode(), orjson.loads(values), statuses[status]) for number, id, values, status in rows}
 
 
 def count_items(connection: Connection, key: int) -> int:
-    query = select(func.count()).where(items.c.recommender == key, items.c.status < Status.DELETED.value)
-    return connection.scalar(query) or 0
+    """Numbers have no gaps, so only the removed ones are counted, which have an index."""
+    last = connection.scalar(select(func.max(items.c.number)).where(items.c.recommender == key))
+    removed = connection.scalar(select(func.count()).where(items.c.recommender == key, IS_REMOVED))
+    return 0 if last is None else last + 1 - (removed or 0)
 
 
 def sweep(database: Database, key: int) -> None:

@@ -18,6 +18,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    text,
 )
 
 metadata = MetaData()
@@ -147,6 +148,9 @@ imports = Table(
 )
 
 # Callers' text is kept as UTF-8 bytes, since PostgreSQL's text cannot hold every character.
+IS_REMOVED = text("status >= 3")
+"""Of an item that is deleted or forgotten. A query uses the index of those only if it spells this alike."""
+
 items = Table(
     "items",
     metadata,
@@ -157,6 +161,7 @@ items = Table(
     Column("attributes", LargeBinary, nullable=False),
     Column("revision", BigInteger, nullable=False, server_default="0"),
     Index("ix_items_revision", "recommender", "revision"),
+    Index("ix_items_removed", "recommender", "status", sqlite_where=IS_REMOVED, postgresql_where=IS_REMOVED),
     sqlite_with_rowid=False,
 )
 

@@ -1,7 +1,6 @@
 """Writes a recommender's events to the store, so that its blocks stay equal to its log in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -19,13 +18,13 @@ Payloads = Iterator[tuple[int, bytes]]
 """Blocks to store, each with its first position."""
 
 # More blocks than this are staged before their commit, this many to a transaction, so that other writers get in.
-_BLOCKS_AT_ONCE = 16
+BLOCKS_AT_ONCE = 16
 # Each commit adds a block. After this many, small ones are joined, which keeps the store compact and quick to open.
 _COMPACT_AFTER = 128
 
 
 def is_large(block: Block) -> bool:
-    return len(block) > _BLOCKS_AT_ONCE * BLOCK_EVENTS
+    return len(block) > BLOCKS_AT_ONCE * BLOCK_EVENTS
 
 
 def payloads_of(log: LogSnapshot, records: np.ndarray, item_ids: Sequence[str]) -> Payloads:
@@ -44,7 +43,7 @@ def _kept(block: Block, rows: np.ndarray, first: int) -> Block:
 def stage(database: Database, block: Block, staged: list[int]) -> None:
     """Store events in this process's staging log, and add the ids of their blocks to `staged`."""
     payloads = block.split()
-    while some := list(islice(payloads, _BLOCKS_AT_ONCE)):
+    while some := list(islice(payloads, BLOCKS_AT_ONCE)):
         with database.write() as connection:
             staged += logs.append(connection, -database.instance_id, ((None, payload) for _, payload in some))
 
@@ -91,52 +90,12 @@ class BlockWriter:
         if self._small_blocks >= _COMPACT_AFTER:
             # Another process may have joined some, so that `_small_from` is now inside a block.
             first = min(logs.starts(connection, self._key, self._small_from), default=end)
-            if log.count_between(first, end) <= _BLOCKS_AT_ONCE * BLOCK_EVENTS:
+            if log.count_between(first, end) <= BLOCKS_AT_ONCE * BLOCK_EVENTS:
                 logs.cut(connection, self._key, first, end)
                 logs.append(connection, self._key, payloads_of(log, log.take(log.rows_between(first, end)), item_ids))
             self._small_from, self._small_blocks = end, 0
 
     def spans_holding(self, positions: np.ndarray) -> list[Span]:
-        """Of the stored blocks that hold any of these ascending positions."""
-        spans, done = list[Span](), 0
+        """Of the stored blocks that hold any of these ascending positions. This one needs no lock."""
         with self._store.database.read() as connection:
-            while done < len(positions):
-                spans.append(logs.span_holding(connection, self._key, int(positions[done])))
-                done = int(positions.searchsorted(spans[-1][1]))
-        return spans
-
-    @contextmanager
-    def rewriting(
-        self, spans: Sequence[Span], events: Callable[[int, int], Payloads]
-    ) -> Iterator[Callable[[Connection], None]]:
-        """Replace the block of each span by `events(*span)`. Call the function that it gives in the commit.
-
-        Many blocks are staged first, and the old ones deleted afterwards, so that the commit only swaps them and keeps
-        no other recommender waiting.
-        """
-        database, instance_id = self._store.database, self._store.database.instance_id
-        new: dict[int, int] = {}
-        old: list[int] = []
-
-        def replace(connection: Connection) -> None:
-            for first, end in spans:
-                logs.cut(connection, self._key, first, first)
-                logs.append(connection, self._key, events(first, end))
-
-        def swap(connection: Connection) -> None:
-            old.extend(logs.unlink(connection, self._key, instance_id, [first for first, _ in spans]))
-            logs.link_staged(connection, self._key, instance_id, new)
-
-        if len(spans) <= _BLOCKS_AT_ONCE:
-            yield replace
-            return
-        with self._store.staging.importing() as staged:
-            payloads = (payload for span in spans for payload in events(*span))
-            while some := dict(islice(payloads, _BLOCKS_AT_ONCE)):
-                with database.write(urgent=True) as connection:
-                    ids = logs.append(connection, -instance_id, ((None, payload) for payload in some.values()))
-                staged += ids
-                new.update(zip(some, ids, strict=True))
-            yield swap
-            staged.clear()
-            logs.discard(database, -instance_id, old)
+            return logs.spans_holding(connection, self._key, positions)

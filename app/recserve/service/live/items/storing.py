@@ -1,8 +1,9 @@
-"""Storing a request's items, and rebuilding what depends on all of them, without keeping other writers waiting."""
+"""Storing a request's items without keeping other writers waiting."""
 
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from recserve.errors import Unavailable
 from recserve.service.live.changeset import ChangeSet
 from recserve.service.live.items.changes import ItemChanges
+from recserve.service.live.rebuilds import settle
 from recserve.service.live.replica import Replica
 from recserve.service.live.snapshot import Snapshot
 
@@ -20,8 +22,6 @@ _ITEMS_AT_ONCE, _ITEMS_OF_A_PART = 2000, 1000
 _MOST_RECENT = 10_000, 50_000
 # A lock goes to whichever thread asks first, which without a pause is the one that has just released it.
 _PAUSE_SECONDS = 0.002
-# Settling in the background takes at most about this share of one core.
-_SETTLING_SHARE = 0.02
 
 
 class Stored(NamedTuple):
@@ -44,8 +44,8 @@ def store_items(locked: Locked, changes: ItemChanges) -> Stored:
         snapshot, item_events, _ = _store(locked, changes.part(first, first + _ITEMS_OF_A_PART, whole), key)
         # Each write copies the recent items, so they must stay few.
         if len(snapshot.engine.content.written) > np.clip(len(snapshot.catalogue) // 5, *_MOST_RECENT):
-            settle(locked)
-    settle(locked)
+            _settle(locked)
+    _settle(locked)
     return Stored(snapshot, item_events, notes)
 
 
@@ -67,19 +67,9 @@ def _store(locked: Locked, changes: ItemChanges, key: int | None = None) -> Stor
         return Stored(replica.snapshot, replica.log.item_events(), notes)
 
 
-def awaits_settling(replica: Replica) -> bool:
-    snapshot = replica.snapshot
-    is_settled = all(engine.content.is_settled for engine in (snapshot.engine, *snapshot.tested.values()))
-    return not is_settled and time.monotonic() >= replica.next_settling
-
-
-def settle(locked: Locked) -> None:
-    """Bring the weights of the items' content up to date. Writes go on meanwhile, and the last snapshot serves."""
+def _settle(locked: Locked) -> None:
     with locked() as replica:
-        snapshot = replica.snapshot
-    started, engines = time.thread_time(), {snapshot.engine, *snapshot.tested.values()}
-    done = {each: each.settled(snapshot.catalogue) for each in engines if not each.content.is_settled}
-    replica.next_settling = time.monotonic() + (time.thread_time() - started) / _SETTLING_SHARE
-    for earlier, settled in done.items():
-        with locked() as replica:
-            replica.adopt(earlier, settled)
+        work = partial(settle, replica)
+    settled = work()
+    with locked() as replica:
+        replica.adopt(settled)

@@ -37,10 +37,16 @@ class StoredState:
     @classmethod
     def read(cls, store: Store, name: str) -> "StoredState":
         with store.database.read() as connection:
+            earlier = recommenders.find(connection, name)
+        stored_items = recommenders.scan_items(store.database, earlier.key) if earlier else {}
+        with store.database.read() as connection:
             version = model_versions.live_version(connection, name)
             model_versions.check_family(name, version.family, FAMILY_NAME)
             header = recommenders.header(connection, name)
-            stored_items = recommenders.read_items(connection, header.key)
+            if earlier and earlier.key == header.key:
+                stored_items |= recommenders.read_items(connection, header.key, earlier.revision)
+            else:
+                stored_items = recommenders.read_items(connection, header.key, -1)
             placements = read_placements(connection, header.key)
             log, last = checkpoints.restore(store, connection, header)
             stored_blocks = logs.read_from(connection, header.key, last)[::-1]
