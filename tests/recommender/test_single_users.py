@@ -86,6 +86,30 @@ def timeline_of(columns, parts):
     return timeline
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_votes_of_the_last_days_follow_every_kind_of_change(seed):
+    random, timeline, log = np.random.default_rng(seed), Timeline(0), np.empty((0, 4))
+    timeline.counts_within(5)
+    for step in range(150):
+        user, item, items = *random.integers([20, 1 + step // 10]), 1 + step // 10
+        timeline, own = timeline.with_items(items), log[:, 1] == user
+        pairs = log[own, 1].astype(np.int32), log[own, 2].astype(np.int32)
+        if step % 17 == 16:
+            timeline, log = timeline.without(*pairs), log[~own]
+        elif step % 11 == 10:
+            timeline = timeline.with_merged_users(*pairs, np.full(own.sum(), 20, np.int32))
+            log[own, 1] = 20
+        else:
+            time, strength = START + DAY * (step / 8 - 7 * (random.random() < 0.2)), random.choice([0.25, 1, 4])
+            log = np.vstack([log, [time, user, item, strength]])
+            new = np.array([time]), np.int32([2 * user]), np.int32([item]), np.float32([strength])
+            timeline = timeline.with_votes(*new)
+        inside, strongest = log[log[:, 0] >= log[:, 0].max() - 5 * DAY], np.zeros((21, items))
+        np.maximum.at(strongest, tuple(inside[:, 1:3].T.astype(int)), inside[:, 3])
+        ties = np.log1p(timeline.counts) / 1000
+        assert timeline.counts_within(5) == pytest.approx(strongest.sum(axis=0) + ties, abs=1e-5)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_voter_counts_with_their_strongest_vote_in_any_window_also_after_merges(seed):
     random, size = np.random.default_rng(seed), 1500

@@ -24,12 +24,12 @@ def warm() -> None:
     model = fit(events, catalogue).model
     assert isinstance(model, RecommenderModel)
     engine = Engine(model, events, catalogue)
+    engine.popular(1)
     # The second write to one engine copies its votes, as a fit's second replay does.
     for _ in range(2):
-        engine.with_events(events[:1])
+        engine.with_events(events[:1]).popular(1)
     engine.evidence(events.item)
     engine.disliked(Events.of([0, 0], weight=[2, -1]))
-    engine.popular(1)
     scorer = engine.recommend(events[:1], "include")
     retrieval = Retrieval(Allowed(Selection(allowed)), 1)
     retrieval.add_leading(events.strength[:3], leaders(events.strength[:3]))

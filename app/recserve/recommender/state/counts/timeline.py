@@ -5,16 +5,19 @@ import time as clock
 from collections.abc import Callable, Iterable
 from copy import copy
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from recserve.recommender.state.counts.item_counts import ItemCounts
 from recserve.recommender.state.counts.rebuild import Rebuild
+from recserve.recommender.state.counts.spans import SpanCounts
 from recserve.recommender.state.counts.vote_table import NewVotes, VoteTable
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.kernels import timeline as kernels
+
+Value = TypeVar("Value")
 
 DAY = 86_400.0
 _LEAST_REACH, _MOST_REACH = 50, 8192
@@ -64,6 +67,8 @@ class Timeline:
         if table.counting < most - most // 8 - _TAIL:
             table = VoteTable(items, table.parts(table.moment), table.counting)
         self.items, self._table = items, table
+        self._counted: dict[float, SpanCounts] = {}
+        """By the number of days. Later snapshots share it."""
         self.votes = ItemCounts(table.totals.astype(np.float32))
         """The votes of all time, by item."""
         self._follow((0, table.size, _NO_ROWS, _NO_ROWS))
@@ -123,14 +128,15 @@ class Timeline:
     def counts_within(self, days: float) -> np.ndarray:
         """float32[items]: the votes within `days` of the newest, with those of all time to break ties.
 
-        A request may name any number of days, so the first that does has to count them.
+        A request may name any number of days, so the first that does has to count them. Later snapshots go on from
+        that count.
         """
         if (counts := self._windows.get(days)) is None:
-            before = np.nextafter(self.newest - days * DAY, -np.inf)
-            sums = kernels.sum_votes(self._table.columns, self._moment[1], self._order, before, self._last, self.items)
-            if len(self._windows) >= _CACHED_WINDOWS:
-                self._windows.clear()
-            counts = self._windows[days] = (sums + np.log1p(self.counts) / 1000).astype(np.float32)
+            span = *self._moment, float(np.nextafter(self.newest - days * DAY, -np.inf)), self._last
+            earlier, state = self._counted.get(days), (self._table, self._order, span)
+            if earlier is None or (counts := earlier.later(*state, self.votes, self.items)) is None:
+                counts = _remember(self._counted, days, SpanCounts(*state, self.counts)).counts
+            _remember(self._windows, days, counts)
         return counts
 
     def _written(self, write: Callable[["Timeline"], "Timeline"], count: int = 0) -> "Timeline":
@@ -212,3 +218,10 @@ class Timeline:
         """All votes of all time, and the time of the newest that is not ahead of the clock."""
         # A reach in votes, not in days, suits a log of any pace.
         self.reach = min(max((table.counting - ahead) // 6, _LEAST_REACH), _MOST_REACH)
+
+
+def _remember(cache: dict[float, Value], days: float, value: Value) -> Value:
+    if len(cache) >= _CACHED_WINDOWS:
+        cache.clear()
+    cache[days] = value
+    return value

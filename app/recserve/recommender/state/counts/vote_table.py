@@ -26,7 +26,7 @@ class VoteTable:
         """A table of at most `most` votes, sorted by time, with room for more. That room takes no memory yet."""
         room = most + max(most // 4, min(most, 1 << 16)) + 64
         time, voter, item, strength = (np.empty(room, kind) for kind in ("f8", "i4", "i4", "u2"))
-        self.columns: kernels.Votes = time, voter, item, strength, np.empty((2 * room, 3), np.int32)
+        self.columns: kernels.Votes = time, voter, item, strength, np.empty((2 * room, 4), np.int32)
         self._margin = (room - most) // 4
         self.rebuild: Rebuild | None = None
         """Of the timeline that is to replace this table's."""
@@ -51,7 +51,7 @@ class VoteTable:
         return self.size, self.versions
 
     def nbytes(self) -> int:
-        return 18 * self.size + 12 * self.versions + self._index[0].nbytes + self.totals.nbytes
+        return 18 * self.size + 16 * self.versions + self._index[0].nbytes + self.totals.nbytes
 
     def has_room(self, count: int) -> bool:
         """For one call that adds or reassigns so many votes. It gives each row one version at most."""

@@ -13,7 +13,7 @@ Votes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 1. int32[rows]: the voter, which is -1 for one who votes only once; or -2 - the vote's latest version.
 2. int32[rows]: the item.
 3. uint16[rows]: the strength, in units of 1 / `UNITS`.
-4. int32[versions, 3]: what column 1 held before this version, the voter, and the units that the vote counts for.
+4. int32[versions, 4]: what column 1 held before this version, the voter, the units that count, and the vote's row.
 """
 UNITS = 4096
 """Sums of such units are exact, so the order of writes changes no count, and a vote that is removed leaves none."""
@@ -23,6 +23,9 @@ Order = tuple[int, int, np.ndarray, np.ndarray]
 
 They may include votes that no longer count.
 """
+
+Span = tuple[int, int, float, float]
+"""A snapshot's number of rows and of versions, then the times after which and until which its votes count."""
 
 _RUNS, _COMPACTED, _AHEAD = 3, 256, 16
 
@@ -48,7 +51,7 @@ def _change(votes: Votes, row: int, voter: int, counted: int, published: tuple[i
         votes[3][row] = 0
     else:
         versions[known, 0], versions[known, 1], versions[known, 2] = own, voter, counted
-        votes[1][row] = -2 - known
+        versions[known, 3], votes[1][row] = row, -2 - known
         return known + 1
     return known
 
@@ -280,6 +283,29 @@ def sum_votes(votes: Votes, known: int, order: Order, after: float, last: float,
             row = _row(order, run, place)
             sums[votes[2][row]] += _vote(votes, row, known)[1] / UNITS
     return sums
+
+
+@exact_kernel
+def changed_rows(votes: Votes, order: Order, then: Span, now: Span, most: int) -> np.ndarray:
+    """int32, with repeats: the rows that may count differently in two spans. It stops once it has more than `most`."""
+    rows = [np.int32(row) for row in range(then[0], now[0])]
+    rows.extend([votes[4][version, 3] for version in range(then[1], now[1])])
+    for run in range(_RUNS):
+        for old, new in (then[2], now[2]), (then[3], now[3]):
+            first = _until(votes[0], order, run, min(old, new))
+            for place in range(first, min(_until(votes[0], order, run, max(old, new)), first + most + 1)):
+                rows.append(np.int32(_row(order, run, place)))
+    return np.array(rows)
+
+
+@exact_kernel
+def votes_within(votes: Votes, rows: np.ndarray, span: Span) -> np.ndarray:
+    """float64: what each of these rows counts for in a span."""
+    (size, known, after, last), counted = span, np.zeros(len(rows))
+    for at, row in enumerate(rows):
+        if row < size and after < votes[0][row] <= last:
+            counted[at] = _vote(votes, row, known)[1] / UNITS
+    return counted
 
 
 @exact_kernel
