@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -17,7 +17,7 @@ from benchmarks.harness import NDCG, Bench, Race, Row, answer, best_of
 from benchmarks.inputs import interactions, shops
 from benchmarks.load import load
 from benchmarks.parts.lfm import Shop
-from benchmarks.parts.serving import FACTORS, entrant, rate
+from benchmarks.parts.serving import FACTORS, ask, entrant, rate
 from benchmarks.peers.als_peers import CONFIDENCE, Peer, fit_implicit
 from benchmarks.peers.peer_server import served
 from benchmarks.report import cost, figure, mebibytes
@@ -30,8 +30,17 @@ _LARGE, _SENDERS = 200_000, 3
 
 
 def lists(bench: Bench) -> Iterator[Race | Row]:
-    shop = Shop(bench, shops.events(bench.rows).select("user", "item"), judged=500, family="recommender")
-    live, shape = _stocked(bench, "shop"), f"{bench.rows:,} items"
+    """On the pairs of user and item that the peer learns from."""
+    return _lists(bench, shops.events(bench.rows).drop("timestamp"), f"{bench.rows:,} items")
+
+
+def timed_lists(bench: Bench) -> Iterator[Race | Row]:
+    """With timestamps, which bring in the signals of order, trend and age."""
+    return _lists(bench, shops.events(bench.rows), f"{bench.rows:,} items, timed events")
+
+
+def _lists(bench: Bench, events: pl.DataFrame, shape: str) -> Iterator[Race | Row]:
+    shop, live = Shop(bench, events, judged=500, family="recommender"), _stocked(bench, "shop")
     live.call("add_events", shop.file)()
     live.call("fit")()
     options = {"factors": FACTORS, "regularization": 50, "alpha": 1 + CONFIDENCE, "iterations": 15}
@@ -39,16 +48,20 @@ def lists(bench: Bench) -> Iterator[Race | Row]:
     peer.model.num_threads = 1
     users, items = (ids.cast(pl.String).to_list() for ids in (peer.users, peer.items))
 
-    def judge(answers: list[dict]) -> float:
-        found = ([hit["item"] for hit in each["items"]] for each in answers)
+    def judge(answers: Iterable[dict]) -> float:
+        found = ([hit["item"] for hit in each["items"][:10]] for each in answers)
         return interactions.ndcg(dict(zip(shop.relevant, found, strict=True)), shop.relevant)
 
     requests = [f"{live.path}/recommend?user={user}{shops.FILTER}" for user in shop.relevant]
     with served(bench.scratch, model=peer.model, matrix=peer.matrix, users=users, items=items) as port:
         peers = {"implicit behind FastAPI": entrant(port, [f"/recommend?user={user}" for user in shop.relevant], judge)}
-        work = f"Live `recommend` with a filter that drops a tenth (the peer has none), {shape} with titles"
+        work = f"Live `recommend` with a filter that drops a tenth (the peer has none), with titles, {shape}"
         goal = 5 if bench.rows >= _LARGE else 2
         yield Race(work, NDCG, entrant(bench.port, requests, judge), peers, goal=goal, count=1)
+    # So long a list scores every item of up to 360,000, and of more the best 30,000 of each signal.
+    short, long = (judge(ask(bench.http, f"{each}&n={n}") for each in requests) for n in (10, 10_000))
+    lost = 1 - short / long
+    yield cost(f"NDCG@10 that retrieval loses, {shape}", f"{lost:.2%} of {long:.4f}", "1%", lost < 0.01)
     asked = shop.train["item"].sample(500, seed=0)
     for action, field in ("similar", "item"), ("together", "items"):
         yield rate(bench, f"Live `{action}`, {shape}", [f"{live.path}/{action}?{field}={id}" for id in asked])
@@ -151,4 +164,4 @@ def _median_seconds(steps: Iterator[object], count: int = 100) -> float:
     return float(np.median(times))
 
 
-GROUPS = (lists, writes, attribute_names, size)
+GROUPS = (lists, timed_lists, writes, attribute_names, size)
