@@ -5,6 +5,8 @@ import random
 import numpy as np
 import pytest
 
+from recserve.data.text.analyzer import Analyzer
+from recserve.families.tfidf.matching.query import read_texts, read_words
 from recserve.recommender.search import index as indexing
 from recserve.recommender.search.index import SearchIndex
 from recserve.recommender.state.catalogue import Catalogue, Item, Status
@@ -138,6 +140,32 @@ def test_writes_and_late_merges_answer_as_a_fresh_index_and_as_sets_of_words(see
         assert found.scores[found.complete].min(initial=np.inf) > found.scores[~found.complete].max(initial=0)
     assert merged
     assert most_segments > 2
+
+
+def test_a_deferred_index_answers_as_a_fresh_one_before_and_after_its_merge(monkeypatch):
+    monkeypatch.setattr(indexing, "SLOW_TO_INDEX", 200)
+    opened = Catalogue.of({str(at): {"title": f"the red mugs of shelf {at}"} for at in range(300)})
+    written = {7: Item("7", {"title": "blue jugs"}, Status.LISTED), 300: Item("x", {"title": "mugs"}, Status.LISTED)}
+    catalogue = opened.updated(written)
+    deferred = SearchIndex.deferred(opened, [["cup", "mug"]]).with_items(opened, catalogue, written)
+    assert deferred.mergeable()
+    merged, fresh = (
+        deferred.with_merge(catalogue, deferred.merge(catalogue)),
+        SearchIndex.of(catalogue, [["cup", "mug"]]),
+    )
+    assert (deferred.backlog is None, merged.backlog is None, merged.mergeable()) == (False, True, ())
+    for query, total in ("cups", 300), ("jug ", 1), ("red", 299):
+        expected = ranked(fresh, catalogue, query)
+        assert ranked(deferred, catalogue, query) == ranked(merged, catalogue, query) == expected
+        assert len(expected) == total
+
+
+def test_the_words_of_a_query_without_punctuation_are_those_of_the_tokenizer():
+    draw, words = random.Random(0), ["The", "MUGS", "4K", "a1b2", "007", "is", "running", "", "x"]
+    for language in ("english", "turkish", "french", "none"):
+        analyzer = Analyzer.choose(None, language=language)
+        texts = [" ".join(draw.choices(words, k=4)) for _ in range(30)]
+        assert [read_words(analyzer, text) for text in texts] == read_texts(analyzer, texts)
 
 
 def test_a_write_indexes_only_the_texts_that_it_changes():

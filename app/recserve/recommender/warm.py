@@ -8,7 +8,7 @@ from recserve.recommender.ranking.candidates import score_candidates
 from recserve.recommender.ranking.retrieval import Retrieval, leaders
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.selections import Selection
-from recserve.recommender.search.index import SearchIndex
+from recserve.recommender.search.warm import warm as warm_search
 from recserve.recommender.sequence.warm import warm as warm_sequence
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content.warm import warm as warm_content
@@ -40,6 +40,6 @@ def warm() -> None:
     score_candidates(scorer, allowed, 1).best(1)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
     warm_content()
-    SearchIndex.of(catalogue).match(catalogue, "gren tea")
+    warm_search(catalogue)
     catalogue.index("name", "facets").counts(allowed)
     warm_sequence()

@@ -20,7 +20,7 @@ from recserve.families.tfidf.keywords.kernels import ACTION, FILLER
 from recserve.families.tfidf.keywords.phrases import LONGEST_TEXT, PhraseStatistics, texts_per_block
 from recserve.families.tfidf.keywords.scoring import AnalyzedTexts, Keywords, keyphrases, single_words
 from recserve.families.tfidf.matching.matcher import Segment, match
-from recserve.families.tfidf.matching.query import Thesaurus, read_words
+from recserve.families.tfidf.matching.query import Thesaurus, read_texts
 from recserve.families.tfidf.matching.word_index import WordIndex
 from recserve.families.tfidf.search.excerpts import excerpt
 from recserve.families.tfidf.search.index import QUERY_BLOCK, InvertedIndex
@@ -151,7 +151,7 @@ class TfidfModel:
             return queries
         return [
             "\n\n".join([query, *dict.fromkeys(synonym.text for synonym in self._thesaurus.synonyms(words))])
-            for query, words in zip(queries, read_words(self.analyzer, queries), strict=True)
+            for query, words in zip(queries, read_texts(self.analyzer, queries), strict=True)
         ]
 
     def _add_excerpts(self, hits: Hits, documents: np.ndarray, matched: Callable[[Words], np.ndarray]) -> None:

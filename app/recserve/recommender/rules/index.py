@@ -15,6 +15,7 @@ from recserve.recommender.rules import index_kernels as kernels
 from recserve.recommender.rules.values import FLAG_WORDS as FLAG_WORDS
 from recserve.recommender.rules.values import OFF, ON, WITH_COMMA, WITH_POINT, Values
 from recserve.recommender.state.columns.appendable import Appendable
+from recserve.recommender.state.lazy import lazy
 
 TEXT, NUMBER, BOOLEAN, LIST = range(4)
 _KINDS = {int: NUMBER, float: NUMBER, bool: BOOLEAN}
@@ -123,18 +124,23 @@ class Index:
 
         Items with the same key in int64 groups[items], a hash other than 0, count as one.
         """
-        items, codes = self._entries.values.compress(kernels.current(self._entries.values, mask), axis=0).T
+        items, codes = kernels.held(self._entries.values, self._latest, np.flatnonzero(mask))
         used, texts = np.bincount(codes).nonzero()[0], Numbering()
         # A text may have several codes.
         numbers = np.zeros(used.max(initial=0) + 1, np.int32)
         numbers[used] = texts.add(list(map(self.values.text, used.tolist())))
         numbers = numbers.take(codes)
         if groups is not None:
-            keys = groups.take(np.maximum(items, ~items))
+            keys = groups.take(items)
             grouped = numbers[keys != 0]
             firsts = pl.Series(keys[keys != 0] ^ grouped).arg_unique().to_numpy()
             numbers = np.concatenate([numbers[keys == 0], grouped[firsts]])
         return Counter(dict(zip(texts.ids, np.bincount(numbers).tolist(), strict=True)))
+
+    @lazy
+    def _latest(self) -> np.ndarray:
+        """It lets a facet cost what the matches of its search cost."""
+        return kernels.latest(self._entries.values)
 
 
 def commonest(counts: Mapping[str, int], most: int) -> dict[str, int]:

@@ -37,6 +37,31 @@ def current(entries: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def latest(entries: np.ndarray) -> np.ndarray:
+    """int32: the place of each item's latest value, or -1. It ends with the last item that has an entry."""
+    size = 0
+    for at in range(len(entries)):
+        size = max(size, entries[at, 0] + 1)
+    places = np.full(size, -1, np.int32)
+    for at in range(len(entries)):
+        if entries[at, 0] >= 0:
+            places[entries[at, 0]] = at
+    return places
+
+
+@kernel
+def held(entries: np.ndarray, places: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The int32 item and code of each latest value of some distinct items. `places` is from `latest`."""
+    holders, codes, count = np.empty(len(entries), np.int32), np.empty(len(entries), np.int32), 0
+    for item in items:
+        at = first = places[item] if item < len(places) else -1
+        while 0 <= at < len(entries) and (at == first or entries[at, 0] < 0):
+            holders[count], codes[count] = item, entries[at, 1]
+            at, count = at + 1, count + (entries[at, 1] != 0)
+    return holders[:count], codes[:count]
+
+
+@kernel
 def ranks(texts: Texts, operands: Texts) -> np.ndarray:
     """For each text, by binary search: twice the number of sorted `operands` before it, plus 1 if it is one."""
     (utf8, offsets), (other, other_offsets) = texts, operands

@@ -1,5 +1,6 @@
 """The text index of a catalogue, in segments, so that a write indexes only the items whose text it changes."""
 
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from recserve.families.tfidf.matching.matcher import Matches, Segment, match
 from recserve.families.tfidf.matching.query import Thesaurus
 from recserve.families.tfidf.matching.word_index import WordIndex
 from recserve.recommender.rules.index import elements
-from recserve.recommender.search.scorer import TASTE
+from recserve.recommender.search.kernels import TASTE
 from recserve.recommender.state.attributes.names import names_a_label
 from recserve.recommender.state.catalogue import Catalogue
 
@@ -23,6 +24,8 @@ RECENT_ITEMS = 128
 # A segment is merged with the later ones once it is less than this many times their size.
 _MERGE_RATIO = 8
 _LANGUAGE_SAMPLE = 200
+SLOW_TO_INDEX = 20_000
+"""A recommender with more items opens before they are indexed."""
 _NO_LANGUAGE = Analyzer("words", "none", [])
 
 
@@ -32,6 +35,23 @@ class Merge(NamedTuple):
     replaced: list[WordIndex]
     analyzer: Analyzer
     segments: tuple[Segment, ...]
+
+
+class Backlog:
+    """The items of a catalogue that are still to be indexed. Any thread may ask for that, and the first does it."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue, self._lock = catalogue, threading.Lock()
+        self._merge: Merge | None = None
+        no_words = WordIndex.build(_NO_LANGUAGE, _NO_LANGUAGE.split(["", ""]))
+        self.segment = Segment(no_words, np.arange(len(catalogue), dtype=np.int32))
+        """It stands in for theirs, so that writes can note which items they replace."""
+
+    def merge(self) -> Merge:
+        with self._lock:
+            if self._merge is None:
+                self._merge = Merge([self.segment.words], *_index(self._catalogue, range(len(self._catalogue))))
+            return self._merge
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +64,21 @@ class SearchIndex:
     analyzer: Analyzer
     segments: tuple[Segment, ...]
     thesaurus: Thesaurus
+    backlog: Backlog | None = None
+    """While there is one, its segment is the first, its merge is due, and a search waits for that."""
 
     @classmethod
     def of(cls, catalogue: Catalogue, synonyms: Synonyms | None = None) -> "SearchIndex":
         analyzer, segments = _index(catalogue, range(len(catalogue)))
         return cls(analyzer, segments, Thesaurus(analyzer, synonyms or ()))
+
+    @classmethod
+    def deferred(cls, catalogue: Catalogue, synonyms: Synonyms | None = None) -> "SearchIndex":
+        """Like `of`, but it leaves a large catalogue to the next merge."""
+        if len(catalogue) <= SLOW_TO_INDEX:
+            return cls.of(catalogue, synonyms)
+        backlog = Backlog(catalogue)
+        return cls(_NO_LANGUAGE, (backlog.segment,), Thesaurus(_NO_LANGUAGE, synonyms or ()), backlog)
 
     def size(self) -> int:
         """Bytes, by estimate."""
@@ -56,6 +86,8 @@ class SearchIndex:
 
     def match(self, catalogue: Catalogue, query: str, among: np.ndarray | None = None) -> Matches:
         """The items that match a query, by their text or by their id. `among`, bool[items], is the available ones."""
+        if self.backlog:
+            return self.with_merge(catalogue, self.backlog.merge()).match(catalogue, query, among)
         among = catalogue.available if among is None else among
         found, id = match(self.analyzer, self.segments, self.thesaurus, query, among), query.strip()
         for spelling in (id, id.upper(), id.lower()):
@@ -88,6 +120,8 @@ class SearchIndex:
 
     def mergeable(self) -> Sequence[Segment]:
         """The segments that are due to become one, if any. The recent one is left to the writes."""
+        if self.backlog:
+            return self.segments[:1]
         sizes = [len(segment.items) for segment in self.segments]
         end = len(sizes) - (bool(sizes) and sizes[-1] < RECENT_ITEMS)
         first = next((at for at in range(end - 1) if sizes[at] < _MERGE_RATIO * sum(sizes[at + 1 : end])), end)
@@ -95,6 +129,8 @@ class SearchIndex:
 
     def merge(self, catalogue: Catalogue) -> Merge | None:
         """Index the `mergeable` segments' items afresh. It may take long, and needs no lock."""
+        if self.backlog:
+            return self.backlog.merge()
         if not (due := self.mergeable()):
             return None
         items = np.sort(np.concatenate(list(map(_live, due)))).tolist()

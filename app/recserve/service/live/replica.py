@@ -74,7 +74,7 @@ class Replica:
             counter_of(header),
             state.placements,
             {},
-            SearchIndex.of(state.catalogue, state.settings.synonyms),
+            SearchIndex.deferred(state.catalogue, state.settings.synonyms),
         )
         self.live = LoadedModel(state.version, with_tested_versions(snapshot, store, state.version))
 

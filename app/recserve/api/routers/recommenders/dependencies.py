@@ -44,6 +44,12 @@ async def current_writer(context: RequestContext) -> Writer:
     return context.service.recommenders.writer((await current_replica(context)).name)
 
 
+async def wait_for_search_index(query: Query[Snapshot]) -> None:
+    """A large recommender opens before its items are indexed. Waiting here takes no thread from other routes."""
+    if backlog := query.model.search_index.backlog:
+        await query.context.change(backlog.merge)
+
+
 async def _query(context: RequestContext, *, needs_model: bool) -> Query[Snapshot]:
     """A query of the current snapshot, which has the write that the request's `revision` names.
 

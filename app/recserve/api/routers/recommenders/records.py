@@ -8,7 +8,13 @@ from recserve.api.request.context import RequestContext
 from recserve.api.response.encoding import json_response
 from recserve.api.response.tabular import listed
 from recserve.api.routers.recommenders import examples, layouts
-from recserve.api.routers.recommenders.dependencies import DataQuery, ModelQuery, current_writer, new_router
+from recserve.api.routers.recommenders.dependencies import (
+    DataQuery,
+    ModelQuery,
+    current_writer,
+    new_router,
+    wait_for_search_index,
+)
 from recserve.errors import Invalid
 from recserve.schemas.live import recommender_data as kept
 from recserve.service.live.queries import lookups
@@ -31,6 +37,8 @@ async def events(query: DataQuery, request: kept.RecommenderEventQuery) -> Respo
 @router.get("/catalogue", response_model=kept.RecommenderItemPage, responses=ALSO_CSV)
 async def catalogue(query: DataQuery, request: kept.RecommenderItemPaging) -> Response:
     """A page of the items, as rows that can be posted again."""
+    if request.query:
+        await wait_for_search_index(query)
     items = query.model.catalogue
     size = min(request.limit, len(items if request.items is None else request.items)) * (2 + len(items.names))
     return await query.answer(request, lambda: lookups.items(query.model, request), layout=layouts.items, size=size)

@@ -4,7 +4,7 @@ from fastapi import Response
 
 from recserve.api.dependencies import LIST_KEY
 from recserve.api.openapi import ALSO_CSV, example
-from recserve.api.routers.recommenders.dependencies import ModelQuery, new_router
+from recserve.api.routers.recommenders.dependencies import ModelQuery, new_router, wait_for_search_index
 from recserve.api.routers.recommenders.lists import answer_list
 from recserve.schemas.live.search import RecommenderFound, RecommenderSearch
 from recserve.service.live.lists import searching
@@ -25,4 +25,6 @@ async def search(query: ModelQuery, request: RecommenderSearch) -> Response:
 
     It forgives slips, accents and joined or split words, completes the last word, and finds an item by its id.
     """
+    if request.query:
+        await wait_for_search_index(query)
     return await answer_list(query, request, searching.search)

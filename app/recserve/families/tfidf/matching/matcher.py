@@ -21,10 +21,11 @@ from recserve.families.tfidf.matching.word_index import WordIndex
 
 _WORD_WORTH, _STOP_WORD_WORTH = 12.0, 4.0
 _CHARACTERS_READ = 1000
+_NOTHING = np.empty(0, np.int32), np.empty(0, np.uint32), np.empty(0, np.float32)
 
 
 class Segment(NamedTuple):
-    """An index of some items. Its document d is the item `items[d]`, or -1 once a later segment has that item."""
+    """An index of some items. Document d is the item `items[d]`, which ascend, or -1 once a later segment has it."""
 
     words: WordIndex
     items: np.ndarray
@@ -73,34 +74,36 @@ def match(
     analyzer: Analyzer, segments: Sequence[Segment], thesaurus: Thesaurus, query: str, available: np.ndarray
 ) -> Matches:
     """Search the `available` items, bool[items]. The last word may be unfinished unless a space follows it."""
-    words = read_words(analyzer, [query[:_CHARACTERS_READ]])[0][: kernels.MAX_WORDS]
+    words = read_words(analyzer, query[:_CHARACTERS_READ])[: kernels.MAX_WORDS]
     # Stop words are optional, unless there is nothing else.
-    needed = [bool(word.stem) for word in words] if any(word.stem for word in words) else [True] * len(words)
-    required = sum(1 << at for at, is_needed in enumerate(needed) if is_needed)
-    worths = [_WORD_WORTH if is_needed else _STOP_WORD_WORTH for is_needed in needed]
+    required = sum([1 << at for at, word in enumerate(words) if word.stem]) or (1 << len(words)) - 1
+    worths = [_WORD_WORTH if required >> at & 1 else _STOP_WORD_WORTH for at in range(len(words))]
     # No partial match can make up for it.
-    complete_gain = sum(worths)
+    complete_gain = sum(worths, 0.0)
     ceiling = 2 * complete_gain + (kernels.IN_ORDER + kernels.ADJACENT if len(words) > 1 else 0.1)
 
-    def search(readings: list[Reading]) -> Matches:
-        size = len(available)
-        masks, sums, latest = np.zeros(size, np.uint32), np.empty(size, np.float32), np.empty(size, np.float32)
-        for index, items in segments:
+    def search(readings: list[Reading]) -> tuple[Matches, bool]:
+        """The matches, and whether any is complete."""
+        found = _NOTHING
+        # The small segments come first, so that the matches of the largest are copied only once.
+        for index, items in reversed(segments):
             if len(encoded := _encode(index, readings, worths)):
-                kernels.add_matches(index.postings, index.documents, items, encoded, required, (masks, sums, latest))
-        return Matches(*kernels.select_matches(masks, sums, available, required, complete_gain), readings, ceiling)
+                own = kernels.find_matches(index.postings, index.documents, items, encoded, required, available)
+                found = kernels.merged(own, found) if len(found[0]) else own
+        items, scores, complete, has_complete = kernels.select_matches(found, required, complete_gain)
+        return Matches(items, scores, complete, readings, ceiling), has_complete
 
     reader = Reader(analyzer, [segment.words for segment in segments], words, not query[-1:].isspace())
     likely = reader.likely(thesaurus)
-    found = search(likely)
-    if not found.complete.any() and (unlikely := reader.unlikely()):
-        retried = search(likely + unlikely)
-        return retried if retried.complete.any() else found
+    found, has_complete = search(likely)
+    if not has_complete and (unlikely := reader.unlikely()):
+        retried, has_complete = search(likely + unlikely)
+        return retried if has_complete else found
     return found
 
 
 def _encode(index: WordIndex, readings: list[Reading], worths: list[float]) -> np.ndarray:
-    """The readings whose tokens the index has, as `add_matches` takes them."""
+    """The readings whose tokens the index has, as `find_matches` takes them."""
     by_word: list[list[int]] = [[] for _ in worths]
     for first, end, cost, tokens, is_prefix in readings:
         ranges: list[int] = []
@@ -113,4 +116,4 @@ def _encode(index: WordIndex, readings: list[Reading], worths: list[float]) -> n
             flags = (0 if is_prefix else kernels.WHOLE) | (kernels.JOINED if end - first > 1 else 0)
             for word in range(first, end):
                 by_word[word] += word, round(100 * (worths[word] - cost / (end - first))), flags, len(tokens), *ranges
-    return np.array([number for numbers in by_word for number in numbers], np.int64)
+    return np.fromiter(chain.from_iterable(by_word), np.int64)

@@ -17,7 +17,14 @@ class Word(NamedTuple):
     stem: str
 
 
-def read_words(analyzer: Analyzer, texts: Sequence[str]) -> list[list[Word]]:
+def read_words(analyzer: Analyzer, text: str) -> list[Word]:
+    """The words of one text. Most queries have only spaces, ASCII letters and digits, and need no tokenizer."""
+    if not (text.isascii() and text.replace(" ", "").isalnum()):
+        return read_texts(analyzer, [text])[0]
+    return list(map(Word, text.lower().split(), plain(analyzer.stems(text.split()))))
+
+
+def read_texts(analyzer: Analyzer, texts: Sequence[str]) -> list[list[Word]]:
     """The words of each text."""
     words = analyzer.split(texts)
     spelled = plain([*words.forms, *analyzer.stems(words.forms)])
@@ -51,7 +58,7 @@ class Thesaurus:
     def __init__(self, analyzer: Analyzer, groups: Sequence[Sequence[str]]) -> None:
         self.groups = groups
         self._groups_of: dict[tuple[str, ...], list[list[tuple[str, list[Word]]]]] = defaultdict(list)
-        read = iter(read_words(analyzer, list(chain.from_iterable(groups))) if groups else ())
+        read = iter(read_texts(analyzer, list(chain.from_iterable(groups))) if groups else ())
         for group in groups:
             phrases = [(text, words) for text in group if (words := next(read))]
             for key in {_key(words) for _, words in phrases}:

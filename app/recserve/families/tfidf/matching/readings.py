@@ -41,7 +41,7 @@ class Reader:
 
     def likely(self, thesaurus: Thesaurus) -> list[Reading]:
         """All but the slips in words that seem to be spelled rightly: "pasta" does not find "paste"."""
-        readings = [*self._joined(), *self._synonyms(thesaurus)]
+        readings = [*self._joined(), *self._synonyms(thesaurus)] if thesaurus.groups else [*self._joined()]
         for at, word in enumerate(self._words):
             readings += self._inflected(at, at + 1, 0.0, (), word)
             if len(tokens_of(word.text)) == 1:
@@ -69,9 +69,12 @@ class Reader:
         """A word after some tokens, as it is and in the other forms of its stem."""
         yield Reading(first, end, cost, before + tokens_of(word.text))
         if word.stem:
-            forms = {word.stem}.union(*(index.inflections(word.stem) for index in self._indexes))
-            for form in forms - {word.text}:
-                yield Reading(first, end, cost + _INFLECTED, (*before, form))
+            forms = {word.stem}
+            for index in self._indexes:
+                forms.update(index.inflections.get(word.stem, ()))
+            for form in forms:
+                if form != word.text:
+                    yield Reading(first, end, cost + _INFLECTED, (*before, form))
 
     def _joined(self) -> Iterator[Reading]:
         """Two or three words as one, so that "eye shadow" finds "eyeshadow"."""
@@ -110,10 +113,11 @@ class Reader:
         word, is_known = self._words[at], self._counts[at] > 0
         if len(word.text) < (_KNOWN_SLIP_LETTERS if is_known else _SLIP_LETTERS) or not self._may_slip(word):
             return
+        # One of the indexes has at least this many of such a term's postings.
+        share = least_count // max(len(self._indexes), 1)
         for edits in (1, 2) if len(word.text) >= _TWO_SLIP_LETTERS and not is_known else (1,):
-            near = {term for index in self._indexes for term in index.near(word.text, edits)} - {word.text}
-            ranked = sorted((-count, term) for term in near if (count := self._count(term)) >= least_count)
-            if ranked:
+            near = {term for index in self._indexes for term in index.near(word.text, edits, share)} - {word.text}
+            if ranked := sorted([(-count, term) for term in near if (count := self._count(term)) >= least_count]):
                 for other in self._stemmed([term for _, term in ranked[:_MOST_CORRECTIONS]]):
                     yield from self._inflected(at, at + 1, edits * _SLIP, (), other)
                 return

@@ -1,9 +1,8 @@
 """An inverted index of words in their plain spelling, stop words included, with its terms in alphabetical order."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from bisect import bisect_left
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,8 @@ from recserve.families.tfidf.search.index import InvertedIndex
 # A posting gains this times the logarithm of its count, and loses this if its text is no title.
 _COUNT_WEIGHT, _BODY_COST = 0.25, 3.0
 _FORMS_PER_BLOCK = 1 << 13
-_STRING_BYTES = 64
+# A string, a number or a tuple, and their places in a list and a dict.
+_ENTRY_BYTES = 140
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -32,15 +32,16 @@ class WordIndex:
     """
 
     terms: list[str]
+    numbers: dict[str, int]
+    """The place of each term."""
     letters: np.ndarray
     """uint64[terms], from `letter_sets`."""
-    stems: list[str]
-    """Sorted, with repeats: `stems[i]` is a stem of the term `stemmed[i]`, and differs from it."""
-    stemmed: np.ndarray
+    inflections: dict[str, tuple[str, ...]]
+    """The terms of each stem, except the stem itself."""
     postings: tuple[np.ndarray, np.ndarray, np.ndarray]
     """The offsets, texts and weights of an `InvertedIndex`."""
     documents: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-    """int32 tokens[words] and int64 starts[texts + 1], which give each text's terms in order; int32[documents], how
+    """int32 tokens[words] and int64 starts[texts + 1], which give each text's terms in order; uint8[documents], how
     many of a title's tokens stand before its first punctuation; and bool[terms], which terms are stop words."""
 
     @classmethod
@@ -53,12 +54,17 @@ class WordIndex:
             stems += plain(analyzer.stems(forms))
         if not all(map(str.isascii, spelled)):
             words, spelled, stems = _by_tokens(words, spelled, stems)
-        table = pl.DataFrame({"term": spelled, "stem": stems}, {"term": pl.String, "stem": pl.String})
-        table = table.with_columns(number=pl.col("term").rank("dense").cast(pl.Int32) - 1)
-        term_of, terms = table["number"].to_numpy(writable=True), table["term"].unique().sort()
-        is_stop = np.zeros(len(terms), bool)
-        is_stop[term_of[(table["stem"] == "").to_numpy()]] = True
-        inflected = table.filter(pl.col("stem") != "", pl.col("stem") != pl.col("term")).unique().sort("stem", "number")
+        # Polars sorts without the GIL, and a comprehension gives it up in turns.
+        distinct = list({term: None for term in spelled})  # noqa: C420
+        terms = [distinct[at] for at in pl.Series(distinct, dtype=pl.String).arg_sort().to_list()]
+        numbers = {term: number for number, term in enumerate(terms)}
+        term_of, is_stop = np.array([numbers[term] for term in spelled], np.int32), np.zeros(len(terms), bool)
+        inflections: dict[str, tuple[str, ...]] = {}
+        for term, stem in zip(spelled, stems, strict=True):
+            if not stem:
+                is_stop[numbers[term]] = True
+            elif stem != term and term not in inflections.get(stem, ()):
+                inflections[stem] = (*inflections.get(stem, ()), term)
 
         index = InvertedIndex.build(words, term_of, "classic")
         # A classic frequency is the count over the length.
@@ -67,59 +73,47 @@ class WordIndex:
         costs = (kernels.LENGTH_WEIGHT - _COUNT_WEIGHT) * np.log(np.diff(words.starts).clip(1), dtype=np.float32)
         costs[1::2] += _BODY_COST
         weights -= costs.take(index.holders)
-        listed = terms.to_list()
         return cls(
-            listed,
-            kernels.letter_sets(_characters("".join(listed)), terms.str.len_chars().to_numpy().cumsum(dtype=np.int64)),
-            inflected["stem"].to_list(),
-            inflected["number"].to_numpy(),
+            terms,
+            numbers,
+            kernels.letter_sets(_characters("".join(terms)), np.fromiter(map(len, terms), np.int64).cumsum()),
+            inflections,
             (index.offsets, index.holders, weights),
             (term_of.take(words.form), words.starts, _name_lengths(words), is_stop),
         )
 
     def size(self) -> int:
         """Bytes, by estimate."""
-        arrays = self.letters, self.stemmed, *self.postings, *self.documents
-        return sum(array.nbytes for array in arrays) + _STRING_BYTES * (len(self.terms) + len(self.stems))
+        arrays = self.letters, *self.postings, *self.documents
+        return sum(array.nbytes for array in arrays) + _ENTRY_BYTES * (len(self.terms) + len(self.inflections))
 
     def span(self, word: str, is_prefix: bool = False) -> tuple[int, int]:
         """The range of the terms that are this word, or start with it. It is empty if there are none."""
-        terms = self.terms
-        first = bisect_left(terms, word)
-        if is_prefix:
-            return first, bisect_left(terms, word + _LAST_CHARACTER, first)
-        return first, first + (first < len(terms) and terms[first] == word)
+        first = self.numbers.get(word)
+        if not is_prefix:
+            return (0, 0) if first is None else (first, first + 1)
+        first = bisect_left(self.terms, word) if first is None else first
+        return first, bisect_left(self.terms, word + _LAST_CHARACTER, first)
 
     def count(self, word: str, is_prefix: bool = False) -> int:
         """How many postings those terms have."""
         first, end = self.span(word, is_prefix)
         return self.postings[0].item(end) - self.postings[0].item(first) if end > first else 0
 
-    def heads(self, word: str) -> Iterator[str]:
+    def heads(self, word: str) -> list[str]:
         """The terms that a word starts with, itself aside."""
-        terms, first = self.terms, 0
-        for cut in range(1, len(word)):
-            head = word[:cut]
-            first = bisect_left(terms, head, first)
-            if first == len(terms) or not terms[first].startswith(head):
-                return
-            if terms[first] == head:
-                yield head
+        return [head for head in accumulate(word[:-1]) if head in self.numbers]
 
-    def inflections(self, stem: str) -> list[str]:
-        """The terms with this stem, except the stem itself."""
-        first = bisect_left(self.stems, stem)
-        return [self.terms[self.stemmed.item(at)] for at in range(first, bisect_right(self.stems, stem, first))]
-
-    def near(self, word: str, edits: int) -> list[str]:
-        """The terms within 1 or 2 edits of a word. Swapping two neighbouring letters is one edit."""
-        places = kernels.similar_letters(self.letters, _characters(word), edits, False)
-        return _within(word, [self.terms[at] for at in places.tolist()], edits)
+    def near(self, word: str, edits: int, least_count: int) -> list[str]:
+        """The terms within 1 or 2 edits of a word that have enough postings. Swapping two neighbours is one edit."""
+        places = kernels.similar_letters(self.letters, self.postings[0], least_count, _characters(word), edits, False)
+        return _within(word, [self.terms[at] for at in places.tolist()], edits) if len(places) else []
 
     def near_prefixes(self, word: str) -> list[str]:
         """The beginnings of terms that are one edit from a word, and have its first letter."""
         first, end = self.span(word[0], True)
-        places = kernels.similar_letters(self.letters[first:end], _characters(word), 1, True) + first
+        letters, offsets = self.letters[first:end], self.postings[0][first:]
+        places = kernels.similar_letters(letters, offsets, 0, _characters(word), 1, True) + first
         lengths = range(len(word) - 1, len(word) + 2)
         return _within(word, list({self.terms[at][:length] for at in places.tolist() for length in lengths}), 1)
 
@@ -151,4 +145,4 @@ def _by_tokens(words: Words, spelled: list[str], stems: list[str]) -> tuple[Word
 def _name_lengths(words: Words) -> np.ndarray:
     """The name in "Up (2009)" or in "Matrix, The" is one word long."""
     breaks, begins = np.append(np.flatnonzero(words.gaps == BREAK), len(words.gaps)), words.starts[:-1:2]
-    return (breaks.take(breaks.searchsorted(begins, "right"), mode="clip") - begins).astype(np.int32)
+    return (breaks.take(breaks.searchsorted(begins, "right"), mode="clip") - begins).clip(0, 255).astype(np.uint8)

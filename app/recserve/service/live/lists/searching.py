@@ -5,10 +5,11 @@ from typing import Any
 from recserve.recommender.ranking.scorer import Scorer
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.search import results
-from recserve.recommender.search.scorer import TASTE, SearchScorer
+from recserve.recommender.search.kernels import TASTE
+from recserve.recommender.search.scorer import SearchScorer
 from recserve.schemas.live.search import RecommenderSearch
 from recserve.service.live.lists.builder import ListBuilder
-from recserve.service.live.lists.subject import visitor
+from recserve.service.live.lists.subject import Subject, visitor
 from recserve.service.live.snapshot import Snapshot
 
 # Diversity and rotation may reorder a little more than taste does, and never lift a partial match over a complete one.
@@ -22,12 +23,16 @@ def search(snapshot: Snapshot, request: RecommenderSearch) -> dict[str, Any]:
     counts: dict[str, Any] = {}
 
     def narrow(allowed: Allowed) -> Allowed:
-        complete = None
-        if matches is not None:
-            complete = matches.items.compress(matches.complete)
-            allowed = results.among(allowed, matches.items if request.match == "any" else complete)
-        mask = allowed.mask()
-        counts["total"], counts["complete"] = results.count(catalogue, mask), results.count(catalogue, mask, complete)
+        if matches is None:
+            mask = allowed.mask()
+            counts["total"] = counts["complete"] = results.count(catalogue, mask)
+        else:
+            complete = matches.items[matches.complete]
+            # Unlike `Allowed.among`, a selection suits many items: a list scores only those that its scorer proposes.
+            found = results.MatchSelection(allowed, matches.items if request.match == "any" else complete)
+            allowed, mask = Allowed(found), found.mask
+            counts["total"] = results.count(catalogue, mask, found.items) if catalogue.groups else found.count
+            counts["complete"] = results.count(catalogue, mask, complete)
         counts["facets"] = {
             name: results.facet(catalogue, name, mask, request.facet_values) for name in request.facets or ()
         }
@@ -37,8 +42,6 @@ def search(snapshot: Snapshot, request: RecommenderSearch) -> dict[str, Any]:
         taste = builder.scorer(browsing, builder.arm(browsing)[1]) if browsing.history else snapshot.engine.popular()
         return taste if matches is None else SearchScorer(matches, taste)
 
-    subject = browsing._replace(scorer=scorer, narrow=narrow)
-    return {
-        **builder.build(subject if matches is None else subject._replace(source="search", leeway=_LEEWAY)),
-        **counts,
-    }
+    source, leeway = (browsing.source, browsing.leeway) if matches is None else ("search", _LEEWAY)
+    subject = Subject(request.user, scorer, source, browsing.history, narrow=narrow, leeway=leeway)
+    return {**builder.build(subject), **counts}
