@@ -8,7 +8,7 @@ from benchmarks import machine
 
 FAMILIES = ("knn", "kmeans", "tfidf", "lfm", "ratings", "recommender")
 RACES = (*FAMILIES, "events", "approximate")
-QUALITY = ("replay", *FAMILIES)
+QUALITY = ("replay", "next_item", *FAMILIES)
 PARTS = (
     *RACES,
     "json_bodies",

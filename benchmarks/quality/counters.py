@@ -1,9 +1,12 @@
 """A recommender with no model: live counts of what is popular, of what came next, and of the user's own purchases."""
 
 from collections import Counter, defaultdict
+from itertools import product, starmap
 from typing import NamedTuple
 
 import numpy as np
+
+HALF_LIVES = (300, 1000, 3000, 10_000, 30_000)
 
 
 class Settings(NamedTuple):
@@ -11,6 +14,10 @@ class Settings(NamedTuple):
     """Of popularity, in events."""
     next_weight: float
     own_weight: float
+
+
+def settings_grid(repeats: bool) -> list[Settings]:
+    return [*starmap(Settings, product(HALF_LIVES, (0, 0.03, 0.1, 0.3, 1, 3), (3e-4, 1e-3, 1e-2) if repeats else [0]))]
 
 
 class Counters:

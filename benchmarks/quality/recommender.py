@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,17 +12,17 @@ from benchmarks.inputs import interactions
 from benchmarks.peers.als_peers import Lists, implicit_score
 from benchmarks.quality import ease
 from benchmarks.quality.lfm import tune_implicit
-from benchmarks.quality.live import METRIC, MODEL, fit_live
+from benchmarks.quality.live import METRIC, MODEL, fit_live, recommended
 
 TEST_WEEKS, TEST_BASKETS = 3, 4000
 
 
 def scores(bench: Bench) -> Iterator[Score]:
     for name, table in interactions.real_sets(bench.data, "ml-100k", "ml-latest-small", "movietweetings", "lastfm"):
-        split = interactions.split_pairs(table.drop("rating", "timestamp", strict=False))
-        yield _beside_als(bench, "recommend", name, *split)
-    for name, table in interactions.real_sets(bench.data, "ml-100k", "ml-latest-small", "movietweetings", "beauty"):
-        yield _beside_als(bench, "next item", name, *interactions.split_last(table.drop("rating", strict=False)))
+        train, test = interactions.split_pairs(table.drop("rating", "timestamp", strict=False))
+        seconds, relevant = fit_live(bench, train), interactions.relevant_items(train, test)
+        peers = unordered_peers(bench, train, relevant)
+        yield Score("recommend", name, METRIC, recommended(bench, relevant), seconds, *peers)
     for name, table in interactions.real_sets(bench.data, "ml-latest-small"):
         yield cold_items(bench, name, table, bench.data / name / "movies.csv")
     for name, table in interactions.real_sets(bench.data, "complete-journey"):
@@ -33,21 +32,13 @@ def scores(bench: Bench) -> Iterator[Score]:
         yield buy_again(bench, name, table, products)
 
 
-def _recommended(bench: Bench, relevant: Lists, **options: Any) -> float:
-    users, lists = list(relevant), Lists()
-    for start in range(0, len(users), 1000):
-        answer = bench.send("POST", f"{MODEL}/recommend/batch", users=users[start : start + 1000], **options)
-        lists |= interactions.listed_items(answer)
-    return interactions.ndcg(lists, relevant)
-
-
-def _beside_als(bench: Bench, task: str, name: str, train: pl.DataFrame, test: pl.DataFrame) -> Score:
-    seconds, relevant = fit_live(bench, train), interactions.relevant_items(train, test)
+def unordered_peers(bench: Bench, train: pl.DataFrame, relevant: Lists) -> list[tuple[str, float]]:
+    """The names and scores of implicit's ALS untuned, and of the better of tuned ALS and EASE."""
     settings = {}, tune_implicit(train, bench.threads)
     peers = [("implicit ALS", implicit_score(train, relevant, bench.threads, options)) for options in settings]
     if train["user"].n_unique() <= ease.MOST_USERS:
         peers[1] = max(peers[1], ("EASE", ease.tuned_ease_score(train, relevant)), key=lambda peer: peer[1])
-    return Score(task, name, METRIC, _recommended(bench, relevant), seconds, *peers)
+    return peers
 
 
 def cold_items(bench: Bench, name: str, table: pl.DataFrame, films: Path) -> Score:
@@ -65,7 +56,7 @@ def cold_items(bench: Bench, name: str, table: pl.DataFrame, films: Path) -> Sco
     matches = tastes.join(genres.filter(pl.col("item").is_in(cold)), on="genre")
     by_genre = _best(matches.group_by("user", "item").agg(score=pl.col("len").sum()))
     baselines = ("chance", chance), ("the user's genres", interactions.ndcg(by_genre, relevant))
-    return Score("cold items", name, METRIC, _recommended(bench, relevant, only=cold), seconds, *baselines)
+    return Score("cold items", name, METRIC, recommended(bench, relevant, only=cold), seconds, *baselines)
 
 
 def together(bench: Bench, name: str, table: pl.DataFrame, products: Path) -> Iterator[Score]:
@@ -115,7 +106,7 @@ def buy_again(bench: Bench, name: str, table: pl.DataFrame, products: Path) -> S
         for score in (pl.col("last") + pl.col("times") * 1e-12, pl.col("times") + pl.col("last"))
     )
     baselines = ("their latest items", latest), ("their most frequent items", frequent)
-    return Score("buy again", name, METRIC, _recommended(bench, relevant, seen="only"), seconds, *baselines)
+    return Score("buy again", name, METRIC, recommended(bench, relevant, seen="only"), seconds, *baselines)
 
 
 def _best(scored: pl.DataFrame) -> Lists:

@@ -1,6 +1,5 @@
 """Replay: one fit on the first nine tenths of a log, and then lists for its users while the rest arrives in order."""
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,13 +9,12 @@ import polars as pl
 from benchmarks.harness import Bench, Score
 from benchmarks.inputs import interactions
 from benchmarks.quality import sasrec
-from benchmarks.quality.counters import Counters, Settings
+from benchmarks.quality.counters import HALF_LIVES, Counters, Settings, settings_grid
 from benchmarks.quality.live import METRIC, MODEL, fit_live
 
 Lists = dict[str, list[str]]
 
 MOMENTS = 3000
-_HALF_LIVES = (300, 1000, 3000, 10_000, 30_000)
 _ALL_TIME = Settings(np.inf, 0, 0)
 
 
@@ -33,8 +31,7 @@ def scores(bench: Bench) -> Iterator[Score]:
         start, moments = split_time(log)
         seconds, ours = fit_live(bench, log[:start]), _served(bench, log, start, moments)
 
-        grid = itertools.product(_HALF_LIVES, (0, 0.03, 0.1, 0.3, 1, 3), (3e-4, 1e-3, 1e-2) if "basket" in log else [0])
-        grid_scores = _counted(log[:start], split_time(log[:start])[1], [*itertools.starmap(Settings, grid)])
+        grid_scores = _counted(log[:start], split_time(log[:start])[1], settings_grid("basket" in log))
         popular, tuned = _counted(log, moments, [_ALL_TIME, max(grid_scores, key=grid_scores.__getitem__)]).values()
         yield Score("replay", name, METRIC, ours, seconds, ("popularity", popular), ("live counters", tuned))
         # On a CPU it takes minutes for the smallest set.
@@ -85,7 +82,7 @@ def by_sasrec(bench: Bench, log: pl.DataFrame, start: int, moments: list[Moment]
 
 def _counted(log: pl.DataFrame, moments: list[Moment], grid: list[Settings]) -> dict[Settings, float]:
     ids, items = np.unique(log["item"].to_numpy().astype(str), return_inverse=True)
-    counters, users, sent = Counters(len(ids), (*_HALF_LIVES, np.inf)), log["user"].to_list(), 0
+    counters, users, sent = Counters(len(ids), (*HALF_LIVES, np.inf)), log["user"].to_list(), 0
     lists = {settings: Lists() for settings in grid}
     for at, (known, user, _) in enumerate(moments):
         counters.add(users[sent:known], items[sent:known].tolist())

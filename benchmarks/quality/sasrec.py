@@ -14,7 +14,7 @@ NAME = "RecTools SASRec"
 PYTHON = os.environ.get("RECTOOLS_PYTHON")
 
 
-def _sequences(events: pl.DataFrame) -> Lists:
+def sequences(events: pl.DataFrame) -> Lists:
     """Each user's items, from events in time order."""
     ids = events.select(pl.col("user", "item").cast(pl.String))
     return dict(ids.group_by("user", maintain_order=True).agg("item").iter_rows())
@@ -25,7 +25,7 @@ def lists(bench: Bench, train: pl.DataFrame, histories: Lists) -> Lists:
     # An export's order within one time is often that of the ids, which a model would learn.
     train = train.sample(fraction=1, shuffle=True, seed=0).sort("timestamp", maintain_order=True)
     asked, answered = bench.scratch / "sasrec-asked.json", bench.scratch / "sasrec-answered.json"
-    asked.write_text(json.dumps({"sequences": list(_sequences(train).values()), "histories": list(histories.values())}))
+    asked.write_text(json.dumps({"sequences": list(sequences(train).values()), "histories": list(histories.values())}))
     script = Path(__file__).with_name("sasrec_peer.py")
     environment = os.environ | {"OMP_NUM_THREADS": str(bench.threads)}
     subprocess.run([str(PYTHON), "-I", script, asked, answered], check=True, env=environment)
