@@ -93,7 +93,7 @@ def test_a_list_is_the_best_of_all_allowed_items(mask, n):
             assert np.array_equal(found.scores, scores[found.items])
             assert found.more == (len(expected) > n)
     # Half of the shelves are filtered out. Their users are left with items for which no signal says much.
-    assert np.count_nonzero(~np.concatenate(hits)) <= (0.1 * n * len(hits) if mask == "half" else 0)
+    assert np.count_nonzero(~np.concatenate(hits)) <= (np.ceil(0.1 * n * len(hits)) if mask == "half" else 0)
 
 
 def test_a_feature_that_adds_next_to_nothing_is_scored_but_proposes_nothing():

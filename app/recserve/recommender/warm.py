@@ -10,6 +10,7 @@ from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.selections import Selection
 from recserve.recommender.search.warm import warm as warm_search
 from recserve.recommender.sequence.warm import warm as warm_sequence
+from recserve.recommender.signals.kernels import newness
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content.warm import warm as warm_content
 from recserve.recommender.state.events import Events
@@ -38,6 +39,7 @@ def warm() -> None:
     scorer.because(1)
     Engine(None, events, catalogue).recommend(events[:1]).because(1)
     score_candidates(scorer, allowed, 1).best(1)
+    newness(events.strength, events.strength, events.item)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
     warm_content()
     warm_search(catalogue)

@@ -8,14 +8,10 @@ import numpy as np
 from recserve.kernels.progress import Progress
 from recserve.recommender.ranking.blend import ANY_SIGN, Prior
 from recserve.recommender.ranking.features import Feature, LazyFeature
-from recserve.recommender.ranking.kernels import values_at
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
+from recserve.recommender.signals.kernels import newness
 from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.training.data import TrainingData
-
-# An item is half as new once this share of the log has come after its first event.
-_HALF_NEW = 0.05
-_HALF_EVIDENCE = 4
 
 
 class Age(Signal):
@@ -37,15 +33,9 @@ class Age(Signal):
         return {"ages": ages}
 
     def __init__(self, learned: Learned, state: ScoringState) -> None:
-        self._ages = learned.get("ages")
+        self._ages = np.array(learned["ages"]) if learned else None
 
     def recommend(self, query: Query) -> Iterator[Feature]:
         ages, votes = self._ages, query.state.timeline.votes
-        if ages is None:
-            return
-
-        def newness(items: np.ndarray) -> np.ndarray:
-            others = np.maximum(votes.at(items) - 1, 0)
-            return others / ((others + _HALF_EVIDENCE) * (1 + values_at(ages, items) / _HALF_NEW))
-
-        yield LazyFeature("new", newness)
+        if ages is not None:
+            yield LazyFeature("new", lambda items: newness(votes.at(items), ages, items))

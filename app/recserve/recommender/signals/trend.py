@@ -11,6 +11,7 @@ from recserve.recommender.ranking.blend import ANY_SIGN, Prior
 from recserve.recommender.ranking.features import Attribution, Feature, LazyFeature
 from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
+from recserve.recommender.signals.kernels import rise
 from recserve.recommender.state.counts.vote_window import Tally, shares_near
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.scoring_state import ScoringState
@@ -22,8 +23,6 @@ _LEAST_REACH = 32
 # The votes around a user's last event are counted at each request: so only for one who was away for days, and few.
 _LEAST_ABSENCE, _THEN = 5, 16
 _SEASONS = 16
-# An item is assumed to have so many more votes of all time, so that its first few do not make it rise steeply.
-_ASSUMED_VOTES = 5
 
 
 class TallyFeature(Feature):
@@ -51,7 +50,6 @@ class Trend(Signal):
     label = "popular lately"
     priors: ClassVar[Priors] = {
         "recommend": {
-            "trend.burst": Prior(2, 0, ordered=True),
             "trend.fast": Prior(0.5, 0.1, ordered=True),
             "trend": Prior(0.3, 0.2, ordered=True),
             "trend.slow": Prior(0.3, 0.5, ordered=True),
@@ -97,7 +95,8 @@ class Trend(Signal):
             return
         yield from self.repeats(query)
         yield Feature("trend.season", self._season).scoring_only()
-        yield from (self._fast_feature(key, state) for key in _FAST if query.recommends_by(key))
+        if query.recommends_by("trend.fast"):
+            yield self._fast_feature("trend.fast", state)
         if query.recommends_by("trend.then"):
             if history.timed and query.absence >= _LEAST_ABSENCE:
                 reach = max(state.timeline.reach // _THEN, _LEAST_REACH)
@@ -114,10 +113,10 @@ class Trend(Signal):
         state = query.state
         if not state.model.ordered:
             return
-        slow, votes, percent = state.window.slow_shares, state.timeline.votes, np.float32(state.timeline.total / 100)
+        slow, votes, total = state.window.slow_shares, state.timeline.votes, float(state.timeline.total)
         yield TallyFeature("trend", state.window.shares)
         yield TallyFeature("trend.slow", slow)
-        yield LazyFeature("trend.rising", lambda items: slow.at(items) * percent / (votes.at(items) + _ASSUMED_VOTES))
+        yield LazyFeature("trend.rising", lambda items: rise(slow.at(items), votes.at(items), total))
 
     def together(self, query: Query) -> Iterator[Feature]:
         if query.state.model.ordered:

@@ -31,13 +31,18 @@ class Tally(NamedTuple):
         return kernels.look_up(*self, items)
 
 
-def shares_near(timeline: Timeline, time: float, reach: int) -> Tally:
-    """Each item's percentage of the `reach` votes on either side of a time. Nearer votes count for more."""
+def shares_near(timeline: Timeline, time: float, reach: int, damped: bool = False) -> Tally:
+    """Each item's percentage of the `reach` votes on either side of a time. Nearer votes count for more.
+
+    If `damped`, a voter's n votes count as the square root of n, so that many small baskets outweigh one large one.
+    """
     reach = max(reach, 1)
     steps = (-1,) if time == np.inf else (-1, 1)
     walks = [timeline.walk(time, step, reach, _most_of_a_voter(reach)) for step in steps]
     for walk in walks:
         kernels.fade(walk.weight, reach)
+        if damped:
+            kernels.damp(walk.weight, walk.voter)
     items, weights = np.concatenate([each.item for each in walks]), np.concatenate([each.weight for each in walks])
     tally = Tally.of(items, weights, timeline.items)
     tally.values[:] *= 100 / (tally.values.sum() or 1)
@@ -61,11 +66,11 @@ class VoteWindow:
 
     @lazy
     def shares(self) -> Tally:
-        return shares_near(self._timeline, np.inf, self._timeline.reach)
+        return shares_near(self._timeline, np.inf, self._timeline.reach, damped=True)
 
     @lazy
     def slow_shares(self) -> Tally:
-        return shares_near(self._timeline, np.inf, _LONG * self._timeline.reach)
+        return shares_near(self._timeline, np.inf, _LONG * self._timeline.reach, damped=True)
 
     def followers(self, items: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Entries for what voters chose soon after these items: a place in `items`, the later item, and a weight."""

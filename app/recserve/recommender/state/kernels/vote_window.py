@@ -61,6 +61,16 @@ def fade(weights: np.ndarray, reach: int) -> None:
 
 
 @exact_kernel
+def damp(weights: np.ndarray, voters: np.ndarray) -> None:
+    """Divide each weight by the square root of its voter's number of votes. Each vote of voter -1 is another's."""
+    slots, distinct, sums = sum_by_key(voters, np.ones(len(voters), np.float32), len(voters))
+    counts = look_up(slots, distinct, sums, voters)
+    for at in range(len(weights)):
+        if voters[at] >= 0:
+            weights[at] /= np.sqrt(counts[at])
+
+
+@exact_kernel
 def chain(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Linked lists of equal keys: a hash table of each key's first place, then each place's next and previous one.
 
