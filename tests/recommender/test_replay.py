@@ -102,6 +102,26 @@ def test_what_came_next_is_counted_for_each_voter():
     assert np.bincount(items, weights, 12) == pytest.approx([expected[each] for each in range(12)])
 
 
+def test_a_large_basket_counts_as_the_square_root_of_its_size_in_a_trend():
+    user = np.array([0, 0, 0, 0, 1, -1, -1, -1])
+    window = Engine(None, Events.of(np.arange(8), user=user, time=START + np.arange(8)), CATALOGUE).state.window
+    for shares, reach in (window.shares, 50), (window.slow_shares, 200):
+        expected = np.where(user == 0, 0.5, 1) * (1 - np.arange(8)[::-1] / reach) ** 2
+        assert shares.at(np.arange(8, dtype=np.int32)) == pytest.approx(100 * expected / expected.sum(), rel=1e-5)
+
+
+def test_whether_repeats_lead_is_learned_for_each_absence():
+    """Users go back to an item within a visit, and never in a later one."""
+    random, visits = np.random.default_rng(0), 3000
+    user, item = np.divmod(random.choice(400 * ITEMS, visits, replace=False), ITEMS)
+    time = START + DAY * (np.sort(random.uniform(0, 100, visits))[:, None] + [0, 1e-4])
+    events = Events.of(item.repeat(2), user=user.repeat(2), time=time.ravel())
+    engine = Engine(fit(events, CATALOGUE, effort=0).model, events, CATALOGUE)
+    for days_away, leads in (0, True), (20, False):
+        history = Events.of([3, 7], time=time.max() - DAY * np.array([days_away + 12, days_away]))
+        assert (7 in best(engine.recommend(history, "include"))) == leads
+
+
 @pytest.mark.parametrize("size", [50, 10**6])
 def test_a_tally_adds_up_each_items_weights(size):
     random = np.random.default_rng(0)

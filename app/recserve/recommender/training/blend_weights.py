@@ -8,7 +8,7 @@ import numpy as np
 from recserve.kernels.progress import Progress
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.ranking.blend import ABSENCES, BENDS, Blend, BlendName, Prior, absence_shares
+from recserve.recommender.ranking.blend import ABSENCE_LEVELS, ABSENCES, BENDS, Blend, BlendName, Prior, absence_shares
 from recserve.recommender.ranking.pipeline import score_candidates
 from recserve.recommender.ranking.scorer import BlendScorer
 from recserve.recommender.signals import priors
@@ -22,6 +22,8 @@ from recserve.recommender.training.replay import replay
 FEWEST_CASES = 30
 # With fewer replayed cases, the weights do not depend on the user's absence.
 _FEWEST_FOR_ABSENCES = 300
+# Repeats depend on the time since the last visit, and only a replayed case is asked at its true time.
+_REPEATS_OUTSIDE_THE_REPLAY = 0.25
 _BEST, _RANDOM = 104, 24
 _NEGLIGIBLE = 0.25
 # How firmly the weights are held near the prior, and those of different contexts near each other.
@@ -38,6 +40,8 @@ class CandidateSet:
     """bool[candidates]: which were held out."""
     length: float
     absence: int
+    weight: float
+    """How much the case counts."""
 
     def design(self, bends: np.ndarray) -> np.ndarray:
         """float32[candidates, 2 * features]: the two parts of each feature's curve."""
@@ -53,6 +57,9 @@ def learn_blends(
 ) -> RecommenderModel:
     """The engine's model, which must not have trained on the cases, with its blends learned from them."""
     model, catalogue = engine.state.model, np.arange(engine.state.size, dtype=np.int32)
+    has_repeats = len(log.pairs[0]) < len(log.events)
+    is_replayed = sum(case.moment is not None and len(case.before) > 0 for case in cases) >= _FEWEST_FOR_ABSENCES
+    absences = len(ABSENCES) if is_replayed else 1
 
     def of_history(engine: Engine, at: int) -> _Sets:
         case, random = cases[at], np.random.default_rng([seed, at])
@@ -63,21 +70,22 @@ def learn_blends(
         sets: _Sets = {"recommend": _candidate_set(query, "recommend", catalogue, history.items, targets, random)}
         if has_repeats:
             disliked = history.items[history.liking <= 0]
-            sets["repeats"] = _candidate_set(query, "repeats", history.items, disliked, targets, random)
+            weight = _REPEATS_OUTSIDE_THE_REPLAY if is_replayed and case.moment is None else 1
+            sets["repeats"] = _candidate_set(query, "repeats", history.items, disliked, targets, random, weight)
         return sets
 
-    has_repeats = len(log.pairs[0]) < len(log.events)
     found = replay(engine, future, cases, of_history, progress.part(0, 0.55))
-    is_replayed = sum(case.moment is not None and len(case.before) > 0 for case in cases) >= _FEWEST_FOR_ABSENCES
     blends, learning = dict(model.blends), progress.part(0.55, 0.7)
     for at, name in enumerate(names := [name for name in blends if name != "together"]):
-        absences = len(ABSENCES) if is_replayed and name != "newcomer" else 1
-        part = learning.part(at / len(names), (at + 1) / len(names))
-        blends[name] = _learn(priors(name, log.ordered), [sets.get(name) for sets in found], absences, part)
+        own, part = [sets.get(name) for sets in found], learning.part(at / len(names), (at + 1) / len(names))
+        blends[name] = _learn(priors(name, log.ordered), own, 1 if name == "newcomer" else absences, part)
     model = replace(model, blends=blends)
     if not (log.ordered or log.has_baskets):
         return model
-    model = replace(model, repeat_odds=_repeat_odds(model, found))
+    if is_replayed:
+        # A last visit is asked long after it happened, so it would teach a wrong chance of a repeat for that absence.
+        found = [sets for sets, case in zip(found, cases, strict=True) if case.moment is not None]
+    model = replace(model, repeat_odds=_repeat_odds(model, found, absences))
     together = _learn_together(engine.with_blends(model), log, cases, seed, progress.part(0.7, 1))
     return replace(model, blends={**model.blends, "together": together})
 
@@ -107,6 +115,7 @@ def _candidate_set(
     excluded: np.ndarray,
     targets: np.ndarray,
     random: np.random.Generator,
+    weight: float = 1.0,
 ) -> CandidateSet | None:
     """The best of `pool` by the priors, and a few random others, so that the learned blend holds for those too."""
     size, features = query.state.size, query.features(blend)
@@ -126,7 +135,7 @@ def _candidate_set(
     for feature in features:
         if feature.key in keys:
             values[:, keys.index(feature.key)] = feature.at(candidates)
-    return CandidateSet(values, _among(candidates, targets), query.history.length, query.absence)
+    return CandidateSet(values, _among(candidates, targets), query.history.length, query.absence, weight)
 
 
 def _among(items: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -155,7 +164,7 @@ def _learn(
         filled = at, slice(len(each.chosen))
         choices.features[filled], choices.offsets[filled] = each.design(bends), 0
         # A case with many choices says more than one with a single choice, but not in proportion.
-        choices.chosen[filled] = each.chosen / np.sqrt(each.chosen.sum())
+        choices.chosen[filled] = each.weight * each.chosen / np.sqrt(each.chosen.sum())
     prior = start.weights.repeat(absences, axis=0)
     lowest = np.broadcast_to(np.array([each.least for each in assumed.values()]).T[:, :, None], prior.shape)
     penalty = np.kron(_penalty(2 * absences), np.eye(bends.size))
@@ -178,7 +187,7 @@ def _penalty(contexts: int) -> np.ndarray:
     return _TO_THE_PRIOR / contexts * np.eye(contexts) + _TO_EACH_OTHER * (np.eye(contexts) - 1 / contexts)
 
 
-def _repeat_odds(model: RecommenderModel, found: Sequence[_Sets]) -> tuple[float, float]:
+def _repeat_odds(model: RecommenderModel, found: Sequence[_Sets], absences: int) -> np.ndarray:
     """Each case chooses between two candidates: something new, and something that the user has had."""
     both = ((sets.get("recommend"), sets.get("repeats")) for sets in found)
     pairs = [(new, old) for new, old in both if new and old and (new.chosen.any() or old.chosen.any())]
@@ -186,12 +195,14 @@ def _repeat_odds(model: RecommenderModel, found: Sequence[_Sets]) -> tuple[float
         return model.repeat_odds
     features = np.tile(np.array([[0], [1]], "f4"), (len(pairs), 1, 1))
     offsets, chosen = np.zeros((2, len(pairs), 2), "f4")
-    choices = Choices(features, offsets, chosen, _contexts([new for new, _ in pairs], 1))
+    choices = Choices(features, offsets, chosen, _contexts([new for new, _ in pairs], absences))
     for side, blend in enumerate((model.blends["recommend"], model.blends["repeats"])):
         sets = [pair[side] for pair in pairs]
         weights = _contexts(sets, len(blend.weights)) @ blend.weights.reshape(-1, blend.bends.size)
         for at, each in enumerate(sets):
             choices.offsets[at, side] = np.logaddexp.reduce(each.design(blend.bends) @ weights[at])
             choices.chosen[at, side] = each.chosen.sum()
-    short, long = learn_weights(choices, np.array(model.repeat_odds), np.full(2, -np.inf), _penalty(2) / 10).tolist()
-    return short, long
+    chosen /= np.sqrt(chosen.sum(axis=1, keepdims=True))
+    prior = np.tile(model.repeat_odds[0], absences)
+    odds = learn_weights(choices, prior, np.full(len(prior), -np.inf), _penalty(len(prior)) / 10)
+    return absence_shares(np.arange(ABSENCE_LEVELS), absences) @ odds.reshape(absences, 2)
