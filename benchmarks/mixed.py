@@ -23,8 +23,9 @@ from benchmarks.report import Report, figure, marked, mebibytes
 
 SHOP = "/v1/recommenders/shop"
 LONGEST_STALL, ALLOWED_GROWTH = 0.25, 1.1
-# These are long by nature, and count only by how they hold up the others.
-_REFITS = "Refits"
+_REFITS, _ERASURES = "Refits", "Erasures"
+# These count only by how they hold up the others. An erasure rewrites a block for each of a user's scattered events.
+_SLOW = {_REFITS, _ERASURES}
 _WAITS_LISTED = 20
 
 
@@ -86,7 +87,7 @@ def run(bench: Bench, log: pl.DataFrame, seconds: float, between_refits: float) 
             "Stock and price changes": (shops.stock_changes(http, SHOP, bench.rows), 20),
             "New items": (shops.new_items(http, SHOP, bench.rows), 2),
             "Merges": (merges(http, sample), 0.5),
-            "Erasures": (erasures(http, sample), 0.2),
+            _ERASURES: (erasures(http, sample), 0.2),
             "Pages of exports": (exports(http), 1),
             _REFITS: (refits(http), 1 / between_refits),
         }
@@ -109,9 +110,9 @@ def _report_waits(report: Report, results: dict[str, shops.Paced]) -> bool:
     for name, paced in results.items():
         p50, p99, longest = np.percentile(paced.seconds, [50, 99, 100])
         row = {"Requests": name, "Done": f"{len(paced.seconds):,} of {paced.due:,}"}
-        stall = marked(figure(1000 * longest), name == _REFITS or longest <= LONGEST_STALL)
+        stall = marked(figure(1000 * longest), name in _SLOW or longest <= LONGEST_STALL)
         report.add(row | {"p50, p99, ms": f"{figure(1000 * p50)}, {figure(1000 * p99)}", "Longest, ms": stall})
-        if name != _REFITS:
+        if name not in _SLOW:
             waits += zip(paced.seconds, paced.starts, itertools.repeat(name))
     fits = list(zip(results[_REFITS].starts, results[_REFITS].seconds, strict=True))
     for wait, start, name in sorted(heapq.nlargest(_WAITS_LISTED, waits), key=lambda each: each[1]):

@@ -16,7 +16,7 @@ from recserve.service.live.loading.stored import FAMILY_NAME
 from recserve.service.live.manager import Recommenders
 from recserve.service.live.rebuilds import REBUILDS
 from recserve.service.live.refits import POLL_SECONDS, Refits
-from recserve.service.memory import loaded_memory, total_memory, within_memory
+from recserve.service.memory import loaded_memory, release_free_memory, total_memory, within_memory
 from recserve.service.models import Models, deleted
 from recserve.service.registry import Registry
 from recserve.service.threads import KeyedExecutor
@@ -115,6 +115,7 @@ class Service:
         tasks.for_each(_FLUSH_SECONDS, "tested_versions", live.lacking_tested_versions, live.load_tested_versions)
         # Recommenders grow as they are written to.
         tasks.every(_FLUSH_SECONDS, "eviction", self.registry.evict)
+        tasks.every(_FLUSH_SECONDS, "free_memory", release_free_memory)
         for rebuild in REBUILDS:
             tasks.for_each(1, rebuild.task, partial(live.awaiting, rebuild), partial(live.rebuild, rebuild))
         tasks.every(1, "file_removal", self.store.remove_pending)

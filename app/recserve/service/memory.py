@@ -1,5 +1,7 @@
 """How the machine's memory is shared out."""
 
+import ctypes
+import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +42,12 @@ def fit_memory(settings: Settings) -> int:
 
 def loaded_memory(settings: Settings) -> int:
     return settings.max_loaded_bytes or total_memory() // 4
+
+
+def release_free_memory() -> None:
+    """glibc keeps what each thread has freed for that thread, so a process would grow by a peak for each of them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Preempted(Exception):
