@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recserve.families.lfm.index import Codes
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.ranking.candidates import score_candidates
@@ -41,6 +42,7 @@ def warm() -> None:
     score_candidates(scorer, allowed, 1).best(1)
     newness(events.strength, events.strength, events.item)
     latest_ratings(events.item.argsort(), events.item, events.time, events.rating, 1)
+    Codes(np.eye(2, dtype=np.float32)).dots(np.ones(2, np.float32))
     warm_content()
     warm_search(catalogue)
     catalogue.index("name", "facets").counts(allowed)
