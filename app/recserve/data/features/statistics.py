@@ -9,7 +9,7 @@ from recserve.data.features.kernels import column_sums
 from recserve.kernels.pool import map_blocks
 
 BLOCK_CELLS = 1 << 20
-_SAMPLE_ROWS = 2000
+_SAMPLE_ROWS, _SORTED_COLUMNS = 2000, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +68,16 @@ def sample_quartiles(sample: np.ndarray, all_known: Callable[[int], np.ndarray])
 
     `all_known(column)` gives the values of a column that is empty in the sample.
     """
-    ordered = sample.T.copy()
-    ordered.sort(axis=1)
-    last = np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0)
-    places = np.rint(np.outer(last, (0.25, 0.5, 0.75))).astype(np.intp)
-    quartiles = np.take_along_axis(ordered, places, axis=1)
+    quartiles = np.empty((sample.shape[1], 3), sample.dtype)
+
+    def find(start: int, stop: int) -> None:
+        ordered = sample[:, start:stop].T.copy()
+        ordered.sort(axis=1)
+        last = np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0)
+        places = np.rint(np.outer(last, (0.25, 0.5, 0.75))).astype(np.intp)
+        quartiles[start:stop] = np.take_along_axis(ordered, places, axis=1)
+
+    map_blocks(find, len(quartiles), _SORTED_COLUMNS)
     for column in np.flatnonzero(np.isnan(quartiles[:, 1])):
         known = all_known(int(column))
         quartiles[column] = np.quantile(known, (0.25, 0.5, 0.75), method="nearest") if len(known) else 0
