@@ -13,6 +13,7 @@ from tests.servers import ok, refused
 
 CELLS = (
     lambda draw: draw.randint(-(10**14), 10**14),
+    lambda draw: draw.choice([7, 2**53 + 1, 2**63 - 1, -(2**63), None]),
     lambda draw: draw.choice([0, 3, -0.0, 1e-7, 2.5e22, draw.gauss(0, 1), None]),
     lambda draw: draw.choice(["", " a, b ", "null", "007", "é中", "]}", "],[", "], [", None]),
     lambda draw: draw.choice([True, False, None]),
@@ -71,6 +72,7 @@ def test_a_damaged_body_is_never_misread():
         '{"data": [{"a": 1, "a": 2}, {"a": 1, "a": 2}] }',
         '{"data": [[1], ["one"]] }',
         '{"data": [[1], [12345678901234567890]] }',
+        '{"data": [[0.5], [9007199254740993]] }',
         '{"data": [[1], [1e999]] }',
         '{"data": [{"a": {"b": 1}}, {"a": {"b": 2}}] }',
         '{"data": [[1], [2],] }',

@@ -41,17 +41,19 @@ _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"\s*+:|("(?:[^"\\]|\\.)*+"|[-+.\w]++)')
 _LONGEST_ROW = 1 << 18
 _BLOCK_BYTES = 1 << 22
 
-_INTEGER, _FLOAT, _TEXT, _BOOLEAN, _NULL = 1, 2, 4, 8, 16
+_INTEGER, _FLOAT, _TEXT, _BOOLEAN, _NULL, _LONG_INTEGER = 1, 2, 4, 8, 16, 32
 _NUMBER = _INTEGER | _FLOAT
 _TYPES = {
     0: pl.String,
     _INTEGER: pl.Int64,
+    _LONG_INTEGER: pl.Int64,
+    _INTEGER | _LONG_INTEGER: pl.Int64,
     _FLOAT: pl.Float64,
     _NUMBER: pl.Float64,
     _TEXT: pl.String,
     _BOOLEAN: pl.Boolean,
 }
-# A whole number of so many digits is exact as a float too.
+# A whole number of so many digits is exact as a float too. A longer one may not share its column with floats.
 _MOST_DIGITS = 15
 _QUOTE, _BACKSLASH, _SPACE, _MINUS, _PLUS, _POINT, _ZERO, _NINE, _E, _SEPARATOR, _NEWLINE = b'"\\ -+.09e,\n'
 _WORDS = np.array([list(b"null "), list(b"true "), list(b"false")], np.uint8)
@@ -207,8 +209,10 @@ def _scan_value(text: np.ndarray, at: int) -> tuple[int, int]:
         return at, 0
     start = at + (text[at] == _MINUS)
     end, kind = _after_digits(text, start), _INTEGER
-    if end == start or end - start > _MOST_DIGITS or (end > start + 1 and text[start] == _ZERO):
+    if end == start or (end > start + 1 and text[start] == _ZERO):
         return end, 0
+    if end - start > _MOST_DIGITS:
+        return end, _LONG_INTEGER
     if text[end] == _POINT:
         start, kind = end + 1, _FLOAT
         end = _after_digits(text, start)
