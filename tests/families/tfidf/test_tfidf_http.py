@@ -150,3 +150,14 @@ def test_decomposed_accents_score_as_composed_ones(http, url):
     ok(http.put(url, json={"data": NOTES}))
     found = ok(http.post(f"{url}/keywords", json={"data": ["café or tea", "cafe\u0301 or tea"]}))["keywords"]
     assert [keyword["score"] for keyword in found[0]] == [keyword["score"] for keyword in found[1]]
+
+
+@pytest.mark.parametrize("documents", [NOTES, TEXTBOOK])
+def test_a_large_batch_answers_as_a_small_one(http, url, documents):
+    ok(http.put(url, json={"data": documents}))
+    queries, path = ["brew", "", "rye cat", "zebra"], f"{url}/search/batch"
+    small, large = (ok(http.post(path, json={"queries": each}))["results"] for each in (queries, 100 * queries))
+    assert any(small)
+    assert large == 100 * small
+    text = http.post(path, json={"queries": 100 * queries}, headers={"accept": "text/csv"}).text
+    assert len(list(csv.DictReader(io.StringIO(text)))) == sum(map(len, large))

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import polars as pl
 from fastapi import APIRouter, Depends, Response
 
 from recserve.api.dependencies import READ_KEY
@@ -43,6 +44,7 @@ _NOTES = [
 ]
 
 _HITS = listed("results", "id", "score")
+_MANY_QUERIES = 200
 
 
 class _AskedIds(list[str]):
@@ -123,10 +125,16 @@ async def search(tfidf: Tfidf, request: TfidfSearchRequest) -> Response:
 )
 async def search_batch(tfidf: Tfidf, request: TfidfBatchRequest) -> Response:
     """Many searches in one call."""
+
+    def work() -> dict[str, list[Hits] | pl.Series]:
+        if len(request.queries) < _MANY_QUERIES or request.forgiving or request.offset or request.excerpts:
+            return {"results": _search(tfidf.model, request.queries, request)}
+        return {"results": tfidf.model.search_many(request.queries, request.n, request.feedback)}
+
     return await tfidf.answer(
         request,
-        lambda: {"results": _search(tfidf.model, request.queries, request)},
-        layout=lambda answer: ranked(answer["results"], *_hit_fields(request)),
+        work,
+        layout=lambda answer: ranked([list(hits) for hits in answer["results"]], *_hit_fields(request)),
         size=min(request.n, len(tfidf.model.ids)) * len(request.queries) * (30 if request.excerpts else 1),
     )
 

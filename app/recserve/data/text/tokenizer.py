@@ -20,6 +20,8 @@ from recserve.kernels.progress import SILENT, Progress
 Texts = pl.Series | Sequence[str]
 
 _BLOCK_BYTES = 1 << 20
+# The words of so much Chinese stay in a near cache while each is a string.
+_CUT_CHARACTERS = 1 << 14
 _SEAM = "\u200b"
 _HAN = "\u3005\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 HAN_RUN = re.compile(f"([{_HAN}]+)")
@@ -99,7 +101,10 @@ def tokenize(
         strings = block.fill_null("").to_list() if isinstance(block, pl.Series) else block
         if tokenizer == "words":
             strings = [prepare(s) if "<" in s or "&" in s or "\\" in s or "·" in s else s for s in strings]
-        return _scan([(_segment(s) if segmented and not s.isascii() else s).encode() for s in strings], classes)
+        if segmented and not all(map(str.isascii, strings)):
+            step = rows_per_block(strings, _CUT_CHARACTERS)
+            strings = [text for at in range(0, len(strings), step) for text in _segmented(strings[at : at + step])]
+        return _scan(list(map(str.encode, strings)), classes)
 
     rows = rows_per_block(texts, _BLOCK_BYTES)
     if len(texts) <= rows:
@@ -133,15 +138,18 @@ def _scan(texts: Sequence[bytes], classes: np.ndarray) -> tuple[bytes, np.ndarra
     return listing[:listed].tobytes(), form, gaps[:words].copy(), counts
 
 
-def _segment(text: str) -> str:
-    parts = HAN_RUN.split(text)
-    if len(parts) > 1:
-        import rjieba  # Loading its dictionary takes a moment, and most texts never need it.
+def _segmented(texts: Sequence[str]) -> Sequence[str]:
+    """With a seam between Chinese words."""
+    # To the scanner, one control character is as good as another.
+    parts = HAN_RUN.split("\0".join([text.replace("\0", "\1") for text in texts]))
+    if len(parts) == 1:
+        return texts
+    import rjieba  # Loading its dictionary takes a moment, and most texts never need it.
 
-        # One call cuts all the runs. Guessing at unknown words would cut a query and a document differently.
-        words = rjieba.cut("\n".join(parts[1::2]), False)
-        parts[1::2] = _SEAM.join(words).split(f"{_SEAM}\n{_SEAM}")
-    return "".join(parts)
+    # One call cuts all the runs. Guessing at unknown words would cut a query and a document differently.
+    words = rjieba.cut("\n".join(parts[1::2]), False)
+    parts[1::2] = _SEAM.join(words).split(f"{_SEAM}\n{_SEAM}")
+    return "".join(parts).split("\0")
 
 
 @cache

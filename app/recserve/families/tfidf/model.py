@@ -102,13 +102,10 @@ class TfidfModel:
         end = min(offset + n, len(self.ids))
         if forgiving:
             return [self._search_forgivingly(query, offset, end, excerpts) for query in queries]
-        feedback = self.index.weighting.name != "classic" if feedback is None else feedback
 
         def search_block(start: int, stop: int) -> list[Hits]:
-            # Tokenizing is inside the block, so that one thread does it while the others are in the kernel.
-            words = self.analyzer.split(self._with_synonyms(queries[start:stop]))
-            term_of = self.stems.find(self.analyzer.stems(words.forms))
-            best, scores = (found[:, offset:] for found in self.index.search(words, term_of, end, feedback))
+            words, term_of, best, scores = self._search(queries[start:stop], end, feedback)
+            best, scores = best[:, offset:], scores[:, offset:]
             found = best >= 0
             hits, ends = self._hits(best[found], scores[found]), found.sum(1).cumsum().tolist()
             lists = [hits[first:last] for first, last in zip([0, *ends], ends, strict=False)]
@@ -120,6 +117,16 @@ class TfidfModel:
         # A block holds the skipped hits of all its queries.
         block = max(min(QUERY_BLOCK, _SKIPPED_HITS // (offset + 1)), 1)
         return list(chain.from_iterable(map_blocks(search_block, len(queries), block)))
+
+    def search_many(self, queries: Sequence[str], n: int, feedback: bool | None = None) -> pl.Series:
+        """A plain `search` as a series of lists of hits. For many queries, that is quicker to make and to write."""
+        blocks = map_blocks(
+            lambda start, stop: self._search(queries[start:stop], n, feedback)[2:], len(queries), QUERY_BLOCK
+        )
+        best, scores = map(np.concatenate, zip(*blocks, strict=True))
+        hits = pl.DataFrame({"id": self.ids.gather(best.ravel().clip(0)), "score": scores.ravel().astype(float)})
+        lists = pl.DataFrame({"hits": hits.to_struct().reshape(best.shape), "found": (best >= 0).sum(1)})
+        return lists.select(pl.col("hits").arr.to_list().list.head("found")).to_series()
 
     def similar(self, id: str, n: int) -> Hits:
         return self._hits(*self.index.similar(int(self._find([id])[0]), n))
@@ -134,6 +141,18 @@ class TfidfModel:
     def plot(self) -> list[Panel]:
         terms, totals = top_k(self.index.totals(), _PLOTTED_TERMS)
         return [Bars("Top terms", "TF-IDF weight, summed over the documents", self._written(terms), totals)]
+
+    def _search(
+        self, queries: Sequence[str], n: int, feedback: bool | None
+    ) -> tuple[Words, np.ndarray, np.ndarray, np.ndarray]:
+        """The words of a block of queries, the term of each form, and what `InvertedIndex.search` finds for them.
+
+        Each block is tokenized by itself, so that one thread does that while the others are in the kernel.
+        """
+        feedback = self.index.weighting.name != "classic" if feedback is None else feedback
+        words = self.analyzer.split(self._with_synonyms(queries))
+        term_of = self.stems.find(self.analyzer.stems(words.forms))
+        return words, term_of, *self.index.search(words, term_of, n, feedback)
 
     def _search_forgivingly(self, query: str, offset: int, end: int, excerpts: bool) -> Hits:
         found = match(self.analyzer, [self._segment], self._thesaurus, query, np.ones(len(self.ids), bool))

@@ -12,6 +12,7 @@ from recserve.data.factorizing import factorize
 from recserve.data.text.scanning import TOUCHING
 from recserve.data.text.tokenizer import Words
 from recserve.families.tfidf.search.kernels import ForwardIndex
+from recserve.kernels.jit import exact_kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +25,14 @@ class Bigrams:
     @classmethod
     def learn(cls, words: Words, term_of: np.ndarray, terms: int) -> tuple["Bigrams", ForwardIndex]:
         """The bigrams that occur, and the texts as sequences of them."""
-        seconds, keys = _touching(words, term_of, terms)
+        seconds, keys = _touching(words.form, words.gaps, words.starts, term_of, terms)
         distinct, form = factorize(pl.Series(keys))
         keys, ranks = np.unique(distinct.to_numpy(), return_inverse=True)
         return cls(terms, keys), (form, np.searchsorted(seconds, words.starts), (terms + ranks).astype(np.int32))
 
     def queries(self, words: Words, term_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each word's term followed by the bigram that it ends, or -1 for either, and where each text's terms start."""
-        seconds, keys = _touching(words, term_of, self.terms)
+        seconds, keys = _touching(words.form, words.gaps, words.starts, term_of, self.terms)
         places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         known = self.keys[places] == keys
         terms = np.full((len(words.form), 2), -1, np.int32)
@@ -39,11 +40,17 @@ class Bigrams:
         return terms.ravel(), 2 * words.starts
 
 
-def _touching(words: Words, term_of: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where a term touches the one before it in its text, and the keys of those pairs."""
-    touches = np.append(words.gaps == TOUCHING, False)
-    touches[words.starts] = False
-    seconds = np.flatnonzero(touches)
-    first, second = term_of[words.form[seconds - 1]], term_of[words.form[seconds]]
-    both = np.minimum(first, second) >= 0
-    return seconds[both], (first * np.int64(terms) + second)[both]
+@exact_kernel
+def _touching(
+    form: np.ndarray, gaps: np.ndarray, starts: np.ndarray, term_of: np.ndarray, terms: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The int64 places in `Words` where a term touches the one before it in its text, and the keys of those pairs."""
+    most = np.count_nonzero(gaps == TOUCHING) + 1
+    seconds, keys, count = np.empty(most, np.int64), np.empty(most, np.int64), 0
+    for text in range(len(starts) - 1 if most > 1 else 0):
+        first = -1
+        for word in range(starts[text], starts[text + 1]):
+            second = term_of[form[word]]
+            seconds[count], keys[count] = word, np.int64(first) * terms + second
+            count, first = count + ((gaps[word] == TOUCHING) & (min(first, second) >= 0)), second
+    return seconds[:count], keys[:count]

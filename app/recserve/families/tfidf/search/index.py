@@ -111,9 +111,13 @@ class InvertedIndex:
         """Each term's weight summed over the documents, without the bigrams."""
         return (np.add.reduceat(self.frequencies, self.offsets[:-1]) * self._idf)[: len(self.document_counts)]
 
-    @property
+    @cached_property
     def _postings(self) -> kernels.Postings:
-        return self.offsets, self.holders, self.frequencies
+        terms = np.flatnonzero(kernels.DENSE_RATIO * np.diff(self.offsets) > self.weighting.documents)
+        dense = np.zeros((len(terms), self.weighting.documents), np.float32)
+        for row, begin, end in zip(dense, self.offsets[terms], self.offsets[terms + 1], strict=True):
+            row[self.holders[begin:end]] = self.frequencies[begin:end]
+        return self.offsets, self.holders, self.frequencies, terms, dense
 
     @cached_property
     def _idf(self) -> np.ndarray:

@@ -11,8 +11,8 @@ _BLOCK_DOCUMENTS = 8192
 LEAST_SCORE = 1e-30
 # Looking one posting up costs about as much as walking this many.
 _LOOKUP_COST = 8
-# With a posting for every so many documents, reading all their sums in vectors beats a second walk.
-_DENSE_RATIO = 6
+# With a posting for every so many documents, reading all their sums or weights in vectors beats a walk.
+DENSE_RATIO = 6
 # So many postings or words are prefetched.
 _PREFETCHED = 64
 _NO_DOCUMENT = 2**31 - 1
@@ -23,10 +23,11 @@ RERANKED_HITS, FEEDBACK_HITS, FEEDBACK_TERMS = 30, 10, 20
 _FEEDBACK_WORDS = 400
 _LEAST_FEEDBACK_WEIGHT = 0.05
 
-Postings = tuple[np.ndarray, np.ndarray, np.ndarray]
+Postings = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """int64 offsets[terms + 1], int32 doc_ids[postings] and float32 weights[postings], the last without the idf.
 
-Term t is in the documents `doc_ids[offsets[t]:offsets[t + 1]]`, in ascending order.
+Term t is in the documents `doc_ids[offsets[t]:offsets[t + 1]]`, in ascending order. The weights of the terms that many
+documents hold are also in float32 dense[rows, documents], which comes last, after their ascending int64 terms[rows].
 """
 ForwardIndex = tuple[np.ndarray, np.ndarray, np.ndarray]
 """int32 form[words], int64 starts[documents + 1] and int32 term_of[forms].
@@ -73,9 +74,24 @@ def fill_postings(
 
 
 @inline_kernel
+def _dense_row(postings: Postings, term: int) -> int:
+    """The term's row of `dense`, or -1."""
+    offsets, _, _, dense_terms, dense = postings
+    return (
+        np.searchsorted(dense_terms, term) if DENSE_RATIO * (offsets[term + 1] - offsets[term]) > dense.shape[1] else -1
+    )
+
+
+@exact_kernel
+def _add_row(sums: np.ndarray, factor: np.float32, weights: np.ndarray) -> None:
+    for at in range(len(weights)):
+        sums[at] += factor * weights[at]
+
+
+@inline_kernel
 def _prefetch_postings(postings: Postings, terms: np.ndarray) -> None:
     """Most terms have few postings, so waiting for the first ones to reach the cache is most of the work."""
-    offsets, doc_ids, weights = postings
+    offsets, doc_ids, weights, _, _ = postings
     for term in terms:
         for posting in range(offsets[term], min(offsets[term + 1], offsets[term] + _PREFETCHED) + LINE - 1, LINE):
             prefetch(doc_ids, posting)
@@ -87,9 +103,14 @@ def _add_terms(
     postings: Postings, terms: np.ndarray, factors: np.ndarray, documents: np.ndarray, sums: np.ndarray
 ) -> None:
     """Add factor × weight to sums[documents] for each of the terms, finding the postings by binary search."""
-    offsets, doc_ids, weights = postings
+    offsets, doc_ids, weights, _, dense = postings
     places = np.empty(len(documents), np.uint64)
     for term, factor in zip(terms, factors):  # noqa: B905  numba has no `strict`.
+        row = _dense_row(postings, term)
+        if row >= 0:
+            for at in range(len(documents)):
+                sums[at] += factor * dense[row, np.uint32(documents[at])]
+            continue
         size = np.uint64(offsets[term + 1] - offsets[term])
         for at in range(len(documents)):
             places[at] = offsets[term]
@@ -113,32 +134,40 @@ def max_score(
     `query` is (terms, factors, bounds), each [query terms], and the terms from i on add at most `bounds[i]` to any
     score. A term is essential while its bound reaches the n-th best score. The others cannot make a document a hit, so
     they only add to documents that an essential term found: by a walk over their postings if these are few, else by
-    lookups.
+    lookups. While a dense term is essential, every document is scored, and dense terms are added in vectors.
 
     Each sum is multiplied by float32 scales[documents], unless that is empty. Scores under `floor` are left out.
     """
-    offsets, doc_ids, weights = postings
+    offsets, doc_ids, weights, _, dense = postings
     terms, factors, bounds = query
     best, scores = np.empty(n, np.int32), np.empty(n, np.float32)
     clear(scores, best)
     scores[:] = floor
     begins, ends = np.empty(len(terms), np.int64), np.empty(len(terms), np.int64)
+    rows, done = np.empty(len(terms), np.int64), 0
     for at, term in enumerate(terms):
-        ends[at] = offsets[term]
+        ends[at], rows[at] = offsets[term], _dense_row(postings, term)
     sums = np.zeros(_BLOCK_DOCUMENTS, np.float32)
     candidates, totals = np.empty(_BLOCK_DOCUMENTS + 1, np.int32), np.empty(_BLOCK_DOCUMENTS + 1, np.float32)
-    while True:
-        essential, first, work = 0, _NO_DOCUMENT, 0
+    while done < dense.shape[1]:
+        essential, first, work, is_dense = 0, _NO_DOCUMENT, 0, False
         while essential < len(terms) and bounds[essential] >= scores[0]:
-            if ends[essential] < offsets[terms[essential] + 1]:
+            if rows[essential] >= 0:
+                first, is_dense = done, True
+            elif ends[essential] < offsets[terms[essential] + 1]:
                 first = min(first, doc_ids[ends[essential]])
             essential, work = essential + 1, work + offsets[terms[essential] + 1] - offsets[terms[essential]]
         if first == _NO_DOCUMENT:
             break
-        walked = essential
-        while walked < len(terms) and offsets[terms[walked] + 1] - offsets[terms[walked]] <= _LOOKUP_COST * work:
+        walked, done = len(terms) if is_dense else essential, first + _BLOCK_DOCUMENTS
+        while walked < len(terms) and rows[walked] < 0:
+            if offsets[terms[walked] + 1] - offsets[terms[walked]] > _LOOKUP_COST * work:
+                break
             walked += 1
         for at in range(walked):
+            if rows[at] >= 0:
+                _add_row(sums, factors[at], dense[rows[at]][first:done])
+                continue
             posting, end, factor = np.uint64(ends[at]), np.uint64(offsets[terms[at] + 1]), factors[at]
             while posting < end and doc_ids[posting] < first:
                 posting += np.uint64(1)
@@ -149,9 +178,9 @@ def max_score(
                 sums[place] += factor * weights[posting] * np.float32(sums[place] > least)
                 posting += np.uint64(1)
             ends[at] = posting
-        if (
+        if is_dense or (
             walked == len(terms)
-            and _DENSE_RATIO * (ends[:essential].sum() - begins[:essential].sum()) > _BLOCK_DOCUMENTS
+            and DENSE_RATIO * (ends[:essential].sum() - begins[:essential].sum()) > _BLOCK_DOCUMENTS
         ):
             for at in range(min(_BLOCK_DOCUMENTS, len(scales) - first)):
                 sums[at] *= scales[np.uint64(first + at)]
@@ -186,7 +215,7 @@ def _prepare_query(
 
     `query_terms` is int32[query words], and may hold repeats and -1. `idf` and `max_weights` are float32[terms].
     """
-    offsets, _, weights = postings
+    offsets, _, weights, _, _ = postings
     distinct, idf_sums, term_bounds, count = (
         query_terms.copy(),
         np.zeros(len(query_terms), np.float32),
