@@ -26,7 +26,7 @@ def load(request, dump, tmp_path):
         (tmp_path / FOLDER).mkdir()
         with (tmp_path / file_name("key")).open("wb") as file:
             dump(model, file)
-        return Artefacts(Files(tmp_path), mapped=request.param).seal("key", dict[str, object])[1]
+        return Artefacts(Files(tmp_path), mapped=request.param).seal("key", dict[str, object])
 
     return written_and_loaded
 

@@ -1,3 +1,4 @@
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,12 +32,19 @@ def test_a_model_comes_back_with_its_types_and_names_no_class(tmp_path):
     model = Whole((Sparse(csr_array(np.eye(2, dtype="f4")), (2, "a")), None, Dense(np.arange(3))), [1, True, "1", 1.5])
     (tmp_path / "artefacts").mkdir()
     artefacts = Artefacts(Files(tmp_path))
-    artefacts.write("key", model)
-    loaded = artefacts.read(artefacts.seal("key", Whole)[0], Whole)
+    loaded = artefacts.read(artefacts.write("key", model), Whole)
     assert repr(loaded) == repr(model)
     assert loaded.parts[0].matrix.toarray().tolist() == [[1, 0], [0, 1]]
     assert b"test_state" not in (tmp_path / "artefacts/key.joblib").read_bytes()
     assert b"scipy" not in (tmp_path / "artefacts/key.joblib").read_bytes()
+
+
+def test_the_checksum_covers_large_arrays_and_what_lies_between_them(tmp_path):
+    model = Whole(tuple(Dense(np.arange(size)) for size in (2_500_000, 3, 200_000)), [])
+    (tmp_path / "artefacts").mkdir()
+    artefact = Artefacts(Files(tmp_path)).write("key", model)
+    stored = (tmp_path / "artefacts/key.joblib").read_bytes()
+    assert (artefact.sha256, artefact.size) == (hashlib.sha256(stored).hexdigest(), len(stored))
 
 
 def test_a_field_that_an_older_file_lacks_takes_its_default():

@@ -13,6 +13,7 @@ from recserve.service.hooks import StatefulFamily
 from recserve.service.intake import Submission
 from recserve.service.jobs.executor import fit_stored, fit_submission
 from recserve.settings import Settings
+from recserve.store.files.artefacts import Artefact
 from recserve.store.sql.model_versions import UNFITTED
 from recserve.store.sql.queue import now
 from recserve.store.store import Store
@@ -33,8 +34,8 @@ def _store(settings: Settings) -> Store:
     return Store.of(settings)
 
 
-def run_fit(task: FitTask, settings: Settings, progress: Progress) -> Card:
-    """Fit, write the model file, and return the card, whose `version` and `live` are set at the commit.
+def run_fit(task: FitTask, settings: Settings, progress: Progress) -> tuple[Card, Artefact]:
+    """Fit and write the model file. The card's `version` and `live` are set at the commit.
 
     The card has `promoted` if the family chooses whether its versions go live.
     """
@@ -48,7 +49,7 @@ def run_fit(task: FitTask, settings: Settings, progress: Progress) -> Card:
     else:
         fitted = fit_submission(family, task.submission, settings, working)
     progress.part(0.97, 1.0, "storing")
-    _store(settings).artefacts.write(task.key, fitted.model)
+    artefact = _store(settings).artefacts.write(task.key, fitted.model)
     card = {
         "name": task.name,
         "family": task.family,
@@ -66,4 +67,4 @@ def run_fit(task: FitTask, settings: Settings, progress: Progress) -> Card:
     else:
         card["given"] = fitted.given
     # The round trip turns NumPy values into plain ones, so the first answer equals every later one.
-    return Card.model_validate(orjson.loads(orjson.dumps(card, option=orjson.OPT_SERIALIZE_NUMPY)))
+    return Card.model_validate(orjson.loads(orjson.dumps(card, option=orjson.OPT_SERIALIZE_NUMPY))), artefact

@@ -18,7 +18,7 @@ from recserve.service.jobs.manager import OUTAGE_SECONDS, Attempt, Jobs
 from recserve.service.memory import FitMemory, Preempted, fit_memory, total_memory
 from recserve.service.models import Models
 from recserve.settings import Settings
-from recserve.store.files.artefacts import file_name
+from recserve.store.files.artefacts import Artefact, file_name
 from recserve.store.files.disk import explain
 from recserve.store.outage import Outage, Refused
 from recserve.store.shared_state import WorkerField
@@ -101,8 +101,8 @@ class Runner:
     def _execute(self, attempt: Attempt) -> None:
         """The commit protocol: fit, make the file durable, publish it, and only then add the row that names it."""
         try:
-            fitted = _retrying(attempt, lambda: self._fit(attempt))
-            artefact, model = self._store.artefacts.seal(attempt.key, FAMILIES[attempt.job.family].model)
+            fitted, artefact = _retrying(attempt, lambda: self._fit(attempt))
+            model = self._store.artefacts.seal(attempt.key, FAMILIES[attempt.job.family].model)
             _retrying(attempt, lambda: self._store.files.publish(file_name(attempt.key)))
             card, pruned = _retrying(attempt, lambda: self._models.commit(attempt.job, fitted, artefact, model))
         except Exception as failure:
@@ -114,7 +114,7 @@ class Runner:
             self._jobs.resolve(attempt.job.id, card)
             self._store.remove_versions(pruned)
 
-    def _fit(self, attempt: Attempt) -> Card:
+    def _fit(self, attempt: Attempt) -> tuple[Card, Artefact]:
         task = FitTask(attempt.job.name, attempt.job.family, self._jobs.submission(attempt.job), attempt.key)
         work, watch = partial(run_fit, task, self._settings), partial(self._memory.record, attempt.key)
         with self._memory.running(attempt.key):

@@ -374,8 +374,8 @@ class Recommenders(LifecycleHooks):
         )
         key = uuid4().hex
         try:
-            self._store.artefacts.write(key, None)
-            artefact, _ = self._store.artefacts.seal(key, NoneType)
+            artefact = self._store.artefacts.write(key, None)
+            self._store.artefacts.seal(key, NoneType)
             self._store.files.publish(file_name(key))
             with self._store.database.write() as connection:
                 queue.check_name(connection, name, FAMILY_NAME)

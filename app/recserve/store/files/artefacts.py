@@ -1,9 +1,9 @@
 """Model files: written once under a key that is never reused, and checked before they are opened."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from io import BufferedReader
+from io import BufferedReader, BufferedWriter
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from recserve.store.files.serialization import from_state, to_state
 
 FOLDER = "artefacts"
 
-_SEALING_THREADS = ThreadPoolExecutor(4, thread_name_prefix="sealing")
+_HELPER_THREADS = ThreadPoolExecutor(4, thread_name_prefix="artefacts")
+_LONG_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,28 @@ def file_name(key: str) -> str:
     return f"{FOLDER}/{key}.joblib"
 
 
-def checksum(file: BufferedReader) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()
+class _HashingWriter:
+    """Passes chunks on to a file. Hashing takes about as long as writing, so another thread hashes the long ones."""
+
+    def __init__(self, file: BufferedWriter) -> None:
+        self._file, self._hash, self.tell = file, hashlib.sha256(), file.tell
+        self._hashing: Future[None] | None = None
+
+    def write(self, chunk: bytes) -> int:
+        self._wait()
+        if len(chunk) < _LONG_CHUNK_BYTES:
+            self._hash.update(chunk)
+        else:
+            self._hashing = _HELPER_THREADS.submit(self._hash.update, chunk)
+        return self._file.write(chunk)
+
+    def hexdigest(self) -> str:
+        self._wait()
+        return self._hash.hexdigest()
+
+    def _wait(self) -> None:
+        if self._hashing:
+            self._hashing.result()
 
 
 @dataclass(frozen=True)
@@ -44,21 +65,21 @@ class Artefacts:
     mapped: bool = False
     """Workers map large arrays, to share them. A lone process does not: a mapped file that is truncated kills it."""
 
-    def write(self, key: str, model: object) -> None:
-        """Nothing reads the file until a row names it, so it is written in place."""
-        with self.files.path(file_name(key)).open("xb") as target:
-            pickling.dump(to_state(model), target)
+    def write(self, key: str, model: object) -> Artefact:
+        """Nothing reads the file until a row names it, so it is written in place. `seal` must follow."""
+        with self.files.path(file_name(key)).open("xb") as file:
+            pickling.dump(to_state(model), target := _HashingWriter(file))
+            return Artefact(key, target.hexdigest(), file.tell())
 
-    def seal(self, key: str, kind: type) -> tuple[Artefact, Any]:
+    def seal(self, key: str, kind: type) -> Any:
         """Make a file that was just written durable, and load it, which proves that it can be read back."""
         path = self.files.path(file_name(key))
-        with path.open("rb") as to_hash, path.open("rb") as to_load:
-            syncing, hashing = _SEALING_THREADS.submit(sync, path), _SEALING_THREADS.submit(checksum, to_hash)
+        with path.open("rb") as file:
+            syncing = _HELPER_THREADS.submit(sync, path)
             try:
-                model = self._load(to_load, kind)
+                return self._load(file, kind)
             finally:
-                sha256, _ = hashing.result(), syncing.result()
-        return Artefact(key, sha256, path.stat().st_size), model
+                syncing.result()
 
     def open(self, artefact: Artefact) -> BufferedReader:
         """The file, once it is known to be the one that was written."""
@@ -84,7 +105,7 @@ def _checked(path: Path, artefact: Artefact) -> BufferedReader:
         file = path.open("rb")
     except FileNotFoundError:
         raise Damaged(f"its file {path.name} is missing") from None
-    if checksum(file) != artefact.sha256:
+    if hashlib.file_digest(file, "sha256").hexdigest() != artefact.sha256:
         size = file.tell()
         file.close()
         change = "altered" if size >= artefact.size else f"truncated to {size:,} of {artefact.size:,} bytes"

@@ -37,7 +37,8 @@ class _StatePickler(pickle.Pickler):
         return len(self.large_arrays) - 1
 
 
-def dump(state: Any, file: io.BufferedWriter) -> None:
+def dump(state: Any, file: Any) -> None:
+    """`file` needs only `write` and `tell`."""
     pickler = _StatePickler(pickled := io.BytesIO())
     pickler.dump(state)
     joblib.dump({"format": FORMAT, "model": pickled.getvalue(), "arrays": pickler.large_arrays}, file)
