@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.servers import Server
+
 
 def family(pid: int | None = None) -> set[psutil.Process]:
     """A process, by default this one, and all below it."""
@@ -28,6 +30,11 @@ def _status(processes: Iterable[psutil.Process], field: str) -> int:
 
 def resident(processes: Iterable[psutil.Process]) -> int:
     return _status(processes, "VmRSS")
+
+
+def loaded(server: Server) -> float:
+    """The server's own estimate for its models, by which it evicts them."""
+    return float(re.search(r"^recserve_\w*loaded\w*_bytes\S* (\S+)", server.http.get("/metrics").text, re.MULTILINE)[1])
 
 
 def proportional(processes: Iterable[psutil.Process]) -> int:

@@ -4,7 +4,6 @@
 """
 
 import itertools
-import re
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -52,10 +51,6 @@ def _resident(bench: Bench) -> int:
     return memory.resident([psutil.Process(bench.server.process.pid)])
 
 
-def _estimate(bench: Bench) -> float:
-    return float(re.search(r"^recserve_\w*loaded\w*_bytes\S* (\S+)", bench.http.get("/metrics").text, re.MULTILINE)[1])
-
-
 def event_bytes(bench: Bench) -> Iterator[Row]:
     """The growth of a restarted server from a log of a tenth the size, with the same items."""
     with new_server(bench.scratch / "bytes") as server:
@@ -65,7 +60,7 @@ def event_bytes(bench: Bench) -> Iterator[Row]:
             server.stop()
             server.start()
             bench.get(f"{model.path}/popular")
-            found.append(np.array([rows, _resident(bench), _estimate(bench)]))
+            found.append(np.array([rows, _resident(bench), memory.loaded(bench.server)]))
     events, used, estimated = found[1] - found[0]
     yield {
         "Events": f"{bench.rows:,}",

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import httpx
@@ -13,20 +14,20 @@ import psutil
 
 from benchmarks import memory
 from benchmarks.calls import Model
-from benchmarks.harness import NDCG, Bench, Race, Row, answer, best_of
+from benchmarks.harness import NDCG, Bench, Race, Row, answer, best_of, new_server
 from benchmarks.inputs import interactions, shops
 from benchmarks.load import load
 from benchmarks.parts.lfm import Shop
 from benchmarks.parts.serving import FACTORS, ask, entrant, rate
 from benchmarks.peers.als_peers import CONFIDENCE, Peer, fit_implicit
 from benchmarks.peers.peer_server import served
-from benchmarks.report import cost, figure, mebibytes
-from recserve.recommender.state.catalogue import Catalogue
-from recserve.recommender.state.content import Content
+from benchmarks.report import cost, figure
 
 SIZES = (20_000, 500_000)
 CHANGES_A_SECOND, NEW_ITEMS_A_SECOND, SECONDS = 100, 5, 10
 _LARGE, _SENDERS = 200_000, 3
+# In this time a server gives back what it has freed, and renews its estimate.
+_IDLE_SECONDS = 12
 
 
 def lists(bench: Bench) -> Iterator[Race | Row]:
@@ -129,21 +130,16 @@ def attribute_names(bench: Bench) -> Iterator[Row]:
 
 
 def size(bench: Bench) -> Iterator[Row]:
-    """In this process, since a server's estimate is for all that it holds."""
-
-    def built(table: pl.DataFrame) -> tuple[Catalogue, Content]:
-        catalogue = Catalogue.of({str(row.pop("item")): row for row in table.iter_rows(named=True)})
-        return catalogue, Content.of(catalogue)
-
-    def resident() -> int:
-        memory.release()
-        return memory.resident([psutil.Process()])
-
-    table = shops.catalogue(np.arange(bench.rows))
-    built(table.head(20_000))
-    before, (catalogue, content) = resident(), built(table)
-    taken, estimate = resident() - before, catalogue.size + content.size
-    yield cost(f"Memory of {bench.rows:,} items", f"{mebibytes(taken)} MiB, {taken // bench.rows} bytes each", "")
+    """The growth of a restarted server from a tenth of the items, with their content and their search index."""
+    with new_server(bench.scratch / "size") as server:
+        found = []
+        for rows in bench.rows // 10, bench.rows:
+            live = _stocked(replace(bench, server=server, rows=rows), "shop")
+            answer(server.restart().http.get(f"{live.path}/search", params={"query": "0"}))
+            time.sleep(_IDLE_SECONDS)
+            found.append(np.array([rows, memory.resident([psutil.Process(server.process.pid)]), memory.loaded(server)]))
+    items, taken, estimate = found[1] - found[0]
+    yield cost(f"Memory of an item among {bench.rows:,}", f"{figure(taken / items)} bytes", "")
     yield cost("… and the estimate over that", f"{estimate / taken:.2f}", "0.8 to 1.2", 0.8 <= estimate / taken <= 1.2)
 
 

@@ -150,10 +150,9 @@ def test_items_that_are_written_while_all_are_read_are_not_missed(service, monke
     scan = recommenders.scan_items
 
     def scan_and_write(*arguments):
-        found = scan(*arguments)
+        yield from scan(*arguments)
         service.recommenders.writer("shop").delete_item("i7")
         add(service, [{"user": "ann", "item": "late"}])
-        return found
 
     monkeypatch.setattr(recommenders, "scan_items", scan_and_write)
     catalogue = StoredState.read(service.store, "shop").catalogue

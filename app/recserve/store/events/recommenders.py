@@ -2,7 +2,8 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 from typing import Any
 
 import orjson
@@ -129,18 +130,17 @@ def read_items(connection: Connection, key: int, after: int) -> dict[int, Item]:
     return _unpacked(sorted(rows, key=lambda row: row[0]))
 
 
-def scan_items(database: Database, key: int) -> dict[int, Item]:
-    """All, in order of number. `read_items` then gives those that changed meanwhile.
+def scan_items(database: Database, key: int) -> Iterator[dict[int, Item]]:
+    """All, in parts and in order of number. `read_items` then gives those that changed meanwhile.
 
-    It takes many short transactions, since an erasure has to wait for every reader that began before it.
+    Each part has a transaction of its own, since an erasure has to wait for every reader that began before it.
     """
-    found: dict[int, Item] = {}
-    while True:
+    for first in count(0, _ITEMS_AT_ONCE):
         with database.read() as connection:
-            rows = connection.execute(_ITEMS_FROM, {"key": key, "first": next(reversed(found), -1) + 1}).all()
-        found |= _unpacked(rows)
+            rows = connection.execute(_ITEMS_FROM, {"key": key, "first": first}).all()
+        yield _unpacked(rows)
         if len(rows) < _ITEMS_AT_ONCE:
-            return found
+            return
 
 
 def _unpacked(rows: Iterable[Row[int, bytes, bytes, int]]) -> dict[int, Item]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from sqlalchemy import Connection
+
 from recserve.errors import Damaged
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.state.attributes.schema import Schema
@@ -37,27 +39,34 @@ class StoredState:
     @classmethod
     def read(cls, store: Store, name: str) -> "StoredState":
         with store.database.read() as connection:
-            earlier = recommenders.find(connection, name)
-        stored_items = recommenders.scan_items(store.database, earlier.key) if earlier else {}
+            _, earlier = _header(connection, name)
+        items = Catalogue().configured(stored_schema(earlier), False)
+        # Part by part, since the dicts of all items would take several times the catalogue's memory, and fragment it.
+        for part in recommenders.scan_items(store.database, earlier.key):
+            items = items.updated(part)
         with store.database.read() as connection:
-            version = model_versions.live_version(connection, name)
-            model_versions.check_family(name, version.family, FAMILY_NAME)
-            header = recommenders.header(connection, name)
-            if earlier and earlier.key == header.key:
-                stored_items |= recommenders.read_items(connection, header.key, earlier.revision)
-            else:
-                stored_items = recommenders.read_items(connection, header.key, -1)
+            version, header = _header(connection, name)
+            if header.key != earlier.key:
+                return cls.read(store, name)
+            changed = recommenders.read_items(connection, header.key, earlier.revision)
             placements = read_placements(connection, header.key)
             log, last = checkpoints.restore(store, connection, header)
             stored_blocks = logs.read_from(connection, header.key, last)[::-1]
         settings = RecommenderSettings(**header.settings)
-        items = Catalogue().configured(stored_schema(header), settings.catalogue_only).updated(stored_items)
+        items = items.configured(stored_schema(header), settings.catalogue_only).updated(changed)
         # Each payload is dropped once it is read, so that the events are not in memory twice.
         block_sizes = log.load((stored_blocks.pop() for _ in range(len(stored_blocks))), items.ids, last)
         model, damage = load_model(store, version)
         if damage and store.was_replaced(version):
             return cls.read(store, name)
         return cls(header, settings, log, items, version, model, damage, block_sizes, placements)
+
+
+def _header(connection: Connection, name: str) -> tuple[Version, recommenders.Header]:
+    """With its live version."""
+    version = model_versions.live_version(connection, name)
+    model_versions.check_family(name, version.family, FAMILY_NAME)
+    return version, recommenders.header(connection, name)
 
 
 def stored_schema(header: recommenders.Header) -> Schema:
