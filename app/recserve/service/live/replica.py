@@ -102,7 +102,7 @@ class Replica:
             + self.log.size()
             + snapshot.catalogue.size
             + snapshot.search_index.size()
-            + sum(each.content.size for each in engines)
+            + sum(each.content.size + each.state.model_terms.size for each in engines)
         )
 
     def apply(self, change: ChangeSet) -> None:
