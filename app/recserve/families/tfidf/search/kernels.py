@@ -77,9 +77,8 @@ def fill_postings(
 def _dense_row(postings: Postings, term: int) -> int:
     """The term's row of `dense`, or -1."""
     offsets, _, _, dense_terms, dense = postings
-    return (
-        np.searchsorted(dense_terms, term) if DENSE_RATIO * (offsets[term + 1] - offsets[term]) > dense.shape[1] else -1
-    )
+    is_dense = DENSE_RATIO * (offsets[term + 1] - offsets[term]) > dense.shape[1]
+    return int(np.searchsorted(dense_terms, term)) if is_dense else -1
 
 
 @exact_kernel
