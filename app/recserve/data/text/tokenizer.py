@@ -14,7 +14,7 @@ import regex
 from recserve.data.text import scanning
 from recserve.data.text.markup import visible_text
 from recserve.data.text.spelling import hyphenate_raised_dots
-from recserve.kernels.pool import map_blocks
+from recserve.kernels.pool import CACHED_ROWS, map_blocks
 from recserve.kernels.progress import SILENT, Progress
 
 Texts = pl.Series | Sequence[str]
@@ -122,7 +122,11 @@ def tokenize(
 
 
 def rows_per_block(texts: Texts, block_bytes: int) -> int:
-    size = texts.str.len_bytes().cast(pl.Int64).sum() if isinstance(texts, pl.Series) else sum(map(len, texts))
+    if isinstance(texts, pl.Series):
+        size = texts.str.len_bytes().cast(pl.Int64).sum()
+    else:
+        # In parts, so that other threads get the GIL.
+        size = sum(sum(map(len, texts[at : at + CACHED_ROWS])) for at in range(0, len(texts), CACHED_ROWS))
     return max(len(texts) * block_bytes // (int(size) + len(texts) + 1), 1)
 
 

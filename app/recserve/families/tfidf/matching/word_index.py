@@ -19,8 +19,8 @@ from recserve.families.tfidf.search.index import InvertedIndex
 # A posting gains this times the logarithm of its count, and loses this if its text is no title.
 _COUNT_WEIGHT, _BODY_COST = 0.25, 3.0
 _FORMS_PER_BLOCK = 1 << 13
-# A string, a number or a tuple, and their places in a list and a dict.
-_ENTRY_BYTES = 140
+# A string, a number or a tuple, and their places in a list and a dict, with the allocator's waste.
+_ENTRY_BYTES = 250
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -76,7 +76,9 @@ class WordIndex:
         return cls(
             terms,
             numbers,
-            kernels.letter_sets(_characters("".join(terms)), np.fromiter(map(len, terms), np.int64).cumsum()),
+            np.concatenate(
+                [_letters(terms[at : at + _FORMS_PER_BLOCK]) for at in range(0, len(terms) + 1, _FORMS_PER_BLOCK)]
+            ),
             inflections,
             (index.offsets, index.holders, weights),
             (term_of.take(words.form), words.starts, _name_lengths(words), is_stop),
@@ -120,6 +122,10 @@ class WordIndex:
 
 def _within(word: str, choices: list[str], edits: int) -> list[str]:
     return [found[0] for found in process.extract(word, choices, scorer=OSA.distance, score_cutoff=edits, limit=None)]
+
+
+def _letters(terms: list[str]) -> np.ndarray:
+    return kernels.letter_sets(_characters("".join(terms)), np.fromiter(map(len, terms), np.int64).cumsum())
 
 
 def _characters(text: str) -> np.ndarray:
