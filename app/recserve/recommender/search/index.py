@@ -19,7 +19,7 @@ from recserve.recommender.state.catalogue import Catalogue
 
 Synonyms = Sequence[Sequence[str]]
 
-RECENT_ITEMS = 128
+RECENT_ITEMS = 32
 """A write indexes the last segment again, together with its own items, as long as that has fewer than these."""
 # A segment is merged with the later ones once it is less than this many times their size.
 _MERGE_RATIO = 8

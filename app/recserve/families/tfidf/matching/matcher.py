@@ -106,14 +106,8 @@ def _encode(index: WordIndex, readings: list[Reading], worths: list[float]) -> n
     """The readings whose tokens the index has, as `find_matches` takes them."""
     by_word: list[list[int]] = [[] for _ in worths]
     for first, end, cost, tokens, is_prefix in readings:
-        ranges: list[int] = []
-        for at, token in enumerate(tokens, 1):
-            low, high = index.span(token, is_prefix and at == len(tokens))
-            if low == high:
-                break
-            ranges += low, high
-        else:
+        if ranges := index.ranges(tokens, is_prefix):
             flags = (0 if is_prefix else kernels.WHOLE) | (kernels.JOINED if end - first > 1 else 0)
             for word in range(first, end):
                 by_word[word] += word, round(100 * (worths[word] - cost / (end - first))), flags, len(tokens), *ranges
-    return np.fromiter(chain.from_iterable(by_word), np.int64)
+    return np.array(list(chain.from_iterable(by_word)), np.int64)

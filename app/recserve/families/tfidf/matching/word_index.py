@@ -89,18 +89,29 @@ class WordIndex:
         arrays = self.letters, *self.postings, *self.documents
         return sum(array.nbytes for array in arrays) + _ENTRY_BYTES * (len(self.terms) + len(self.inflections))
 
-    def span(self, word: str, is_prefix: bool = False) -> tuple[int, int]:
-        """The range of the terms that are this word, or start with it. It is empty if there are none."""
-        first = self.numbers.get(word)
+    def span(self, word: str, is_prefix: bool = False) -> tuple[int, int] | None:
+        """The range of the terms that are this word, or start with it, if there are any."""
+        first, terms = self.numbers.get(word), self.terms
         if not is_prefix:
-            return (0, 0) if first is None else (first, first + 1)
-        first = bisect_left(self.terms, word) if first is None else first
-        return first, bisect_left(self.terms, word + _LAST_CHARACTER, first)
+            return None if first is None else (first, first + 1)
+        if first is None and ((first := bisect_left(terms, word)) == len(terms) or not terms[first].startswith(word)):
+            return None
+        return first, bisect_left(terms, word + _LAST_CHARACTER, first)
+
+    def ranges(self, tokens: tuple[str, ...], is_prefix: bool) -> tuple[int, ...] | None:
+        """The spans of some tokens end to end, if each has one. Only the last can be a prefix."""
+        ranges: tuple[int, ...] = ()
+        for token in tokens[:-1]:
+            if not (span := self.span(token)):
+                return None
+            ranges += span
+        last = self.span(tokens[-1], is_prefix)
+        return last and ranges + last
 
     def count(self, word: str, is_prefix: bool = False) -> int:
         """How many postings those terms have."""
-        first, end = self.span(word, is_prefix)
-        return self.postings[0].item(end) - self.postings[0].item(first) if end > first else 0
+        span = self.span(word, is_prefix)
+        return self.postings[0].item(span[1]) - self.postings[0].item(span[0]) if span else 0
 
     def heads(self, word: str) -> list[str]:
         """The terms that a word starts with, itself aside."""
@@ -113,7 +124,7 @@ class WordIndex:
 
     def near_prefixes(self, word: str) -> list[str]:
         """The beginnings of terms that are one edit from a word, and have its first letter."""
-        first, end = self.span(word[0], True)
+        first, end = self.span(word[0], True) or (0, 0)
         letters, offsets = self.letters[first:end], self.postings[0][first:]
         places = kernels.similar_letters(letters, offsets, 0, _characters(word), 1, True) + first
         lengths = range(len(word) - 1, len(word) + 2)
