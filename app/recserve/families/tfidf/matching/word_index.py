@@ -94,8 +94,10 @@ class WordIndex:
         first, terms = self.numbers.get(word), self.terms
         if not is_prefix:
             return None if first is None else (first, first + 1)
-        if first is None and ((first := bisect_left(terms, word)) == len(terms) or not terms[first].startswith(word)):
-            return None
+        if first is None:
+            first = bisect_left(terms, word)
+            if first == len(terms) or not terms[first].startswith(word):
+                return None
         return first, bisect_left(terms, word + _LAST_CHARACTER, first)
 
     def ranges(self, tokens: tuple[str, ...], is_prefix: bool) -> tuple[int, ...] | None:
