@@ -18,7 +18,7 @@ from recserve.data.messages import counted, listed, quoted
 from recserve.data.roles.columns import is_given
 from recserve.data.roles.event_names import against
 from recserve.data.roles.interactions import ROLES, check_guests, id_notes, interaction_columns
-from recserve.data.roles.names import may_lack_items, simplified
+from recserve.data.roles.names import may_lack_items, simplified, writes_guests_as_zero
 from recserve.data.roles.orders import continue_orders, encode_items, encode_users
 from recserve.data.table.base import Table
 from recserve.data.table.digests import digest, sampled_rows, table_digest
@@ -203,7 +203,7 @@ def _own_names(columns: tuple[str, ...]) -> dict[str, str]:
 def _users(table: Table, request: RecommenderEventTable, columns: dict[str, str]) -> tuple[list[str], np.ndarray, bool]:
     """The users, each row's place among them or -1, and whether any row has none."""
     column = columns.get("user")
-    if column and table.typed and table.rows <= _FEW_ROWS and all(cells := table.values(column)) and "0" not in cells:
+    if column and table.typed and table.rows <= _FEW_ROWS and _has_no_guests(table, column):
         return *_ids(table, column), False
     users, user = encode_users(table, column, is_given(request, "user"))
     if has_guests := bool(user.min() < 0):
@@ -212,6 +212,11 @@ def _users(table: Table, request: RecommenderEventTable, columns: dict[str, str]
         # As `_ids` lists them, on which the number of an import with a key depends.
         return users.take(user), np.arange(table.rows), False
     return users.take(range(len(users))), user, has_guests
+
+
+def _has_no_guests(table: Table, column: str) -> bool:
+    """Of a typed table. It may be false of one that has none."""
+    return all(cells := table.values(column)) and not ("0" in cells and writes_guests_as_zero(table.columns, column))
 
 
 def _values(
