@@ -3,11 +3,17 @@
 import csv
 import io
 import random
+from contextlib import closing
 from itertools import groupby
 
 import pytest
 
+from recserve.schemas.live.summaries import RecommenderImportQuery
+from recserve.service.core import Service
+from recserve.service.live.queries import imports
+from recserve.settings import Settings
 from tests.servers import refused
+from tests.service.live.test_store import add
 
 MUGS = [
     {"item": "a", "title": "Mug", "colour": "red", "size": "small", "brand_id": 7, "price": "$4.50", "sale": True},
@@ -90,6 +96,20 @@ def all_imports(shop, **fields):
         if page["next"] is None:
             return [{name: value for name, value in each.items() if name != "received_at"} for each in found]
         page = shop.get("imports", cursor=page["next"], **fields)
+
+
+@pytest.mark.parametrize("rows_at_once", [1, 3, 16])
+def test_imports_are_found_across_the_parts_in_which_the_log_is_read(tmp_path, monkeypatch, rows_at_once):
+    monkeypatch.setattr(imports, "_ROWS_AT_ONCE", rows_at_once)
+    with closing(Service(Settings(models=tmp_path))) as service:
+        for size in 5, 1, 40, 1, 2, 12, 3:
+            add(service, [{"user": "eve" if at % 3 == 1 or size == 12 else "ann", "item": "a"} for at in range(size)])
+        service.recommenders.writer("shop").erase(["eve"])
+        log = service.recommenders.latest("shop").log
+    for fewest, expected in (1, [2, 1, 1, 27, 1, 3]), (3, [27, 3]):
+        first = imports.imports(log, RecommenderImportQuery(min_events=fewest, limit=1))
+        rest = imports.imports(log, RecommenderImportQuery(min_events=fewest, cursor=int(first["next"])))
+        assert [each["events"] for each in first["imports"] + rest["imports"]] == expected
 
 
 def test_imports_count_the_events_that_are_still_stored(shop):

@@ -107,7 +107,11 @@ class LogSnapshot:
 
     def rows_between(self, first: int, end: int) -> np.ndarray:
         """The rows of the events at positions from `first` up to `end`."""
-        return packing.rows_not_deleted(self._pages.addresses, self.row_at(first), self.row_at(end))
+        return self.rows_within(self.row_at(first), self.row_at(end))
+
+    def rows_within(self, first: int, end: int) -> np.ndarray:
+        """Those of the rows from `first` up to `end` that hold an event."""
+        return packing.rows_not_deleted(self._pages.addresses, first, end)
 
     def count_between(self, first: int, end: int) -> int:
         """How many `rows_between` has, without reading them."""
@@ -120,13 +124,13 @@ class LogSnapshot:
     def scan(self, first: int = 0) -> Iterator[np.ndarray]:
         """All rows from `first` on, some thousands at a time."""
         for start in range(first, self.end, _ROWS_AT_ONCE):
-            yield packing.rows_not_deleted(self._pages.addresses, start, min(start + _ROWS_AT_ONCE, self.end))
+            yield self.rows_within(start, min(start + _ROWS_AT_ONCE, self.end))
 
     def latest_rows(self, count: int) -> np.ndarray:
         """The last `count` rows, or all."""
         reach = count
         while True:
-            rows = packing.rows_not_deleted(self._pages.addresses, max(self.end - reach, 0), self.end)
+            rows = self.rows_within(max(self.end - reach, 0), self.end)
             if len(rows) >= min(count, self._count):
                 return rows[max(len(rows) - count, 0) :]
             reach *= 2
