@@ -53,7 +53,7 @@ def _fit(state: StoredState, request: Refit, progress: Progress) -> Fitted:
         notes.append(
             f"It learned from the last {len(rows):,} of {len(log):,} events. Histories and popularity use all."
         )
-    data = {"columns": request.columns, "revision": state.header.revision}
+    data = {"columns": request.columns, "revision": state.header.revision, "automatic": request.automatic}
     assert isinstance(fitted.model, RecommenderModel)
     data |= outsized.card_data(state.catalogue, events, log.column("position", rows), fitted.model.scale, notes)
     return replace(fitted, params=fitted.params | state.header.settings | {"effort": effort}, data=fitted.data | data)

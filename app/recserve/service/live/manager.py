@@ -134,7 +134,7 @@ class Recommenders(LifecycleHooks):
     def outdated(self) -> list[str]:
         """The open ones that another process may have changed."""
         replicas = self._registry.residents().items()
-        return [name for name, each in replicas if each.behind or each.awaited_file or not each.is_current]
+        return [name for name, each in replicas if each.behind or each.awaited or not each.is_current]
 
     def refresh(self, name: str) -> None:
         """Catch up without waiting for a request, so that what another process erased leaves memory."""
@@ -192,14 +192,12 @@ class Recommenders(LifecycleHooks):
             with self._replica_lock(name):
                 replica.adopt(rebuilt)
 
-    def awaiting_files(self) -> list[str]:
-        return [name for name, each in self._registry.residents().items() if each.awaited_file]
+    def awaiting_versions(self) -> list[str]:
+        return [name for name, each in self._registry.residents().items() if each.awaited]
 
-    def fetch_awaited(self, name: str) -> None:
-        """It takes no lock, so that a bucket which hangs holds up no write."""
-        replica = self._registry.residents().get(name)
-        if replica and (file := replica.awaited_file) and not self._store.files.fetch(file).exists():
-            replica.awaited_file, replica.behind = None, True
+    def switch_to_awaited(self, name: str) -> None:
+        if replica := self._registry.residents().get(name):
+            replica.switch_to_awaited(self._replica_lock(name))
 
     def lacking_tested_versions(self) -> list[str]:
         return [name for name, each in self._registry.residents().items() if missing_versions(each.snapshot)]

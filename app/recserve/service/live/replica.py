@@ -1,7 +1,7 @@
 """One process's copy of a stored recommender, and the one way in which it changes."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,6 @@ from recserve.service.live.placements.versions import with_tested_versions
 from recserve.service.live.snapshot import Snapshot
 from recserve.service.registry import LoadedModel
 from recserve.store.events import edits, recommenders
-from recserve.store.files.artefacts import file_name
 from recserve.store.outage import Outage
 from recserve.store.sql import model_versions
 from recserve.store.sql.model_versions import Version
@@ -61,8 +60,8 @@ class Replica:
         self.is_drafting = False
         self.behind = False
         """An outage kept it from catching up. It goes on answering, and tries again in the background."""
-        self.awaited_file: str | None = None
-        """The file of a new version that the bucket could not give. The earlier version serves meanwhile."""
+        self.awaited: Version | None = None
+        """A version that another process made live, and that is read in the background. The earlier one serves."""
         engine = build_engine(state.model, log, state.catalogue)
         snapshot = Snapshot(
             engine,
@@ -186,8 +185,17 @@ class Replica:
         def serve(version: Version) -> None:
             tested = {number: engine if number == version.number else each for number, each in before.tested.items()}
             self.live, self.damage = LoadedModel(version, replace(before, engine=engine, tested=tested)), damage
+            self.awaited = None
 
         return serve
+
+    def switch_to_awaited(self, replica_lock: AbstractContextManager[object]) -> None:
+        """Only the last step takes the lock, so neither a large model nor a bucket that hangs holds up a request."""
+        if version := self.awaited:
+            model, damage = load_model(self._store, version)
+            with self.drafting(model) as draft, replica_lock:
+                if self._awaits(version):
+                    self._switch_to(version, model, damage, draft)
 
     def _draft(self, model: RecommenderModel | None) -> Engine:
         """An engine that knows the items and no events."""
@@ -272,27 +280,34 @@ class Replica:
             self.apply(remote.change_set(before, self.log))
         self.separators, self.conventions, self.duplicates = header.separators, header.conventions, header.duplicates
         self.expires_at, self.behind = header.expires_at, False
-        if version:
-            self._switch_to(version)
+        if version is None:
+            self.awaited = None
+        elif self._can_wait(version, header):
+            self.awaited = version
         else:
-            self.awaited_file = None
+            try:
+                self._switch_to(version, *load_model(self._store, version))
+            except Outage:
+                self.awaited = version
 
     def _can_reach(self, header: recommenders.Header) -> bool:
         """The store may have been restored from an earlier copy, or may no longer list all the edits that it lacks."""
         missing_edits = header.edits - self.snapshot.edits
         return header.key == self.key and header.revision >= self.snapshot.revision and 0 <= missing_edits <= edits.KEPT
 
-    def _switch_to(self, version: Version) -> None:
-        name = file_name(version.artefact.key)
-        try:
-            if name == self.awaited_file and not self._store.files.path(name).exists():
-                return
-            model, damage = load_model(self._store, version)
-        except Outage:
-            self.awaited_file = name
-            return
-        self.awaited_file = None
+    def _can_wait(self, version: Version, header: recommenders.Header) -> bool:
+        """One that a request made live must show at once, unless the bucket has failed to give it."""
+        is_refit = version.card.data.get("automatic") and version.number > self.live.version.number
+        return bool(is_refit and not header.paused) or self._awaits(version)
+
+    def _awaits(self, version: Version) -> bool:
+        return self.awaited is not None and self.awaited.number == version.number
+
+    def _switch_to(
+        self, version: Version, model: RecommenderModel | None, damage: Damaged | None, draft: Engine | None = None
+    ) -> None:
+        self.awaited = None
         if damage and self._store.was_replaced(version):
             self._read_changes()
         else:
-            self.prepare(model, damage)(version)
+            self.prepare(model, damage, draft)(version)
