@@ -43,7 +43,7 @@ _ADVANCE = _CHANGE.where(*(recommenders.c[name] == bindparam(f"seen_{name}") for
         (recommenders.c.revision > recommenders.c.fitted_revision, recommenders.c.changed_at), else_=bindparam("now")
     )
 )
-_ITEMS = select(items.c["number", "id", "attributes", "status"]).where(items.c.recommender == bindparam("key"))
+_ITEMS = select(*items.c["number", "id", "attributes", "status"]).where(items.c.recommender == bindparam("key"))
 _ITEMS_FROM = _ITEMS.where(items.c.number >= bindparam("first")).order_by(items.c.number).limit(_ITEMS_AT_ONCE)
 
 

@@ -1,5 +1,7 @@
 """An engine for a whole log, and after an edit of it. The log is never in memory as `Events` all at once."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from recserve.recommender.engine import Engine
@@ -25,7 +27,11 @@ def build_engine(
     catalogue: Catalogue,
     content: Content | None = None,
 ) -> Engine:
-    return with_whole_log(Engine(model, Events.of(), catalogue, content), log)
+    """The votes are counted on another thread, while this one reads the items' content."""
+    model = model or RecommenderModel()
+    with ThreadPoolExecutor(1, "votes") as executor:
+        timeline = executor.submit(_timeline, _split(log)[0], model.scale, len(catalogue))
+        return _with_last_events(Engine(model, Events.of(), catalogue, content), timeline.result(), log)
 
 
 def with_whole_log(engine: Engine, log: LogSnapshot, replaced: Engine | None = None) -> Engine:
@@ -33,12 +39,7 @@ def with_whole_log(engine: Engine, log: LogSnapshot, replaced: Engine | None = N
     scale = engine.state.model.scale
     if replaced and len(log) > _QUICK_TO_READ and scale.votes_like(replaced.state.model.scale):
         return _with_timeline(engine, replaced.state.timeline, log)
-    # The last few events come one step later, as they did to an engine that has followed the log.
-    last = log.latest_rows(window_lag(len(log)))
-    earlier = log.before(last)
-    return _with_timeline(engine, _timeline(earlier, scale, engine.state.size), earlier).with_events(
-        log.events_at(last)
-    )
+    return _with_last_events(engine, _timeline(_split(log)[0], scale, engine.state.size), log)
 
 
 def edit_engine(
@@ -64,6 +65,18 @@ def edit_engine(
         user, item = before.column("user", moved), before.column("item", moved)
         timeline = timeline.with_merged_users(user, item, after.column("user", moved))
     return _with_timeline(engine, timeline.with_votes(*votes_of(after.events_at(revived), scale)), after)
+
+
+def _split(log: LogSnapshot) -> tuple[LogSnapshot, np.ndarray]:
+    """The log without its last few rows, and those. They come one step later to an engine that follows the log."""
+    last = log.latest_rows(window_lag(len(log)))
+    return log.before(last), last
+
+
+def _with_last_events(engine: Engine, timeline: Timeline, log: LogSnapshot) -> Engine:
+    """`timeline` has the votes of the first part of `_split`."""
+    earlier, last = _split(log)
+    return _with_timeline(engine, timeline, earlier).with_events(log.events_at(last))
 
 
 def _timeline(log: LogSnapshot, scale: EventScale, items: int) -> Timeline:
