@@ -111,7 +111,8 @@ def restart(bench: Bench) -> Iterator[Row]:
     """A fitted recommender with an item for every hundred events. A restart lasts until its first answer."""
     items = max(bench.rows // 100, 100)
     with new_server(bench.scratch / "restart", max_fit_memory=12 * _GIB) as server:
-        bench = replace(bench, server=server)
+        # The largest fit takes longer than a test would wait.
+        bench, server.http.timeout = replace(bench, server=server), None
         fill(model := Model(bench, "recommender", "shop"), bench.rows, items)
         interactions.catalogue(pl.int_range(items, eager=True)).write_parquet(file := bench.scratch / "items.parquet")
         bench.upload("POST", f"{model.path}/items", file)
