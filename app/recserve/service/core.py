@@ -82,6 +82,7 @@ class Service:
             log.info("loading kernels; the first start compiles them, which takes a few minutes")
             warm_kernels()
             self.recommenders.open_largest()
+            release_free_memory()
 
     @property
     def ready(self) -> bool:
