@@ -14,12 +14,14 @@ from sqlalchemy import event
 
 from recserve.data.table.json_rows import read_rows
 from recserve.errors import DiskFull
-from recserve.schemas.live.recommender_data import RecommenderEventQuery, RecommenderPut
+from recserve.schemas.live.recommender_data import RecommenderEventQuery, RecommenderItems, RecommenderPut
 from recserve.service.core import Service
 from recserve.service.live.events.rewrite import Rewrite
 from recserve.service.live.events.tables import read_put
+from recserve.service.live.items.tables import read_items
 from recserve.service.live.loading.stored import StoredState
 from recserve.service.live.queries import lookups
+from recserve.service.live.rebuilds import settle
 from recserve.settings import Settings
 from recserve.store.backup import back_up, restore
 from recserve.store.events import logs, recommenders
@@ -159,6 +161,23 @@ def test_items_that_are_written_while_all_are_read_are_not_missed(service, monke
     assert catalogue.ids == [*(f"i{at}" for at in range(4000)), "late"]
     assert np.flatnonzero(~catalogue.available).tolist() == [7]
     assert service.models.card("shop").state["items"] == 4000
+
+
+def test_settling_leaves_the_content_that_a_new_version_is_drafted_on(service):
+    def post(first, end):
+        request = RecommenderItems(
+            data=[{"item": at, "title": "a tin of loose green tea", "brand": f"b{at}"} for at in range(first, end)]
+        )
+        writer.write_items(read_items(read_rows(request.data, request, service.settings), request, {}))
+
+    replica, writer = add(service, [{"user": "ann", "item": 0}]), service.recommenders.writer("shop")
+    post(0, 6000)
+    post(6000, 6001)
+    with replica.drafting(None) as draft:
+        replica.adopt(settle(replica))
+        assert draft.with_items_of(replica.snapshot.engine) is not None
+    replica.adopt(settle(replica))
+    assert draft.with_items_of(replica.snapshot.engine) is None
 
 
 def test_purging_leaves_no_id(service):
