@@ -45,5 +45,7 @@ def warm() -> None:
     Codes(np.eye(2, dtype=np.float32)).dots(np.ones(2, np.float32))
     warm_content()
     warm_search(catalogue)
-    catalogue.index("name", "facets").counts(allowed)
+    index = catalogue.index("name", "facets")
+    index.counts(allowed)
+    index.used_codes(allowed)
     warm_sequence()
