@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from recserve.recommender.engine import Engine
-from recserve.recommender.state.counts.rebuild import Rebuild
+from recserve.recommender.state.counts.replacement import Replacement
 from recserve.recommender.state.counts.timeline import Timeline
 from recserve.recommender.state.counts.vote_window import shares_near
 from recserve.recommender.state.events import Events
@@ -72,7 +72,7 @@ def test_writes_go_on_while_a_timeline_is_rebuilt_and_none_is_lost(held_for, mon
     """Each rebuild is held back for so many writes, or until the table is full."""
     released, waits = threading.Event(), []
 
-    class Held(Rebuild):
+    class Held(Replacement):
         def __init__(self, build):
             released.clear()
             waits.append(0)
@@ -86,7 +86,7 @@ def test_writes_go_on_while_a_timeline_is_rebuilt_and_none_is_lost(held_for, mon
             released.set()
             return super().result()
 
-    monkeypatch.setattr("recserve.recommender.state.counts.timeline.Rebuild", Held)
+    monkeypatch.setattr("recserve.recommender.state.counts.timeline.Replacement", Held)
     monkeypatch.setattr("recserve.recommender.state.counts.timeline._QUICK_TO_REBUILD", 50)
     random, timeline, strongest, kept = np.random.default_rng(0), Timeline(1), np.zeros((60, 200)), []
     for step in range(600):

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from recserve.recommender.state.counts.item_counts import ItemCounts
-from recserve.recommender.state.counts.rebuild import Rebuild
+from recserve.recommender.state.counts.replacement import Replacement
 from recserve.recommender.state.counts.spans import SpanCounts
 from recserve.recommender.state.counts.vote_table import NewVotes, VoteTable
 from recserve.recommender.state.event_scale import EventScale
@@ -142,8 +142,8 @@ class Timeline:
     def _written(self, write: Callable[["Timeline"], "Timeline"], count: int = 0) -> "Timeline":
         """After a `write` that adds or reassigns `count` votes."""
         base, items = self._writable(count), self.items
-        if rebuild := base._table.rebuild:
-            rebuild.record(lambda rebuilt: rebuilt.with_items(items)._written(write, count))
+        if replacement := base._table.replacement:
+            replacement.record(lambda rebuilt: rebuilt.with_items(items)._written(write, count))
         return write(base)
 
     def _writable(self, count: int) -> "Timeline":
@@ -154,16 +154,16 @@ class Timeline:
         table = self._table
         if self._moment != table.moment:
             return self._rebuilt(count)
-        if rebuild := table.rebuild:
-            if table.has_room(count) and not rebuild.done():
+        if replacement := table.replacement:
+            if table.has_room(count) and not replacement.done():
                 return self
-            table.rebuild = None
-            return rebuild.result().with_items(self.items)._writable(count)
+            table.replacement = None
+            return replacement.result().with_items(self.items)._writable(count)
         if not table.is_nearly_full(count):
             return self
         if table.size <= _QUICK_TO_REBUILD or count > _QUICK_TO_REBUILD or not table.has_room(count):
             return self._rebuilt(count)
-        table.rebuild = Rebuild(lambda: self._rebuilt(count))
+        table.replacement = Replacement(lambda: self._rebuilt(count))
         return self
 
     def _rebuilt(self, count: int) -> "Timeline":

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from recserve.recommender.state.counts.rebuild import Rebuild
+from recserve.recommender.state.counts.replacement import Replacement
 from recserve.recommender.state.kernels import timeline as kernels
 
 NewVotes = tuple[np.ndarray, ...]
@@ -28,7 +28,7 @@ class VoteTable:
         time, voter, item, strength = (np.empty(room, kind) for kind in ("f8", "i4", "i4", "u2"))
         self.columns: kernels.Votes = time, voter, item, strength, np.empty((2 * room, 4), np.int32)
         self._margin = (room - most) // 4
-        self.rebuild: Rebuild | None = None
+        self.replacement: Replacement | None = None
         """Of the timeline that is to replace this table's."""
         self.size = self.versions = self.voters = 0
         self.counting = 0

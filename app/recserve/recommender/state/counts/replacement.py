@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Rebuild(Generic[T]):
+class Replacement(Generic[T]):
     """One writer at a time may call it. A write takes a value and returns the next."""
 
     def __init__(self, build: Callable[[], T]) -> None:
