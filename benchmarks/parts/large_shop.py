@@ -77,7 +77,11 @@ def _while_items_change(bench: Bench, live: Model, requests: list[str]) -> Itera
         changes = (shops.stock_changes(http, live.path, bench.rows, seed) for seed in range(_SENDERS))
         rates = [(steps, CHANGES_A_SECOND / _SENDERS) for steps in changes]
         rates.append((shops.new_items(http, live.path, bench.rows), NEW_ITEMS_A_SECOND))
-        writers = [pool.submit(shops.Paced.run, steps, per_second, done.is_set) for steps, per_second in rates]
+        writers = []
+        for steps, per_second in rates:
+            writers.append(pool.submit(shops.Paced.run, steps, per_second, done.is_set))
+            # So the senders take turns, and the changes arrive evenly.
+            time.sleep(1 / CHANGES_A_SECOND)
         try:
             busy = load(bench.port, requests, 1, SECONDS)
         finally:
