@@ -157,7 +157,7 @@ def test_it_learns_an_order_and_its_chances_add_up_to_about_one():
 
 @pytest.mark.parametrize(
     ("column", "first_counts", "second_counts"),
-    [("strength", [4, 1], [1, 1]), ("rating", [5, 4], [4, 5])],
+    [("strength", [4, 1], [1, 1]), ("rating", [5, 4], [4, 5]), ("name", [77, 5], [5, 77])],
 )
 def test_it_learns_which_kind_of_event_leads_on(column, first_counts, second_counts):
     """Users have two items, and then the partner of the one whose event says more."""

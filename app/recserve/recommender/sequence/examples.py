@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from recserve.recommender.sequence.kernels import EventArrays, kinds_of
+from recserve.recommender.sequence.kernels import NAMES, EventArrays, kinds_of
 from recserve.recommender.state.history import MOST_ITEMS
 from recserve.recommender.training.log import TrainingLog
 
@@ -28,7 +28,8 @@ class Pass(NamedTuple):
 class Examples:
     """A user's first event on an item is an example, so nobody can teach the network an item by repeating it."""
 
-    def __init__(self, log: TrainingLog) -> None:
+    def __init__(self, log: TrainingLog, names: np.ndarray | None = None) -> None:
+        """`names` are those of the network that is to go on learning."""
         events = log.events
         kept = np.flatnonzero(log.liked & events.timed)
         kept = kept[events.user[kept].searchsorted(events.user[kept], "right") - np.arange(len(kept)) <= MOST_ITEMS]
@@ -44,7 +45,11 @@ class Examples:
         rows = rows_of_items(self.items, log.shape[1])[events.item[kept]]
         kept, self._is_new, self._rows = kept[rows >= 0], is_new[rows >= 0], rows[rows >= 0]
 
-        user, self._times, self._kinds = events.user[kept], events.time[kept], kinds_of(log.amounts[kept])
+        codes, counts = np.unique(events.name[kept], return_counts=True)
+        self.names = codes[np.argsort(-counts, kind="stable")[:NAMES]] if names is None else names
+        """The codes of the event names that the network tells apart, commonest first."""
+        user, self._times = events.user[kept], events.time[kept]
+        self._kinds = kinds_of(log.amounts[kept], events.name[kept], self.names)
         self.events, self._firsts = len(kept), user.searchsorted(user)
         self._moments = np.cumsum((np.diff(user, prepend=-1) != 0) | (np.diff(self._times, prepend=0) != 0))
         # A basket is chosen as a whole, so its items are predicted from what came before it.

@@ -10,7 +10,7 @@ from recserve.families.lfm.index import NO_ITEMS, ItemIndex, ItemLists
 from recserve.kernels.pool import map_blocks
 from recserve.kernels.progress import Progress
 from recserve.recommender.sequence.examples import Examples, rows_of_items
-from recserve.recommender.sequence.kernels import WIDTH, kinds_of, pool
+from recserve.recommender.sequence.kernels import AMOUNTS, WIDTH, pool
 from recserve.recommender.sequence.network import LENGTH, Network
 from recserve.recommender.sequence.training import item_priors, train
 from recserve.recommender.training.data import TrainingData
@@ -26,7 +26,8 @@ _INITIAL_LENGTH, _ITERATIONS = 1.0, 3
 
 
 def fit(examples: Examples, data: TrainingData, earlier: dict[str, Any] | None, progress: Progress) -> dict[str, Any]:
-    """The fields of `Network`, the `items` that its vectors belong to, their `log_priors` and `successors`.
+    """The fields of `Network`, the `items` that its vectors belong to, their `log_priors` and `successors`, and
+    the `names` of the events that it tells apart.
 
     If items have terms, `from_terms` predicts the vector of any other. `earlier` is such a result to go on from.
     """
@@ -41,6 +42,7 @@ def fit(examples: Examples, data: TrainingData, earlier: dict[str, Any] | None, 
     log_priors = np.log(item_priors(examples))
     successors = examples.items[_successors(network, log_priors, progress.part(0.9, 1))]
     learned = vars(network) | {"items": examples.items, "log_priors": log_priors, "successors": successors}
+    learned["names"] = examples.names
     if data.terms:
         learned["from_terms"] = data.regress_on_terms(examples.items, network.vectors)
     return learned
@@ -80,7 +82,8 @@ def _successors(network: Network, log_priors: np.ndarray, progress: Progress) ->
     # One more column adds the prior. It is scaled like the others, since the index quantizes each vector as a whole.
     index = ItemIndex(np.column_stack([network.vectors, (log_priors - log_priors.mean()) / LENGTH]))
     rows, gains = np.arange(len(log_priors)), np.exp(network.log_gains)
-    events = rows.astype(np.int32), np.zeros(len(rows)), kinds_of(np.ones(len(rows), np.float32))
+    # Each is an event of the typical amount and the commonest name.
+    events = rows.astype(np.int32), np.zeros(len(rows)), np.full(len(rows), AMOUNTS // 2, np.int32)
 
     def best(start: int, stop: int) -> np.ndarray:
         outputs = network.forward(

@@ -15,21 +15,26 @@ WIDTH = 64
 """Of an item's vector."""
 HEADS = 4
 """How many weighted sums are taken of a window's vectors."""
-WINDOW, AGES, KINDS = 64, 18, 25
+AMOUNTS, NAMES = 25, 6
+"""An event's kind is a pair of a band of its amount and one of the log's commonest names."""
+WINDOW, AGES, KINDS = 64, 18, AMOUNTS * NAMES
 """The table of gains has a row for each place in the window, then for each band of age, then for each kind of event."""
 CONTEXT = 6
 """How many numbers describe the history as a whole."""
 INPUTS = HEADS * WIDTH + CONTEXT
 
 _MOST_MASKED = 400
+_BANDS_A_DOUBLING = 3
 
 
 @kernel
-def kinds_of(amounts: np.ndarray) -> np.ndarray:
-    """int32: the kind of events of these positive amounts, which their names, ratings and quantities make up."""
+def kinds_of(amounts: np.ndarray, names: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """int32: the kind of events of these positive amounts and int32 names. A name not `known` counts as the first."""
     kinds = np.empty(len(amounts), np.int32)
     for at in range(len(amounts)):
-        kinds[at] = min(max(np.rint(3 * np.log2(amounts[at])) + KINDS // 2, 0), KINDS - 1)
+        kinds[at] = min(max(np.rint(_BANDS_A_DOUBLING * np.log2(amounts[at])) + AMOUNTS // 2, 0), AMOUNTS - 1)
+        for place in range(len(known)):
+            kinds[at] += AMOUNTS * place * (names[at] == known[place])
     return kinds
 
 
@@ -59,7 +64,7 @@ def pool(
 
     An event's weight in a head is the product of its three `gains`. A head's weights are scaled to length 1.
     """
-    rows, times, _ = events
+    rows, times, kinds = events
     inputs, weights = np.zeros((len(stops), INPUTS), np.float32), np.zeros((len(stops), WINDOW, HEADS), np.float32)
     found, sums = np.empty((WINDOW, 3), np.int32), np.empty(HEADS * WIDTH, np.float32)
     for example in range(len(stops)):
@@ -76,7 +81,7 @@ def pool(
             for back in range(count):
                 own[back, head] *= scale
         sums[:] = 0
-        tied, kind = 0, 0.0
+        tied, said = 0, 0.0
         for back in range(count):
             row = np.uint32(rows[stop - 1 - back])
             for head in range(HEADS):
@@ -84,14 +89,16 @@ def pool(
                 for at in range(WIDTH):
                     sums[head * WIDTH + at] += weight * vectors[row, at]
             if found[back, 0] == 0:
-                tied, kind = tied + 1, kind + found[back, 2] - WINDOW - AGES - KINDS // 2
+                name, band = divmod(kinds[stop - 1 - back], AMOUNTS)
+                # A rarer name usually says more, as a purchase does beside a view.
+                tied, said = tied + 1, said + name + (band - AMOUNTS // 2) / _BANDS_A_DOUBLING
         for at in range(HEADS * WIDTH):
             inputs[example, at] = sums[at]
         context = inputs[example, HEADS * WIDTH :]
         context[0], context[1], context[2] = 1, np.log(min(stop - firsts[example], _MOST_MASKED)) / 2 - 1, 1 / tied
         context[3] = np.log1p(times[stop - 1] - times[stop - min(tied + 1, count)]) / 6
         context[4] = np.log1p(times[stop - 1] - times[stop - min(10, count)]) / 6
-        context[5] = kind / tied / 3
+        context[5] = said / tied
     return inputs, weights
 
 

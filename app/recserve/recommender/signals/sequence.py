@@ -40,9 +40,10 @@ class NextInSequence(Signal):
         earlier = data.trial.signals.get(cls.name) if data.trial else None
         if data.trial and not (earlier and cls.name in data.trial.blends["recommend"].curves()):
             return {}
-        if not (data.ordered and data.effort) or len(examples := Examples(data.log)) < FEWEST_EXAMPLES:
+        if not (data.ordered and data.effort):
             return {}
-        return fit(examples, data, earlier, progress)
+        examples = Examples(data.log, earlier["names"] if earlier else None)
+        return fit(examples, data, earlier, progress) if len(examples) >= FEWEST_EXAMPLES else {}
 
     def __init__(self, learned: Learned, state: ScoringState) -> None:
         self._predictor = Predictor(learned, len(state.model.user_counts)) if learned else None

@@ -4,6 +4,7 @@
 from it. Scoring gets a field if `Events` has a column of the same name.
 """
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum
@@ -75,6 +76,11 @@ def text_codes(records: np.ndarray) -> np.ndarray:
     return records.view(_TEXT_CODES)["codes"]
 
 
+def name_code(event: str | None) -> int:
+    """An int32 for an event's name that is the same in every process, unlike its number in the log."""
+    return zlib.crc32((event or "").encode()) >> 1
+
+
 @dataclass
 class Events:
     """A whole log or one user's history, with one element per event, in log order.
@@ -98,6 +104,8 @@ class Events:
     basket: np.ndarray = field(metadata={"dtype": np.int32, "default": -1})
     seen: np.ndarray = field(metadata={"dtype": np.bool_, "default": True})
     """Whether the event makes its item count as seen."""
+    name: np.ndarray = field(metadata={"dtype": np.int32, "default": 0})
+    """Its `name_code`."""
 
     @classmethod
     def of(cls, item: Any = (), **columns: Any) -> "Events":
@@ -112,9 +120,9 @@ class Events:
 
     @classmethod
     def from_records(
-        cls, records: np.ndarray | Mapping[str, np.ndarray], strengths: np.ndarray, seen: np.ndarray
+        cls, records: np.ndarray | Mapping[str, np.ndarray], strengths: np.ndarray, seen: np.ndarray, names: np.ndarray
     ) -> "Events":
-        """From records, or the columns `SCORED`. `strengths` and `seen` are by the number of the event's name."""
+        """From records, or the columns `SCORED`. The other arrays are by the number of the event's name."""
         timestamp, event = records["timestamp"], records["event"]
         timed = timestamp == timestamp
         return cls(
@@ -122,6 +130,7 @@ class Events:
             timed=timed,
             strength=strengths.take(event),
             seen=seen.take(event),
+            name=names.take(event),
             **{name: records[name].astype(dtype) for name, dtype in _STORED_COLUMNS},
         )
 

@@ -25,6 +25,8 @@ class History(NamedTuple):
     """The times of those events."""
     amounts: np.ndarray
     """What each of them counts for, 1 being typical."""
+    names: np.ndarray
+    """The codes of their names."""
     timed: bool
     """Whether the last of those times was given."""
     weights: np.ndarray
@@ -38,7 +40,7 @@ class History(NamedTuple):
     def of(cls, events: Events, scale: EventScale, horizon: float = np.inf) -> "History":
         """An event dated after `horizon` has no known place, and counts as the oldest."""
         amounts = scale.rated(events).amounts(events, np.zeros(len(events.item), np.int32))
-        columns = events.item, events.time, events.timed, amounts, events.rating
+        columns = events.item, events.time, events.timed, amounts, events.rating, events.name
         return cls._make(read_events(events.item.argsort(), columns, horizon, scale.gap, MOST_LIKING, MOST_ITEMS))
 
 
@@ -49,6 +51,7 @@ NO_HISTORY = History(
     np.empty(0, np.intp),
     np.empty(0),
     _NO_VALUES,
+    np.empty(0, np.int32),
     False,
     _NO_VALUES,
     np.empty((3, 0), "f4"),

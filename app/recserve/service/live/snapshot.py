@@ -9,7 +9,7 @@ from recserve.errors import Invalid
 from recserve.recommender.engine import Engine
 from recserve.recommender.search.index import SearchIndex
 from recserve.recommender.state.catalogue import Attributes, Catalogue, Status
-from recserve.recommender.state.events import Events
+from recserve.recommender.state.events import Events, name_code
 from recserve.schemas.live.recommender import RecommenderQuery, RecommenderVisit
 from recserve.schemas.live.recommender_data import RecommenderSettings
 from recserve.service.live.analytics.impressions import ImpressionCounter
@@ -96,6 +96,7 @@ class Snapshot:
             timed=False,
             strength=strength,
             seen=seen,
+            name=[name_code(visit.event) for visit in visits],
             rating=np.array([visit.rating for visit in visits], float),
             weight=np.array([visit.weight for visit in visits], float),
             user=stored.user[0] if len(stored) else 0,

@@ -67,9 +67,9 @@ def _summarize(
     horizon: float,
     amount: np.ndarray,
     rating: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
-    """Returns `History.items`, the summed amount of each, `History.place`, `History.time`, `History.amounts`, the
-    number of liked items, and the last event in favour of one, or -1.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+    """Returns `History.items`, the summed amount of each, `History.place`, `History.time`, which events those two
+    describe, and the number of liked items.
     """
     time = _date_events(time, timed, horizon)
     order = np.arange(len(time)) if (time[1:] >= time[:-1]).all() else np.argsort(time, kind="mergesort")
@@ -78,14 +78,14 @@ def _summarize(
         count += count == 0 or item[event] != items[count - 1]
         items[count - 1], pair[event] = item[event], count - 1
     pair, time, amount = pair[order], time[order], amount[order]
-    sums, kept, last, liked = sum_amounts(pair, time, amount, rating[order], count), 0, -1, 0
+    sums, kept, liked = sum_amounts(pair, time, amount, rating[order], count), 0, 0
     for event in range(len(pair)):
         if amount[event] > 0 and sums[pair[event]] > 0:
-            pair[kept], time[kept], amount[kept], last = pair[event], time[event], amount[event], order[event]
+            pair[kept], time[kept], order[kept] = pair[event], time[event], order[event]
             kept += 1
     for at in range(count):
         liked += sums[at] > 0
-    return items[:count], sums, pair[:kept], time[:kept], amount[:kept], liked, last
+    return items[:count], sums, pair[:kept], time[:kept], order[:kept], liked
 
 
 @exact_kernel
@@ -172,23 +172,24 @@ def _weigh_recency(pair: np.ndarray, time: np.ndarray, gap: float, liking: np.nd
 @exact_kernel
 def read_events(
     by_item: np.ndarray,
-    columns: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    columns: tuple[np.ndarray, ...],
     horizon: float,
     gap: float,
     most_liking: float,
     most_items: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool, np.ndarray, np.ndarray, float]:
-    """The fields of a `History`, from its events' items, times, whether those were given, amounts and ratings.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool, np.ndarray, np.ndarray, float]:
+    """The fields of a `History`, from its events' items, times, whether those were given, amounts, ratings and names.
 
     These events may come in any order, and `by_item` is the order that sorts them by item.
     """
-    item, time, timed, amount, rating = columns
-    items, liking, pair, time, amount, liked, last = _summarize(by_item, item, time, timed, horizon, amount, rating)
+    item, time, timed, amount, rating, name = columns
+    items, liking, pair, time, kept, liked = _summarize(by_item, item, time, timed, horizon, amount, rating)
     for at in range(len(liking)):
         liking[at] = damped(liking[at], most_liking)
     weights = liking if liked <= most_items else _keep_latest(pair, liking, most_items)
     recency, length = _weigh_recency(pair, time, gap, weights), min(np.log10(max(liked, 1)) / 2, 1.0)
-    return items, liking, pair, time, amount, last >= 0 and timed[last], weights, recency, length
+    is_timed = len(kept) > 0 and timed[kept[-1]]
+    return items, liking, pair, time, amount[kept], name[kept], is_timed, weights, recency, length
 
 
 @exact_kernel

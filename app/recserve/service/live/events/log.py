@@ -20,6 +20,7 @@ from recserve.recommender.state.events import (
     blank_records,
     copy_records,
     joined_records,
+    name_code,
     text_codes,
 )
 from recserve.schemas.live.recommender_data import RecommenderSettings
@@ -78,8 +79,8 @@ class LogSnapshot:
     _count: int
     _generation: _Generation
     _pages: Pages
-    _weights: tuple[np.ndarray, np.ndarray]
-    """`event_weight` by the number of the event's name."""
+    _by_name: tuple[np.ndarray, np.ndarray, np.ndarray]
+    """`event_weight` and `name_code`, by the number of the event's name."""
 
     def __len__(self) -> int:
         return self._count
@@ -151,11 +152,11 @@ class LogSnapshot:
 
     def events(self, records: np.ndarray) -> Events:
         """Records of this log as scoring takes them."""
-        return Events.from_records(records, *self._weights)
+        return Events.from_records(records, *self._by_name)
 
     def events_at(self, rows: np.ndarray) -> Events:
         """`events(take(rows))` for many ascending rows, in a fraction of the time and memory."""
-        return Events.from_records({field: self.column(field, rows) for field in SCORED}, *self._weights)
+        return Events.from_records({field: self.column(field, rows) for field in SCORED}, *self._by_name)
 
     def times(self, rows: np.ndarray) -> np.ndarray:
         """`events_at(rows).time`."""
@@ -189,7 +190,7 @@ class EventLog:
         """How many texts there were at that call."""
         self._keyed, self._keyed_rows = Counter[int](), 0
         """The events of each import with an idempotency key, in so many rows."""
-        self._weights = RecommenderSettings(), np.ones(1, np.float32), np.ones(1, bool)
+        self._by_name = RecommenderSettings(), (np.ones(1, np.float32), np.ones(1, bool), np.zeros(1, np.int32))
 
     def checkpoint(self) -> Checkpoint:
         """It shares only what never changes, so it can be written while the log goes on."""
@@ -253,14 +254,15 @@ class EventLog:
 
     def snapshot(self, settings: RecommenderSettings) -> LogSnapshot:
         """With events weighted as these settings say."""
-        names, (used, strengths, seen) = self.texts["event"], self._weights
-        if used is not settings or len(seen) <= len(names):
+        texts, (used, by_name) = self.texts["event"], self._by_name
+        if used is not settings or len(by_name[0]) <= len(texts):
             # The last entry, number -1, is for events without a name.
-            weights = np.array([event_weight(name, settings) for name in (*names.take(np.arange(len(names))), None)])
-            strengths, seen = weights[:, 0].astype(np.float32), weights[:, 1].astype(bool)
-            self._weights = settings, strengths, seen
+            names = *texts.take(np.arange(len(texts))), None
+            strengths, seen = np.array([event_weight(name, settings) for name in names]).T
+            by_name = strengths.astype(np.float32), seen.astype(bool), np.fromiter(map(name_code, names), np.int32)
+            self._by_name = settings, by_name
         generation = self._generation
-        return LogSnapshot(self.texts, self.end, self.count, generation, generation.pages, (strengths, seen))
+        return LogSnapshot(self.texts, self.end, self.count, generation, generation.pages, by_name)
 
     def item_events(self) -> np.ndarray:
         """int32: how many events each item has. It is no copy, and may be longer than the catalogue or shorter."""
