@@ -121,8 +121,8 @@ def _store(
         if only_new:
             _check_free(service, name)
         is_new = recommenders.settings(name) is None
-        # The marks must stand for this request's writes alone.
-        with lock(name) if is_new else nullcontext():
+        # The marks must stand for this request's writes alone. An undoing needs these locks in their order.
+        with recommenders.undoing(name) if is_new else nullcontext():
             done = recommenders.put(name, request, upload)
             try:
                 if items:
