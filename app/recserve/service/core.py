@@ -130,7 +130,7 @@ class Service:
             tasks.every(0.25, "progress", self.jobs.store_progress)
             tasks.for_each(0.5, "following_versions", self.registry.outdated, self.registry.refresh)
             tasks.for_each(0.5, "following_events", live.outdated, live.refresh)
-            tasks.for_each(0.5, "download", live.awaiting_versions, live.switch_to_awaited)
+            tasks.for_each(0.5, "loading_version", live.awaiting_versions, live.switch_to_awaited)
         if shared_state.worker_id == 0 and not self.runner.slots:
             tasks.every(1, "fit_workers", self.jobs.check_for_workers)
         if shared_state.worker_id == 0:

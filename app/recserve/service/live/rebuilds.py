@@ -34,7 +34,7 @@ def settle(replica: Replica) -> Adoption:
 
     def adopt(latest: Snapshot) -> Snapshot:
         # A draft builds on the content as it is, and would have to be made again under the lock.
-        if replica.is_drafting:
+        if replica.drafts:
             return latest
         new = {each: each for each in latest.engines}
         for earlier, settled in done.items():

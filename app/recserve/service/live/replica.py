@@ -57,7 +57,8 @@ class Replica:
         """An invalid one cannot catch up, and must be read afresh."""
         self.next_settling = 0.0
         """The monotonic time before which its content is not settled in the background."""
-        self.is_drafting = False
+        self.drafts: set[object] = set()
+        """One entry for each engine that is being drafted."""
         self.behind = False
         """An outage kept it from catching up. It goes on answering, and tries again in the background."""
         self.awaited: Version | None = None
@@ -167,11 +168,11 @@ class Replica:
     @contextmanager
     def drafting(self, model: RecommenderModel | None) -> Iterator[Engine]:
         """The slow half of `prepare`, which needs no lock. The block is to end with the other half."""
-        self.is_drafting = True
+        self.drafts.add(draft := object())
         try:
             yield self._draft(model)
         finally:
-            self.is_drafting = False
+            self.drafts.remove(draft)
 
     def prepare(
         self, model: RecommenderModel | None, damage: Damaged | None = None, draft: Engine | None = None
@@ -296,9 +297,12 @@ class Replica:
         return header.key == self.key and header.revision >= self.snapshot.revision and 0 <= missing_edits <= edits.KEPT
 
     def _can_wait(self, version: Version, header: recommenders.Header) -> bool:
-        """One that a request made live must show at once, unless the bucket has failed to give it."""
+        """One that a request made live must show at once, unless the bucket has failed to give it.
+
+        A lone process has no task that would switch later.
+        """
         is_refit = version.card.data.get("automatic") and version.number > self.live.version.number
-        return bool(is_refit and not header.paused) or self._awaits(version)
+        return bool(is_refit and self._database.shared and not header.paused) or self._awaits(version)
 
     def _awaits(self, version: Version) -> bool:
         return self.awaited is not None and self.awaited.number == version.number
