@@ -1,11 +1,13 @@
 """What is on disk: after a crash, an erasure, a backup and a full disk."""
 
+import asyncio
 import itertools
 import random
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from unittest.mock import Mock
 
 import httpx
 import numpy as np
@@ -13,18 +15,21 @@ import pytest
 from sqlalchemy import event
 
 from recserve.data.table.json_rows import read_rows
-from recserve.errors import DiskFull
+from recserve.errors import DiskFull, NotFound
 from recserve.schemas.live.recommender_data import RecommenderEventQuery, RecommenderItems, RecommenderPut
 from recserve.service.core import Service
+from recserve.service.intake import Submission
 from recserve.service.live.events.rewrite import Rewrite
 from recserve.service.live.events.tables import read_put
 from recserve.service.live.items.tables import read_items
 from recserve.service.live.loading.stored import StoredState
 from recserve.service.live.queries import lookups
 from recserve.service.live.rebuilds import settle
+from recserve.service.live.writer import Writer
+from recserve.service.recommender_put import put_recommender
 from recserve.settings import Settings
 from recserve.store.backup import back_up, restore
-from recserve.store.events import logs, recommenders
+from recserve.store.events import edits, logs, recommenders
 from recserve.store.files.disk import explain
 from tests.servers import Server, ok, refused, wait_for
 from tests.service.live.shops import GOODS, Shop, holding, purchases
@@ -145,6 +150,45 @@ def test_writes_go_on_while_an_erasure_stages_its_blocks_and_none_is_lost(servic
         events = lookups.events(snapshot, RecommenderEventQuery(limit=1000))["events"]
         assert [(each["user"], each["item"]) for each in events] == [("u6" if u == "u5" else u, i) for u, i in kept]
     assert holding(service.store.root, SECRET) == []
+
+
+def test_an_erasure_whose_commit_fails_leaves_no_staged_copy_of_the_events_of_others(service, monkeypatch):
+    for at in range(40):
+        add(service, [{"user": user, "item": f"i{at}"} for user in ("ann", SECRET)])
+    writer = service.recommenders.writer("shop")
+    # While an import runs, nothing else tidies the staging log.
+    with service.store.staging.importing():
+        monkeypatch.setattr(edits, "add", Mock(side_effect=DiskFull("The disk is full.")))
+        with pytest.raises(DiskFull):
+            writer.erase(["ann"])
+        monkeypatch.undo()
+        writer.erase([SECRET])
+        assert holding(service.store.root, SECRET) == []
+    assert len(service.recommenders.latest("shop").log) == 40
+
+
+def test_a_failed_put_that_an_erasure_waits_for_is_undone(service, monkeypatch):
+    def erase():
+        with suppress(NotFound):
+            service.recommenders.writer("shop").erase(["ann"])
+
+    def refuse_items(*_):
+        erasing.start()
+        erasing.join(0.3)
+        raise DiskFull("The disk is full.")
+
+    async def put():
+        with suppress(DiskFull):
+            async with put_recommender(service, "shop", Submission({"items": [{"item": "tea"}]})):
+                pass
+
+    monkeypatch.setattr(Writer, "write_items", refuse_items)
+    erasing = threading.Thread(target=erase, daemon=True)
+    (putting := threading.Thread(target=asyncio.run, args=(put(),), daemon=True)).start()
+    for thread in putting, erasing:
+        thread.join(20)
+        assert not thread.is_alive()
+    assert service.recommenders.settings("shop") is None
 
 
 def test_items_that_are_written_while_all_are_read_are_not_missed(service, monkeypatch):

@@ -13,7 +13,7 @@ from recserve.schemas.live.recommender_data import RecommenderSettings
 from recserve.service.live.events.block_writer import Payloads, payloads_of
 from recserve.service.live.events.conventions import ExportConventions
 from recserve.service.live.events.log import NO_RECORDS, NO_ROWS, EventLog
-from recserve.service.live.loading.rewrites import Rewrites
+from recserve.service.live.loading.edited_spans import EditedSpans
 from recserve.service.live.loading.stored import stored_schema
 from recserve.service.live.placements.saved import Placement, read_placements
 from recserve.service.live.snapshot import Snapshot
@@ -68,7 +68,7 @@ class RemoteChanges:
     header: Header
     items: dict[int, Item]
     edits: list[Edit]
-    rewrites: Rewrites
+    edited_spans: EditedSpans
     appended: list[logs.StoredBlock]
     """The blocks that hold the new events. The first may begin with older ones."""
     placements: dict[str, Placement] | None
@@ -78,10 +78,10 @@ class RemoteChanges:
         key, revision = header.key, since.revision
         items = recommenders.read_items(connection, key, revision) if header.items_revision > revision else {}
         edited = edits.after(connection, key, since.edits) if header.edits > since.edits else []
-        rewrites = Rewrites.read(connection, key, edited, revision)
+        edited_spans = EditedSpans.read(connection, key, edited, revision)
         appended = logs.read_from(connection, key, revision + 1) if header.revision > revision else []
         placements = read_placements(connection, key) if header.placements_revision > revision else None
-        return cls(header, items, edited, rewrites, appended, placements)
+        return cls(header, items, edited, edited_spans, appended, placements)
 
     def change_set(self, since: Snapshot, log: EventLog) -> ChangeSet:
         """It stages the new events in `log`."""
@@ -89,7 +89,7 @@ class RemoteChanges:
         settings = RecommenderSettings(**header.settings)
         new_items = {item.id: number for number, item in self.items.items() if number >= len(catalogue)}
         blocks = (_after(Block.parse(*stored), since.revision) for stored in self.appended)
-        moved, moved_to, deleted = self.rewrites.edited_rows(since.log)
+        moved, moved_to, deleted = self.edited_spans.edited_rows(since.log)
         return ChangeSet(
             header.revision,
             settings=None if settings == since.settings else settings,

@@ -156,7 +156,7 @@ class Writer:
     def _delete_selected(
         self, select: Callable[[Snapshot], np.ndarray], users: Sequence[str] = ()
     ) -> RecommenderDeleted:
-        """Each event may be in a block of its own. So the new blocks are staged from a snapshot, while writes go on."""
+        """Rewriting a block for each event can take seconds, so that is done from a snapshot while writes go on."""
         with self._deletion_lock(), rewriting(self._store) as rewrite:
             with self._locked() as replica:
                 earlier, key = replica.snapshot, replica.key

@@ -1,6 +1,6 @@
 """The latest deletions and merges in a recommender, for the processes that hold it in memory. No row names a user."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,17 @@ ERASED_BITS = 0xFFFF
 
 Span = tuple[int, int]
 """The positions from a first one up to an end."""
+
+
+def joined_spans(spans: Iterable[Span]) -> list[Span]:
+    """The same positions, as ascending spans that do not overlap."""
+    joined: list[Span] = []
+    for first, end in sorted(spans):
+        if joined and first < joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((first, end))
+    return joined
 
 
 class Edit(NamedTuple):

@@ -1,5 +1,6 @@
 """Replacing the stored blocks that a deletion or a merge changes, without keeping other writers waiting."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -7,7 +8,7 @@ from sqlalchemy import Connection
 
 from recserve.service.live.events.block_writer import BLOCKS_AT_ONCE, Payloads
 from recserve.store.events import logs
-from recserve.store.events.edits import Span
+from recserve.store.events.edits import Span, joined_spans
 from recserve.store.store import Store
 
 Edited = Callable[[int, int], Payloads]
@@ -20,7 +21,9 @@ class Rewrite:
     def __init__(self, store: Store, exits: ExitStack) -> None:
         self._store, self._database, self._exits = store, store.database, exits
         self.staged: list[int] = []
-        """Its blocks in the staging log: first the new ones, and after the swap the old ones and any not used."""
+        """Its blocks that may be in the staging log: the new ones, and after the swap the old ones too."""
+        self.linked: set[int] = set()
+        """Those of them that leave the staging log if the edit commits."""
         self._ready: dict[Span, dict[int, int]] = {}
         """For each span that is staged, the ids of its new blocks by their starts."""
 
@@ -42,8 +45,11 @@ class Rewrite:
 
     def outdate(self, spans: Iterable[Span]) -> None:
         """Give up what is staged for these, which another edit has changed since."""
-        for first, end in spans:
-            self._ready = {span: ids for span, ids in self._ready.items() if span[1] <= first or end <= span[0]}
+        changed = joined_spans(spans)
+        for first, end in list(self._ready):
+            at = bisect(changed, first, key=lambda span: span[1])
+            if at < len(changed) and changed[at][0] < end:
+                del self._ready[first, end]
 
     def swap(self, connection: Connection, key: int, spans: Sequence[Span], edited: Edited) -> None:
         """Replace the block of each span, in the edit's transaction."""
@@ -56,7 +62,8 @@ class Rewrite:
             new = {start: id for span in ready for start, id in self._ready[span].items()}
             old = logs.unlink(connection, key, instance_id, [first for first, _ in ready])
             logs.link_staged(connection, key, instance_id, new)
-            self.staged[:] = sorted({*self.staged, *old}.difference(new.values()))
+            self.staged += old
+            self.linked = set(new.values())
 
 
 @contextmanager
@@ -64,5 +71,6 @@ def rewriting(store: Store) -> Iterator[Rewrite]:
     """Its end deletes the blocks that are left in the staging log."""
     with ExitStack() as exits:
         yield (rewrite := Rewrite(store, exits))
+        rewrite.staged[:] = sorted(set(rewrite.staged) - rewrite.linked)
         logs.discard(store.database, -store.database.instance_id, rewrite.staged)
         rewrite.staged.clear()

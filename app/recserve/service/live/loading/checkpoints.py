@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from recserve.schemas.live.recommender_data import RecommenderSettings
 from recserve.service.live.events.log import EventLog
-from recserve.service.live.loading.rewrites import Rewrites
+from recserve.service.live.loading.edited_spans import EditedSpans
 from recserve.service.live.snapshot import Snapshot
 from recserve.store.events import edits, logs, recommenders
 from recserve.store.events.blocks import Block
@@ -50,7 +50,7 @@ def restore(store: Store, connection: Connection, header: recommenders.Header) -
     stamp = None if store.remote else store.checkpoints.latest(key, edits.only_merged_since(connection, key))
     if stamp and (checkpoint := store.checkpoints.read(stamp)):
         if (log := EventLog.restored(checkpoint)) and (last := _last_position(connection, key, log)):
-            _apply(Rewrites.read(connection, key, edits.after(connection, key, stamp.edits), last), log)
+            _apply(EditedSpans.read(connection, key, edits.after(connection, key, stamp.edits), last), log)
             if log.count <= header.events:
                 return log, last
         store.checkpoints.remove(key)
@@ -65,7 +65,7 @@ def _last_position(connection: Connection, key: int, log: EventLog) -> int | Non
     return last[0] if any(last in Block.parse(*each).records[_IDENTITY].tolist() for each in blocks) else None
 
 
-def _apply(rewrites: Rewrites, log: EventLog) -> None:
-    if rewrites.spans:
-        log.edit(*rewrites.edited_rows(log.snapshot(RecommenderSettings())))
+def _apply(edited_spans: EditedSpans, log: EventLog) -> None:
+    if edited_spans.spans:
+        log.edit(*edited_spans.edited_rows(log.snapshot(RecommenderSettings())))
         log.wipe_unused()

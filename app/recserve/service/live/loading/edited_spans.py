@@ -9,18 +9,18 @@ from sqlalchemy import Connection
 from recserve.service.live.events.log import NO_ROWS, LogSnapshot
 from recserve.store.events import logs
 from recserve.store.events.blocks import Block
-from recserve.store.events.edits import Edit, Span
+from recserve.store.events.edits import Edit, Span, joined_spans
 
 
 @dataclass(frozen=True)
-class Rewrites:
+class EditedSpans:
     spans: list[tuple[Span, list[logs.StoredBlock]]]
     """The spans that were edited, with the blocks that now hold them."""
 
     @classmethod
-    def read(cls, connection: Connection, key: int, edits: Iterable[Edit], last: int) -> "Rewrites":
+    def read(cls, connection: Connection, key: int, edits: Iterable[Edit], last: int) -> "EditedSpans":
         """As far as the position `last`."""
-        spans = _joined(span for edit in edits for span in edit.spans)
+        spans = joined_spans(span for edit in edits for span in edit.spans)
         spans = [(first, min(end, last + 1)) for first, end in spans if first <= last]
         return cls([(span, logs.read_from(connection, key, *span)) for span in spans])
 
@@ -41,14 +41,3 @@ class Rewrites:
             moved_to.append(stored_users[at[is_moved]].astype(np.int32))
             deleted.append(rows[~kept])
         return np.concatenate(moved), np.concatenate(moved_to), np.concatenate(deleted)
-
-
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    """The same positions, as ascending spans that do not overlap."""
-    joined: list[Span] = []
-    for first, end in sorted(spans):
-        if joined and first < joined[-1][1]:
-            joined[-1] = joined[-1][0], max(joined[-1][1], end)
-        else:
-            joined.append((first, end))
-    return joined
