@@ -47,11 +47,11 @@ class Codes:
     """
 
     def __init__(self, vectors: np.ndarray, order: np.ndarray | None = None) -> None:
-        self._count, self._factors = vectors.shape
+        order = np.arange(len(vectors), dtype=np.int32) if order is None else order
+        self._count, self._factors = len(order), vectors.shape[1]
         tiles = -(-self._count // TILE)
         self.tiles = np.zeros((tiles, -(-self._factors // 2), TILE, 2), np.int8)
         self.steps, self.slack = np.zeros((2, tiles * TILE), np.float32)
-        order = np.arange(self._count, dtype=np.int32) if order is None else order
         encode(vectors, order, self.tiles, self.steps, self.slack)
 
     def __getitem__(self, row: int) -> np.ndarray:

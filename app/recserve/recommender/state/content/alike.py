@@ -8,7 +8,7 @@ from recserve.recommender.ranking.features import SECOND_HOP_WIDTH, Attribution,
 from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.ranking.sparse_kernels import scratch
 from recserve.recommender.state.content import kernels
-from recserve.recommender.state.content.embeddings import Embeddings, Taste
+from recserve.recommender.state.content.embeddings import Embeddings, EmbeddingSum
 from recserve.recommender.state.content.vectors import TermVectors
 
 # A longer search also proposes more items.
@@ -18,7 +18,7 @@ _POSTINGS_PER_PROPOSAL = 60
 class Profile:
     """The strongest terms of the weighted sum of some items' vectors. Only the thread that made it uses it.
 
-    The closeness of an item's embedding to the `tastes` is added to its product with the profile.
+    The closeness of an item's embedding to the `sums` is added to its product with the profile.
     """
 
     def __init__(
@@ -27,13 +27,13 @@ class Profile:
         items: np.ndarray,
         weights: np.ndarray,
         embeddings: Embeddings,
-        tastes: Sequence[Taste] = (),
+        sums: Sequence[EmbeddingSum] = (),
     ) -> None:
         self._vectors, self._items, self._weights, layers = vectors, items, weights, vectors.vectors
         self.terms, self.strengths, self._recent = kernels.profile(
             *layers.arrays, items, weights, SECOND_HOP_WIDTH, scratch(layers.width)
         )
-        self._embeddings, self.tastes = embeddings, tastes
+        self._embeddings, self.sums = embeddings, sums
         self._scored = self._values = self._recent[:0]
 
     def at(self, items: np.ndarray) -> np.ndarray:
@@ -41,13 +41,13 @@ class Profile:
         if items is not self._scored:
             layers, profile = self._vectors.vectors, (self.terms, self.strengths)
             values = kernels.products(*layers.arrays[:2], self._recent, profile, items, scratch(layers.width))
-            self._scored, self._values = items, values + self.close(items) if self.tastes else values
+            self._scored, self._values = items, values + self.close(items) if self.sums else values
         return self._values
 
     def close(self, items: np.ndarray) -> np.ndarray:
         """The part of `at` that is due to embeddings."""
         values = np.zeros(len(items), np.float32)
-        for direction, strength in self.tastes:
+        for direction, strength in self.sums:
             values += strength * self._embeddings.closeness(direction, items)
         return values
 
@@ -59,7 +59,7 @@ class Profile:
             vectors.postings, profile, recent, mask, first, budget * retrieval.depth, scratch(len(mask))
         )
         retrieval.add_best_of(*found, max(budget // _POSTINGS_PER_PROPOSAL, 1))
-        for direction, strength in self.tastes:
+        for direction, strength in self.sums:
             if strength > 0:
                 self._embeddings.propose(retrieval, direction, budget * retrieval.depth, first)
 
@@ -88,7 +88,7 @@ class Alike(Feature):
         first: int = 0,
         function: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
     ) -> None:
-        super().__init__(key, profile.tastes[0].direction if profile.tastes else profile.strengths, attribution)
+        super().__init__(key, profile.sums[0].direction if profile.sums else profile.strengths, attribution)
         self.profile, self._budget, self._first, self._function = profile, budget, first, function
 
     def propose(self, retrieval: Retrieval) -> None:

@@ -139,8 +139,8 @@ class Content:
             return Alike(key, profile, lambda item: (items, profile.parts(item)), budget)
         # Terms count in full for an item of the query that has no embedding, and the other way round.
         share = np.where(self.terms.has(items), _EMBEDDING_SHARE, np.float32(1)) * embedded
-        tastes = embeddings.tastes(items, weights * share)
-        profile = Profile(self.terms, items, weights * (1 - share), embeddings, tastes)
+        sums = embeddings.sums(items, weights * share)
+        profile = Profile(self.terms, items, weights * (1 - share), embeddings, sums)
 
         def attribution(item: int) -> tuple[np.ndarray, np.ndarray]:
             parts = weights * share * embeddings.likeness(items, np.array([item]))[:, 0]

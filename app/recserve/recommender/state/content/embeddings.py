@@ -17,12 +17,12 @@ from recserve.recommender.state.content.vector_index import VectorIndex
 _TYPICAL = 0.05
 _STEEPEST = 50.0
 _ROWS_AT_ONCE = 2000
-# The sum of a varied history lies between clusters, so a search reads many. Few items are compared without the index.
-_LEAST_SCANNED, _MOST_DIRECT = 16_384, 1000
+# The sum of a varied history lies between clusters, so a search reads many.
+_LEAST_SCANNED = 16_384
 
 
-class Taste(NamedTuple):
-    """A sum of embeddings."""
+class EmbeddingSum(NamedTuple):
+    """A weighted sum of some items' embeddings."""
 
     direction: np.ndarray
     strength: float
@@ -41,10 +41,12 @@ class Embeddings:
         self.units = np.empty((0, self.width), np.float32) if units is None else units
         """float32[items, numbers]: rows of length 1, or of zeros. Items past the last row have no vector."""
         self._recent_items, self._recent = np.empty(0, np.int32), self.units[:0]
-        present = np.flatnonzero(self.units.any(axis=1)).astype(np.int32)
+        self._present = present = np.flatnonzero(self.units.any(axis=1)).astype(np.int32)
         self.count = len(present)
         """How many items have a vector."""
-        self._index = VectorIndex(present, self.units if self.count == len(self.units) else self.units[present])
+        self._index = VectorIndex(present, self.units, self.count > 2 * _LEAST_SCANNED, rows=present)
+        self._places = self._index.order.argsort().astype(np.int32)
+        """Of the items that have a settled vector, in the index."""
         self._power = self._find_power()
 
     @classmethod
@@ -92,11 +94,13 @@ class Embeddings:
     def has(self, items: np.ndarray) -> np.ndarray:
         return np.asarray(self._rows(items).any(axis=1))
 
-    def tastes(self, items: np.ndarray, weights: np.ndarray) -> list[Taste]:
+    def sums(self, items: np.ndarray, weights: np.ndarray) -> list[EmbeddingSum]:
         """The weighted sum of these items, unless it is 0. Those with negative weights make a sum of their own."""
         own = self._rows(items)
-        sums = ((sign, np.maximum(sign * weights, 0).astype(np.float32) @ own) for sign in (1, -1))
-        return [Taste(each / size, sign * size) for sign, each in sums if (size := float(np.linalg.norm(each)))]
+        signed = ((sign, np.maximum(sign * weights, 0).astype(np.float32) @ own) for sign in (1, -1))
+        return [
+            EmbeddingSum(each / size, sign * size) for sign, each in signed if (size := float(np.linalg.norm(each)))
+        ]
 
     def closeness(self, direction: np.ndarray, items: np.ndarray) -> np.ndarray:
         """float32 from 0 to 1: how close each of these int32 items is to a vector of length 1."""
@@ -104,17 +108,16 @@ class Embeddings:
 
     def propose(self, retrieval: Retrieval, direction: np.ndarray, count: int, first: int) -> None:
         """The closest items from `first` on, as far as about `count` of the settled vectors show them."""
-        count, direct, wanted = max(count, _LEAST_SCANNED), self._recent_items, len(self.units) - first
-        if wanted > _MOST_DIRECT:
+        count, start = max(count, _LEAST_SCANNED), self._present.searchsorted(np.int32(first))
+        places, items = self._places[start:], self._present[start:]
+        if len(items) > count:
             # The index has the earlier items too, so more of it is read.
-            places, items = self._index.promising(retrieval, direction, count * len(self.units) // wanted)
+            places, items = self._index.promising(retrieval, direction, count * len(self._present) // len(items))
             if first:
                 places, items = places[items >= first], items[items >= first]
-            retrieval.add_best_of(items, self._scaled(self._index.dots(rounded(direction), places)))
-        else:
-            direct = np.append(np.arange(first, len(self.units), dtype=np.int32), direct)
-        direct = direct[direct >= first]
-        retrieval.add_best_of(direct, self.closeness(direction, direct))
+        retrieval.add_best_of(items, self._scaled(self._index.dots(rounded(direction), places)))
+        recent = self._recent_items[self._recent_items >= first]
+        retrieval.add_best_of(recent, self.closeness(direction, recent))
 
     def likeness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """float32[first, second], from 0 to 1."""
