@@ -11,7 +11,7 @@ from benchmarks.calls import Model
 from benchmarks.harness import Bench, Row, best_of, new_server
 from benchmarks.inputs import interactions
 from benchmarks.load import load
-from benchmarks.report import figure, mebibytes
+from benchmarks.report import figure, marked, mebibytes
 from tests import fits
 from tests.servers import ok
 
@@ -39,7 +39,7 @@ def recommender(bench: Bench) -> Iterator[Row]:
         row["Import, s"] = figure(best_of(1, model.call("add_events", file)))
         row["Import's peak, MiB"] = mebibytes(peak.growth())
         peak = memory.Peak(memory.family(server.process.pid))
-        row["Fit, s"] = figure(best_of(1, model.call("fit")))
+        row["Fit, s"] = figure(seconds := best_of(1, model.call("fit")))
         row["Fit's peak, MiB"] = mebibytes(peak.growth())
         server.stop()
         row["Disk, MiB"] = mebibytes(disk(server.models))
@@ -50,7 +50,8 @@ def recommender(bench: Bench) -> Iterator[Row]:
         requests = [f"{model.path}/recommend?user={user}" for user in users.head(5000)]
         row["`recommend` p50, p99, ms"] = load(bench.port, requests, connections=1).latency
         row["Server, MiB"] = mebibytes(memory.resident([psutil.Process(server.process.pid)]))
-        yield row
+        growth = seconds / best_of(1, model.call("fit", effort=0, force=True))
+        yield row | {"Fit, over one without the sequence model (goal 6×)": marked(f"{growth:.1f}×", growth <= 6)}
 
 
 GROUPS = (recommender,)
