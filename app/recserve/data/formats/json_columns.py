@@ -88,7 +88,10 @@ def parse_table_body(body: bytes, limits: Limits) -> dict[str, Any] | None:
     edges = [0, *(edge for span in values for edge in span), len(first)]
     pieces = [first[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)] + [comma[0]]
     starts = _block_starts(body, opening.end(), pieces)
-    if not (values and (copied := _as_csv(body, starts, pieces) or _as_csv(body, starts[:1], pieces))):
+    copied = _as_csv(body, starts, pieces) if values else None
+    if values and not copied and len(starts) > 1:
+        copied = _as_csv(body, starts[:1], pieces)
+    if not copied:
         return None
     blocks, kinds, end = copied
     # The marker shows that the key was the body's own `data`, and the parser checks all that the kernel did not.

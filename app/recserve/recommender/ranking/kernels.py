@@ -100,8 +100,8 @@ def _nth_largest(numbers: np.ndarray, n: int, ignored_bits: int) -> np.int32:
 
 
 @kernel
-def threshold(numbers: np.ndarray, allowed: np.ndarray, mask: int, count: int) -> np.int32:
-    """A positive number that the `count` largest allowed int32 `numbers & mask` reach, and few others do.
+def threshold(numbers: np.ndarray, allowed: np.ndarray, bits: int, count: int) -> np.int32:
+    """A positive number that the `count` largest allowed int32 `numbers & bits` reach, and few others do.
 
     The numbers are dealt into 4 * `count` buckets, and it is about the `count`-th highest of the buckets' maxima. That
     takes one pass, which vectorizes where a heap would not.
@@ -110,16 +110,16 @@ def threshold(numbers: np.ndarray, allowed: np.ndarray, mask: int, count: int) -
     for start in range(0, len(numbers), len(maxima)):
         run, passes = numbers[start : start + len(maxima)], allowed[start:]
         for at in range(len(run)):
-            maxima[at] = max(maxima[at], np.int32((run[at] & np.int32(mask)) * passes[at]))
+            maxima[at] = max(maxima[at], np.int32((run[at] & np.int32(bits)) * passes[at]))
     return np.maximum(_nth_largest(maxima, count, 17), np.int32(1))
 
 
 @kernel
-def reaching(numbers: np.ndarray, allowed: np.ndarray, mask: int, least: np.int32) -> np.ndarray:
-    """int32: where the allowed int32 `numbers & mask` are at least `least`. It skips eight others at a time."""
+def reaching(numbers: np.ndarray, allowed: np.ndarray, bits: int, least: np.int32) -> np.ndarray:
+    """int32: where the allowed int32 `numbers & bits` are at least `least`. It skips eight others at a time."""
     passes = np.zeros(-(-len(numbers) // 8) * 8, np.uint8)
     for at in range(len(numbers)):
-        passes[at] = (np.int32(numbers[at] & np.int32(mask)) >= least) & allowed[at]
+        passes[at] = (np.int32(numbers[at] & np.int32(bits)) >= least) & allowed[at]
     words = passes.view(np.int64)
     filled, fill = np.empty(len(words) + 1, np.uint32), 0
     for at in range(len(words)):

@@ -57,7 +57,7 @@ def sum_sparse_rows(
     for at in range(len(rows)):
         _prefetch_row(columns, values, spans, at + 1, _ENTRIES_AHEAD)
         weight = weights[at]
-        # A large catalogue's sums are not in a near cache, and each entry's place in `touched` waits for the last sum.
+        # The next loop would stall on each sum that is not in the cache, as few of a large catalogue's are.
         for entry in range(spans[at, 0], spans[at, 1]):
             prefetch(scratch, np.int64(columns[entry]))
         for entry in range(spans[at, 0], spans[at, 1]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from recserve.recommender.sequence.examples import rows_of_items
 from recserve.recommender.sequence.fit import stored_network
-from recserve.recommender.sequence.kernels import HEADS, WIDTH, WINDOW, kinds_of, pool
+from recserve.recommender.sequence.kernels import HEADS, WIDTH, WINDOW, pool
 from recserve.recommender.sequence.network import Activations
 from recserve.recommender.sequence.scoring_kernels import ItemTable, latest_successors, read_history, root_chances
 from recserve.recommender.state.content.layers import Layers
@@ -15,6 +15,7 @@ from recserve.recommender.state.history import History
 
 _STOPS = list(np.arange(WINDOW + 1)[:, None])
 _FIRST = _STOPS[0]
+_ONE_EVENT = _FIRST, np.zeros(1), np.ones(1, np.float32), np.zeros(1, np.int32)
 
 
 class Predictor:
@@ -23,15 +24,15 @@ class Predictor:
     def __init__(self, learned: dict[str, Any], size: int) -> None:
         self.network = stored_network(learned)
         self.successors = np.require(learned["successors"], np.int32, ["C", "W", "E"])
-        self._gains, self._names = np.exp(self.network.log_gains), np.array(learned["names"])
+        self._gains, self.names = np.exp(self.network.log_gains), np.array(learned["names"])
         self._known = rows_of_items(learned["items"], size), self.network.vectors, np.array(learned["log_priors"])
         self._from_terms = np.array(learned.get("from_terms", np.empty((0, WIDTH), np.float32)))
 
     def predict(self, history: History, terms: Layers) -> "Prediction | None":
         """None if no item that the history likes has a vector."""
         table = *self._known, terms.arrays, self._from_terms
-        kinds = kinds_of(history.amounts, history.names, self._names)
-        events, vectors, places = read_history(table, history.items, history.place, history.time, kinds)
+        columns = history.place, history.time, history.amounts, history.names
+        events, vectors, places = read_history(table, history.items, columns, self.names)
         if not len(places):
             return None
         inputs, weights = pool(events, _FIRST, _STOPS[len(places)], vectors, self._gains)
@@ -62,7 +63,7 @@ class Prediction:
     def attribution(self, item: int) -> tuple[np.ndarray, np.ndarray]:
         """Divide an item's value among the history's items that raise its logit, in proportion to what they add."""
         asked = np.array([item], np.int32)
-        vector = read_history(self.table, asked, _FIRST, np.zeros(1), np.zeros(1, np.int32))[1][0]
+        vector = read_history(self.table, asked, _ONE_EVENT, self.predictor.names)[1][0]
         by_head = self.predictor.network.input_weights(self.seen, vector)[: HEADS * WIDTH].reshape(HEADS, WIDTH)
         added = np.vecdot(self.weights[0, len(self.places) - 1 :: -1], self.vectors @ by_head.T)
         parts = np.maximum(np.bincount(self.places, added, len(self.items)), 0)

@@ -6,7 +6,7 @@ from recserve.kernels.jit import kernel
 from recserve.kernels.simd.prefetch import LINE, prefetch
 from recserve.recommender.ranking.kernels import Sparse
 from recserve.recommender.ranking.sparse_kernels import gather_rows
-from recserve.recommender.sequence.kernels import WIDTH, WINDOW, EventArrays
+from recserve.recommender.sequence.kernels import WIDTH, WINDOW, EventArrays, kinds_of
 
 LayerArrays = tuple[Sparse, np.ndarray, Sparse]
 ItemTable = tuple[np.ndarray, np.ndarray, np.ndarray, LayerArrays, np.ndarray]
@@ -32,9 +32,13 @@ def _predict(terms: LayerArrays, from_terms: np.ndarray, item: int, vector: np.n
 
 @kernel
 def read_history(
-    table: ItemTable, items: np.ndarray, place: np.ndarray, time: np.ndarray, kinds: np.ndarray
+    table: ItemTable, items: np.ndarray, columns: tuple[np.ndarray, ...], known_names: np.ndarray
 ) -> tuple[EventArrays, np.ndarray, np.ndarray]:
-    """The latest `WINDOW` events of a `History` whose items have a vector, those vectors, and the events' places."""
+    """The latest `WINDOW` events of a `History` whose items have a vector, those vectors, and the events' places.
+
+    `columns` are its `place`, `time`, `amounts` and `names`.
+    """
+    place, time, amounts, names = columns
     rows, known, _, terms, from_terms = table
     vectors, chosen, first = np.empty((WINDOW, WIDTH), np.float32), np.empty(WINDOW, np.intp), WINDOW
     for event in range(len(place) - 1, -1, -1):
@@ -49,7 +53,7 @@ def read_history(
         if not first:
             break
     chosen = chosen[first:]
-    events = np.arange(len(chosen), dtype=np.int32), time[chosen], kinds[chosen]
+    events = np.arange(len(chosen), dtype=np.int32), time[chosen], kinds_of(amounts[chosen], names[chosen], known_names)
     return events, vectors[first:], place[chosen]
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
+import numpy as np
+
 from recserve.kernels.progress import Progress
 from recserve.recommender.ranking.blend import Prior
 from recserve.recommender.ranking.features import Feature, LazyFeature
@@ -42,7 +44,7 @@ class NextInSequence(Signal):
             return {}
         if not (data.ordered and data.effort):
             return {}
-        examples = Examples(data.log, earlier["names"] if earlier else None)
+        examples = Examples(data.log, np.asarray(earlier["names"]) if earlier else None)
         return fit(examples, data, earlier, progress) if len(examples) >= FEWEST_EXAMPLES else {}
 
     def __init__(self, learned: Learned, state: ScoringState) -> None:

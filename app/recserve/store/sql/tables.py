@@ -147,10 +147,10 @@ imports = Table(
     sqlite_with_rowid=False,
 )
 
-# Callers' text is kept as UTF-8 bytes, since PostgreSQL's text cannot hold every character.
 IS_REMOVED = text("status >= 3")
 """Of an item that is deleted or forgotten. A query uses the index of those only if it spells this alike."""
 
+# Callers' text is kept as UTF-8 bytes, since PostgreSQL's text cannot hold every character.
 items = Table(
     "items",
     metadata,

@@ -6,7 +6,7 @@ to avoid a harmful role.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, islice, takewhile
 from statistics import mean, median
@@ -19,10 +19,8 @@ from recserve.recommender.state.attributes import names
 from recserve.recommender.state.attributes.groups import NO_GROUP
 from recserve.recommender.state.attributes.names import words_of
 from recserve.recommender.state.attributes.schema import Schema
-from recserve.recommender.state.attributes.vectors import is_vector
+from recserve.recommender.state.attributes.vectors import Rows, is_vector
 from recserve.schemas.base import Role
-
-Rows = Sequence[Mapping[str, Any]]
 
 _SAMPLE = 5000
 _LONGEST_TITLE = 100

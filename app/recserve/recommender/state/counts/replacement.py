@@ -13,7 +13,7 @@ class Replacement(Generic[T]):
 
     def __init__(self, build: Callable[[], T]) -> None:
         self._writes = deque[Callable[[T], T]]()
-        executor = ThreadPoolExecutor(1, "rebuild")
+        executor = ThreadPoolExecutor(1, "replacement")
         self._built = executor.submit(lambda: self._caught_up(build()))
         executor.shutdown(wait=False)
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from recserve.recommender.state.counts.item_counts import ItemCounts
+from recserve.recommender.state.counts.periods import PeriodCounts
 from recserve.recommender.state.counts.replacement import Replacement
-from recserve.recommender.state.counts.spans import SpanCounts
 from recserve.recommender.state.counts.vote_table import NewVotes, VoteTable
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
@@ -67,7 +67,7 @@ class Timeline:
         if table.counting < most - most // 8 - _TAIL:
             table = VoteTable(items, table.parts(table.moment), table.counting)
         self.items, self._table = items, table
-        self._counted: dict[float, SpanCounts] = {}
+        self._counted: dict[float, PeriodCounts] = {}
         """By the number of days. Later snapshots share it."""
         self.votes = ItemCounts(table.totals.astype(np.float32))
         """The votes of all time, by item."""
@@ -132,10 +132,10 @@ class Timeline:
         that count.
         """
         if (counts := self._windows.get(days)) is None:
-            span = *self._moment, float(np.nextafter(self.newest - days * DAY, -np.inf)), self._last
-            earlier, state = self._counted.get(days), (self._table, self._order, span)
+            period = *self._moment, float(np.nextafter(self.newest - days * DAY, -np.inf)), self._last
+            earlier, state = self._counted.get(days), (self._table, self._order, period)
             if earlier is None or (counts := earlier.later(*state, self.votes, self.items)) is None:
-                counts = _remember(self._counted, days, SpanCounts(*state, self.counts)).counts
+                counts = _remember(self._counted, days, PeriodCounts(*state, self.counts)).counts
             _remember(self._windows, days, counts)
         return counts
 

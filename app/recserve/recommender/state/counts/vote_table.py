@@ -29,7 +29,7 @@ class VoteTable:
         self.columns: kernels.Votes = time, voter, item, strength, np.empty((2 * room, 4), np.int32)
         self._margin = (room - most) // 4
         self.replacement: Replacement | None = None
-        """Of the timeline that is to replace this table's."""
+        """A timeline with a roomier table, which a thread builds once this one is nearly full."""
         self.size = self.versions = self.voters = 0
         self.counting = 0
         """How many votes count for more than 0."""

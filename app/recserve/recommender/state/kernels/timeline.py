@@ -24,7 +24,7 @@ Order = tuple[int, int, np.ndarray, np.ndarray]
 They may include votes that no longer count.
 """
 
-Span = tuple[int, int, float, float]
+Period = tuple[int, int, float, float]
 """A snapshot's number of rows and of versions, then the times after which and until which its votes count."""
 
 _RUNS, _COMPACTED, _AHEAD = 3, 256, 16
@@ -286,8 +286,11 @@ def sum_votes(votes: Votes, known: int, order: Order, after: float, last: float,
 
 
 @exact_kernel
-def changed_rows(votes: Votes, order: Order, then: Span, now: Span, most: int) -> np.ndarray:
-    """int32, with repeats: the rows that may count differently in two spans. It stops once it has more than `most`."""
+def changed_rows(votes: Votes, order: Order, then: Period, now: Period, most: int) -> np.ndarray:
+    """int32, with repeats: the rows that may count differently in two periods.
+
+    If there are more than `most`, it may return only some of them, but still more than `most`.
+    """
     rows = [np.int32(row) for row in range(then[0], now[0])]
     rows.extend([votes[4][version, 3] for version in range(then[1], now[1])])
     for run in range(_RUNS):
@@ -299,9 +302,9 @@ def changed_rows(votes: Votes, order: Order, then: Span, now: Span, most: int) -
 
 
 @exact_kernel
-def votes_within(votes: Votes, rows: np.ndarray, span: Span) -> np.ndarray:
-    """float64: what each of these rows counts for in a span."""
-    (size, known, after, last), counted = span, np.zeros(len(rows))
+def votes_within(votes: Votes, rows: np.ndarray, period: Period) -> np.ndarray:
+    """float64: what each of these rows counts for in a period."""
+    (size, known, after, last), counted = period, np.zeros(len(rows))
     for at, row in enumerate(rows):
         if row < size and after < votes[0][row] <= last:
             counted[at] = _vote(votes, row, known)[1] / UNITS

@@ -62,7 +62,7 @@ def fade(weights: np.ndarray, reach: int) -> None:
 
 @exact_kernel
 def damp(weights: np.ndarray, voters: np.ndarray) -> None:
-    """Divide each weight by the square root of its voter's number of votes. Each vote of voter -1 is another's."""
+    """Divide each weight by the square root of its voter's number of votes. Votes without a voter (-1) stay whole."""
     slots, distinct, sums = sum_by_key(voters, np.ones(len(voters), np.float32), len(voters))
     counts = look_up(slots, distinct, sums, voters)
     for at in range(len(weights)):

@@ -215,7 +215,7 @@ def _users(table: Table, request: RecommenderEventTable, columns: dict[str, str]
 
 
 def _has_no_guests(table: Table, column: str) -> bool:
-    """Of a typed table. It may be false of one that has none."""
+    """A quick test for a typed table. If it fails, the table may still have no guests."""
     return all(cells := table.values(column)) and not ("0" in cells and writes_guests_as_zero(table.columns, column))
 
 

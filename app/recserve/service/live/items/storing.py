@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +16,10 @@ from recserve.service.live.snapshot import Snapshot
 
 Locked = Callable[[], AbstractContextManager[Replica]]
 
-# Up to the first, a request is stored whole. Other writes wait for a part, so those of a longer one are smaller.
-_ITEMS_AT_ONCE, _ITEMS_OF_A_PART = 2000, 1000
+# A request of up to so many items is stored whole.
+_ITEMS_AT_ONCE = 2000
+# Other writes wait while a part of a longer one is stored.
+_ITEMS_OF_A_PART = 1000
 _MOST_RECENT = 10_000, 50_000
 # A lock goes to whichever thread asks first, which without a pause is the one that has just released it.
 _PAUSE_SECONDS = 0.002
@@ -69,7 +70,7 @@ def _store(locked: Locked, changes: ItemChanges, key: int | None = None) -> Stor
 
 def _settle(locked: Locked) -> None:
     with locked() as replica:
-        work = partial(settle, replica)
-    settled = work()
+        current = replica
+    settled = settle(current)
     with locked() as replica:
         replica.adopt(settled)

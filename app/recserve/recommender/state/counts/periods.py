@@ -1,4 +1,4 @@
-"""The votes within a span of time, worked out from an earlier count of nearly the same span."""
+"""The votes within a period of time, worked out from an earlier count of nearly the same period."""
 
 from weakref import ref
 
@@ -7,32 +7,32 @@ import numpy as np
 from recserve.recommender.state.counts.item_counts import ItemCounts
 from recserve.recommender.state.counts.vote_table import VoteTable
 from recserve.recommender.state.kernels import timeline as kernels
-from recserve.recommender.state.kernels.timeline import Span
+from recserve.recommender.state.kernels.timeline import Period
 
-# The span is counted afresh once more votes than this may have changed.
+# The period is counted afresh once more votes than this may have changed.
 _MOST_CHANGED = 4096
 
 
-class SpanCounts:
-    """Immutable. `counts` is float32[items]: the votes of a span, with those of all time to break ties."""
+class PeriodCounts:
+    """Immutable. `counts` is float32[items]: the votes of a period, with those of all time to break ties."""
 
-    def __init__(self, table: VoteTable, order: kernels.Order, span: Span, all_time: np.ndarray) -> None:
-        self._table, self._span = ref(table), span
-        self._sums = kernels.sum_votes(table.columns, span[1], order, *span[2:], len(all_time))
+    def __init__(self, table: VoteTable, order: kernels.Order, period: Period, all_time: np.ndarray) -> None:
+        self._table, self._period = ref(table), period
+        self._sums = kernels.sum_votes(table.columns, period[1], order, *period[2:], len(all_time))
         self.counts = _with_ties(self._sums, all_time)
 
     def later(
-        self, table: VoteTable, order: kernels.Order, span: Span, all_time: ItemCounts, items: int
+        self, table: VoteTable, order: kernels.Order, period: Period, all_time: ItemCounts, items: int
     ) -> np.ndarray | None:
         """The `counts` of a later snapshot with so many items. None if they are better counted afresh."""
-        then = self._span
-        if table is not self._table() or not 0 <= sum(span[:2]) - sum(then[:2]) <= _MOST_CHANGED:
+        then = self._period
+        if table is not self._table() or not 0 <= sum(period[:2]) - sum(then[:2]) <= _MOST_CHANGED:
             return None
-        rows = kernels.changed_rows(table.columns, order, then, span, _MOST_CHANGED)
+        rows = kernels.changed_rows(table.columns, order, then, period, _MOST_CHANGED)
         if len(rows) > _MOST_CHANGED or items < len(self.counts):
             return None
         rows = np.unique(rows)
-        now, before = (kernels.votes_within(table.columns, rows, each) for each in (span, then))
+        now, before = (kernels.votes_within(table.columns, rows, each) for each in (period, then))
         changed, places = np.unique(table.columns[2][rows], return_inverse=True)
         sums = np.bincount(places, now - before, len(changed)).astype(np.float64)
         had = changed < len(self._sums)
