@@ -21,6 +21,20 @@ def test_a_column_of_that_name_may_hold_something_else(shop):
     assert values(shop) == [None, None]
 
 
+def test_a_stray_cell_among_amounts_is_refused_so_that_the_corrected_file_keeps_them_all(shop):
+    file = "user,item,value\nann,tea,4\nann,jam,{}\nbob,tea,\nbob,jam,\ncy,tea,3\n"
+    for cell in "about 2.5", "1e99":
+        assert cell in refused(shop.upload("events", file.format(cell)), 422)
+    ok(shop.upload("events", file.format(2.5)))
+    assert values(shop) == [4, 2.5, None, None, 3]
+
+
+def test_a_stray_number_among_words_does_not_make_them_amounts(shop):
+    for at, cells in enumerate([("red", 42, "blue"), ([1, 2], [3, 4], None), (True, "x", "y")]):
+        shop.add(*({"user": f"u{at}", "item": f"i{row}", "value": cell} for row, cell in enumerate(cells)))
+    assert values(shop) == [None] * 9
+
+
 def test_the_items_of_a_nested_event_share_its_value(shop):
     order = {"user": "ann", "value": 10, "items": [{"item_id": "tea", "paid": 7}, {"item_id": "jam", "paid": 3}]}
     shop.add(order, item_column="items.item_id")

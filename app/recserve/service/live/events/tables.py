@@ -222,16 +222,16 @@ def _has_no_guests(table: Table, column: str) -> bool:
 def _values(
     table: Table, request: RecommenderEventTable, columns: dict[str, str], conventions: ExportConventions | None
 ) -> np.ndarray | float:
-    """Each row's money. A column that was not asked for and holds something else is taken out of `columns`."""
+    """Each row's money. A column that was not asked for and holds mostly other things is taken out of `columns`."""
     column = columns["value"]
     try:
         values = _within(
             table, column, read_as_earlier(table, column, table.numbers, conventions), _AMOUNTS, "is too large"
         )
-    except Invalid as error:
-        if request.value_column:
+    except Invalid:
+        if request.value_column or _is_mostly_numbers(table, column):
             raise
-        table.note(f"no value was stored: {error.detail}")
+        table.note(f"no value was stored, since {quoted(column)} holds something other than amounts of money")
         del columns["value"]
         return np.nan
     rows = table.source_rows if isinstance(table, NestedTable) else None
@@ -239,6 +239,10 @@ def _values(
         # It is the total of an event with a list of items, which share it.
         return values / np.bincount(rows)[rows]
     return values
+
+
+def _is_mostly_numbers(table: Table, column: str) -> bool:
+    return 2 * (table.rows - table.amounts(column).count(None)) >= table.categories(column).count()
 
 
 def _continue_orders(table: Table, columns: dict[str, str], records: np.ndarray) -> None:
