@@ -108,6 +108,14 @@ def test_weights_are_the_bounded_optimum():
     assert found[1] == pytest.approx(0, abs=1e-9)
 
 
+def test_each_case_keeps_the_candidates_that_its_own_context_scores_highest():
+    features = np.tile(np.array([[1], [9], [3], [2]], "f4"), (2, 1, 1))
+    offsets, chosen = np.array([[0, -np.inf, 0, 0]] * 2, "f4"), np.array([[1, 0, 0, 0]] * 2, "f4")
+    best = Choices(features, offsets, chosen, np.eye(2, dtype="f4")).best(np.array([1.0, -1.0]), 2)
+    assert best.features[:, :, 0].tolist() == [[3, 2], [1, 2]]
+    assert best.chosen.tolist() == [[0, 0], [1, 0]]
+
+
 @pytest.mark.parametrize("size", [0, 3, 1000, 20_000])
 @pytest.mark.parametrize("share", [0.001, 0.5])
 def test_the_strongest_values_include_all_ties_and_no_zeros(size, share):

@@ -24,7 +24,7 @@ FEWEST_CASES = 30
 _FEWEST_FOR_ABSENCES = 300
 # Repeats depend on the time since the last visit, and only a replayed case is asked at its true time.
 _REPEATS_OUTSIDE_THE_REPLAY = 0.25
-_BEST, _RANDOM = 104, 24
+_BEST, _RANDOM, _LEADING = 104, 24, 30
 _NEGLIGIBLE = 0.25
 # How firmly the weights are held near the prior, and those of different contexts near each other.
 _TO_THE_PRIOR, _TO_EACH_OTHER = 0.4, 1.2
@@ -78,7 +78,8 @@ def learn_blends(
     blends, learning = dict(model.blends), progress.part(0.55, 0.7)
     for at, name in enumerate(names := [name for name in blends if name != "together"]):
         own, part = [sets.get(name) for sets in found], learning.part(at / len(names), (at + 1) / len(names))
-        blends[name] = _learn(priors(name, log.ordered), own, 1 if name == "newcomer" else absences, part)
+        refines = is_replayed and name == "recommend"
+        blends[name] = _learn(priors(name, log.ordered), own, 1 if name == "newcomer" else absences, part, refines)
     model = replace(model, blends=blends)
     if not (log.ordered or log.has_baskets):
         return model
@@ -144,8 +145,13 @@ def _among(items: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _learn(
-    assumed: Mapping[str, Prior], found: Sequence[CandidateSet | None], absences: int, progress: Progress
+    assumed: Mapping[str, Prior],
+    found: Sequence[CandidateSet | None],
+    absences: int,
+    progress: Progress,
+    refines: bool = False,
 ) -> Blend:
+    """If it `refines`, a second round learns the order of the candidates that lead after the first."""
     start = Blend.assumed(assumed)
     sets = [each for each in found if each is not None and each.chosen.any() and not each.chosen.all()]
     if len(sets) < FEWEST_CASES:
@@ -169,6 +175,10 @@ def _learn(
     lowest = np.broadcast_to(np.array([each.least for each in assumed.values()]).T[:, :, None], prior.shape)
     penalty = np.kron(_penalty(2 * absences), np.eye(bends.size))
     weights = learn_weights(choices, prior.ravel(), lowest.ravel(), penalty, progress)
+    if refines:
+        # Most choices are far down the list. They would decide the weights, though only its top is ever shown.
+        leading = choices.best(weights, _LEADING)
+        weights = learn_weights(leading, weights, lowest.ravel(), 2 * penalty, progress.part(1, 1))
     weights = weights.astype(np.float32).reshape(prior.shape)
     # A feature that adds next to nothing after some absence is not worth computing for those requests.
     is_negligible = (np.abs(weights).sum(axis=3).max(axis=1) < _NEGLIGIBLE) & ~(lowest > 0).any((0, 1, 3))

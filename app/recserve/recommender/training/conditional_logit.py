@@ -28,6 +28,16 @@ class Choices:
     contexts: np.ndarray
     """float32[cases, contexts]: a case's weights are `contexts[case] @ w`, with w of shape (contexts, features)."""
 
+    def scores(self, weights: np.ndarray, cases: slice = slice(None)) -> np.ndarray:
+        """float32[cases, candidates], for the flattened w."""
+        own = self.contexts[cases] @ weights.astype(np.float32).reshape(self.contexts.shape[1], -1)
+        return (self.features[cases] @ own[:, :, None])[:, :, 0] + self.offsets[cases]
+
+    def best(self, weights: np.ndarray, count: int) -> "Choices":
+        """With only the `count` candidates of each case that these weights score highest."""
+        kept = np.arange(len(self.chosen))[:, None], np.argsort(-self.scores(weights), kind="stable")[:, :count]
+        return Choices(self.features[kept], self.offsets[kept], self.chosen[kept], self.contexts)
+
 
 def learn_weights(
     choices: Choices, prior: np.ndarray, lowest: np.ndarray, penalty: np.ndarray, progress: Progress = SILENT
@@ -38,8 +48,8 @@ def learn_weights(
     """
 
     def measure(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        single, away = weights.astype(np.float32).reshape(choices.contexts.shape[1], -1), weights - prior
-        blocks = map_blocks(lambda start, stop: _derivatives(choices, slice(start, stop), single), cases, _BLOCK)
+        away = weights - prior
+        blocks = map_blocks(lambda start, stop: _derivatives(choices, slice(start, stop), weights), cases, _BLOCK)
         losses, slopes, curvatures = zip(*blocks, strict=True)
         return sum(losses, away @ penalty @ away / 2), sum(slopes, penalty @ away), sum(curvatures, penalty)
 
@@ -73,7 +83,7 @@ def _bounded_step(curvature: np.ndarray, slope: np.ndarray, least: np.ndarray) -
 def _derivatives(choices: Choices, cases: slice, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
     """The Hessian is a sum of Kronecker products, so more contexts add little work."""
     features, chosen, contexts = choices.features[cases], choices.chosen[cases], choices.contexts[cases]
-    scores = (features @ (contexts @ weights)[:, :, None])[:, :, 0] + choices.offsets[cases]
+    scores = choices.scores(weights, cases)
     scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -50)
     odds = np.exp(scores)
     total, count = odds.sum(axis=1, keepdims=True), chosen.sum(axis=1, keepdims=True)
