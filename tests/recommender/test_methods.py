@@ -17,7 +17,7 @@ from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import MOST_ITEMS, History
 from recserve.recommender.state.kernels.history import weigh_habits
-from recserve.recommender.training.conditional_logit import Choices, learn_weights
+from recserve.recommender.training.conditional_logit import Choices, learn_weights, refine_weights
 from recserve.recommender.training.link_kernels import fill_windows
 from recserve.recommender.training.links import PENALTY, associate, lift, regress
 from tests.recommender.logs import DAY, START
@@ -106,6 +106,21 @@ def test_weights_are_the_bounded_optimum():
     found = learn_weights(Choices(features, offsets, chosen, contexts), prior, lowest, 2 * np.eye(6))
     assert found == pytest.approx(expected, abs=0.06)
     assert found[1] == pytest.approx(0, abs=1e-9)
+
+
+def test_refining_mends_the_top_of_a_list_that_the_many_choices_below_it_would_order_wrongly():
+    """Feature 0 marks the top. Feature 1 draws choices below the top, and drives them away within it."""
+    random, place = np.random.default_rng(0), np.arange(100)
+    marked = random.random((3000, 100)) < 0.5
+    features = np.stack([np.broadcast_to(place < 15, marked.shape), 0.1 * marked], axis=2, dtype="f4")
+    utility = (place < 15) * 1.2 + marked * np.where(place < 15, -0.5, 0.5) + random.gumbel(size=marked.shape)
+    chosen = np.eye(100, dtype="f4")[utility.argmax(axis=1)]
+    choices = Choices(features, np.zeros_like(chosen), chosen, np.ones((3000, 1), "f4"))
+    lowest, penalty = np.full(2, -np.inf), 0.01 * np.eye(2)
+    first = learn_weights(choices, np.zeros(2), lowest, penalty)
+    refined = refine_weights(choices, first, lowest, penalty)
+    assert refined[1] < 0 < first[1]
+    assert refined[0] == pytest.approx(first[0], abs=0.1)
 
 
 def test_each_case_keeps_the_candidates_that_its_own_context_scores_highest():

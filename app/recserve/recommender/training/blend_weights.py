@@ -14,7 +14,7 @@ from recserve.recommender.ranking.scorer import BlendScorer
 from recserve.recommender.signals import priors
 from recserve.recommender.signals.base import Query
 from recserve.recommender.state.events import Events
-from recserve.recommender.training.conditional_logit import Choices, learn_weights
+from recserve.recommender.training.conditional_logit import Choices, learn_weights, refine_weights
 from recserve.recommender.training.holdout import Case, cart_case
 from recserve.recommender.training.log import TrainingLog
 from recserve.recommender.training.replay import replay
@@ -24,7 +24,7 @@ FEWEST_CASES = 30
 _FEWEST_FOR_ABSENCES = 300
 # Repeats depend on the time since the last visit, and only a replayed case is asked at its true time.
 _REPEATS_OUTSIDE_THE_REPLAY = 0.25
-_BEST, _RANDOM, _LEADING = 104, 24, 30
+_BEST, _RANDOM = 104, 24
 _NEGLIGIBLE = 0.25
 # How firmly the weights are held near the prior, and those of different contexts near each other.
 _TO_THE_PRIOR, _TO_EACH_OTHER = 0.4, 1.2
@@ -151,7 +151,6 @@ def _learn(
     progress: Progress,
     refines: bool = False,
 ) -> Blend:
-    """If it `refines`, a second round learns the order of the candidates that lead after the first."""
     start = Blend.assumed(assumed)
     sets = [each for each in found if each is not None and each.chosen.any() and not each.chosen.all()]
     if len(sets) < FEWEST_CASES:
@@ -176,9 +175,7 @@ def _learn(
     penalty = np.kron(_penalty(2 * absences), np.eye(bends.size))
     weights = learn_weights(choices, prior.ravel(), lowest.ravel(), penalty, progress)
     if refines:
-        # Most choices are far down the list. They would decide the weights, though only its top is ever shown.
-        leading = choices.best(weights, _LEADING)
-        weights = learn_weights(leading, weights, lowest.ravel(), 2 * penalty, progress.part(1, 1))
+        weights = refine_weights(choices, weights, lowest.ravel(), penalty)
     weights = weights.astype(np.float32).reshape(prior.shape)
     # A feature that adds next to nothing after some absence is not worth computing for those requests.
     is_negligible = (np.abs(weights).sum(axis=3).max(axis=1) < _NEGLIGIBLE) & ~(lowest > 0).any((0, 1, 3))

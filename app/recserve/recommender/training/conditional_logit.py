@@ -4,6 +4,7 @@ It is fitted by Newton's method.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve
@@ -13,6 +14,7 @@ from recserve.kernels.progress import SILENT, Progress
 
 _STEPS, _PIVOTS = 12, 30
 _BLOCK = 128
+_LEADING, _SHARE_OF_THE_REST = 15, 0.2
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,10 @@ def learn_weights(
 
     def measure(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         away = weights - prior
-        blocks = map_blocks(lambda start, stop: _derivatives(choices, slice(start, stop), weights), cases, _BLOCK)
-        losses, slopes, curvatures = zip(*blocks, strict=True)
+        losses, slopes, curvatures = _derivatives_by_block(choices, weights)
         return sum(losses, away @ penalty @ away / 2), sum(slopes, penalty @ away), sum(curvatures, penalty)
 
-    cases, weights, length = len(choices.chosen), prior.astype(np.float64), 1.0
+    weights, length = prior.astype(np.float64), 1.0
     loss, slope, curvature = measure(weights)
     for done in range(_STEPS):
         progress.advance(done / _STEPS)
@@ -68,6 +69,16 @@ def learn_weights(
     return np.maximum(weights, lowest)
 
 
+def refine_weights(choices: Choices, weights: np.ndarray, lowest: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    """From those of `learn_weights`, the weights that better order each case's leading candidates.
+
+    Most choices are far down the list, so they decide the first weights, though only its top is shown. They keep a
+    share of their say, through the curvature of their loss, since a filter can bring any part of the list to the top.
+    """
+    curvature = sum(_derivatives_by_block(choices, weights)[2])
+    return learn_weights(choices.best(weights, _LEADING), weights, lowest, penalty + _SHARE_OF_THE_REST * curvature)
+
+
 def _bounded_step(curvature: np.ndarray, slope: np.ndarray, least: np.ndarray) -> np.ndarray:
     """The x >= least that minimizes slope'x + x'(curvature)x / 2, by the primal-dual active set method."""
     bound = (least >= 0) & (slope > 0)
@@ -78,6 +89,13 @@ def _bounded_step(curvature: np.ndarray, slope: np.ndarray, least: np.ndarray) -
         if np.array_equal(before, bound):
             break
     return np.maximum(step, least)
+
+
+def _derivatives_by_block(choices: Choices, weights: np.ndarray) -> list[tuple[Any, ...]]:
+    """The blocks' losses, their gradients and their Hessians."""
+    cases = len(choices.chosen)
+    blocks = map_blocks(lambda start, stop: _derivatives(choices, slice(start, stop), weights), cases, _BLOCK)
+    return list(zip(*blocks, strict=True))
 
 
 def _derivatives(choices: Choices, cases: slice, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
