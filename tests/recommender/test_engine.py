@@ -96,6 +96,16 @@ def test_a_new_item_is_reachable_at_once(fitted):
     assert best(engine.recommend(Events.of([new])), 1, [new])[0] // EACH == 70 // EACH
 
 
+def test_attributes_count_for_more_after_a_new_item_than_after_its_well_known_twin():
+    catalogue, new = film_catalogue(), EACH * len(GENRES)
+    engine = film_engine().with_items(with_item(catalogue, new, catalogue.attributes[70]), np.int32([new]))
+    after_new, after_twin = (
+        sum(each.contribution for each in engine.recommend(Events.of([item])).because(75) if each.signal == "content")
+        for item in (new, 70)
+    )
+    assert after_new > after_twin + 1
+
+
 def test_items_are_alike_by_words_that_the_fit_never_saw():
     engine, catalogue, new = film_engine(), film_catalogue(), EACH * len(GENRES)
     for number, plot in (new, "Penguins cross the ice"), (new + 1, "A lonely penguin"):

@@ -10,7 +10,7 @@ from recserve.recommender.ranking.features import Feature, due_to
 from recserve.recommender.signals.base import Priors, Query, Signal
 from recserve.recommender.signals.factors import Factors
 from recserve.recommender.state.content.alike import Alike
-from recserve.recommender.state.kernels.history import mix_evenly
+from recserve.recommender.state.kernels.history import any_known, mix_evenly
 
 # With this many users, an item is placed half by them and half by its attributes alone.
 _HALF_EVIDENCE = 10
@@ -29,6 +29,7 @@ class ContentBased(Signal):
             "content": Prior(0.3, 1, (0.05, 0.05)),
             "content.new": Prior(0.1, 1.5, (1.5, 1.5)),
             "content.added": Prior(0.5, 1.5),
+            "content.alone": Prior(1, 3),
         },
         "similar": {"content": Prior(1, 6), "content.added": Prior(1, 4)},
     }
@@ -42,6 +43,9 @@ class ContentBased(Signal):
         if state.size > (fitted := len(state.model.user_counts)):
             # No link leads to an item that was added since the fit, so its attributes count for more.
             yield Alike("content.added", alike.profile, alike.attribution, _BUDGET, fitted)
+        if state.model.has_links and not any_known(history.items, state.model.user_counts):
+            # No link leads from such a history either, and the weight of `content` was learned beside the links.
+            yield Alike("content.alone", alike.profile, alike.attribution, _BUDGET).scoring_only()
         yield from query.signal(Factors).for_cold_items("content.new", query)
 
     def similar(self, query: Query) -> Iterator[Feature]:
