@@ -122,7 +122,10 @@ def search(
         share, used = int(budget * strength / max(total, strength)), 0
         for entry in range(np.uint32(start), np.uint32(start + min(lengths[at], _MOST_SKIPPED * share))):
             item = np.uint32(items[entry])
-            passes = mask[item] & (item >= first)
+            # Where only the latest items are wanted, nearly all postings end here, before any random read.
+            if item < first:
+                continue
+            passes = mask[item]
             touched[np.uint64(count)] = item
             count += passes & (scratch[item] == 0)
             scratch[item] += passes * strength * values[entry]
