@@ -54,9 +54,8 @@ class WordIndex:
             stems += plain(analyzer.stems(forms))
         if not all(map(str.isascii, spelled)):
             words, spelled, stems = _by_tokens(words, spelled, stems)
-        # Polars sorts without the GIL, and a comprehension gives it up in turns.
-        distinct = list({term: None for term in spelled})  # noqa: C420
-        terms = [distinct[at] for at in pl.Series(distinct, dtype=pl.String).arg_sort().to_list()]
+        # A comprehension gives up the GIL in turns.
+        terms = _sorted(list({term: None for term in spelled}))  # noqa: C420
         numbers = {term: number for number, term in enumerate(terms)}
         term_of, is_stop = np.array([numbers[term] for term in spelled], np.int32), np.zeros(len(terms), bool)
         inflections: dict[str, tuple[str, ...]] = {}
@@ -131,6 +130,13 @@ class WordIndex:
         places = kernels.similar_letters(letters, offsets, 0, _characters(word), 1, True) + first
         lengths = range(len(word) - 1, len(word) + 2)
         return _within(word, list({self.terms[at][:length] for at in places.tolist() for length in lengths}), 1)
+
+
+def _sorted(terms: list[str]) -> list[str]:
+    """Polars sorts without the GIL, but starting it takes a sixth of the write of one new item."""
+    if len(terms) <= _FORMS_PER_BLOCK:
+        return sorted(terms)
+    return [terms[at] for at in pl.Series(terms, dtype=pl.String).arg_sort().to_list()]
 
 
 def _within(word: str, choices: list[str], edits: int) -> list[str]:
