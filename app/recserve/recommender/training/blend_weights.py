@@ -25,9 +25,9 @@ _FEWEST_FOR_ABSENCES = 300
 # Repeats depend on the time since the last visit, and only a replayed case is asked at its true time.
 _REPEATS_OUTSIDE_THE_REPLAY = 0.25
 _BEST, _RANDOM = 104, 24
-_NEGLIGIBLE = 0.25
-# How firmly the weights are held near the prior, and those of different contexts near each other.
-_TO_THE_PRIOR, _TO_EACH_OTHER = 0.4, 1.2
+_NEGLIGIBLE = 0.4
+# How firmly the weights are held near the prior, those of different contexts near each other, and a dropped one at 0.
+_TO_THE_PRIOR, _TO_EACH_OTHER, _HELD = 0.4, 1.2, 1e6
 
 
 @dataclass(frozen=True)
@@ -174,13 +174,18 @@ def _learn(
     lowest = np.broadcast_to(np.array([each.least for each in assumed.values()]).T[:, :, None], prior.shape)
     penalty = np.kron(_penalty(2 * absences), np.eye(bends.size))
     weights = learn_weights(choices, prior.ravel(), lowest.ravel(), penalty, progress)
+    is_kept = _are_kept(weights, lowest)
     if refines:
-        weights = refine_weights(choices, weights, lowest.ravel(), penalty)
-    weights = weights.astype(np.float32).reshape(prior.shape)
-    # A feature that adds next to nothing after some absence is not worth computing for those requests.
-    is_negligible = (np.abs(weights).sum(axis=3).max(axis=1) < _NEGLIGIBLE) & ~(lowest > 0).any((0, 1, 3))
-    weights *= ~is_negligible[:, None, :, None]
+        held_at_zero = np.diag(_HELD * ~is_kept)
+        weights = refine_weights(choices, weights * is_kept, lowest.ravel(), penalty + held_at_zero)
+    weights = (weights * is_kept).astype(np.float32).reshape(prior.shape)
     return Blend(start.keys, bends, weights, [key for key, row in zip(assumed, sizes, strict=True) if not row.any()])
+
+
+def _are_kept(weights: np.ndarray, lowest: np.ndarray) -> np.ndarray:
+    """One bool a weight. A feature that adds little after some absence is not worth computing for those requests."""
+    heights = np.abs(weights).reshape(lowest.shape).sum(axis=3, keepdims=True).max(axis=1, keepdims=True)
+    return np.broadcast_to((heights >= _NEGLIGIBLE) | (lowest > 0).any((0, 1, 3), keepdims=True), lowest.shape).ravel()
 
 
 def _contexts(sets: Sequence[CandidateSet], absences: int) -> np.ndarray:
