@@ -21,7 +21,7 @@ def scores(bench: Bench) -> Iterator[Score]:
         train, test = interactions.split_last(table.drop("rating", strict=False))
         seconds, relevant = fit_live(bench, train), interactions.relevant_items(train, test)
         untuned, tuned = unordered_peers(bench, train, relevant)
-        peers = [tuned, ("counters", _tuned_counters(train, relevant))]
+        peers = [tuned, ("live counters", _tuned_counters(train, relevant))]
         # On a CPU it takes minutes for the smallest set.
         if sasrec.PYTHON and name == "ml-100k":
             lists = sasrec.lists(bench, train, sasrec.sequences(train))

@@ -29,7 +29,7 @@ class ContentBased(Signal):
             "content": Prior(0.3, 1, (0.05, 0.05)),
             "content.new": Prior(0.1, 1.5, (1.5, 1.5)),
             "content.added": Prior(0.5, 1.5),
-            "content.alone": Prior(1, 3),
+            "content.unlinked": Prior(1, 3),
         },
         "similar": {"content": Prior(1, 6), "content.added": Prior(1, 4)},
     }
@@ -45,7 +45,7 @@ class ContentBased(Signal):
             yield Alike("content.added", alike.profile, alike.attribution, _BUDGET, fitted)
         if state.model.has_links and not any_known(history.items, state.model.user_counts):
             # No link leads from such a history either, and the weight of `content` was learned beside the links.
-            yield Alike("content.alone", alike.profile, alike.attribution, _BUDGET).scoring_only()
+            yield Alike("content.unlinked", alike.profile, alike.attribution, _BUDGET).scoring_only()
         yield from query.signal(Factors).for_cold_items("content.new", query)
 
     def similar(self, query: Query) -> Iterator[Feature]:

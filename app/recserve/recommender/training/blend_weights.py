@@ -27,7 +27,7 @@ _REPEATS_OUTSIDE_THE_REPLAY = 0.25
 _BEST, _RANDOM = 104, 24
 _NEGLIGIBLE = 0.4
 # How firmly the weights are held near the prior, those of different contexts near each other, and a dropped one at 0.
-_TO_THE_PRIOR, _TO_EACH_OTHER, _HELD = 0.4, 1.2, 1e6
+_TO_THE_PRIOR, _TO_EACH_OTHER, _TO_ZERO = 0.4, 1.2, 1e6
 
 
 @dataclass(frozen=True)
@@ -176,8 +176,8 @@ def _learn(
     weights = learn_weights(choices, prior.ravel(), lowest.ravel(), penalty, progress)
     is_kept = _are_kept(weights, lowest)
     if refines:
-        held_at_zero = np.diag(_HELD * ~is_kept)
-        weights = refine_weights(choices, weights * is_kept, lowest.ravel(), penalty + held_at_zero)
+        penalty += np.diag(_TO_ZERO * ~is_kept)
+        weights = refine_weights(choices, weights * is_kept, lowest.ravel(), penalty)
     weights = (weights * is_kept).astype(np.float32).reshape(prior.shape)
     return Blend(start.keys, bends, weights, [key for key, row in zip(assumed, sizes, strict=True) if not row.any()])
 

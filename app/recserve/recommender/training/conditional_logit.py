@@ -14,7 +14,7 @@ from recserve.kernels.progress import SILENT, Progress
 
 _STEPS, _PIVOTS = 12, 30
 _BLOCK = 128
-_LEADING, _SHARE_OF_THE_REST = 15, 0.2
+_LEADING, _FIRST_ROUND_SHARE = 15, 0.2
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,11 @@ def learn_weights(
 def refine_weights(choices: Choices, weights: np.ndarray, lowest: np.ndarray, penalty: np.ndarray) -> np.ndarray:
     """From those of `learn_weights`, the weights that better order each case's leading candidates.
 
-    Most choices are far down the list, so they decide the first weights, though only its top is shown. They keep a
-    share of their say, through the curvature of their loss, since a filter can bring any part of the list to the top.
+    Most chosen items rank low, so they decide the first weights, though only the top of a list is shown. That first
+    loss keeps a share through its curvature, since a filter can bring any part of the list to the top.
     """
     curvature = sum(_derivatives_by_block(choices, weights)[2])
-    return learn_weights(choices.best(weights, _LEADING), weights, lowest, penalty + _SHARE_OF_THE_REST * curvature)
+    return learn_weights(choices.best(weights, _LEADING), weights, lowest, penalty + _FIRST_ROUND_SHARE * curvature)
 
 
 def _bounded_step(curvature: np.ndarray, slope: np.ndarray, least: np.ndarray) -> np.ndarray:

@@ -30,9 +30,20 @@ def test_a_stray_cell_among_amounts_is_refused_so_that_the_corrected_file_keeps_
 
 
 def test_a_stray_number_among_words_does_not_make_them_amounts(shop):
-    for at, cells in enumerate([("red", 42, "blue"), ([1, 2], [3, 4], None), (True, "x", "y")]):
+    for at, cells in enumerate([("red", 42, "blue"), ([1, 2], [3, 4], None), (True, False, "x")]):
         shop.add(*({"user": f"u{at}", "item": f"i{row}", "value": cell} for row, cell in enumerate(cells)))
-    assert values(shop) == [None] * 9
+    ok(shop.upload("events", "user;item;value\nann;tea;1.234\nann;jam;red\nbob;tea;blue\n"))
+    assert values(shop) == [None] * 12
+
+
+def test_the_total_of_a_nested_event_counts_once_in_telling_whether_the_column_is_money(shop):
+    def orders(usual, stray):
+        large = {"user": "bob", "value": stray, "items": [{"item_id": f"i{at}"} for at in range(5)]}
+        return [*({"user": user, "value": usual, "items": [{"item_id": "tea"}]} for user in "abc"), large]
+
+    assert "value_column" in refused(shop.send("events", data=orders(3, "gift"), item_column="items.item_id"), 422)
+    shop.add(*orders("red", 42), item_column="items.item_id")
+    assert values(shop) == [None] * 8
 
 
 def test_the_items_of_a_nested_event_share_its_value(shop):

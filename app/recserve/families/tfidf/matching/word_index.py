@@ -18,7 +18,7 @@ from recserve.families.tfidf.search.index import InvertedIndex
 
 # A posting gains this times the logarithm of its count, and loses this if its text is no title.
 _COUNT_WEIGHT, _BODY_COST = 0.25, 3.0
-_FORMS_PER_BLOCK = 1 << 13
+_FORMS_PER_BLOCK, _FEW_TERMS = 1 << 13, 4000
 # A string, a number or a tuple, and their places in a list and a dict, with the allocator's waste.
 _ENTRY_BYTES = 250
 _LAST_CHARACTER = "\U0010ffff"
@@ -134,7 +134,7 @@ class WordIndex:
 
 def _sorted(terms: list[str]) -> list[str]:
     """Polars sorts without the GIL, but starting it takes a sixth of the write of one new item."""
-    if len(terms) <= _FORMS_PER_BLOCK:
+    if len(terms) <= _FEW_TERMS:
         return sorted(terms)
     return [terms[at] for at in pl.Series(terms, dtype=pl.String).arg_sort().to_list()]
 

@@ -13,6 +13,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from recserve.data.cells.numerals import Notation, parse_numbers
 from recserve.data.cells.values import spell
 from recserve.data.messages import counted, listed, quoted
 from recserve.data.roles.columns import is_given
@@ -223,26 +224,30 @@ def _values(
     table: Table, request: RecommenderEventTable, columns: dict[str, str], conventions: ExportConventions | None
 ) -> np.ndarray | float:
     """Each row's money. A column that was not asked for and holds mostly other things is taken out of `columns`."""
-    column = columns["value"]
+    column, rows = columns["value"], table.source_rows if isinstance(table, NestedTable) else None
+    # The items of one event share its total.
+    is_total = rows is not None and not column.startswith(columns["item"].rpartition(".")[0] + ".")
+    sharers = np.bincount(rows)[rows] if rows is not None and is_total else 1
     try:
         values = _within(
             table, column, read_as_earlier(table, column, table.numbers, conventions), _AMOUNTS, "is too large"
         )
-    except Invalid:
-        if request.value_column or _is_mostly_numbers(table, column):
+    except Invalid as error:
+        if request.value_column:
             raise
-        table.note(f"no value was stored, since {quoted(column)} holds something other than amounts of money")
+        if _is_half_numbers(table.categories(column), 1 / sharers):
+            raise Invalid(f"{error.detail} If the column is no money, set `value_column` to null.") from None
+        table.note(f"no value was stored, since most cells of {quoted(column)} cannot be read as numbers")
         del columns["value"]
         return np.nan
-    rows = table.source_rows if isinstance(table, NestedTable) else None
-    if rows is not None and not column.startswith(columns["item"].rpartition(".")[0] + "."):
-        # It is the total of an event with a list of items, which share it.
-        return values / np.bincount(rows)[rows]
-    return values
+    return values / sharers if is_total else values
 
 
-def _is_mostly_numbers(table: Table, column: str) -> bool:
-    return 2 * (table.rows - table.amounts(column).count(None)) >= table.categories(column).count()
+def _is_half_numbers(cells: pl.Series, weights: np.ndarray | float) -> bool:
+    """Whether at least half of the filled cells are numbers in digits, with either decimal mark."""
+    with_point, with_comma = (parse_numbers(cells, Notation(decimal=mark)).is_not_null() for mark in ".,")
+    is_number = ((with_point | with_comma) & cells.str.contains(r"\d")).fill_null(False)
+    return bool(2 * np.sum(is_number.to_numpy() * weights) >= np.sum(cells.is_not_null().to_numpy() * weights))
 
 
 def _continue_orders(table: Table, columns: dict[str, str], records: np.ndarray) -> None:
