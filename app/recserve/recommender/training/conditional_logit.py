@@ -4,7 +4,7 @@ It is fitted by Newton's method.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import solve
@@ -51,8 +51,8 @@ def learn_weights(
 
     def measure(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         away = weights - prior
-        losses, slopes, curvatures = _derivatives_by_block(choices, weights)
-        return sum(losses, away @ penalty @ away / 2), sum(slopes, penalty @ away), sum(curvatures, penalty)
+        loss, slope, curvature = _summed_derivatives(choices, weights)
+        return loss + away @ penalty @ away / 2, slope + penalty @ away, curvature + penalty
 
     weights, length = prior.astype(np.float64), 1.0
     loss, slope, curvature = measure(weights)
@@ -75,7 +75,7 @@ def refine_weights(choices: Choices, weights: np.ndarray, lowest: np.ndarray, pe
     Most chosen items rank low, so they decide the first weights, though only the top of a list is shown. That first
     loss keeps a share through its curvature, since a filter can bring any part of the list to the top.
     """
-    curvature = sum(_derivatives_by_block(choices, weights)[2])
+    curvature = _summed_derivatives(choices, weights)[2]
     return learn_weights(choices.best(weights, _LEADING), weights, lowest, penalty + _FIRST_ROUND_SHARE * curvature)
 
 
@@ -91,11 +91,12 @@ def _bounded_step(curvature: np.ndarray, slope: np.ndarray, least: np.ndarray) -
     return np.maximum(step, least)
 
 
-def _derivatives_by_block(choices: Choices, weights: np.ndarray) -> list[tuple[Any, ...]]:
-    """The blocks' losses, their gradients and their Hessians."""
+def _summed_derivatives(choices: Choices, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The loss of all cases, its gradient and its Hessian."""
     cases = len(choices.chosen)
     blocks = map_blocks(lambda start, stop: _derivatives(choices, slice(start, stop), weights), cases, _BLOCK)
-    return list(zip(*blocks, strict=True))
+    losses, slopes, curvatures = zip(*blocks, strict=True)
+    return sum(losses), reduce(np.add, slopes), reduce(np.add, curvatures)
 
 
 def _derivatives(choices: Choices, cases: slice, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:

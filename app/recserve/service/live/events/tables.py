@@ -224,10 +224,7 @@ def _values(
     table: Table, request: RecommenderEventTable, columns: dict[str, str], conventions: ExportConventions | None
 ) -> np.ndarray | float:
     """Each row's money. A column that was not asked for and holds mostly other things is taken out of `columns`."""
-    column, rows = columns["value"], table.source_rows if isinstance(table, NestedTable) else None
-    # The items of one event share its total.
-    is_total = rows is not None and not column.startswith(columns["item"].rpartition(".")[0] + ".")
-    sharers = np.bincount(rows)[rows] if rows is not None and is_total else 1
+    column, sharers = columns["value"], _rows_sharing_a_value(table, columns)
     try:
         values = _within(
             table, column, read_as_earlier(table, column, table.numbers, conventions), _AMOUNTS, "is too large"
@@ -240,7 +237,15 @@ def _values(
         table.note(f"no value was stored, since most cells of {quoted(column)} cannot be read as numbers")
         del columns["value"]
         return np.nan
-    return values / sharers if is_total else values
+    return values / sharers
+
+
+def _rows_sharing_a_value(table: Table, columns: dict[str, str]) -> np.ndarray | int:
+    """For each row: the items of a nested event share its total, unless each has a value of its own."""
+    rows = table.source_rows if isinstance(table, NestedTable) else None
+    if rows is None or columns["value"].startswith(columns["item"].rpartition(".")[0] + "."):
+        return 1
+    return np.bincount(rows)[rows]
 
 
 def _is_half_numbers(cells: pl.Series, weights: np.ndarray | float) -> bool:
