@@ -145,8 +145,16 @@ def streaming(http: httpx.Client) -> None:
         assert len(json.loads(response.read())["results"]) == 20_000
 
 
+def lose(stack: Stack, replica: str) -> None:
+    """Returns once the proxy has closed its idle connections to the replica. A write sent on one would get a 502."""
+    kill(stack.processes[replica])
+    proxy, host = stack.processes["proxy"], stack.hosts[replica]
+    wait_for(lambda: not any(each.raddr and each.raddr.ip == host for each in proxy.net_connections()))
+
+
 def losing_a_replica(http: httpx.Client, stack: Stack) -> None:
-    kill(stack.processes["replica-1"])
+    """Until its next health check, the proxy still tries the lost replica, and has to turn to the other."""
+    lose(stack, "replica-1")
     for mark in range(10):
         ok(fits.fit(http, "marked", mark))
         assert fits.answering(http, "marked") == (mark + 1, mark)
