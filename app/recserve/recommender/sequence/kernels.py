@@ -14,7 +14,7 @@ EventArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 WIDTH = 64
 """Of an item's vector."""
 HEADS = 4
-"""How many weighted sums are taken of a window's vectors."""
+"""How many weighted sums are taken of a window's vectors. The loops name all four, so that a vector is read once."""
 AMOUNTS, NAMES = 25, 6
 """An event's kind is a pair of a band of its amount and one of the log's commonest names."""
 WINDOW, AGES, KINDS = 64, 18, AMOUNTS * NAMES
@@ -56,6 +56,11 @@ def _find_gains(events: EventArrays, stop: int, count: int, found: np.ndarray) -
         found[back, 0], found[back, 1], found[back, 2] = place, WINDOW + age, WINDOW + AGES + kinds[event]
 
 
+@inline_kernel
+def _of_heads(values: np.ndarray, row: int) -> tuple[float, float, float, float]:
+    return values[row, 0], values[row, 1], values[row, 2], values[row, 3]
+
+
 @kernel
 def pool(
     events: EventArrays, firsts: np.ndarray, stops: np.ndarray, vectors: np.ndarray, gains: np.ndarray
@@ -67,27 +72,31 @@ def pool(
     rows, times, kinds = events
     inputs, weights = np.zeros((len(stops), INPUTS), np.float32), np.zeros((len(stops), WINDOW, HEADS), np.float32)
     found, sums = np.empty((WINDOW, 3), np.int32), np.empty(HEADS * WIDTH, np.float32)
+    squares = np.empty(HEADS, np.float32)
     for example in range(len(stops)):
         stop, own = stops[example], weights[example]
         count = min(stop - firsts[example], WINDOW)
         _find_gains(events, stop, count, found)
+        squares[:] = 1e-30
+        for back in range(count):
+            place, age, kind = np.uint32(found[back, 0]), np.uint32(found[back, 1]), np.uint32(found[back, 2])
+            for head in range(HEADS):
+                own[back, head] = weight = gains[place, head] * gains[age, head] * gains[kind, head]
+                squares[head] += weight * weight
         for head in range(HEADS):
-            squares = np.float32(1e-30)
-            for back in range(count):
-                weight = gains[found[back, 0], head] * gains[found[back, 1], head] * gains[found[back, 2], head]
-                own[back, head] = weight
-                squares += weight * weight
-            scale = np.float32(1) / np.sqrt(squares)
+            scale = np.float32(1) / np.sqrt(squares[head])
             for back in range(count):
                 own[back, head] *= scale
         sums[:] = 0
         tied, said = 0, 0.0
         for back in range(count):
-            row = np.uint32(rows[stop - 1 - back])
-            for head in range(HEADS):
-                weight = own[back, head]
-                for at in range(WIDTH):
-                    sums[head * WIDTH + at] += weight * vectors[row, at]
+            row, (w0, w1, w2, w3) = np.uint32(rows[stop - 1 - back]), _of_heads(own, back)
+            for at in range(WIDTH):
+                value = vectors[row, at]
+                sums[at] += w0 * value
+                sums[WIDTH + at] += w1 * value
+                sums[2 * WIDTH + at] += w2 * value
+                sums[3 * WIDTH + at] += w3 * value
             if found[back, 0] == 0:
                 name, band = divmod(kinds[stop - 1 - back], AMOUNTS)
                 # A rarer name usually says more, as a purchase does beside a view.
@@ -119,27 +128,33 @@ def pool_backward(
     """
     rows, by_gains = events[0], np.zeros((WINDOW + AGES + KINDS, HEADS), np.float32)
     found, dots = np.empty((WINDOW, 3), np.int32), np.empty((WINDOW, HEADS), np.float32)
+    along, slopes = np.empty(HEADS, np.float32), np.empty(HEADS * WIDTH, np.float32)
     for example in range(len(stops)):
-        stop, own, slopes = stops[example], weights[example], by_inputs[example]
+        stop, own = stops[example], weights[example]
         count = min(stop - firsts[example], WINDOW)
         _find_gains(events, stop, count, found)
+        for at in range(HEADS * WIDTH):
+            slopes[at] = by_inputs[example, at]
+        along[:] = 0
         for back in range(count):
-            row = np.uint32(rows[stop - 1 - back])
+            row, (w0, w1, w2, w3) = np.uint32(rows[stop - 1 - back]), _of_heads(own, back)
             touched[row] = True
+            d0 = d1 = d2 = d3 = np.float32(0)
+            for at in range(WIDTH):
+                value = vectors[row, at]
+                s0, s1, s2, s3 = slopes[at], slopes[WIDTH + at], slopes[2 * WIDTH + at], slopes[3 * WIDTH + at]
+                d0, d1, d2, d3 = d0 + s0 * value, d1 + s1 * value, d2 + s2 * value, d3 + s3 * value
+                by_vectors[row, at] += w0 * s0 + w1 * s1 + w2 * s2 + w3 * s3
+            dots[back, 0], dots[back, 1], dots[back, 2], dots[back, 3] = d0, d1, d2, d3
             for head in range(HEADS):
-                weight, dot = own[back, head], np.float32(0)
-                for at in range(WIDTH):
-                    dot += slopes[head * WIDTH + at] * vectors[row, at]
-                    by_vectors[row, at] += weight * slopes[head * WIDTH + at]
-                dots[back, head] = dot
-        for head in range(HEADS):
-            along = np.float32(0)
-            for back in range(count):
-                along += own[back, head] * dots[back, head]
-            for back in range(count):
-                slope = own[back, head] * (dots[back, head] - own[back, head] * along)
-                for table in range(3):
-                    by_gains[found[back, table], head] += slope
+                along[head] += own[back, head] * dots[back, head]
+        for back in range(count):
+            place, age, kind = np.uint32(found[back, 0]), np.uint32(found[back, 1]), np.uint32(found[back, 2])
+            for head in range(HEADS):
+                slope = own[back, head] * (dots[back, head] - own[back, head] * along[head])
+                by_gains[place, head] += slope
+                by_gains[age, head] += slope
+                by_gains[kind, head] += slope
     return by_gains
 
 
