@@ -15,8 +15,10 @@ from recserve.recommender.sequence.network import LENGTH, Network
 from recserve.recommender.sequence.training import item_priors, train
 from recserve.recommender.training.data import TrainingData
 
-# At an effort of 1, a new network learns from so many passes over the examples, or from so many examples if fewer.
-_PASSES, _MOST_WORK = 5, 3_000_000
+# At an effort of 1, a new network learns from the usual work in examples, within these passes and the most work.
+_USUAL_WORK, _PASSES, _MOST_WORK = 1_400_000, (8, 15), 4_000_000
+# For the fewest passes and for the most. A network that sees its examples more often would else learn them by heart.
+_DROPOUTS = (0.25, 0.4)
 # The final model goes on from the validated one, with these shares of the work and of the learning rates.
 _FINAL_WORK, _FINAL_PACE = 0.35, 0.5
 # An item's terms link it to others about as strongly as one of its events does.
@@ -32,13 +34,15 @@ def fit(examples: Examples, data: TrainingData, earlier: dict[str, Any] | None, 
     If items have terms, `from_terms` predicts the vector of any other. `earlier` is such a result to go on from.
     """
     progress.need(150 * examples.events + 50 * WIDTH * len(examples.items), "the sequence model")
-    random, work = np.random.default_rng(data.seed), data.effort * min(_PASSES * len(examples), _MOST_WORK)
+    passes = data.effort * min(np.clip(_USUAL_WORK / len(examples), *_PASSES), _MOST_WORK / len(examples))
+    work, dropout = passes * len(examples), float(np.interp(passes, _PASSES, _DROPOUTS))
+    random = np.random.default_rng(data.seed)
     if earlier:
         network = _continued(earlier, examples)
-        train(network, examples, _FINAL_WORK * work, _FINAL_PACE, random, progress.part(0, 0.9))
+        train(network, examples, _FINAL_WORK * work, _FINAL_PACE, dropout, random, progress.part(0, 0.9))
     else:
         network = Network.initial(_spectral_vectors(examples, data.term_vectors[examples.items], random), random)
-        train(network, examples, work, 1, random, progress.part(0, 0.9))
+        train(network, examples, work, 1, dropout, random, progress.part(0, 0.9))
     log_priors = np.log(item_priors(examples))
     successors = examples.items[_successors(network, log_priors, progress.part(0.9, 1))]
     learned = vars(network) | {"items": examples.items, "log_priors": log_priors, "successors": successors}

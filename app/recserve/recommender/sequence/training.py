@@ -13,7 +13,7 @@ from recserve.recommender.sequence.kernels import CONTEXT, INPUTS, adamw, strong
 from recserve.recommender.sequence.loss import Batch, add_gradient
 from recserve.recommender.sequence.network import Network
 
-_BATCH, _NEGATIVES, _NEIGHBOURS, _DROPOUT = 256, 512, 24, 0.25
+_BATCH, _NEGATIVES, _NEIGHBOURS = 256, 512, 24
 _WARM_UP_STEPS = 20
 # For each of the network's arrays: its learning rate, and how much of it decays in one pass at that rate.
 _RATES = {"vectors": (0.02, 1.1), "log_gains": (0.03, 0.0), "first": (0.003, 0.1), "second": (0.003, 0.1)}
@@ -28,15 +28,21 @@ def item_priors(examples: Examples) -> np.ndarray:
 
 
 def train(
-    network: Network, examples: Examples, work: float, pace: float, random: np.random.Generator, progress: Progress
+    network: Network,
+    examples: Examples,
+    work: float,
+    pace: float,
+    dropout: float,
+    random: np.random.Generator,
+    progress: Progress,
 ) -> None:
     """Change the network by learning from `work` examples, at rates that fall from `pace` times the usual ones to 0.
 
     A step sums the gradients of a few batches, which threads work out side by side. Their number follows from the data.
     """
     shards = 4 if len(examples) > _EXAMPLES_FOR_MORE_SHARDS else 2
-    optimizer, batches = _Optimizer(network, shards, len(examples) / (shards * _BATCH)), _batches(examples, random)
-    steps = int(work / (shards * _BATCH)) + 1
+    optimizer = _Optimizer(network, shards, len(examples) / (shards * _BATCH))
+    batches, steps = _batches(examples, dropout, random), int(work / (shards * _BATCH)) + 1
     for step in range(steps):
         progress.advance(step / steps)
         optimizer.step(list(islice(batches, shards)), pace * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps))
@@ -70,13 +76,13 @@ class _Optimizer:
         map_blocks(update, self._shards, 1)
 
 
-def _batches(examples: Examples, random: np.random.Generator) -> Iterator[Batch]:
+def _batches(examples: Examples, dropout: float, random: np.random.Generator) -> Iterator[Batch]:
     """Pass after pass, without end."""
     priors, neighbours = item_priors(examples), strongest_columns(csr_arrays(examples.cooccurrence), _NEIGHBOURS)
     chances = np.minimum(priors * _NEGATIVES, 1)
     # Drawing a new mask for each batch would take a tenth of its time.
-    dropout = ((random.random((16 * _BATCH, INPUTS), np.float32) > _DROPOUT) / (1 - _DROPOUT)).astype(np.float32)
-    dropout[:, -CONTEXT:] = 1
+    masks = ((random.random((16 * _BATCH, INPUTS), np.float32) > dropout) / (1 - dropout)).astype(np.float32)
+    masks[:, -CONTEXT:] = 1
     while True:
         events, *columns = examples.shuffled(random)
         rows = random.permutation(len(priors)).astype(np.int32)
@@ -85,5 +91,5 @@ def _batches(examples: Examples, random: np.random.Generator) -> Iterator[Batch]
             firsts, stops, targets = (column[start : start + _BATCH] for column in columns)
             # Systematic sampling gives each row exactly its chance, and none twice.
             negatives = rows[bounds.searchsorted(np.arange(random.random(), bounds[-1]))]
-            mask = dropout[random.integers(len(dropout) - _BATCH) :][: len(stops)]
+            mask = masks[random.integers(len(masks) - _BATCH) :][: len(stops)]
             yield Batch(events, firsts, stops, targets, negatives, chances[negatives], mask, priors, neighbours)
