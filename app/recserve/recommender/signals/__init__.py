@@ -14,6 +14,7 @@ _CLASSES = (
     "next_item:NextItem",
     "nearby:Nearby",
     "sequence:NextInSequence",
+    "similar_users:SimilarUsers",
     "trend:Trend",
     "age:Age",
     "repeat:Repeat",

@@ -10,7 +10,7 @@ from recserve.recommender.ranking.blend import Prior
 from recserve.recommender.ranking.features import Feature, one_hop
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal, learned_matrix
 from recserve.recommender.signals.trend import TallyFeature
-from recserve.recommender.state.counts.vote_window import Tally
+from recserve.recommender.state.counts.tally import Tally
 from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.training.data import TrainingData
 from recserve.recommender.training.links import regress

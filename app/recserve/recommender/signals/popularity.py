@@ -21,7 +21,7 @@ class Popularity(Signal):
     label = "popular"
     priors: ClassVar[Priors] = {
         # Other signals already favour popular items, so a long history may count popularity against them.
-        "recommend": {"popular": Prior(0.3, 0.15, (0, -np.inf))},
+        "recommend": {"popular": Prior(0.3, 0.15, (0, -np.inf), keeps_rising=True)},
         "newcomer": {"popular": Prior(0.3, 0.5, (0.05, 0.05))},
         "repeats": {"popular": Prior(0.2, 0.1)},
         "together": {"popular": Prior(0.2, 0.3)},

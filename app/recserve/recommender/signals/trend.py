@@ -12,7 +12,8 @@ from recserve.recommender.ranking.features import Attribution, Feature, LazyFeat
 from recserve.recommender.ranking.retrieval import Retrieval
 from recserve.recommender.signals.base import Learned, Priors, Query, Signal
 from recserve.recommender.signals.kernels import rise
-from recserve.recommender.state.counts.vote_window import Tally, shares_near
+from recserve.recommender.state.counts.tally import Tally
+from recserve.recommender.state.counts.vote_window import shares_near
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.training.data import TrainingData
@@ -49,13 +50,14 @@ class Trend(Signal):
     name = "trend"
     label = "popular lately"
     priors: ClassVar[Priors] = {
+        # A few items may have most of the votes, and their chances follow their shares.
         "recommend": {
-            "trend.fast": Prior(0.5, 0.1, ordered=True),
-            "trend": Prior(0.3, 0.2, ordered=True),
-            "trend.slow": Prior(0.3, 0.5, ordered=True),
-            "trend.season": Prior(0.3, 0, ANY_SIGN, ordered=True),
+            "trend.fast": Prior(0.5, 0.1, ordered=True, keeps_rising=True),
+            "trend": Prior(0.3, 0.2, ordered=True, keeps_rising=True),
+            "trend.slow": Prior(0.3, 0.5, ordered=True, keeps_rising=True),
+            "trend.season": Prior(0.3, 0, ANY_SIGN, ordered=True, keeps_rising=True),
             "trend.rising": Prior(2, 0.2, ordered=True),
-            "trend.then": Prior(0.3, 0.3, ordered=True),
+            "trend.then": Prior(0.3, 0.3, ordered=True, keeps_rising=True),
         },
         "newcomer": {
             "trend.burst": Prior(2, 0.1),

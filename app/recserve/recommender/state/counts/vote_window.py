@@ -1,10 +1,10 @@
-"""What is chosen lately, and what is chosen next, counted over a bounded number of votes of a timeline."""
-
-from typing import NamedTuple
+"""What is chosen lately, by whom, and what is chosen next, counted over a bounded number of votes of a timeline."""
 
 import numpy as np
 
-from recserve.recommender.state.counts.timeline import Timeline
+from recserve.recommender.state.counts.tally import Tally
+from recserve.recommender.state.counts.timeline import Timeline, Walk
+from recserve.recommender.state.counts.voters import Voters
 from recserve.recommender.state.kernels import vote_window as kernels
 from recserve.recommender.state.lazy import lazy
 
@@ -13,22 +13,6 @@ _VOTERS, _FEW_ITEMS = 32, 5
 _LONG = 4
 # In a log of more than `_SMALL_LOG` events, a window is renewed after about a thousandth of them, or this stride.
 _SMALL_LOG, _LONGEST_STRIDE = 8192, 128
-
-
-class Tally(NamedTuple):
-    """A float32 value for each of some distinct `items`, in no order. All others have 0."""
-
-    slots: np.ndarray
-    items: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def of(cls, items: np.ndarray, weights: np.ndarray, size: int) -> "Tally":
-        """The sum of each item's weights, in a catalogue of this size."""
-        return cls(*kernels.sum_by_key(items, weights, size))
-
-    def at(self, items: np.ndarray) -> np.ndarray:
-        return kernels.look_up(*self, items)
 
 
 def shares_near(timeline: Timeline, time: float, reach: int, damped: bool = False) -> Tally:
@@ -62,7 +46,7 @@ class VoteWindow:
     """
 
     def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
+        self._timeline, self._reach = timeline, _LONG * timeline.reach
 
     @lazy
     def shares(self) -> Tally:
@@ -70,7 +54,11 @@ class VoteWindow:
 
     @lazy
     def slow_shares(self) -> Tally:
-        return shares_near(self._timeline, np.inf, _LONG * self._timeline.reach, damped=True)
+        return shares_near(self._timeline, np.inf, self._reach, damped=True)
+
+    @lazy
+    def voters(self) -> Voters:
+        return Voters(self._walk, self._reach)
 
     def followers(self, items: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Entries for what voters chose soon after these items: a place in `items`, the later item, and a weight."""
@@ -78,10 +66,12 @@ class VoteWindow:
 
     @lazy
     def _chains(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        reach = _LONG * self._timeline.reach
-        walk = self._timeline.walk(np.inf, -1, max(reach, 1), _most_of_a_voter(reach))
-        slots, older, _ = kernels.chain(walk.item)
-        return walk.item, slots, older, kernels.chain(walk.voter)[2]
+        slots, older, _ = kernels.chain(self._walk.item)
+        return self._walk.item, slots, older, kernels.chain(self._walk.voter)[2]
+
+    @lazy
+    def _walk(self) -> Walk:
+        return self._timeline.walk(np.inf, -1, self._reach, _most_of_a_voter(self._reach))
 
 
 def _most_of_a_voter(reach: int) -> int:

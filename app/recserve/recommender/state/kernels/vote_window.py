@@ -53,6 +53,16 @@ def look_up(slots: np.ndarray, keys: np.ndarray, values: np.ndarray, asked: np.n
 
 
 @exact_kernel
+def find(slots: np.ndarray, keys: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """int32[len(asked)]: the places of these keys in the table of `sum_by_key`, and len(keys) for one that it lacks."""
+    found = np.empty(len(asked), np.int32)
+    for at in range(len(asked)):
+        place = slots[_slot(slots, keys, asked[at])]
+        found[at] = place if place >= 0 else len(keys)
+    return found
+
+
+@exact_kernel
 def fade(weights: np.ndarray, reach: int) -> None:
     """Multiply the nth weight by (1 - n / reach)^2."""
     step = np.float32(1 / reach)
