@@ -10,7 +10,7 @@ from recserve.kernels.progress import SILENT
 from recserve.recommender.engine import Engine
 from recserve.recommender.ranking.blend import ABSENCE_LEVELS, ABSENCES, Blend, absence_level
 from recserve.recommender.state.catalogue import Catalogue
-from recserve.recommender.state.counts.vote_window import Tally
+from recserve.recommender.state.counts.tally import Tally
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.holdout import split_log
@@ -120,6 +120,18 @@ def test_whether_repeats_lead_is_learned_for_each_absence():
     for days_away, leads in (0, True), (20, False):
         history = Events.of([3, 7], time=time.max() - DAY * np.array([days_away + 12, days_away]))
         assert (7 in best(engine.recommend(history, "include"))) == leads
+
+
+def test_whether_a_repeat_leads_a_new_item_is_learned_from_the_history():
+    """Whoever has had their one item twice has it again. Most of those who have had it once go on to a nearby one."""
+    random, users = np.random.default_rng(0), 6000
+    first, is_loyal = random.integers(ITEMS, size=(users, 1)), random.random((users, 1)) < 0.1
+    item = (first + ~is_loyal * random.integers(1, 4, (users, 3)).cumsum(axis=1)) % ITEMS
+    events = Events.of(item.ravel(), user=np.arange(users).repeat(3), time=START + 30.0 * np.arange(3 * users))
+    engine, now = Engine(fit(events, CATALOGUE, effort=0).model, events, CATALOGUE), events.time.max()
+    for history, leads in ([7], False), ([7, 7], True):
+        asked = Events.of(history, time=now + 30.0 * np.arange(len(history)))
+        assert (best(engine.recommend(asked, "include"), 1) == [7]) == leads
 
 
 @pytest.mark.parametrize("size", [50, 10**6])

@@ -139,7 +139,7 @@ class Engine:
         new = BlendScorer(terms, length, state.size, True)
         if seen == "exclude" and np.count_nonzero(history.seen) == len(history.seen):
             return new
-        short, long = state.model.repeat_odds[query.absence].tolist()
+        short, long = state.model.repeat_odds.tolist()
         return RepeatScorer(new, query.scorer("repeats"), own.items, (1 - own.length) * short + own.length * long)
 
     def similar(self, item: int) -> Scorer:

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from recserve.families.lfm.rating import ItemSide
 from recserve.families.panels import Bars, Panel
-from recserve.recommender.ranking.blend import ABSENCE_LEVELS, Blend, BlendName
+from recserve.recommender.ranking.blend import Blend, BlendName
 from recserve.recommender.state.event_scale import EventScale
 
 _PLOTTED: dict[str, tuple[BlendName, float]] = {
@@ -48,8 +48,8 @@ class RecommenderModel:
     """What each signal's `fit` returned, by the signal's name."""
     blends: dict[BlendName, Blend] = field(default_factory=dict)
     """A blend that is not here follows from the signals' priors."""
-    repeat_odds: np.ndarray = field(default_factory=lambda: np.zeros((ABSENCE_LEVELS, 2)))
-    """float64[levels of absence, 2]: what is added to the score of a repeat, for a short and for a long history."""
+    repeat_odds: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    """float64[2]: what is added to the score of a repeat beside its blend, for a short and for a long history."""
     ratings: ItemSide | None = None
     segments: Segments | None = None
 

@@ -28,6 +28,7 @@ class Repeat(Signal):
     label = "had before"
     priors: ClassVar[Priors] = {
         "repeats": {
+            "repeat.any": Prior(1, 0, ANY_SIGN),
             "repeat.count": Prior(5, 1),
             "repeat.just": Prior(1, 0.1, ANY_SIGN),
             "repeat.lately": Prior(2, 0.5),
@@ -55,6 +56,7 @@ class Repeat(Signal):
 
     def repeats(self, query: Query) -> Iterator[Feature]:
         history = query.history
+        yield SparseFeature("repeat.any", history.items, np.ones(len(history.items), np.float32))
         habits = weigh_habits(history.place, history.time, query.now, len(history.items))
         for key, values in zip(_HABITS, habits, strict=True):
             yield SparseFeature(key, history.items, values)

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from recserve.kernels.progress import Progress
 from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.ranking.blend import ABSENCE_LEVELS, ABSENCES, BENDS, Blend, BlendName, Prior, absence_shares
+from recserve.recommender.ranking.blend import ABSENCES, BENDS, Blend, BlendName, Prior, absence_shares
 from recserve.recommender.ranking.pipeline import score_candidates
 from recserve.recommender.ranking.scorer import BlendScorer
 from recserve.recommender.signals import priors
@@ -22,10 +23,11 @@ from recserve.recommender.training.replay import replay
 FEWEST_CASES = 30
 # With fewer replayed cases, the weights do not depend on the user's absence.
 _FEWEST_FOR_ABSENCES = 300
-# Repeats depend on the time since the last visit, and only a replayed case is asked at its true time.
-_REPEATS_OUTSIDE_THE_REPLAY = 0.25
+# What a last visit counts for beside a replayed case, which alone is asked at its true time.
+_OUTSIDE_THE_REPLAY = 0.4
 _BEST, _RANDOM = 104, 24
 _NEGLIGIBLE = 0.4
+_ABOVE_THE_LEADER = 3
 # How firmly the weights are held near the prior, those of different contexts near each other, and a dropped one at 0.
 _TO_THE_PRIOR, _TO_EACH_OTHER, _TO_ZERO = 0.4, 1.2, 1e6
 
@@ -42,11 +44,19 @@ class CandidateSet:
     absence: int
     weight: float
     """How much the case counts."""
+    outside: tuple[float, int] = (-np.inf, 0)
+    """An option beside the candidates, whose score is not learned: that score, and how many held-out items it has."""
 
     def design(self, bends: np.ndarray) -> np.ndarray:
         """float32[candidates, 2 * features]: the two parts of each feature's curve."""
         values = self.values.repeat(2, axis=1)
         return values / (np.abs(values) + bends.ravel())
+
+    @property
+    def teaches(self) -> bool:
+        """Whether something was chosen over something else."""
+        score, count = self.outside
+        return bool(self.chosen.any() or count) and (score > -np.inf or not self.chosen.all())
 
 
 _Sets = dict[BlendName, CandidateSet | None]
@@ -67,28 +77,43 @@ def learn_blends(
         history, targets = query.history, log.events.item[case.held]
         if not len(history.place):
             return {"newcomer": _candidate_set(query, "newcomer", catalogue, history.items, targets, random)}
-        sets: _Sets = {"recommend": _candidate_set(query, "recommend", catalogue, history.items, targets, random)}
+        weight = _OUTSIDE_THE_REPLAY if is_replayed and case.moment is None else 1
+        sets: _Sets = {
+            "recommend": _candidate_set(query, "recommend", catalogue, history.items, targets, random, weight)
+        }
         if has_repeats:
             disliked = history.items[history.liking <= 0]
-            weight = _REPEATS_OUTSIDE_THE_REPLAY if is_replayed and case.moment is None else 1
             sets["repeats"] = _candidate_set(query, "repeats", history.items, disliked, targets, random, weight)
         return sets
 
     found = replay(engine, future, cases, of_history, progress.part(0, 0.55))
     blends, learning = dict(model.blends), progress.part(0.55, 0.7)
+    # The repeats are learned against the new items, so `recommend` has to come before them.
     for at, name in enumerate(names := [name for name in blends if name != "together"]):
         own, part = [sets.get(name) for sets in found], learning.part(at / len(names), (at + 1) / len(names))
+        if name == "repeats":
+            # A last visit is asked long after it happened, so it would teach a wrong chance of a repeat.
+            own = [
+                sets.get(name) if is_replayed and case.moment is None else _beside_new_items(sets, blends, model)
+                for sets, case in zip(found, cases, strict=True)
+            ]
         refines = is_replayed and name == "recommend"
         blends[name] = _learn(priors(name, log.ordered), own, 1 if name == "newcomer" else absences, part, refines)
     model = replace(model, blends=blends)
     if not (log.ordered or log.has_baskets):
         return model
-    if is_replayed:
-        # A last visit is asked long after it happened, so it would teach a wrong chance of a repeat for that absence.
-        found = [sets for sets, case in zip(found, cases, strict=True) if case.moment is not None]
-    model = replace(model, repeat_odds=_repeat_odds(model, found, absences))
     together = _learn_together(engine.with_blends(model), log, cases, seed, progress.part(0.7, 1))
     return replace(model, blends={**model.blends, "together": together})
+
+
+def _beside_new_items(sets: _Sets, blends: Mapping[BlendName, Blend], model: RecommenderModel) -> CandidateSet | None:
+    """A case's repeats, with all its new items as one more option, so that the two blends' scores are comparable."""
+    new, repeats, blend = sets.get("recommend"), sets.get("repeats"), blends["recommend"]
+    if new is None or repeats is None:
+        return repeats
+    weights = _contexts([new], len(blend.weights))[0] @ blend.weights.reshape(-1, blend.bends.size)
+    score = np.logaddexp.reduce(new.design(blend.bends) @ weights) - np.interp(new.length, (0, 1), model.repeat_odds)
+    return replace(repeats, outside=(float(score), np.count_nonzero(new.chosen)))
 
 
 def _learn_together(engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress) -> Blend:
@@ -152,24 +177,22 @@ def _learn(
     refines: bool = False,
 ) -> Blend:
     start = Blend.assumed(assumed)
-    sets = [each for each in found if each is not None and each.chosen.any() and not each.chosen.all()]
+    sets = [each for each in found if each is not None and each.teaches]
     if len(sets) < FEWEST_CASES:
         return start
-    sizes = np.abs(np.concatenate([each.values for each in sets[:1000]])).T
-    highs = [
-        np.quantile(row[row > 0], 0.9) if row.any() else prior.high
-        for row, prior in zip(sizes, assumed.values(), strict=True)
-    ]
-    bends = np.maximum(np.array(highs, np.float32), 1e-9)[:, None] * BENDS
+    sizes = [np.abs(each.values) for each in sets[:1000]]
+    bends = _bends(list(assumed.values()), sizes)
 
-    shape = len(sets), _BEST + _RANDOM
+    shape = len(sets), max(len(each.chosen) for each in sets) + 1
     features, contexts = np.zeros((*shape, bends.size), "f4"), _contexts(sets, absences)
     choices = Choices(features, np.full(shape, -np.inf, "f4"), np.zeros(shape, "f4"), contexts)
     for at, each in enumerate(sets):
         filled = at, slice(len(each.chosen))
         choices.features[filled], choices.offsets[filled] = each.design(bends), 0
+        choices.chosen[filled] = each.chosen
+        choices.offsets[at, -1], choices.chosen[at, -1] = each.outside
         # A case with many choices says more than one with a single choice, but not in proportion.
-        choices.chosen[filled] = each.weight * each.chosen / np.sqrt(each.chosen.sum())
+        choices.chosen[at] *= each.weight / np.sqrt(choices.chosen[at].sum())
     prior = start.weights.repeat(absences, axis=0)
     lowest = np.broadcast_to(np.array([each.least for each in assumed.values()]).T[:, :, None], prior.shape)
     penalty = np.kron(_penalty(2 * absences), np.eye(bends.size))
@@ -179,7 +202,20 @@ def _learn(
         penalty += np.diag(_TO_ZERO * ~is_kept)
         weights = refine_weights(choices, weights * is_kept, lowest.ravel(), penalty)
     weights = (weights * is_kept).astype(np.float32).reshape(prior.shape)
-    return Blend(start.keys, bends, weights, [key for key, row in zip(assumed, sizes, strict=True) if not row.any()])
+    is_idle = ~np.any([each.any(axis=0) for each in sizes], axis=0)
+    return Blend(start.keys, bends, weights, list(compress(assumed, is_idle)))
+
+
+def _bends(assumed: list[Prior], sizes: list[np.ndarray]) -> np.ndarray:
+    """float32[features, 2], from some cases' absolute values, each float32[candidates, features]."""
+    highs = [
+        np.quantile(row[row > 0], 0.9) if row.any() else prior.high
+        for row, prior in zip(np.concatenate(sizes).T, assumed, strict=True)
+    ]
+    bends = np.maximum(np.array(highs, np.float32), 1e-9)[:, None] * BENDS
+    leading = np.quantile([each.max(axis=0) for each in sizes], 0.75, axis=0)
+    bends[:, 1] = np.maximum(bends[:, 1], _ABOVE_THE_LEADER * leading * [prior.keeps_rising for prior in assumed])
+    return bends
 
 
 def _are_kept(weights: np.ndarray, lowest: np.ndarray) -> np.ndarray:
@@ -197,24 +233,3 @@ def _contexts(sets: Sequence[CandidateSet], absences: int) -> np.ndarray:
 
 def _penalty(contexts: int) -> np.ndarray:
     return _TO_THE_PRIOR / contexts * np.eye(contexts) + _TO_EACH_OTHER * (np.eye(contexts) - 1 / contexts)
-
-
-def _repeat_odds(model: RecommenderModel, found: Sequence[_Sets], absences: int) -> np.ndarray:
-    """Each case chooses between two candidates: something new, and something that the user has had."""
-    both = ((sets.get("recommend"), sets.get("repeats")) for sets in found)
-    pairs = [(new, old) for new, old in both if new and old and (new.chosen.any() or old.chosen.any())]
-    if len(pairs) < FEWEST_CASES:
-        return model.repeat_odds
-    features = np.tile(np.array([[0], [1]], "f4"), (len(pairs), 1, 1))
-    offsets, chosen = np.zeros((2, len(pairs), 2), "f4")
-    choices = Choices(features, offsets, chosen, _contexts([new for new, _ in pairs], absences))
-    for side, blend in enumerate((model.blends["recommend"], model.blends["repeats"])):
-        sets = [pair[side] for pair in pairs]
-        weights = _contexts(sets, len(blend.weights)) @ blend.weights.reshape(-1, blend.bends.size)
-        for at, each in enumerate(sets):
-            choices.offsets[at, side] = np.logaddexp.reduce(each.design(blend.bends) @ weights[at])
-            choices.chosen[at, side] = each.chosen.sum()
-    chosen /= np.sqrt(chosen.sum(axis=1, keepdims=True))
-    prior = np.tile(model.repeat_odds[0], absences)
-    odds = learn_weights(choices, prior, np.full(len(prior), -np.inf), _penalty(len(prior)) / 10)
-    return absence_shares(np.arange(ABSENCE_LEVELS), absences) @ odds.reshape(absences, 2)

@@ -7,7 +7,7 @@ import numpy as np
 from recserve.families.lfm.ranking import tuning
 from recserve.kernels.progress import Progress
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.ranking.blend import ABSENCE_LEVELS, Blend, BlendName
+from recserve.recommender.ranking.blend import Blend, BlendName
 from recserve.recommender.signals import SIGNALS, priors
 from recserve.recommender.signals.sequence import NextInSequence
 from recserve.recommender.state.content import Content
@@ -43,7 +43,7 @@ def train(
         terms=data.terms,
         signals={name: learned for name, learned in signals.items() if learned},
         blends=assumed_blends(data.ordered),
-        repeat_odds=np.full((ABSENCE_LEVELS, 2), odds),
+        repeat_odds=np.full(2, odds),
     )
 
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from recserve.recommender.model import RecommenderModel
-from recserve.recommender.ranking.blend import ABSENCE_LEVELS
 
 FORMAT = 2
 
@@ -44,8 +43,7 @@ def _signals_by_name(old: State) -> State:
             name: {key: each for key, each in own.items() if each is not None} for name, own in signals.items()
         },
         "blends": {name: _weights_by_context(blend) for name, blend in blends.items()},
-        "repeat_odds": np.tile(old["repeat_odds"], (ABSENCE_LEVELS, 1)),
-    } | {name: old[name] for name in ("has_baskets", "ratings", "segments")}
+    } | {name: old[name] for name in ("has_baskets", "repeat_odds", "ratings", "segments")}
 
 
 def _weights_by_context(old: State) -> State:
