@@ -79,6 +79,13 @@ def test_a_story_that_broke_after_the_fit_reaches_the_list(history):
     )
 
 
+def test_the_curve_of_a_trend_is_not_flat_at_the_leading_story():
+    model = fitted_news().model
+    query, blend = Engine(model, news(), CATALOGUE).query(news()[-1:]), model.blends["recommend"]
+    (trend,) = [feature for feature in query.features("recommend") if feature.key == "trend"]
+    assert blend.bends[blend.keys.index("trend"), 1] > 2 * trend.values.max()
+
+
 def test_single_events_leave_a_long_log_as_an_engine_built_afresh_has_it():
     events, model = news(), fitted_news().model
     engine, history = Engine(model, events[:8700], CATALOGUE), events[8600:8603]

@@ -26,15 +26,15 @@ def test_lifts_and_links_follow_their_definition(seed):
     votes = np.zeros((40, ITEMS))
     votes[user, item] = (1 - np.arange(150)[::-1] / 200) ** 2
     votes = votes[votes.any(axis=1)]
-    traits = (votes > 0) * np.log1p(len(votes) / np.maximum((votes > 0).sum(axis=0), 1))
-    traits /= np.sqrt(traits.sum(axis=1, keepdims=True))
+    idfs = (votes > 0) * np.log1p(len(votes) / np.maximum((votes > 0).sum(axis=0), 1))
+    idfs /= np.sqrt(idfs.sum(axis=1, keepdims=True))
     history, weights = np.int32([2, 9, 17, 400]), random.random(4, np.float32)
 
-    likeness = traits[:, history] @ weights
+    likeness = idfs[:, history] @ weights
     likeness /= np.average(likeness, weights=votes.sum(axis=1))
     found = voters.lifts(voters.likeness(history, weights), EVERY)
     assert found == pytest.approx((likeness - 1) @ votes / (votes.sum(axis=0) + 3), abs=1e-5)
-    assert voters.links(history, 5) == pytest.approx(votes[:, 5] @ traits[:, history], abs=1e-5)
+    assert voters.links(history, 5) == pytest.approx(votes[:, 5] @ idfs[:, history], abs=1e-5)
 
 
 @pytest.mark.parametrize("user", [[], [-1, -1]], ids=["no events", "guests without baskets"])
@@ -54,11 +54,13 @@ def test_a_story_that_broke_after_the_fit_goes_to_those_who_are_like_its_readers
     engine = engine.with_events(Events.of(ITEMS - 2 + readers % 2, user=readers, time=START + DAY * 100 + readers))
 
     # The blend knows most about users who return after some hours.
-    for reader in np.setdiff1d(user[-60:-40], [*readers, *user[-40:]]):
+    returning = np.setdiff1d(user[-60:-40], [*readers, *user[-40:]])
+    assert len(returning) > 10
+    for reader in returning:
         history = events[user == reader]
         scorer, own, other = engine.recommend(history), breaking[reader % 2], breaking[1 - reader % 2]
-        scores, reasons = all_scores(scorer), scorer.because(own)
+        scores = all_scores(scorer)
         assert scores[own] > scores[other]
-        assert sum(reason.contribution for reason in reasons) == pytest.approx(scores[own], abs=1e-4)
-        terms = [each for each in reasons if each.signal == "similar_users"]
-        assert (terms[0].source in history.item) == (terms[0].contribution > 0)
+        (lift,) = [feature for feature, _ in scorer.terms if feature.key == "similar_users"]
+        for item in breaking:
+            assert lift.attribution(item)[1].sum() == pytest.approx(max(lift.at(EVERY)[item], 0), rel=1e-4)

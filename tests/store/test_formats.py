@@ -81,5 +81,10 @@ def test_an_old_store_opens(folder, tmp_path, place):
             # The release let prices describe items.
             ok(server.http.put(SHOP, json={"schema": {"price": "content"}}))
             compare(lists)
+            # No recorded list has repeats, which a blend of their own scores.
+            had = ok(server.http.get(f"{SHOP}/events", params={"user": "ann"}))["events"]
+            again = ok(server.http.post(f"{SHOP}/recommend", json={"user": "ann", "seen": "only"}))["items"]
+            assert again
+            assert {each["item"] for each in again} <= {each["item"] for each in had}
         for card in recorded[-1]["answer"]["models"]:
             assert server.http.get(f"/v1/models/{card['name']}/plot").status_code == 200

@@ -97,7 +97,7 @@ class Engine:
         return None if written is None else self._with_content(later.content, later.state.size, written)
 
     def with_blends(self, model: RecommenderModel) -> "Engine":
-        """For a model that differs from this engine's only in its blends and its odds of a repeat."""
+        """For a model that differs from this engine's only in its blends."""
         engine = copy(self)
         engine.state = replace(self.state, model=model)
         engine._curves, engine._minor = _weights(model)

@@ -84,7 +84,8 @@ class Blend:
         """What each signal adds to a score when all its features have a high value, averaged over the absences."""
         weights = np.average(self.weights.mean(axis=0), 0, (1 - length, length))
         heights: dict[str, float] = defaultdict(float)
-        for key, height in zip(self.keys, (weights @ (1 / (1 + BENDS))).tolist(), strict=True):
+        highs = self.bends[:, :1] / BENDS[0]
+        for key, height in zip(self.keys, np.vecdot(weights, highs / (highs + self.bends)).tolist(), strict=True):
             if key not in self.idle:
                 heights[signal_name(key)] += height
         return dict(heights)

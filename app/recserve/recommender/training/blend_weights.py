@@ -113,7 +113,7 @@ def _beside_new_items(sets: _Sets, blends: Mapping[BlendName, Blend], model: Rec
         return repeats
     weights = _contexts([new], len(blend.weights))[0] @ blend.weights.reshape(-1, blend.bends.size)
     score = np.logaddexp.reduce(new.design(blend.bends) @ weights) - np.interp(new.length, (0, 1), model.repeat_odds)
-    return replace(repeats, outside=(float(score), np.count_nonzero(new.chosen)))
+    return replace(repeats, outside=(float(score), int(new.chosen.sum())))
 
 
 def _learn_together(engine: Engine, log: TrainingLog, cases: list[Case], seed: int, progress: Progress) -> Blend:
@@ -197,7 +197,8 @@ def _learn(
     lowest = np.broadcast_to(np.array([each.least for each in assumed.values()]).T[:, :, None], prior.shape)
     penalty = np.kron(_penalty(2 * absences), np.eye(bends.size))
     weights = learn_weights(choices, prior.ravel(), lowest.ravel(), penalty, progress)
-    is_kept = _are_kept(weights, lowest)
+    # Dropping a feature would shift all candidates against the outside option.
+    is_kept = _are_kept(weights, lowest) | np.isfinite(choices.offsets[:, -1]).any()
     if refines:
         penalty += np.diag(_TO_ZERO * ~is_kept)
         weights = refine_weights(choices, weights * is_kept, lowest.ravel(), penalty)

@@ -106,6 +106,7 @@ def _fit_ranking(
     trial = replace(trial, signals={name: own for name, own in trial.signals.items() if name == NextInSequence.name})
     del engine, rest, future, split
     model = train(log, content, choice, seed, progress.part(0.75, 1, "training"), effort, trial)
+    # The blend of repeats was learned on top of the trial's odds.
     return replace(model, blends=trial.blends, repeat_odds=trial.repeat_odds), choice, metrics
 
 

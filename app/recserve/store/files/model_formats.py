@@ -43,7 +43,8 @@ def _signals_by_name(old: State) -> State:
             name: {key: each for key, each in own.items() if each is not None} for name, own in signals.items()
         },
         "blends": {name: _weights_by_context(blend) for name, blend in blends.items()},
-    } | {name: old[name] for name in ("has_baskets", "repeat_odds", "ratings", "segments")}
+        "repeat_odds": np.array(old["repeat_odds"]),
+    } | {name: old[name] for name in ("has_baskets", "ratings", "segments")}
 
 
 def _weights_by_context(old: State) -> State:

@@ -22,8 +22,8 @@ class Voters:
             voter, item, weight = voter[known], item[known], weight[known]
         self._items, voters = Tally.of(item, weight, len(item)), Tally.of(voter, weight, len(voter))
         shape = len(self._items.items), len(voters.items)
-        starts, columns, votes, traits = by_item(self._items.places(item), voters.places(voter), weight, *shape)
-        self._votes, self._traits = (starts, columns, votes), (starts, columns, traits)
+        starts, columns, votes, idfs = by_item(self._items.places(item), voters.places(voter), weight, *shape)
+        self._votes, self._idfs = (starts, columns, votes), (starts, columns, idfs)
         self._shares = voters.values / (weight.sum() or 1)
 
     def likeness(self, items: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
@@ -31,7 +31,7 @@ class Voters:
 
         None if no voter has any of them.
         """
-        shared = sum_rows(self._traits, self._items.places(items), weights, len(self._shares))
+        shared = sum_rows(self._idfs, self._items.places(items), weights, len(self._shares))
         return shared / usual if (usual := shared @ self._shares) > 0 else None
 
     def lifts(self, likeness: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -43,4 +43,4 @@ class Voters:
         """float32: how much likeness each of these items, at a weight of 1, gives to the votes for the `target`."""
         row = self._items.places(np.array([target], np.int32))
         votes = sum_rows(self._votes, row, np.ones(1, np.float32), len(self._shares))
-        return dot_rows(self._traits, self._items.places(items), votes)
+        return dot_rows(self._idfs, self._items.places(items), votes)
