@@ -195,11 +195,15 @@ def choose_rivals(
     for column in range(len(negatives)):
         columns[negatives[column]] = column
     chosen = np.full((len(stops), 1 + neighbours.shape[1]), -1, np.int32)
+    sampled = np.empty(_MOST_MASKED, np.int16)
     for example, stop in enumerate(stops):
+        # A branch here would often be mispredicted, so the sampled items are collected first.
+        count = 0
         for row in rows[max(firsts[example], stop - _MOST_MASKED) : stop]:
-            marks[row] = example
-            if columns[row] >= 0:
-                odds[example, columns[row]] = 0
+            marks[np.uint32(row)], sampled[count] = example, columns[np.uint32(row)]
+            count += sampled[count] >= 0
+        for column in sampled[:count]:
+            odds[example, column] = 0
         chosen[example, 0], marks[targets[example]], count = targets[example], example, 1
         for row in neighbours[rows[stop - 1]]:
             if row >= 0 and marks[row] != example:
