@@ -18,7 +18,7 @@ from recserve.recommender.training.data import TrainingData
 # At an effort of 1, a new network learns from so many examples, unless that would be outside this range of passes.
 _USUAL_WORK, _PASSES = 1_400_000, (8, 15)
 # A large log gets fewer passes, so that it takes no more examples than this.
-_MOST_WORK = 4_000_000
+_MOST_WORK = 3_500_000
 # For the fewest passes and for the most. A network that sees its examples often would otherwise learn them by heart.
 _DROPOUTS = (0.25, 0.4)
 # The final model goes on from the validated one, with these shares of the work and of the learning rates.
