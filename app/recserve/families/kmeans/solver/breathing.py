@@ -59,7 +59,7 @@ def without_least_useful(lloyd: DenseLloyd, count: int) -> np.ndarray:
 
 
 def _utilities(lloyd: DenseLloyd) -> np.ndarray:
-    """How much the inertia would rise if each centroid's rows went to tneighbour second nearest."""
+    """How much the inertia would rise if each centroid's rows went to their second nearest."""
     labels, nearest, second = Centroids(lloyd.centroids).bounds(lloyd.points.values)
     losses = np.maximum(second**2 - nearest**2, 0) * lloyd.weights
     return np.bincount(labels, losses, len(lloyd.centroids))
