@@ -15,22 +15,12 @@ _LONG = 4
 _SMALL_LOG, _LONGEST_STRIDE = 8192, 128
 
 
-def shares_near(timeline: Timeline, time: float, reach: int, damped: bool = False) -> Tally:
-    """Each item's percentage of the `reach` votes on either side of a time. Nearer votes count for more.
-
-    If `damped`, a voter's n votes count as the square root of n, so that many small baskets outweigh one large one.
-    """
-    reach = max(reach, 1)
+def shares_near(timeline: Timeline, time: float, reach: int) -> Tally:
+    """Each item's percentage of the `reach` votes on either side of a time. Nearer votes count for more."""
     steps = (-1,) if time == np.inf else (-1, 1)
     walks = [timeline.walk(time, step, reach, _most_of_a_voter(reach)) for step in steps]
-    for walk in walks:
-        kernels.fade(walk.weight, reach)
-        if damped:
-            kernels.damp(walk.weight, walk.voter)
-    items, weights = np.concatenate([each.item for each in walks]), np.concatenate([each.weight for each in walks])
-    tally = Tally.of(items, weights, timeline.items)
-    tally.values[:] *= 100 / (tally.values.sum() or 1)
-    return tally
+    weights = np.concatenate([kernels.faded(walk.weight, reach) for walk in walks])
+    return _percentages(np.concatenate([walk.item for walk in walks]), weights, timeline.items)
 
 
 def window_lag(events: int) -> int:
@@ -50,11 +40,12 @@ class VoteWindow:
 
     @lazy
     def shares(self) -> Tally:
-        return shares_near(self._timeline, np.inf, self._timeline.reach, damped=True)
+        reach = self._timeline.reach
+        return self._damped_shares(self._timeline.walk(np.inf, -1, reach, _most_of_a_voter(reach)), reach)
 
     @lazy
     def slow_shares(self) -> Tally:
-        return shares_near(self._timeline, np.inf, self._reach, damped=True)
+        return self._damped_shares(self._walk, self._reach)
 
     @lazy
     def voters(self) -> Voters:
@@ -64,6 +55,11 @@ class VoteWindow:
         """Entries for what voters chose soon after these items: a place in `items`, the later item, and a weight."""
         return kernels.follow(*self._chains, items, weights)
 
+    def _damped_shares(self, walk: Walk, reach: int) -> Tally:
+        """A voter's n votes count as the square root of n, so that many small baskets outweigh one large one."""
+        kernels.damp(weights := kernels.faded(walk.weight, reach), walk.voter)
+        return _percentages(walk.item, weights, self._timeline.items)
+
     @lazy
     def _chains(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         slots, older, _ = kernels.chain(self._walk.item)
@@ -72,6 +68,12 @@ class VoteWindow:
     @lazy
     def _walk(self) -> Walk:
         return self._timeline.walk(np.inf, -1, self._reach, _most_of_a_voter(self._reach))
+
+
+def _percentages(items: np.ndarray, weights: np.ndarray, size: int) -> Tally:
+    tally = Tally.of(items, weights, size)
+    tally.values[:] *= 100 / (tally.values.sum() or 1)
+    return tally
 
 
 def _most_of_a_voter(reach: int) -> int:

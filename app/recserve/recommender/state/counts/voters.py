@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from recserve.recommender.ranking.kernels import dot_rows, sum_rows
+from recserve.recommender.ranking.kernels import dot_rows, sum_rows, values_at
 from recserve.recommender.state.counts.tally import Tally
 from recserve.recommender.state.counts.timeline import Walk
-from recserve.recommender.state.kernels.vote_window import fade
+from recserve.recommender.state.kernels.vote_window import faded
 from recserve.recommender.state.kernels.voters import by_item
 
 # An item counts as having had this many more votes of average voters, so that a single one says little.
@@ -16,8 +16,7 @@ class Voters:
     """The voters of a walk back over `reach` votes. It never changes, and any thread may read it."""
 
     def __init__(self, walk: Walk, reach: int) -> None:
-        fade(weight := walk.weight.copy(), reach)
-        voter, item = walk.voter, walk.item
+        voter, item, weight = walk.voter, walk.item, faded(walk.weight, reach)
         if not (known := voter >= 0).all():
             voter, item, weight = voter[known], item[known], weight[known]
         self._items, voters = Tally.of(item, weight, len(item)), Tally.of(voter, weight, len(voter))
@@ -36,8 +35,9 @@ class Voters:
 
     def lifts(self, likeness: np.ndarray, items: np.ndarray) -> np.ndarray:
         """float32: by how much the mean `likeness` of each item's voters exceeds 1. It is 0 for an item with none."""
-        votes = self._items.at(items)
-        return (dot_rows(self._votes, self._items.places(items), likeness) - votes) / (votes + _SHRINKAGE)
+        places = self._items.places(items)
+        votes = values_at(self._items.values, places)
+        return (dot_rows(self._votes, places, likeness) - votes) / (votes + _SHRINKAGE)
 
     def links(self, items: np.ndarray, target: int) -> np.ndarray:
         """float32: how much likeness each of these items, at a weight of 1, gives to the votes for the `target`."""

@@ -63,11 +63,12 @@ def find(slots: np.ndarray, keys: np.ndarray, asked: np.ndarray) -> np.ndarray:
 
 
 @exact_kernel
-def fade(weights: np.ndarray, reach: int) -> None:
-    """Multiply the nth weight by (1 - n / reach)^2."""
-    step = np.float32(1 / reach)
+def faded(weights: np.ndarray, reach: int) -> np.ndarray:
+    """A new array, with the nth weight multiplied by (1 - n / reach)^2."""
+    step, found = np.float32(1 / reach), np.empty_like(weights)
     for at in range(len(weights)):
-        weights[at] *= (np.float32(reach - at) * step) ** 2
+        found[at] = weights[at] * (np.float32(reach - at) * step) ** 2
+    return found
 
 
 @exact_kernel
