@@ -34,8 +34,8 @@ class Prior(NamedTuple):
     """The lowest weight that may be learned, for short and for long histories."""
     ordered: bool | None = None
     """True if the feature is only for logs with a time order, and False if it is only for those without."""
-    keeps_rising: bool = False
-    """True if its curve must not be flat at the leading item's value, which may be far above `high`."""
+    logarithmic: bool = False
+    """True if chances follow a power of the value, even far above `high`. Its curve then stays near a logarithm."""
 
 
 ANY_SIGN = (-np.inf, -np.inf)
