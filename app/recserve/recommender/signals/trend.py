@@ -60,8 +60,8 @@ class _Latest(Feature):
 class Trend(Signal):
     """An item's percentage of the latest votes, of a longer run of them, and of those around the user's last event.
 
-    The first is a mean over three speeds. A blend adds up logarithms, so as features of their own the slower speeds
-    would hold back a hit that only the fastest has seen.
+    For new items, the first is a mean of three speeds. A blend adds up logarithms, so as features of their own the
+    slower speeds would hold back a hit that only the fastest has seen. Repeats and carts use the slowest of the three.
 
     It also learns `season`, float32[items]: each item's percentage of the events, with a half-life of a sixteenth of
     the log. It counts only after a fit has found the log to have a time order.
@@ -119,21 +119,19 @@ class Trend(Signal):
                 yield TallyFeature("trend.then", state.window.shares).scoring_only()
 
     def newcomer(self, query: Query) -> Iterator[Feature]:
-        yield from self.repeats(query)
-        yield Feature("trend.season", self._season).scoring_only()
+        if query.state.model.ordered:
+            yield self._latest(query.state)
+            yield from _slow_features(query.state)
+            yield Feature("trend.season", self._season).scoring_only()
 
     def repeats(self, query: Query) -> Iterator[Feature]:
-        state = query.state
-        if not state.model.ordered:
-            return
-        slow, votes, total = state.window.slow_shares, state.timeline.votes, float(state.timeline.total)
-        yield self._latest(state)
-        yield TallyFeature("trend.slow", slow)
-        yield LazyFeature("trend.rising", lambda items: rise(slow.at(items), votes.at(items), total))
+        if query.state.model.ordered:
+            yield TallyFeature("trend", query.state.window.shares)
+            yield from _slow_features(query.state)
 
     def together(self, query: Query) -> Iterator[Feature]:
         if query.state.model.ordered:
-            yield self._latest(query.state)
+            yield TallyFeature("trend", query.state.window.shares)
 
     def _latest(self, state: ScoringState) -> Feature:
         """The fast speeds follow every event, so the first query after one counts them. Two threads count the same."""
@@ -142,6 +140,12 @@ class Trend(Signal):
             items = np.concatenate([tally.items for tally, _ in parts])
             self._fast = Tally.of(items, np.concatenate([tally.values * weight for tally, weight in parts]), state.size)
         return _Latest(self._fast, state.window.shares)
+
+
+def _slow_features(state: ScoringState) -> Iterator[Feature]:
+    slow, votes, total = state.window.slow_shares, state.timeline.votes, float(state.timeline.total)
+    yield TallyFeature("trend.slow", slow)
+    yield LazyFeature("trend.rising", lambda items: rise(slow.at(items), votes.at(items), total))
 
 
 def quick_shares(timeline: Timeline, speed: int, time: float = np.inf) -> Tally:
