@@ -95,10 +95,11 @@ def test_the_trend_is_the_mean_of_three_speeds():
     assert trend_of(Engine(fitted_news().model, events, CATALOGUE)) == pytest.approx(expected, rel=1e-4)
 
 
-def test_each_doubling_of_a_trend_adds_about_the_same_up_to_the_leading_story():
+def test_each_doubling_of_a_trend_adds_about_the_same_even_for_a_hit():
+    """The hit has four times the share of today's leading story."""
     model = fitted_news().model
     bends, *weights = model.blends["recommend"].curves()["trend"]
-    values = trend_of(Engine(model, news(), CATALOGUE)).max() / np.array([[4], [2], [1]])
+    values = trend_of(Engine(model, news(), CATALOGUE)).max() * np.array([[1], [2], [4]])
     for own in weights:
         gains = np.diff(values / (values + bends) @ own)
         assert own[0] == pytest.approx(own[1], abs=0.05)
@@ -116,7 +117,7 @@ def test_a_pilot_blend_chooses_the_candidates_of_most_cases_and_drops_no_feature
     monkeypatch.setattr(learn, "candidate_set", recording)
     fit(news(), CATALOGUE, effort=0)
     assumed = Blend.assumed(priors("recommend", True)).curves(0)
-    piloted = [not np.allclose(curves["trend"], assumed["trend"]) for curves in asked]
+    piloted = [not np.allclose(curves["trend"][1:], assumed["trend"][1:]) for curves in asked]
     assert 0.7 < np.mean(piloted) < 0.9
     assert all(curves.keys() >= assumed.keys() for curves in asked)
 

@@ -19,9 +19,10 @@ from recserve.recommender.state.events import Events
 from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.training.data import TrainingData
 
-# The fast speeds, as `quick_shares` takes them, and their weights in `trend`.
-_FAST = {64: 0.1, 8: 0.35}
-_USUAL_WEIGHT = np.float32(1 - sum(_FAST.values()))
+# The fast speeds, as `fast_shares` takes them, and their weights in `trend`.
+_FASTEST, FAST = 64, 8
+_WEIGHTS = {_FASTEST: 0.1, FAST: 0.35}
+_USUAL_WEIGHT = np.float32(1 - sum(_WEIGHTS.values()))
 _LEAST_REACH = 32
 # The votes around a user's last event are counted at each request: so only for one who was away for days, and few.
 _LEAST_ABSENCE, _THEN = 5, 16
@@ -43,10 +44,10 @@ class TallyFeature(Feature):
 
 
 class _Latest(Feature):
-    """The mean of three speeds. `fast` is the sum of the `_FAST` ones, already weighted, and `usual` is the third."""
+    """The weighted mean of three speeds. `fast` is the sum of the two fast ones, already weighted."""
 
     def __init__(self, fast: Tally, usual: Tally) -> None:
-        super().__init__("trend", fast.values)
+        super().__init__("trend", usual.values)
         self._fast, self._usual = fast, usual
 
     def propose(self, retrieval: Retrieval) -> None:
@@ -60,8 +61,8 @@ class _Latest(Feature):
 class Trend(Signal):
     """An item's percentage of the latest votes, of a longer run of them, and of those around the user's last event.
 
-    For new items, the first is a mean of three speeds. A blend adds up logarithms, so as features of their own the
-    slower speeds would hold back a hit that only the fastest has seen. Repeats and carts use the slowest of the three.
+    The first is counted at the usual speed, that of `VoteWindow.shares`. For items that are new to the user, two fast
+    speeds are averaged in. With a curve for each, the slower speeds would hold back a hit that only the fastest saw.
 
     It also learns `season`, float32[items]: each item's percentage of the events, with a half-life of a sixteenth of
     the log. It counts only after a fit has found the log to have a time order.
@@ -71,16 +72,16 @@ class Trend(Signal):
     label = "popular lately"
     priors: ClassVar[Priors] = {
         "recommend": {
-            "trend": Prior(0.3, 1.5, ordered=True, logarithmic=True),
-            "trend.slow": Prior(0.3, 0.5, ordered=True, logarithmic=True),
-            "trend.season": Prior(0.3, 0, ANY_SIGN, ordered=True, logarithmic=True),
+            "trend": Prior(0.9, 1.5, ordered=True, logarithmic=True),
+            "trend.slow": Prior(0.9, 0.5, ordered=True, logarithmic=True),
+            "trend.season": Prior(0.9, 0, ANY_SIGN, ordered=True, logarithmic=True),
             "trend.rising": Prior(2, 0.2, ordered=True),
-            "trend.then": Prior(0.3, 0.3, ordered=True, logarithmic=True),
+            "trend.then": Prior(0.9, 0.3, ordered=True, logarithmic=True),
         },
         "newcomer": {
-            "trend": Prior(0.3, 1.5, logarithmic=True),
-            "trend.slow": Prior(0.3, 0.7, logarithmic=True),
-            "trend.season": Prior(0.3, 0.2, logarithmic=True),
+            "trend": Prior(0.9, 1.5, logarithmic=True),
+            "trend.slow": Prior(0.9, 0.7, logarithmic=True),
+            "trend.season": Prior(0.9, 0.2, logarithmic=True),
         },
         "repeats": {
             "trend": Prior(0.2, 0),
@@ -114,7 +115,7 @@ class Trend(Signal):
         yield from self.newcomer(query)
         if query.recommends_by("trend.then"):
             if history.timed and query.absence >= _LEAST_ABSENCE:
-                yield TallyFeature("trend.then", quick_shares(state.timeline, _THEN, history.time[-1]))
+                yield TallyFeature("trend.then", fast_shares(state.timeline, _THEN, history.time[-1]))
             else:
                 yield TallyFeature("trend.then", state.window.shares).scoring_only()
 
@@ -136,7 +137,7 @@ class Trend(Signal):
     def _latest(self, state: ScoringState) -> Feature:
         """The fast speeds follow every event, so the first query after one counts them. Two threads count the same."""
         if self._fast is None:
-            parts = [(quick_shares(state.timeline, speed), np.float32(weight)) for speed, weight in _FAST.items()]
+            parts = [(fast_shares(state.timeline, speed), np.float32(weight)) for speed, weight in _WEIGHTS.items()]
             items = np.concatenate([tally.items for tally, _ in parts])
             self._fast = Tally.of(items, np.concatenate([tally.values * weight for tally, weight in parts]), state.size)
         return _Latest(self._fast, state.window.shares)
@@ -148,6 +149,6 @@ def _slow_features(state: ScoringState) -> Iterator[Feature]:
     yield LazyFeature("trend.rising", lambda items: rise(slow.at(items), votes.at(items), total))
 
 
-def quick_shares(timeline: Timeline, speed: int, time: float = np.inf) -> Tally:
+def fast_shares(timeline: Timeline, speed: int, time: float = np.inf) -> Tally:
     """The shares near a time, by default now, within the timeline's reach divided by `speed`."""
     return shares_near(timeline, time, max(timeline.reach // speed, _LEAST_REACH))

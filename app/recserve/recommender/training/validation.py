@@ -14,7 +14,7 @@ from recserve.recommender.ranking.candidates import score_candidates
 from recserve.recommender.ranking.features import Feature
 from recserve.recommender.ranking.scorer import BlendScorer, Scorer
 from recserve.recommender.signals.next_item import came_next
-from recserve.recommender.signals.trend import TallyFeature, quick_shares
+from recserve.recommender.signals.trend import FAST, TallyFeature, fast_shares
 from recserve.recommender.state.baskets import incidence
 from recserve.recommender.state.counts.tally import Tally
 from recserve.recommender.state.events import Events
@@ -113,7 +113,7 @@ def _counted(
 
 
 COUNTERS: list[Ranker] = [
-    partial(_counted, lambda state: quick_shares(state.timeline, 8), 0),
+    partial(_counted, lambda state: fast_shares(state.timeline, FAST), 0),
     partial(_counted, lambda state: state.window.shares, 0),
     partial(_counted, lambda state: state.window.slow_shares, 0),
     partial(_counted, lambda state: state.window.shares, 10),

@@ -37,8 +37,8 @@ def learn_blends(
     is_replayed = sum(case.moment is not None and len(case.before) > 0 for case in cases) >= _FEWEST_FOR_ABSENCES
     absences = len(ABSENCES) if is_replayed else 1
 
-    def of_history(first: int, engine: Engine, at: int) -> _Sets:
-        case, random = cases[first + at], np.random.default_rng([seed, first + at])
+    def of_history(offset: int, engine: Engine, at: int) -> _Sets:
+        case, random = cases[offset + at], np.random.default_rng([seed, offset + at])
         query = engine.query(log.events[case.before], now=None if case.moment else log.events.time[case.held[0]])
         history, targets = query.history, log.events.item[case.held]
         if not len(history.place):
@@ -52,10 +52,10 @@ def learn_blends(
             sets["repeats"] = candidate_set(query, "repeats", history.items, disliked, targets, random, weight)
         return sets
 
-    first = int(_PILOT_CASES * len(cases))
-    found = replay(engine, future, cases[:first], partial(of_history, 0), progress.part(0, 0.13))
+    pilot_cases = int(_PILOT_CASES * len(cases))
+    found = replay(engine, future, cases[:pilot_cases], partial(of_history, 0), progress.part(0, 0.13))
     piloted = engine.with_blends(_with_pilot(model, found, progress.part(0.13, 0.15)))
-    found += replay(piloted, future, cases[first:], partial(of_history, first), progress.part(0.15, 0.55))
+    found += replay(piloted, future, cases[pilot_cases:], partial(of_history, pilot_cases), progress.part(0.15, 0.55))
     blends, learning = dict(model.blends), progress.part(0.55, 0.7)
     # The repeats are learned against the new items, so `recommend` has to come before them.
     for at, name in enumerate(names := [name for name in blends if name != "together"]):
@@ -78,8 +78,8 @@ def learn_blends(
 def _with_pilot(model: RecommenderModel, found: list[_Sets], progress: Progress) -> RecommenderModel:
     """With a rough `recommend`, to choose the candidates of the other cases.
 
-    A blend is accurate only among the kinds of candidates that it learned from, and in some shops the priors' best
-    lack the items that will lead its lists. The priors keep a share, so that no feature is dropped yet.
+    A blend is accurate only among the kinds of candidates that it learned from. The priors may rank a new hit too low
+    to be one of them. They keep a share, since a signal does not compute a feature that has no weight.
     """
     assumed = priors("recommend", model.ordered)
     pilot = learn_blend(assumed, [sets.get("recommend") for sets in found], 1, progress)

@@ -12,7 +12,7 @@ from recserve.recommender.training.blends.conditional_logit import Choices, lear
 
 FEWEST_CASES = 30
 _NEGLIGIBLE = 0.4
-# A logarithmic curve's bends are so many times higher, since the leading items lie far above a high value.
+# See `Prior.high`. The leading items of a logarithmic feature lie far above the other candidates.
 _LOGARITHMIC_SCALE = 3
 # How firmly the weights are held near the prior, those of different contexts near each other, and a dropped one at 0.
 _TO_THE_PRIOR, _TO_EACH_OTHER, _TO_ZERO = 0.4, 1.2, 1e6
