@@ -15,12 +15,15 @@ import sys
 import tempfile
 import time
 import urllib.request
+from functools import partial
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 IMAGE_PATHS = re.compile(r"(?<![\w/.])(?=/(?:src|opt/recserve|data)\b)")
 NOT_INHERITED = ("RECSERVE_", "NUMBA_", "XDG_", "PYTHONPATH")
 OTHER_USER = 54321
+# Docker leaves bytecode out too. Other checks write it meanwhile, and their temporary files would vanish mid-copy.
+copy_folder = partial(shutil.copytree, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def instructions(root: Path) -> list[tuple[str, str]]:
@@ -43,7 +46,7 @@ def build(root: Path, python: str) -> tuple[dict, dict[str, str]]:
         elif word == "COPY" and not rest.startswith("--from"):
             *sources, target = rest.split()
             for source in (CHECKOUT / name for name in sources):
-                (shutil.copytree if source.is_dir() else shutil.copy)(source, image["cwd"] / target)
+                (copy_folder if source.is_dir() else shutil.copy)(source, image["cwd"] / target)
         elif word == "COPY":
             # The last stage takes nothing else from the first.
             shutil.rmtree(root / "src")
