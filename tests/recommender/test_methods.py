@@ -17,7 +17,7 @@ from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import MOST_ITEMS, History
 from recserve.recommender.state.kernels.history import weigh_habits
-from recserve.recommender.training.blends.conditional_logit import Choices, learn_weights, refine_weights
+from recserve.recommender.training.conditional_logit import Choices, learn_weights, refine_weights
 from recserve.recommender.training.link_kernels import fill_windows
 from recserve.recommender.training.links import PENALTY, associate, lift, regress
 from tests.recommender.logs import DAY, START
