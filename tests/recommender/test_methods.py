@@ -12,12 +12,12 @@ from recserve.recommender.state.baskets import basket_numbers, length_normalized
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.counts.timeline import Timeline
-from recserve.recommender.state.counts.vote_window import shares_near
+from recserve.recommender.state.counts.vote_window import latest_shares
 from recserve.recommender.state.event_scale import EventScale
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import MOST_ITEMS, History
 from recserve.recommender.state.kernels.history import weigh_habits
-from recserve.recommender.training.conditional_logit import Choices, learn_weights, refine_weights
+from recserve.recommender.training.blends.conditional_logit import Choices, learn_weights, refine_weights
 from recserve.recommender.training.link_kernels import fill_windows
 from recserve.recommender.training.links import PENALTY, associate, lift, regress
 from tests.recommender.logs import DAY, START
@@ -166,7 +166,7 @@ def test_the_timeline_counts_a_window_whatever_the_order_of_arrival():
     assert timeline.counts == pytest.approx(np.bincount(item), rel=1e-5)
     assert timeline.counts_within(7) == pytest.approx(np.bincount(item[time >= time.max() - 7 * DAY]), abs=0.01)
     weights = (83 - np.arange(83)) ** 2
-    assert shares_near(timeline, np.inf, timeline.reach).at(np.arange(9, dtype=np.int32)) == pytest.approx(
+    assert latest_shares(timeline, timeline.reach).at(np.arange(9, dtype=np.int32)) == pytest.approx(
         100 * np.bincount(item[np.argsort(-time)[:83]], weights) / weights.sum(), rel=1e-5
     )
 

@@ -9,9 +9,11 @@ import pytest
 from recserve.kernels.progress import SILENT
 from recserve.recommender.engine import Engine
 from recserve.recommender.ranking.blend import ABSENCE_LEVELS, ABSENCES, Blend, absence_level
+from recserve.recommender.signals import priors
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.counts.tally import Tally
 from recserve.recommender.state.events import Events
+from recserve.recommender.training.blends import learn
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.holdout import split_log
 from recserve.recommender.training.log import TrainingLog
@@ -79,11 +81,46 @@ def test_a_story_that_broke_after_the_fit_reaches_the_list(history):
     )
 
 
-def test_the_curve_of_a_trend_is_not_flat_at_the_leading_story():
+def trend_of(engine):
+    (trend,) = [feature for feature in engine.query(news()[-1:]).features("recommend") if feature.key == "trend"]
+    return trend.at(np.arange(ITEMS, dtype=np.int32))
+
+
+def test_the_trend_is_the_mean_of_three_speeds_and_the_fast_ones_need_two_votes():
+    events = Events.of(news().item[:6000], user=np.arange(6000), time=news().time[:6000])
+    expected = np.zeros(ITEMS)
+    for reach, weight, fewest in (32, 0.1, 2), (125, 0.35, 2), (1000, 0.55, 1):
+        latest = events.item[::-1][:reach]
+        counts = np.bincount(latest, (1 - np.arange(reach) / reach) ** 2, ITEMS)
+        expected += weight * 100 * counts / counts.sum() * (np.bincount(latest, minlength=ITEMS) >= fewest)
+    assert trend_of(Engine(fitted_news().model, events, CATALOGUE)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_each_doubling_of_a_trend_adds_about_the_same_even_for_a_hit():
+    """The hit has four times the share of today's leading story."""
     model = fitted_news().model
-    query, blend = Engine(model, news(), CATALOGUE).query(news()[-1:]), model.blends["recommend"]
-    (trend,) = [feature for feature in query.features("recommend") if feature.key == "trend"]
-    assert blend.bends[blend.keys.index("trend"), 1] > 2 * trend.values.max()
+    bends, *weights = model.blends["recommend"].curves()["trend"]
+    values = trend_of(Engine(model, news(), CATALOGUE)).max() * np.array([[1], [2], [4]])
+    for own in weights:
+        gains = np.diff(values / (values + bends) @ own)
+        assert own[0] == pytest.approx(own[1], abs=0.05)
+        assert gains[1] > 0.8 * gains[0] > 0
+
+
+def test_a_pilot_blend_chooses_the_candidates_of_most_cases_and_drops_no_feature(monkeypatch):
+    asked, real = [], learn.candidate_set
+
+    def recording(query, blend, *others):
+        if blend == "recommend":
+            asked.append(query.curves[blend])
+        return real(query, blend, *others)
+
+    monkeypatch.setattr(learn, "candidate_set", recording)
+    fit(news(), CATALOGUE, effort=0)
+    assumed = Blend.assumed(priors("recommend", True)).curves(0)
+    piloted = [not np.allclose(curves["trend"][1:], assumed["trend"][1:]) for curves in asked]
+    assert 0.7 < np.mean(piloted) < 0.9
+    assert all(curves.keys() >= assumed.keys() for curves in asked)
 
 
 def test_single_events_leave_a_long_log_as_an_engine_built_afresh_has_it():

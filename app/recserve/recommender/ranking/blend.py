@@ -28,14 +28,14 @@ class Prior(NamedTuple):
     """What is assumed of a feature until held-out events say otherwise."""
 
     high: float
-    """A value that one in ten of the best candidates exceeds."""
+    """A value that one in ten of the best candidates exceeds, or three times that if `logarithmic`."""
     weight: float
     least: tuple[float, float] = (0.0, 0.0)
     """The lowest weight that may be learned, for short and for long histories."""
     ordered: bool | None = None
     """True if the feature is only for logs with a time order, and False if it is only for those without."""
-    keeps_rising: bool = False
-    """True if its curve must not be flat at the leading item's value, which may be far above `high`."""
+    logarithmic: bool = False
+    """True if chances follow a power of the value up to the very leaders. Its curve then stays near a logarithm."""
 
 
 ANY_SIGN = (-np.inf, -np.inf)

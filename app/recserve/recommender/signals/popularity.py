@@ -21,8 +21,9 @@ class Popularity(Signal):
     label = "popular"
     priors: ClassVar[Priors] = {
         # Other signals already favour popular items, so a long history may count popularity against them.
-        "recommend": {"popular": Prior(0.3, 0.15, (0, -np.inf), keeps_rising=True)},
-        "newcomer": {"popular": Prior(0.3, 0.5, (0.05, 0.05))},
+        # That correction is not logarithmic.
+        "recommend": {"popular": Prior(0.3, 0.15, (0, -np.inf))},
+        "newcomer": {"popular": Prior(0.9, 0.5, (0.05, 0.05), logarithmic=True)},
         "repeats": {"popular": Prior(0.2, 0.1)},
         "together": {"popular": Prior(0.2, 0.3)},
         "small_cart": {"popular": Prior(0.1, -0.75)},

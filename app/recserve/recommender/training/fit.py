@@ -19,7 +19,8 @@ from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.events import Events
 from recserve.recommender.training import validation
-from recserve.recommender.training.blend_weights import FEWEST_CASES, learn_blends
+from recserve.recommender.training.blends.learn import learn_blends
+from recserve.recommender.training.blends.weights import FEWEST_CASES
 from recserve.recommender.training.card import describe_data, summarize
 from recserve.recommender.training.holdout import Case, Split, split_log
 from recserve.recommender.training.log import TrainingLog

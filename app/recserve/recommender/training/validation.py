@@ -11,10 +11,14 @@ from recserve.kernels.progress import Progress
 from recserve.kernels.topk import top_k
 from recserve.recommender.engine import Engine
 from recserve.recommender.ranking.candidates import score_candidates
+from recserve.recommender.ranking.features import Feature
 from recserve.recommender.ranking.scorer import BlendScorer, Scorer
 from recserve.recommender.signals.next_item import came_next
+from recserve.recommender.signals.trend import FAST, TallyFeature, fast_shares
 from recserve.recommender.state.baskets import incidence
+from recserve.recommender.state.counts.tally import Tally
 from recserve.recommender.state.events import Events
+from recserve.recommender.state.scoring_state import ScoringState
 from recserve.recommender.training.holdout import Case, cart_case
 from recserve.recommender.training.log import TrainingLog
 from recserve.recommender.training.replay import replay
@@ -98,18 +102,22 @@ def own_most_frequent(engine: Engine, question: Question) -> np.ndarray:
     return items[top_k(counts.astype(np.float32) + engine.popular().score(items) / 100, LIST_LENGTH)[0]]
 
 
-def _counted(speed: str, next_weight: float, engine: Engine, question: Question) -> np.ndarray:
+def _counted(
+    shares: Callable[[ScoringState], Tally], next_weight: float, engine: Engine, question: Question
+) -> np.ndarray:
     """An item's percentage of the latest votes, plus so many times the share of voters who chose it next."""
-    query = engine.query(question.history)
-    features = [each for each in query.features("newcomer") if each.key == speed]
+    features: list[Feature] = [TallyFeature("trend", shares(engine.state))]
     if next_weight:
-        features.append(came_next(query, next_weight))
+        features.append(came_next(engine.query(question.history), next_weight))
     return _best(BlendScorer([(feature, None) for feature in features], 0.0, engine.state.size, True), question)
 
 
 COUNTERS: list[Ranker] = [
-    partial(_counted, *settings)
-    for settings in (("trend.fast", 0), ("trend", 0), ("trend.slow", 0), ("trend", 10), ("trend.slow", 100))
+    partial(_counted, lambda state: fast_shares(state, FAST), 0),
+    partial(_counted, lambda state: state.window.shares, 0),
+    partial(_counted, lambda state: state.window.slow_shares, 0),
+    partial(_counted, lambda state: state.window.shares, 10),
+    partial(_counted, lambda state: state.window.slow_shares, 100),
 ]
 """What a few live counters do with no model. The card names the best of them."""
 

@@ -17,10 +17,20 @@ _SMALL_LOG, _LONGEST_STRIDE = 8192, 128
 
 def shares_near(timeline: Timeline, time: float, reach: int) -> Tally:
     """Each item's percentage of the `reach` votes on either side of a time. Nearer votes count for more."""
-    steps = (-1,) if time == np.inf else (-1, 1)
-    walks = [timeline.walk(time, step, reach, _most_of_a_voter(reach)) for step in steps]
+    walks = [_capped_walk(timeline, reach, time, step) for step in (-1, 1)]
     weights = np.concatenate([kernels.faded(walk.weight, reach) for walk in walks])
     return _percentages(np.concatenate([walk.item for walk in walks]), weights, timeline.items)
+
+
+def latest_shares(timeline: Timeline, reach: int) -> Tally:
+    """Each item's percentage of the latest `reach` votes. Newer votes count for more.
+
+    An item with only one of them gets 0. In a short reach, one user could otherwise put it on everyone's list.
+    """
+    walk = _capped_walk(timeline, reach)
+    shares = _percentages(walk.item, kernels.faded(walk.weight, reach), timeline.items)
+    shares.values[np.bincount(shares.places(walk.item)) == 1] = 0
+    return shares
 
 
 def window_lag(events: int) -> int:
@@ -40,8 +50,7 @@ class VoteWindow:
 
     @lazy
     def shares(self) -> Tally:
-        reach = self._timeline.reach
-        return self._damped_shares(self._timeline.walk(np.inf, -1, reach, _most_of_a_voter(reach)), reach)
+        return self._damped_shares(_capped_walk(self._timeline, self._timeline.reach), self._timeline.reach)
 
     @lazy
     def slow_shares(self) -> Tally:
@@ -67,7 +76,7 @@ class VoteWindow:
 
     @lazy
     def _walk(self) -> Walk:
-        return self._timeline.walk(np.inf, -1, self._reach, _most_of_a_voter(self._reach))
+        return _capped_walk(self._timeline, self._reach)
 
 
 def _percentages(items: np.ndarray, weights: np.ndarray, size: int) -> Tally:
@@ -76,5 +85,6 @@ def _percentages(items: np.ndarray, weights: np.ndarray, size: int) -> Tally:
     return tally
 
 
-def _most_of_a_voter(reach: int) -> int:
-    return max(reach // _VOTERS, _FEW_ITEMS)
+def _capped_walk(timeline: Timeline, reach: int, time: float = np.inf, step: int = -1) -> Walk:
+    """No voter has more than a small share of its votes."""
+    return timeline.walk(time, step, reach, max(reach // _VOTERS, _FEW_ITEMS))

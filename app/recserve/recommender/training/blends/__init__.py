@@ -1,0 +1,1 @@
+"""Learning to rank: the blends under which held-out items are likeliest among the best candidates."""
