@@ -7,7 +7,9 @@ from scipy.sparse import csr_array, random_array
 from scipy.special import log_softmax
 
 from recserve.families.lfm.index import Codes
+from recserve.kernels.progress import SILENT
 from recserve.recommender.ranking.kernels import strongest
+from recserve.recommender.signals.item_item import ItemItem
 from recserve.recommender.state.baskets import basket_numbers, length_normalized
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
@@ -18,8 +20,10 @@ from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import MOST_ITEMS, History
 from recserve.recommender.state.kernels.history import weigh_habits
 from recserve.recommender.training.blends.conditional_logit import Choices, learn_weights, refine_weights
+from recserve.recommender.training.data import TrainingData
 from recserve.recommender.training.link_kernels import fill_windows
 from recserve.recommender.training.links import PENALTY, associate, lift, regress
+from recserve.recommender.training.log import TrainingLog
 from tests.recommender.logs import DAY, START
 
 
@@ -47,6 +51,25 @@ def test_links_are_few_for_each_item_of_a_large_catalogue():
     links = regress(matrix, matrix).tocoo()
     assert links.nnz > items
     assert (links.row // 10 == links.col // 10).all()
+
+
+def test_a_likings_age_is_the_share_of_likings_that_began_after_it():
+    random = np.random.default_rng(0)
+    user, item, time = random.integers(20, size=(3, 300))
+    log = TrainingLog.of(Events.of(item, user=user, time=time, strength=np.where(item == 7, -1, 1)), 20, 0)
+    began = np.array([time[(user == u) & (item == i)].min() for u, i in zip(*log.likings.nonzero(), strict=True)])
+    assert 7 not in log.likings.indices
+    np.testing.assert_allclose(log.ages, (began > began[:, None]).mean(axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize(("timed", "lead"), [(True, 2), (False, 1)])
+def test_a_neighbour_counts_double_for_each_half_of_the_log_that_it_is_newer(timed, lead):
+    """Item 0 went with item 1 in the first half of the log, and with item 2 in the second."""
+    items = [0, 1] * 100 + [0, 2] * 100
+    log = TrainingLog.of(Events.of(items, user=np.arange(400) // 2, time=np.arange(400), timed=timed), 3, 0)
+    _, earlier, later = ItemItem.fit(TrainingData(log, Content(), None, 0), SILENT)["links"].toarray()[0]
+    assert earlier > 0
+    assert later == pytest.approx(lead * earlier, rel=0.01)
 
 
 def test_association_and_lift_follow_their_formulas():

@@ -29,7 +29,7 @@ class Age(Signal):
         if not data.ordered:
             return {}
         ages = np.zeros(data.log.shape[1], np.float32)
-        np.maximum.at(ages, *data.log.ages)
+        np.maximum.at(ages, data.log.likings.indices, data.log.ages)
         return {"ages": ages}
 
     def __init__(self, learned: Learned, state: ScoringState) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from recserve.kernels.progress import Progress
 from recserve.recommender.ranking.blend import Prior
@@ -16,6 +17,8 @@ from recserve.recommender.training.links import regress
 
 # One user counts as at most this many for a pair of items.
 _MOST_LIKING = 2.0
+# As a share of the log. What goes together changes, though more slowly than what is popular.
+_HALF_LIFE = 0.5
 
 
 class ItemItem(Signal):
@@ -41,7 +44,7 @@ class ItemItem(Signal):
     @classmethod
     def fit(cls, data: TrainingData, progress: Progress) -> Learned:
         """In a log of guests alone, baskets take the place of users."""
-        rows = length_normalized(data.log.likings.minimum(_MOST_LIKING)) if data.has_users else data.baskets
+        rows = length_normalized(_counted_likings(data)) if data.has_users else data.baskets
         return {"links": regress(rows, rows, progress)}
 
     def __init__(self, learned: Learned, state: ScoringState) -> None:
@@ -73,3 +76,13 @@ class ItemItem(Signal):
         # With baskets or visits, an item's neighbours are mostly its complements, and `CoPurchase` answers instead.
         if self.links and not (state.model.ordered or state.model.has_baskets):
             yield one_hop("neighbours", self.links, query.items, weights, state.size)
+
+
+def _counted_likings(data: TrainingData) -> csr_array:
+    """Where the log has a time order, newer likings count for more, and the average one as much as without."""
+    likings = data.log.likings
+    values = np.minimum(likings.data, _MOST_LIKING)
+    if data.ordered:
+        recency = np.exp2(-data.log.ages / _HALF_LIFE)
+        values *= recency / recency.mean()
+    return csr_array((values, likings.indices, likings.indptr), shape=likings.shape)

@@ -71,7 +71,7 @@ class Trend(Signal):
     label = "popular lately"
     priors: ClassVar[Priors] = {
         "recommend": {
-            "trend": Prior(0.9, 1.5, ordered=True, logarithmic=True),
+            "trend": Prior(0.9, 1, ordered=True, logarithmic=True),
             "trend.slow": Prior(0.9, 0.5, ordered=True, logarithmic=True),
             "trend.season": Prior(0.9, 0, ANY_SIGN, ordered=True, logarithmic=True),
             "trend.rising": Prior(2, 0.2, ordered=True),
@@ -94,8 +94,7 @@ class Trend(Signal):
     def fit(cls, data: TrainingData, progress: Progress) -> Learned:
         if not data.ordered:
             return {}
-        item, ages = data.log.ages
-        counts = np.bincount(item, 0.5 ** (_SEASONS * ages), data.log.shape[1])
+        counts = np.bincount(data.log.likings.indices, 0.5 ** (_SEASONS * data.log.ages), data.log.shape[1])
         return {"season": (100 * counts / counts.sum()).astype(np.float32)}
 
     def __init__(self, learned: Learned, state: ScoringState) -> None:

@@ -86,13 +86,16 @@ class TrainingLog:
         return csr_array((self._liking[kept], (user[kept], item[kept])), shape=self.shape)
 
     @cached_property
-    def ages(self) -> tuple[np.ndarray, np.ndarray]:
-        """The item of each pair that a user likes, and the share of such pairs that began after it."""
-        _, item, pair = self.pairs
-        first = np.full(len(item), np.inf)
-        np.minimum.at(first, pair[self.liked], self.events.time[self.liked])
-        order = np.argsort(first, kind="stable")[: np.count_nonzero(first < np.inf)]
-        return item[order], (1 - first[order].searchsorted(first[order], "right") / len(order)).astype(np.float32)
+    def ages(self) -> np.ndarray:
+        """float32: for each entry of `likings`, the share of the entries that began after it."""
+        first = np.full(len(self._liking), np.inf)
+        np.minimum.at(first, self.pairs[2][self.liked], self.events.time[self.liked])
+        first = first[self._liking > 0]
+        order, ages = np.argsort(first), np.empty(len(first), np.float32)
+        # A search for sorted values stays in the cache.
+        first = first[order]
+        ages[order] = 1 - first.searchsorted(first, "right") / len(first)
+        return ages
 
     @cached_property
     def amounts(self) -> np.ndarray:
