@@ -194,3 +194,10 @@ def test_weights_are_interpolated_between_absences():
         [1, 1, 2, 3, 4, 4, 7 / 3]
     )
     assert absence_level(1e12) == ABSENCE_LEVELS - 1
+
+
+def test_repeats_keep_the_factors_where_new_items_do_without():
+    query = Engine(fitted_news().model, news(), CATALOGUE).query(news()[:3])
+    query.curves = {**query.curves, "recommend": {}}
+    assert "factors.angle" not in {feature.key for feature in query.features("recommend")}
+    assert "factors.angle" in {feature.key for feature, _ in query.terms("repeats")}

@@ -20,6 +20,7 @@ from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.content import Content
 from recserve.recommender.state.events import Events
 from recserve.recommender.state.history import History
+from recserve.recommender.training.blends import learn as blending
 from recserve.recommender.training.data import TrainingData
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.log import TrainingLog
@@ -107,6 +108,14 @@ def walks(users=300, length=8):
     steps = np.arange(length)
     items = (random.integers(ITEMS, size=(users, 1)) + random.choice([-1, 1], (users, 1)) * steps) % ITEMS
     return Events.of(items.ravel(), user=np.arange(users).repeat(length), time=60.0 * np.arange(users * length))
+
+
+def walks_with_repeats():
+    """Before their walk, each user has had its last item and a random one, in either order."""
+    random, walked = np.random.default_rng(1), walks().item.reshape(-1, 8)
+    earlier = random.permuted(np.column_stack([walked[:, -1], random.integers(ITEMS, size=len(walked))]), axis=1)
+    items = np.hstack([earlier, walked]).ravel()
+    return Events.of(items, user=np.arange(len(items)) // 10, time=60.0 * np.arange(len(items)))
 
 
 def learn(events, catalogue=None, effort=2):
@@ -219,3 +228,28 @@ def test_a_fit_blends_it_in_and_its_reasons_add_up(monkeypatch):
     for trial, has_network in (model, True), (replace(model, blends={"recommend": useless}), False):
         data = TrainingData(log, Content(), None, 0, 0.1, trial)
         assert bool(sequence.NextInSequence.fit(data, SILENT)) == has_network
+
+
+def test_it_tells_which_item_of_the_history_comes_again(monkeypatch):
+    monkeypatch.setattr(sequence, "FEWEST_EXAMPLES", 100)
+    events, catalogue = walks_with_repeats(), Catalogue.of(map(str, EVERY))
+    scorer = Engine(fit(events, catalogue).model, events, catalogue).recommend(
+        Events.of([8, 30, 5, 6, 7], time=events.time.max() + 60 * np.arange(5)), "only"
+    )
+    likely, unlikely = ({each.signal: each for each in scorer.because(item)}["sequence"] for item in (8, 30))
+    assert likely.contribution > 2 * unlikely.contribution
+    assert likely.source is None
+
+
+def test_repeats_rely_on_no_network_that_the_final_model_leaves_out(monkeypatch):
+    def without_network(*arguments):
+        blend = real(*arguments)
+        is_kept = (np.array(blend.keys) != "sequence") | ("repeat.any" in blend.keys)
+        return replace(blend, weights=blend.weights * is_kept[:, None])
+
+    real = blending.learn_blend
+    monkeypatch.setattr(blending, "learn_blend", without_network)
+    monkeypatch.setattr(sequence, "FEWEST_EXAMPLES", 100)
+    model = fit(walks_with_repeats(), Catalogue.of(map(str, EVERY))).model
+    assert "sequence" not in model.signals
+    assert "sequence" in model.blends["repeats"].idle

@@ -104,8 +104,16 @@ class Factors(Signal):
 
     def recommend(self, query: Query) -> Iterator[Feature]:
         """These propose nothing. That would take a scan of every vector, and other signals find nearly all the same."""
-        if not (query.recommends_by("factors") or query.recommends_by("factors.angle")):
-            return
+        if query.recommends_by("factors") or query.recommends_by("factors.angle"):
+            yield from self._products(query)
+
+    def repeats(self, query: Query) -> Iterator[Feature]:
+        """A repeat is explained by itself, so this names no other item."""
+        if "factors.angle" in query.curves["repeats"]:
+            yield from (LazyFeature(feature.key, feature.at) for feature in self._products(query))
+
+    def _products(self, query: Query) -> Iterator[Feature]:
+        """The product of the user's vector with each item's, and their cosine."""
         if (user := self.fold_in(query)) is None:
             return
         codes, scales, unit = self._codes, self._scales, user.inverse_length
@@ -126,10 +134,6 @@ class Factors(Signal):
         yield LazyFeature(
             "factors.angle", cosines, attribution=lambda item: user.attribution(codes[item] * scales[item] * unit)
         )
-
-    def repeats(self, query: Query) -> Iterator[Feature]:
-        """A repeat is explained by itself, so this names no other item."""
-        return (LazyFeature(feature.key, feature.at) for feature in self.recommend(query))
 
     def similar(self, query: Query) -> Iterator[Feature]:
         if (cosines := self.cosines(query)) is not None:

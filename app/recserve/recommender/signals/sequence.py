@@ -34,7 +34,10 @@ class NextInSequence(Signal):
 
     name = "sequence"
     label = "follows from the latest items"
-    priors: ClassVar[Priors] = {"recommend": {"sequence": Prior(0.1, 2, ordered=True)}}
+    priors: ClassVar[Priors] = {
+        "recommend": {"sequence": Prior(0.1, 2, ordered=True)},
+        "repeats": {"sequence": Prior(0.1, 0.2, ordered=True)},
+    }
 
     @classmethod
     def fit(cls, data: TrainingData, progress: Progress) -> Learned:
@@ -51,7 +54,15 @@ class NextInSequence(Signal):
         self._predictor = Predictor(learned, len(state.model.user_counts)) if learned else None
 
     def recommend(self, query: Query) -> Iterator[Feature]:
-        if self._predictor is None or not query.recommends_by(self.name):
-            return
-        if prediction := self._predictor.predict(query.history, query.state.model_terms):
+        if query.recommends_by(self.name) and (prediction := self._predict(query)):
             yield _Chances(self.name, prediction)
+
+    def repeats(self, query: Query) -> Iterator[Feature]:
+        """How well each item would follow if it were new. A repeat is explained by itself, so this names no other."""
+        if self.name in query.curves["repeats"] and (prediction := self._predict(query)):
+            yield LazyFeature(self.name, prediction.at)
+
+    def _predict(self, query: Query) -> Prediction | None:
+        if "prediction" not in query.cache and self._predictor:
+            query.cache["prediction"] = self._predictor.predict(query.history, query.state.model_terms)
+        return query.cache.get("prediction")

@@ -11,6 +11,7 @@ from recserve.recommender.engine import Engine
 from recserve.recommender.model import RecommenderModel
 from recserve.recommender.ranking.blend import ABSENCES, Blend, BlendName
 from recserve.recommender.signals import priors
+from recserve.recommender.signals.sequence import NextInSequence
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.blends.candidate_sets import CandidateSet, candidate_set
 from recserve.recommender.training.blends.weights import contexts_of, learn_blend
@@ -43,13 +44,15 @@ def learn_blends(
         history, targets = query.history, log.events.item[case.held]
         if not len(history.place):
             return {"newcomer": candidate_set(query, "newcomer", catalogue, history.items, targets, random)}
-        weight = _OUTSIDE_THE_REPLAY if is_replayed and case.moment is None else 1
+        is_late = is_replayed and case.moment is None
+        weight = _OUTSIDE_THE_REPLAY if is_late else 1
         sets: _Sets = {
             "recommend": candidate_set(query, "recommend", catalogue, history.items, targets, random, weight)
         }
-        if has_repeats:
+        # A last visit is asked long after it happened, so it would teach a wrong chance of a repeat.
+        if has_repeats and not is_late:
             disliked = history.items[history.liking <= 0]
-            sets["repeats"] = candidate_set(query, "repeats", history.items, disliked, targets, random, weight)
+            sets["repeats"] = candidate_set(query, "repeats", history.items, disliked, targets, random)
         return sets
 
     pilot_cases = int(_PILOT_CASES * len(cases))
@@ -59,14 +62,8 @@ def learn_blends(
     blends, learning = dict(model.blends), progress.part(0.55, 0.7)
     # The repeats are learned against the new items, so `recommend` has to come before them.
     for at, name in enumerate(names := [name for name in blends if name != "together"]):
-        own, part = [sets.get(name) for sets in found], learning.part(at / len(names), (at + 1) / len(names))
-        if name == "repeats":
-            # A last visit is asked long after it happened, so it would teach a wrong chance of a repeat.
-            own = [
-                sets.get(name) if is_replayed and case.moment is None else _beside_new_items(sets, blends, model)
-                for sets, case in zip(found, cases, strict=True)
-            ]
-        refines = is_replayed and name == "recommend"
+        own = _repeat_sets(found, blends, model) if name == "repeats" else [sets.get(name) for sets in found]
+        part, refines = learning.part(at / len(names), (at + 1) / len(names)), is_replayed and name == "recommend"
         blends[name] = learn_blend(priors(name, log.ordered), own, 1 if name == "newcomer" else absences, part, refines)
     model = replace(model, blends=blends)
     if not (log.ordered or log.has_baskets):
@@ -87,9 +84,21 @@ def _with_pilot(model: RecommenderModel, found: list[_Sets], progress: Progress)
     return replace(model, blends={**model.blends, "recommend": replace(pilot, weights=weights)})
 
 
-def _beside_new_items(sets: _Sets, blends: Mapping[BlendName, Blend], model: RecommenderModel) -> CandidateSet | None:
+def _repeat_sets(
+    found: list[_Sets], blends: Mapping[BlendName, Blend], model: RecommenderModel
+) -> list[CandidateSet | None]:
+    """What the repeats learn from, once `recommend` is learned."""
+    own = [_beside_new_items(sets, blends["recommend"], model) for sets in found]
+    if NextInSequence.name in blends["recommend"].curves():
+        return own
+    # The final model will have no network, so the repeats must not rely on one.
+    is_kept = np.array(blends["repeats"].keys) != NextInSequence.name
+    return [each and replace(each, values=each.values * is_kept) for each in own]
+
+
+def _beside_new_items(sets: _Sets, blend: Blend, model: RecommenderModel) -> CandidateSet | None:
     """A case's repeats, with all its new items as one more option, so that the two blends' scores are comparable."""
-    new, repeats, blend = sets.get("recommend"), sets.get("repeats"), blends["recommend"]
+    new, repeats = sets.get("recommend"), sets.get("repeats")
     if new is None or repeats is None:
         return repeats
     weights = contexts_of([new], len(blend.weights))[0] @ blend.weights.reshape(-1, blend.bends.size)
