@@ -8,12 +8,14 @@ import pytest
 
 from recserve.kernels.progress import SILENT
 from recserve.recommender.engine import Engine
-from recserve.recommender.ranking.blend import ABSENCE_LEVELS, ABSENCES, Blend, absence_level
+from recserve.recommender.ranking.blend import ABSENCE_LEVELS, ABSENCES, Blend, Prior, absence_level
 from recserve.recommender.signals import priors
 from recserve.recommender.state.catalogue import Catalogue
 from recserve.recommender.state.counts.tally import Tally
 from recserve.recommender.state.events import Events
 from recserve.recommender.training.blends import learn
+from recserve.recommender.training.blends.candidate_sets import CandidateSet
+from recserve.recommender.training.blends.weights import learn_blend
 from recserve.recommender.training.fit import fit
 from recserve.recommender.training.holdout import split_log
 from recserve.recommender.training.log import TrainingLog
@@ -86,13 +88,14 @@ def trend_of(engine):
     return trend.at(np.arange(ITEMS, dtype=np.int32))
 
 
-def test_the_trend_is_the_mean_of_three_speeds_and_the_fast_ones_need_two_votes():
+def test_the_trend_is_the_mean_of_three_speeds_and_one_voter_adds_little():
     events = Events.of(news().item[:6000], user=np.arange(6000), time=news().time[:6000])
     expected = np.zeros(ITEMS)
-    for reach, weight, fewest in (32, 0.1, 2), (125, 0.35, 2), (1000, 0.55, 1):
+    for reach, weight, most_of_one in (32, 0.1, 0), (125, 0.35, 0), (1000, 0.55, 0.1):
         latest = events.item[::-1][:reach]
         counts = np.bincount(latest, (1 - np.arange(reach) / reach) ** 2, ITEMS)
-        expected += weight * 100 * counts / counts.sum() * (np.bincount(latest, minlength=ITEMS) >= fewest)
+        shares = 100 * counts / counts.sum()
+        expected += weight * np.where(np.bincount(latest, minlength=ITEMS) > 1, shares, np.minimum(shares, most_of_one))
     assert trend_of(Engine(fitted_news().model, events, CATALOGUE)) == pytest.approx(expected, rel=1e-4)
 
 
@@ -105,6 +108,18 @@ def test_each_doubling_of_a_trend_adds_about_the_same_even_for_a_hit():
         gains = np.diff(values / (values + bends) @ own)
         assert own[0] == pytest.approx(own[1], abs=0.05)
         assert gains[1] > 0.8 * gains[0] > 0
+
+
+def test_guests_without_a_basket_count_as_different_voters_in_a_trend():
+    guests = Events.of([ITEMS - 1] * 2, user=-1, time=news().time.max())
+    assert trend_of(Engine(fitted_news().model, Events.joined([news(), guests]), CATALOGUE))[-1] > 1
+
+
+def test_a_logarithmic_curve_bends_at_three_times_the_values_of_a_plain_one():
+    values = np.linspace(1, 11, 11, dtype=np.float32)[:, None].repeat(2, axis=1)
+    sets = [CandidateSet(values, np.arange(11) == 9, 0.0, 0, 1.0)] * 30
+    blend = learn_blend({"plain": Prior(1, 1), "logarithmic": Prior(1, 1, logarithmic=True)}, sets, 1, SILENT)
+    np.testing.assert_allclose(blend.bends, [[3, 50], [9, 150]], rtol=1e-5)
 
 
 def test_a_pilot_blend_chooses_the_candidates_of_most_cases_and_drops_no_feature(monkeypatch):
@@ -151,7 +166,9 @@ def test_a_large_basket_counts_as_the_square_root_of_its_size_in_a_trend():
     window = Engine(None, Events.of(np.arange(8), user=user, time=START + np.arange(8)), CATALOGUE).state.window
     for shares, reach in (window.shares, 50), (window.slow_shares, 200):
         expected = np.where(user == 0, 0.5, 1) * (1 - np.arange(8)[::-1] / reach) ** 2
-        assert shares.at(np.arange(8, dtype=np.int32)) == pytest.approx(100 * expected / expected.sum(), rel=1e-5)
+        # Each item has one voter, and so at most an eighth.
+        expected = np.minimum(100 * expected / expected.sum(), 100 / 8)
+        assert shares.at(np.arange(8, dtype=np.int32)) == pytest.approx(expected, rel=1e-5)
 
 
 def test_whether_repeats_lead_is_learned_for_each_absence():

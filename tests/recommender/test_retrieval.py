@@ -109,6 +109,13 @@ def test_a_feature_that_adds_next_to_nothing_is_scored_but_proposes_nothing():
     assert not np.array_equal(plain, nudged)
 
 
+def test_a_hit_is_a_candidate_before_the_slower_speeds_have_counted_it():
+    hit = Events.of([ITEMS - 1] * 3, user=[5000, 5001, 5002], time=events().time.max() + 1)
+    live = engine().with_events(hit)
+    assert ITEMS - 1 not in live.state.window.shares.items
+    assert ITEMS - 1 in score_candidates(live.recommend(history(0)), MASKS["all"], 11).items
+
+
 def test_few_items_are_scored():
     assert len(score_candidates(engine().recommend(history(0)), MASKS["all"], 11).items) < ITEMS / 10
 

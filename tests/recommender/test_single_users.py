@@ -25,6 +25,8 @@ FLOODS = {
     "baskets of a pair": Events.of([0, SPAM] * 1000, user=BOT, time=NOW + STEPS // 2, basket=STEPS // 2),
     "visits with a pair": Events.of([0, SPAM] * 1000, user=BOT, time=NOW - 3600 * (STEPS // 2) + STEPS % 2),
     "a guest's basket": Events.of([0, SPAM] * 1000, user=-1, time=NOW + STEPS, basket=99),
+    "a purchase": Events.of([SPAM], user=BOT, time=NOW, strength=4),
+    "a purchase and then views": Events.of([SPAM] * 3, user=BOT, time=NOW + STEPS[:3], strength=[4, 1, 1]),
     "a crawler": Events.of(SPAM + STEPS, user=BOT, time=NOW + STEPS),
 }
 

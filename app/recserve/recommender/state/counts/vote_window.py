@@ -25,11 +25,11 @@ def shares_near(timeline: Timeline, time: float, reach: int) -> Tally:
 def latest_shares(timeline: Timeline, reach: int) -> Tally:
     """Each item's percentage of the latest `reach` votes. Newer votes count for more.
 
-    An item with only one of them gets 0. In a short reach, one user could otherwise put it on everyone's list.
+    An item with only one voter gets 0. In a short reach, one user could otherwise put it on everyone's list.
     """
     walk = _capped_walk(timeline, reach)
     shares = _percentages(walk.item, kernels.faded(walk.weight, reach), timeline.items)
-    shares.values[np.bincount(shares.places(walk.item)) == 1] = 0
+    kernels.cap_single_voters(*shares, walk.item, walk.voter, 0.0)
     return shares
 
 
@@ -65,9 +65,14 @@ class VoteWindow:
         return kernels.follow(*self._chains, items, weights)
 
     def _damped_shares(self, walk: Walk, reach: int) -> Tally:
-        """A voter's n votes count as the square root of n, so that many small baskets outweigh one large one."""
+        """A voter's n votes count as the square root of n, so that many small baskets outweigh one large one.
+
+        An item with only one voter gets at most an average vote's share. In a small log, a new purchase would lead.
+        """
         kernels.damp(weights := kernels.faded(walk.weight, reach), walk.voter)
-        return _percentages(walk.item, weights, self._timeline.items)
+        shares = _percentages(walk.item, weights, self._timeline.items)
+        kernels.cap_single_voters(*shares, walk.item, walk.voter, 100 / max(len(weights), 1))
+        return shares
 
     @lazy
     def _chains(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -82,6 +82,23 @@ def damp(weights: np.ndarray, voters: np.ndarray) -> None:
 
 
 @exact_kernel
+def cap_single_voters(
+    slots: np.ndarray, keys: np.ndarray, values: np.ndarray, items: np.ndarray, voters: np.ndarray, most: float
+) -> None:
+    """In the table of `sum_by_key` for a walk's `items`, lower to `most` the values of those that have one voter.
+
+    A voter is in a walk twice for an item if a weaker event followed a stronger one. Each -1 is another voter.
+    """
+    latest, changes = np.full(len(keys), -1, np.int32), np.zeros(len(keys), np.int32)
+    for at in range(len(items)):
+        place = np.uint32(slots[_slot(slots, keys, items[at])])
+        changes[place] += (voters[at] < 0) | (voters[at] != latest[place])
+        latest[place] = voters[at]
+    for at in range(len(keys)):
+        values[at] = min(values[at], most) if changes[at] == 1 else values[at]
+
+
+@exact_kernel
 def chain(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Linked lists of equal keys: a hash table of each key's first place, then each place's next and previous one.
 
