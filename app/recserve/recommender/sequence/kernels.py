@@ -4,15 +4,18 @@
 `firsts[e]:stops[e]` of them, and its window is the last `WINDOW` events of that. Times are float64, the rest float32.
 """
 
+from typing import Any
+
 import numpy as np
 
 from recserve.kernels.jit import inline_kernel, kernel
+from recserve.kernels.simd.lanes import LANES, broadcast, lane_sum, load, store
 
 EventArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Each event's row among the item vectors (int32), its time, and its kind (int32, below `KINDS`)."""
 
-WIDTH = 64
-"""Of an item's vector."""
+WIDTH = LANES
+"""Of an item's vector. The loops load one as a whole, so the arrays of vectors must be contiguous."""
 HEADS = 4
 """How many weighted sums are taken of a window's vectors. The loops name all four, so that a vector is read once."""
 AMOUNTS, NAMES = 25, 6
@@ -46,19 +49,20 @@ def _find_gains(events: EventArrays, stop: int, count: int, found: np.ndarray) -
     reaches three times as far back as the one before.
     """
     _, times, kinds = events
-    place, age, limit = 0, 0, 0.0
+    place, age, limit, later = 0, 0, 0.0, times[stop - 1]
+    newest = later
     for back in range(count):
-        event = stop - 1 - back
-        if back and times[event] != times[event + 1]:
-            place = back
-        while age < AGES - 1 and times[stop - 1] - times[event] > limit:
+        event = np.uint64(stop - 1 - back)
+        place, later = back if times[event] != later else place, times[event]
+        while newest - later > limit and age < AGES - 1:
             age, limit = age + 1, max(3 * limit, 2.0)
         found[back, 0], found[back, 1], found[back, 2] = place, WINDOW + age, WINDOW + AGES + kinds[event]
 
 
 @inline_kernel
-def _of_heads(values: np.ndarray, row: int) -> tuple[float, float, float, float]:
-    return values[row, 0], values[row, 1], values[row, 2], values[row, 3]
+def _of_heads(values: np.ndarray, row: int) -> tuple[Any, Any, Any, Any]:
+    """An event's weight in each head, in all lanes."""
+    return broadcast(values[row, 0]), broadcast(values[row, 1]), broadcast(values[row, 2]), broadcast(values[row, 3])
 
 
 @kernel
@@ -71,8 +75,7 @@ def pool(
     """
     rows, times, kinds = events
     inputs, weights = np.zeros((len(stops), INPUTS), np.float32), np.zeros((len(stops), WINDOW, HEADS), np.float32)
-    found, sums = np.empty((WINDOW, 3), np.int32), np.empty(HEADS * WIDTH, np.float32)
-    squares = np.empty(HEADS, np.float32)
+    found, squares = np.empty((WINDOW, 3), np.int32), np.empty(HEADS, np.float32)
     for example in range(len(stops)):
         stop, own = stops[example], weights[example]
         count = min(stop - firsts[example], WINDOW)
@@ -87,22 +90,17 @@ def pool(
             scale = np.float32(1) / np.sqrt(squares[head])
             for back in range(count):
                 own[back, head] *= scale
-        sums[:] = 0
+        s0 = s1 = s2 = s3 = broadcast(np.float32(0))
         tied, said = 0, 0.0
         for back in range(count):
-            row, (w0, w1, w2, w3) = np.uint32(rows[stop - 1 - back]), _of_heads(own, back)
-            for at in range(WIDTH):
-                value = vectors[row, at]
-                sums[at] += w0 * value
-                sums[WIDTH + at] += w1 * value
-                sums[2 * WIDTH + at] += w2 * value
-                sums[3 * WIDTH + at] += w3 * value
+            vector, (w0, w1, w2, w3) = load(vectors, WIDTH * rows[stop - 1 - back]), _of_heads(own, back)
+            s0, s1, s2, s3 = s0 + w0 * vector, s1 + w1 * vector, s2 + w2 * vector, s3 + w3 * vector
             if found[back, 0] == 0:
                 name, band = divmod(kinds[stop - 1 - back], AMOUNTS)
                 # A rarer name usually says more, as a purchase does beside a view.
                 tied, said = tied + 1, said + name + (band - AMOUNTS // 2) / _BANDS_A_DOUBLING
-        for at in range(HEADS * WIDTH):
-            inputs[example, at] = sums[at]
+        for head, total in enumerate((s0, s1, s2, s3)):
+            store(inputs, INPUTS * example + WIDTH * head, total)
         context = inputs[example, HEADS * WIDTH :]
         context[0], context[1], context[2] = 1, np.log(min(stop - firsts[example], _MOST_MASKED)) / 2 - 1, 1 / tied
         context[3] = np.log1p(times[stop - 1] - times[stop - min(tied + 1, count)]) / 6
@@ -128,24 +126,20 @@ def pool_backward(
     """
     rows, by_gains = events[0], np.zeros((WINDOW + AGES + KINDS, HEADS), np.float32)
     found, dots = np.empty((WINDOW, 3), np.int32), np.empty((WINDOW, HEADS), np.float32)
-    along, slopes = np.empty(HEADS, np.float32), np.empty(HEADS * WIDTH, np.float32)
+    along = np.empty(HEADS, np.float32)
     for example in range(len(stops)):
         stop, own = stops[example], weights[example]
         count = min(stop - firsts[example], WINDOW)
         _find_gains(events, stop, count, found)
-        for at in range(HEADS * WIDTH):
-            slopes[at] = by_inputs[example, at]
+        s0, s1 = load(by_inputs, INPUTS * example), load(by_inputs, INPUTS * example + WIDTH)
+        s2, s3 = load(by_inputs, INPUTS * example + 2 * WIDTH), load(by_inputs, INPUTS * example + 3 * WIDTH)
         along[:] = 0
         for back in range(count):
             row, (w0, w1, w2, w3) = np.uint32(rows[stop - 1 - back]), _of_heads(own, back)
-            touched[row] = True
-            d0 = d1 = d2 = d3 = np.float32(0)
-            for at in range(WIDTH):
-                value = vectors[row, at]
-                s0, s1, s2, s3 = slopes[at], slopes[WIDTH + at], slopes[2 * WIDTH + at], slopes[3 * WIDTH + at]
-                d0, d1, d2, d3 = d0 + s0 * value, d1 + s1 * value, d2 + s2 * value, d3 + s3 * value
-                by_vectors[row, at] += w0 * s0 + w1 * s1 + w2 * s2 + w3 * s3
-            dots[back, 0], dots[back, 1], dots[back, 2], dots[back, 3] = d0, d1, d2, d3
+            touched[row], vector = True, load(vectors, WIDTH * row)
+            store(by_vectors, WIDTH * row, load(by_vectors, WIDTH * row) + w0 * s0 + w1 * s1 + w2 * s2 + w3 * s3)
+            dots[back, 0], dots[back, 1] = lane_sum(s0 * vector), lane_sum(s1 * vector)
+            dots[back, 2], dots[back, 3] = lane_sum(s2 * vector), lane_sum(s3 * vector)
             for head in range(HEADS):
                 along[head] += own[back, head] * dots[back, head]
         for back in range(count):
