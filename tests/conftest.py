@@ -1,5 +1,6 @@
 import secrets
 import shutil
+import signal
 from functools import partial
 from pathlib import Path
 
@@ -67,6 +68,14 @@ def place(request, monkeypatch):
 def name():
     """A model name that no other test uses."""
     return f"m{secrets.token_hex(6)}"
+
+
+@pytest.fixture
+def interruptible():
+    """Lets SIGINT reach this process and its children. A shell's background job ignores it, and they inherit that."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.fixture(scope="module")

@@ -44,7 +44,7 @@ def test_text_from_data_stays_text(run, http, name):
     assert all(line.isprintable() for line in shown.splitlines())
 
 
-def test_ctrl_c_cancels_a_fit(http, name):
+def test_ctrl_c_cancels_a_fit(http, name, interruptible):
     endless = ratings(1_000_000)
     lines = (f"{user},{item},{x}\n" for user, row in enumerate(endless.pop("matrix")) for item, x in enumerate(row))
     Path("many.csv").write_text("user,item,rating\n" + "".join(lines))

@@ -40,11 +40,8 @@ def test_start_wait_and_cancel(client, name):
 
 
 @pytest.fixture
-def interrupt():
-    # A process that a shell started in the background ignores SIGINT.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield lambda share, stage: os.kill(os.getpid(), signal.SIGINT)
-    signal.signal(signal.SIGINT, inherited)
+def interrupt(interruptible):
+    return lambda share, stage: os.kill(os.getpid(), signal.SIGINT)
 
 
 def test_ctrl_c_cancels_a_fit_but_not_a_wait(server, client, name, interrupt):
