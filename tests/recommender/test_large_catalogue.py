@@ -7,7 +7,9 @@ from scipy.sparse import csr_array
 from recserve.recommender.engine import Engine
 from recserve.recommender.ranking import features
 from recserve.recommender.ranking.candidates import score_candidates
+from recserve.recommender.ranking.kernels import csr_arrays
 from recserve.recommender.ranking.retrieval import Retrieval, leaders
+from recserve.recommender.ranking.sparse_kernels import scratch, sum_strong_entries
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue
@@ -47,6 +49,36 @@ def test_sparse_features_give_the_lists_and_reasons_of_dense_ones(monkeypatch):
     for (items, found, reasons), expected in zip(lists(), dense, strict=True):
         assert items == expected[0]
         assert [*found, *reasons] == pytest.approx([*expected[1], *expected[2]], abs=1e-5)
+
+
+def skewed_links():
+    """Forty rows of 500 entries, of which a few are far stronger than the others. Those all lead to even items."""
+    random = np.random.default_rng(0)
+    columns = np.stack([np.sort(random.choice(5000, 500, replace=False)) for _ in range(40)]).ravel()
+    values = random.lognormal(0, 2, len(columns)) * np.where(columns % 2, 1e-6, 1)
+    links = csr_array((values, columns, np.arange(0, len(columns) + 1, 500)), shape=(40, 5000), dtype=np.float32)
+    return links, np.arange(40, dtype=np.int32), random.choice(np.float32([-1, 0, 0.5, 1, 2]), 40)
+
+
+@pytest.mark.parametrize("most", [800, 3000, 20_000])
+def test_the_strong_entries_are_those_above_one_threshold(most):
+    links, rows, weights = skewed_links()
+    (items, values), is_whole = sum_strong_entries(csr_arrays(links), rows, weights, most, scratch(5000))
+    products = links.toarray() * weights[:, None]
+    sizes = np.sort(np.abs(products[products != 0]))[::-1]
+    assert is_whole == (len(sizes) <= most)
+    assert is_whole or most / 2 < len(items) < 2 * most
+    kept = np.abs(products) >= (0 if is_whole else sizes[len(items) - 1])
+    assert np.bincount(items, values, 5000) == pytest.approx((products * kept).sum(axis=0), rel=1e-4, abs=1e-4)
+    assert not scratch(5000).any()
+
+
+@pytest.mark.parametrize("parity", [0, 1], ids=["strong entries pass", "only weak entries pass"])
+def test_many_links_propose_the_best_allowed_items(parity):
+    links, rows, weights = skewed_links()
+    mask, feature = np.arange(5000) % 2 == parity, features.SummedRows("", csr_arrays(links), rows, weights, 5000, None)
+    feature.propose(retrieval := Retrieval(Allowed(Selection(mask)), 20))
+    assert set(np.argsort(-(weights @ links) * mask)[:10]) <= set(retrieval.candidates())
 
 
 def test_writes_count_at_once_and_settle_to_what_is_built_afresh(large):

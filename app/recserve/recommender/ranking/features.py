@@ -15,7 +15,7 @@ from recserve.recommender.ranking.kernels import (
     values_at,
 )
 from recserve.recommender.ranking.retrieval import Retrieval
-from recserve.recommender.ranking.sparse_kernels import scratch, sum_rows_at, sum_sparse_rows
+from recserve.recommender.ranking.sparse_kernels import scratch, sum_rows_at, sum_sparse_rows, sum_strong_entries
 from recserve.recommender.state.lazy import lazy
 
 Attribution = Callable[[int], tuple[np.ndarray, np.ndarray]]
@@ -24,6 +24,8 @@ Attribution = Callable[[int], tuple[np.ndarray, np.ndarray]]
 SECOND_HOP_WIDTH = 40
 SMALL_CATALOGUE = 40_000
 """Up to this many items, a pass over all of them is quicker than keeping track of the few that matter."""
+# To propose, about so many entries of the rows are added up for each item that is wanted.
+_ENTRIES_PER_PROPOSAL = 32
 _NO_VALUES = np.empty(0, np.float32)
 
 
@@ -71,9 +73,9 @@ class SparseFeature(Feature):
 
 
 class SummedRows(Feature):
-    """weights @ matrix[rows] in a large catalogue of `size` items. Only proposing adds up all of its entries.
+    """weights @ matrix[rows] in a large catalogue of `size` items.
 
-    `values` are those of `items`, which are in no order.
+    `values` are those of `items`, which are in no order. Only reading either adds up all of the rows' entries.
     """
 
     def __init__(
@@ -94,6 +96,12 @@ class SummedRows(Feature):
         return self._sum[1]
 
     def propose(self, retrieval: Retrieval) -> None:
+        """By the strongest entries alone, unless the whole sum is already there or they give too few allowed items."""
+        if "_sum" not in vars(self):
+            most = int(_ENTRIES_PER_PROPOSAL * retrieval.depth / retrieval.share)
+            found, is_whole = sum_strong_entries(*self._terms, most, scratch(self._size))
+            if retrieval.add_best_of(*found) >= retrieval.depth or is_whole:
+                return
         retrieval.add_best_of(*self._sum)
 
     def at(self, items: np.ndarray) -> np.ndarray:

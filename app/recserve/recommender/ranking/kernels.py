@@ -10,7 +10,8 @@ from recserve.kernels.simd.prefetch import LINE, prefetch
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A CSR matrix as (indptr, indices, data)."""
 
-_MAGNITUDE = 0x7FFFFFFF
+MAGNITUDE = 0x7FFFFFFF
+"""The bits of a float32 without its sign."""
 # The start of a row is prefetched this many rows ahead. The processor prefetches the rest of a long row by itself.
 _ROWS_AHEAD, _ENTRIES_AHEAD = 2, 256
 
@@ -139,10 +140,10 @@ def strongest(values: np.ndarray, count: int) -> np.ndarray:
     """The positions of the `count` largest non-zero magnitudes, ascending, and of all that tie with the last."""
     # As integers, the bits of magnitudes order as the magnitudes do.
     bits, every = values.view(np.int32), np.ones(len(values), np.bool_)
-    places, kept = reaching(bits, every, _MAGNITUDE, threshold(bits, every, _MAGNITUDE, count)), 0
+    places, kept = reaching(bits, every, MAGNITUDE, threshold(bits, every, MAGNITUDE, count)), 0
     sizes = np.empty(len(places), np.int32)
     for at, place in enumerate(places):
-        sizes[at] = bits[np.uint32(place)] & _MAGNITUDE
+        sizes[at] = bits[np.uint32(place)] & MAGNITUDE
     least = _nth_largest(sizes, count, 0)
     for at in range(len(places)):
         places[kept] = places[at]

@@ -9,9 +9,11 @@ import numpy as np
 
 from recserve.kernels.jit import kernel
 from recserve.kernels.simd.prefetch import prefetch
-from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, Sparse, _prefetch_row
+from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, MAGNITUDE, Sparse, _prefetch_row, reaching, threshold
 
 _PREFETCHED_ROWS, _RUN = 256, 512
+# The least of the strong entries is estimated from one in so many.
+_SAMPLED = 8
 _BLOOM = np.uint32(1 << 14)
 _local = threading.local()
 
@@ -66,6 +68,37 @@ def sum_sparse_rows(
             count += scratch[column] == 0
             scratch[column] += weight * values[entry]
     return collect(touched[:count], scratch)
+
+
+@kernel
+def sum_strong_entries(
+    matrix: Sparse, rows: np.ndarray, weights: np.ndarray, most: int, scratch: np.ndarray
+) -> tuple[tuple[np.ndarray, np.ndarray], bool]:
+    """Like `sum_sparse_rows`, of only about the `most` weighted entries of largest magnitude; and whether that is all.
+
+    Adding an entry is a random access, and takes many times longer than reading it. A column that comes again has 0.
+    """
+    (_, columns, values), (spans, entries) = matrix, _spans(matrix, rows, weights)
+    if entries <= most:
+        return sum_sparse_rows(matrix, rows, weights, scratch), True
+    items, products, count = np.empty(entries, np.int32), np.empty(entries, np.float32), 0
+    for at in range(len(rows)):
+        _prefetch_row(columns, values, spans, at + 1, _ENTRIES_AHEAD)
+        own_columns, own_values = columns[spans[at, 0] : spans[at, 1]], values[spans[at, 0] : spans[at, 1]]
+        to_items, to_products, weight = items[count:], products[count:], weights[at]
+        for entry in range(len(own_columns)):
+            to_items[entry], to_products[entry] = own_columns[entry], weight * own_values[entry]
+        count += len(own_columns)
+    bits, every = products.view(np.int32), np.ones(entries, np.bool_)
+    least = threshold(bits[::_SAMPLED].copy(), every, MAGNITUDE, most // _SAMPLED)
+    places = reaching(bits, every, MAGNITUDE, least)
+    touched = np.empty(len(places), np.int32)
+    for at, place in enumerate(places):
+        touched[at] = items[np.uint32(place)]
+        prefetch(scratch, np.int64(touched[at]))
+    for at, place in enumerate(places):
+        scratch[np.uint32(touched[at])] += products[np.uint32(place)]
+    return collect(touched, scratch), False
 
 
 @kernel

@@ -4,7 +4,13 @@ import numpy as np
 
 from recserve.recommender.ranking.kernels import scaled, strongest
 from recserve.recommender.ranking.retrieval import Retrieval
-from recserve.recommender.ranking.sparse_kernels import overlay, scratch, sum_rows_at, sum_sparse_rows
+from recserve.recommender.ranking.sparse_kernels import (
+    overlay,
+    scratch,
+    sum_rows_at,
+    sum_sparse_rows,
+    sum_strong_entries,
+)
 from recserve.recommender.rules.allowed import Allowed
 from recserve.recommender.rules.selections import Selection
 from recserve.recommender.state.catalogue import Catalogue
@@ -25,5 +31,6 @@ def warm() -> None:
     alike.at(items)
     rows = content.terms.vectors.rows(items), items, weights
     sum_rows_at(*rows, sum_sparse_rows(*rows, scratch(10))[0], scratch(10))
+    sum_strong_entries(*rows, 10, scratch(10))
     strongest(overlay(weights, items, items, weights), 1)
     scaled(weights, 1.0, weights, items)
