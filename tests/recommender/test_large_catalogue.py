@@ -1,5 +1,7 @@
 """What only a large catalogue does, run on small ones: sparse features, and content that is settled later."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -73,11 +75,21 @@ def test_the_strong_entries_are_those_above_one_threshold(most):
     assert not scratch(5000).any()
 
 
+@pytest.mark.parametrize("most", [1, 100])
+def test_equal_entries_are_all_strong_and_missing_rows_are_empty(most):
+    links, rows = csr_array(np.float32([[1] * 300, [0] * 300, [1] * 300])), np.int32([0, 1, 2, 9])
+    (items, values), is_whole = sum_strong_entries(csr_arrays(links), rows, np.ones(4, "f4"), most, scratch(300))
+    assert is_whole
+    assert np.bincount(items, values).tolist() == [2] * 300
+
+
 @pytest.mark.parametrize("parity", [0, 1], ids=["strong entries pass", "only weak entries pass"])
-def test_many_links_propose_the_best_allowed_items(parity):
+def test_all_links_are_added_up_only_if_the_strong_ones_propose_too_few(monkeypatch, parity):
     links, rows, weights = skewed_links()
     mask, feature = np.arange(5000) % 2 == parity, features.SummedRows("", csr_arrays(links), rows, weights, 5000, None)
+    monkeypatch.setattr(features, "sum_sparse_rows", whole_sum := Mock(wraps=features.sum_sparse_rows))
     feature.propose(retrieval := Retrieval(Allowed(Selection(mask)), 20))
+    assert whole_sum.call_count == parity
     assert set(np.argsort(-(weights @ links) * mask)[:10]) <= set(retrieval.candidates())
 
 

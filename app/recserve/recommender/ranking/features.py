@@ -24,7 +24,7 @@ Attribution = Callable[[int], tuple[np.ndarray, np.ndarray]]
 SECOND_HOP_WIDTH = 40
 SMALL_CATALOGUE = 40_000
 """Up to this many items, a pass over all of them is quicker than keeping track of the few that matter."""
-# To propose, about so many entries of the rows are added up for each item that is wanted.
+# To propose, about so many entries of the rows are added up for each candidate.
 _ENTRIES_PER_PROPOSAL = 32
 _NO_VALUES = np.empty(0, np.float32)
 
@@ -75,7 +75,7 @@ class SparseFeature(Feature):
 class SummedRows(Feature):
     """weights @ matrix[rows] in a large catalogue of `size` items.
 
-    `values` are those of `items`, which are in no order. Only reading either adds up all of the rows' entries.
+    `values` are those of `items`, which are in no order. That whole sum is computed only when it is needed.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class SummedRows(Feature):
         return self._sum[1]
 
     def propose(self, retrieval: Retrieval) -> None:
-        """By the strongest entries alone, unless the whole sum is already there or they give too few allowed items."""
+        """Propose from the strongest entries, unless the whole sum is already there or they give too few items."""
         if "_sum" not in vars(self):
             most = int(_ENTRIES_PER_PROPOSAL * retrieval.depth / retrieval.share)
             found, is_whole = sum_strong_entries(*self._terms, most, scratch(self._size))

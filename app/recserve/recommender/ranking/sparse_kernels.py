@@ -12,8 +12,8 @@ from recserve.kernels.simd.prefetch import prefetch
 from recserve.recommender.ranking.kernels import _ENTRIES_AHEAD, MAGNITUDE, Sparse, _prefetch_row, reaching, threshold
 
 _PREFETCHED_ROWS, _RUN = 256, 512
-# The least of the strong entries is estimated from one in so many.
-_SAMPLED = 8
+# A threshold is estimated from one entry in so many. A prime seldom lines up with the rows' length.
+_SAMPLED = 7
 _BLOOM = np.uint32(1 << 14)
 _local = threading.local()
 
@@ -76,7 +76,8 @@ def sum_strong_entries(
 ) -> tuple[tuple[np.ndarray, np.ndarray], bool]:
     """Like `sum_sparse_rows`, of only about the `most` weighted entries of largest magnitude; and whether that is all.
 
-    Adding an entry is a random access, and takes many times longer than reading it. A column that comes again has 0.
+    Adding an entry is a random access, and takes many times longer than reading it. A column may be listed more than
+    once, and its repeats have 0.
     """
     (_, columns, values), (spans, entries) = matrix, _spans(matrix, rows, weights)
     if entries <= most:
@@ -90,7 +91,7 @@ def sum_strong_entries(
             to_items[entry], to_products[entry] = own_columns[entry], weight * own_values[entry]
         count += len(own_columns)
     bits, every = products.view(np.int32), np.ones(entries, np.bool_)
-    least = threshold(bits[::_SAMPLED].copy(), every, MAGNITUDE, most // _SAMPLED)
+    least = threshold(bits[::_SAMPLED].copy(), every, MAGNITUDE, most // _SAMPLED + 1)
     places = reaching(bits, every, MAGNITUDE, least)
     touched = np.empty(len(places), np.int32)
     for at, place in enumerate(places):
@@ -98,7 +99,7 @@ def sum_strong_entries(
         prefetch(scratch, np.int64(touched[at]))
     for at, place in enumerate(places):
         scratch[np.uint32(touched[at])] += products[np.uint32(place)]
-    return collect(touched, scratch), False
+    return collect(touched, scratch), len(places) == entries
 
 
 @kernel
