@@ -93,6 +93,17 @@ def test_all_links_are_added_up_only_if_the_strong_ones_propose_too_few(monkeypa
     assert set(np.argsort(-(weights @ links) * mask)[:10]) <= set(retrieval.candidates())
 
 
+def test_few_links_are_added_up_once_for_several_retrievals(monkeypatch):
+    links, rows, _ = skewed_links()
+    feature = features.SummedRows("", csr_arrays(links), rows[:1], np.ones(1, np.float32), 5000, None)
+    monkeypatch.setattr(features, "sum_strong_entries", summed := Mock(wraps=sum_strong_entries))
+    for parity in 0, 1:
+        mask = np.arange(5000) % 2 == parity
+        feature.propose(retrieval := Retrieval(Allowed(Selection(mask)), 20))
+        assert set(np.argsort(-links.toarray()[0] * mask)[:20]) <= set(retrieval.candidates())
+    assert summed.call_count == 1
+
+
 def test_writes_count_at_once_and_settle_to_what_is_built_afresh(large):
     model, events, catalogue = fitted_films().model, film_events(), Catalogue.of(film_rows())
     first, new = Engine(model, events, catalogue), len(catalogue)

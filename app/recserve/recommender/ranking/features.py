@@ -100,7 +100,10 @@ class SummedRows(Feature):
         if "_sum" not in vars(self):
             most = int(_ENTRIES_PER_PROPOSAL * retrieval.depth / retrieval.share)
             found, is_whole = sum_strong_entries(*self._terms, most, scratch(self._size))
-            if retrieval.add_best_of(*found) >= retrieval.depth or is_whole:
+            if is_whole:
+                # A list with boosts or variants may retrieve several times.
+                self._sum = found
+            elif retrieval.add_best_of(*found) >= retrieval.depth:
                 return
         retrieval.add_best_of(*self._sum)
 
